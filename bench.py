@@ -1,0 +1,20 @@
+#!/usr/bin/env python3
+"""Run ksmlab from a checkout, in its .venv, without activating anything."""
+
+import os
+import sys
+from pathlib import Path
+
+VENV = Path(__file__).resolve().parent / ".venv"
+
+if __name__ == "__main__":
+    python = VENV / "bin" / "python"
+    if python.exists() and Path(sys.prefix).resolve() != VENV.resolve():
+        os.execv(python, [str(python), __file__, *sys.argv[1:]])
+    # Under sudo, bytecode would leave files in the checkout that its owner cannot delete.
+    sys.dont_write_bytecode = sys.dont_write_bytecode or "SUDO_UID" in os.environ
+    try:
+        from lab.cli.main import main
+    except ImportError as missing:
+        sys.exit(f"error: ksmlab is not set up in this checkout ({missing})\n  fix: sudo make setup")
+    main()

@@ -1,0 +1,36 @@
+#!/ksmlab/busybox sh
+# PID 1 of every guest. The kernel passes ksmlab_name and ksmlab_address from its command line.
+# The lab reads the lines that start with "ksmlab:" from the console.
+bb=/ksmlab/busybox
+export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root
+$bb mount -t proc proc /proc
+$bb mount -t sysfs sys /sys
+$bb mkdir -p /dev/shm /run/lock
+$bb ln -s /proc/self/fd /dev/fd
+$bb ln -s /proc/self/fd/1 /dev/stdout
+$bb ln -s /proc/self/fd/2 /dev/stderr
+echo "$ksmlab_name" >/proc/sys/kernel/hostname
+echo "127.0.0.1 localhost $ksmlab_name" >/etc/hosts
+
+# Without keep-alive every request takes a new port.
+echo 1 >/proc/sys/net/ipv4/tcp_tw_reuse
+echo 10000 65535 >/proc/sys/net/ipv4/ip_local_port_range
+[ ! -e /proc/sys/net/ipv6 ] || echo 1 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6
+$bb ip link set lo up
+$bb ip address add "$ksmlab_address" dev eth0
+$bb ip link set eth0 up
+echo "ksmlab: booted"
+
+(
+    if [ "$ksmlab_name" = balancer ]; then
+        $bb cat /dev/vdb >/run/haproxy.cfg && haproxy -db -f /run/haproxy.cfg
+    else
+        /bin/sh -e /ksmlab/start
+    fi || echo "ksmlab: the server exited with status $?"
+) </dev/null &
+
+# A shell for `virsh console`. No guest has a network login.
+while :; do
+    PS1="$ksmlab_name# " $bb setsid $bb sh -c "exec $bb sh -i </dev/ttyS0 >/dev/ttyS0 2>&1"
+    $bb sleep 1
+done

@@ -1,0 +1,1 @@
+"""Statistics over a run's points. Pure functions only."""

@@ -1,0 +1,34 @@
+"""Failures that are explained to the user, each with its exit status."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class LabError(Exception):
+    """The lab cannot go on. `fix` says what to do about it."""
+
+    exit_status = 1
+
+    def __init__(self, message: str, fix: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.fix = fix
+
+
+class BadInput(LabError):
+    """A flag, plan, workload or data file is wrong."""
+
+    exit_status = 2
+
+
+class Interrupted(BaseException):
+    """SIGINT, SIGTERM or SIGHUP arrived. Not an Exception, so that no retry swallows it."""
+
+    exit_status = 130
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """Advice for a misspelt word: the closest choice, or all of them."""
+    options = sorted(choices)
+    close = difflib.get_close_matches(word.lower(), options, n=1, cutoff=0.5)
+    return f"did you mean '{close[0]}'?" if close else f"choose from: {', '.join(options)}"

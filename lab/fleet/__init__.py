@@ -1,0 +1,1 @@
+"""The web guests and their balancer."""

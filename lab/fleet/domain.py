@@ -1,0 +1,103 @@
+"""A guest's libvirt XML. virt-install describes one guest; the others differ only in name, address and CPUs."""
+
+import copy
+import xml.etree.ElementTree as ET
+from dataclasses import dataclass
+
+from lab import process
+from lab.host.sysfs import spell_cpus
+from lab.sandbox.namespaces import BRIDGE, IMAGE, LAB, PREFIX_LENGTH, Sandbox
+
+BALANCER_CONFIG = f"{LAB}/haproxy.cfg"
+# Nothing here weakens a guest's security defaults: KASLR and the mitigations stay as shipped.
+# SELinux is the exception, since the image has neither a policy nor labels. The clock checks misfire on a crowded core.
+BASE_ARGS = "console=ttyS0 quiet panic=-1 reboot=t selinux=0 no_timer_check tsc=reliable"
+# Probes, self-tests and tracing that only cost boot time.
+QUICK_ARGS = (
+    "cryptomgr.notests pci=lastbus=0 8250.nr_uarts=1 i8042.nokbd i8042.noaux "
+    "initcall_blacklist=trace_eval_init,init_blk_tracer,tracer_init_tracefs,init_kprobe_trace,slab_sysfs_init"
+)
+KERNEL_ARGS = f"{BASE_ARGS} {QUICK_ARGS}"
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A guest's place on the lab's network. Number 0 is the balancer."""
+
+    number: int
+
+    @property
+    def name(self) -> str:
+        return f"web{self.number}" if self.number else "balancer"
+
+    @property
+    def address(self) -> str:
+        return f"10.77.1.{self.number}" if self.number else "10.77.0.2"
+
+    @property
+    def console(self) -> str:
+        return f"{LAB}/console/{self.name}.log"
+
+
+BALANCER = Seat(0)
+
+
+def virt_install_options(accel: str, *, mergeable: bool) -> dict[str, str]:
+    return {
+        "connect": "qemu:///system",  # inside the sandbox's mounts, that is the lab's own libvirtd
+        "name": "guest",
+        "virt-type": "kvm" if accel == "kvm" else "qemu",
+        "arch": "x86_64",
+        "machine": "pc",
+        "osinfo": "detect=off,require=off",
+        "memory": "256",
+        "vcpus": "1",
+        # Without rdrand, an emulated guest spends seconds gathering entropy before httpd starts.
+        "cpu": "host-passthrough" if accel == "kvm" else "qemu64,-svm,+rdrand",
+        "boot": f"kernel={IMAGE}/kernel,initrd={IMAGE}/initrd,kernel_args=quiet",
+        "disk": f"path={IMAGE}/root.img,format=raw,bus=virtio,readonly=on",
+        # QEMU's own virtio-net: vhost's threads would escape the pinning and the CPU accounting.
+        "network": f"bridge={BRIDGE},model=virtio,driver.name=qemu,rom.bar=off",
+        "serial": f"pty,log.file={LAB}/console/guest.log",
+        "controller": "usb,model=none",
+        "graphics": "none",
+        "video": "none",
+        "memballoon": "none",
+        "events": "on_reboot=destroy",
+        **({} if mergeable else {"memorybacking": "nosharepages=on"}),
+    }
+
+
+def describe(box: Sandbox, accel: str, *, mergeable: bool) -> ET.Element:
+    options = virt_install_options(accel, mergeable=mergeable)
+    argv = ["virt-install", "--import", "--print-xml", "--dry-run", *(f"--{k}={v}" for k, v in options.items())]
+    home = {"HOME": f"{LAB}/home", "XDG_CACHE_HOME": f"{LAB}/home"}
+    return ET.fromstring(process.run([*box.enter(mounts=True), *argv], timeout_s=300, env=home))
+
+
+def _at(domain: ET.Element, path: str) -> ET.Element:
+    element = domain.find(path)
+    assert element is not None, f"virt-install's XML has no {path}"
+    return element
+
+
+def xml_for(
+    template: ET.Element, seat: Seat, *, memory_mib: int, cpus: frozenset[int], node: int | None, kernel_args: str
+) -> str:
+    domain = copy.deepcopy(template)
+    domain.remove(_at(domain, "uuid"))
+    _at(domain, "name").text = seat.name
+    _at(domain, "memory").text = _at(domain, "currentMemory").text = str(memory_mib * 1024)
+    _at(domain, "vcpu").set("cpuset", spell_cpus(cpus))
+    identity = f"ksmlab_name={seat.name} ksmlab_address={seat.address}/{PREFIX_LENGTH}"
+    _at(domain, "os/cmdline").text = f"{KERNEL_ARGS} {identity} {kernel_args}".strip()
+    _at(domain, "devices/interface/mac").set("address", f"52:54:00:77:01:{seat.number:02x}")
+    _at(domain, "devices/serial/log").set("file", seat.console)
+    if node is not None:
+        ET.SubElement(ET.SubElement(domain, "numatune"), "memory", mode="strict", nodeset=str(node))
+    if seat == BALANCER:
+        disk = copy.deepcopy(_at(domain, "devices/disk"))
+        _at(disk, "source").set("file", BALANCER_CONFIG)
+        _at(disk, "target").set("dev", "vdb")
+        _at(domain, "devices").append(disk)
+    return ET.tostring(domain, encoding="unicode")

@@ -1,0 +1,108 @@
+"""The reasons to refuse before changing anything. Each check raises an error with its cause and fix."""
+
+import os
+import platform
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from lab import paths
+from lab.errors import LabError
+from lab.host import memory, processes, sysfs
+from lab.host.ksm import Ksm
+
+RESERVE_MIB = 512
+
+
+def linux() -> None:
+    if sys.platform != "linux":
+        raise LabError("this needs Linux", "report, export, import and `lesson NAME --replay` work anywhere")
+
+
+def x86_64() -> None:
+    if platform.machine() != "x86_64":
+        raise LabError(f"the guests are x86-64 and this host is {platform.machine()}", "use an x86-64 host")
+
+
+def root() -> None:
+    linux()
+    if os.geteuid() != 0:
+        raise LabError("this needs root", "run the same command with sudo")
+
+
+def ksm_present(ksm: Ksm) -> None:
+    if not ksm.has("run"):
+        raise LabError("this kernel has no KSM", "boot a kernel built with CONFIG_KSM=y, as the distributions' are")
+
+
+def ksmd_visible() -> int:
+    ksmd = processes.find_ksmd()
+    if ksmd is None:
+        raise LabError(
+            "ksmd cannot be seen from here, so neither can the other processes whose memory KSM would touch",
+            "run on the host itself, not in a container",
+        )
+    return ksmd
+
+
+def ksmtuned_pids() -> list[int]:
+    def is_ksmtuned(pid: int) -> bool:
+        words = [Path(word).name for word in processes.command_of(pid)[:2]]
+        return processes.name_of(pid) == "ksmtuned" or words in (["bash", "ksmtuned"], ["sh", "ksmtuned"])
+
+    return [pid for pid in processes.pids() if is_ksmtuned(pid)]
+
+
+def no_ksmtuned() -> None:
+    if ksmtuned_pids():
+        raise LabError("ksmtuned is running and rewrites KSM's settings every minute", "sudo systemctl stop ksmtuned")
+
+
+def no_foreign_memory(foreign: Sequence[int]) -> None:
+    if foreign:
+        names = ", ".join(processes.describe(pid) for pid in foreign[:8])
+        more = f" and {len(foreign) - 8} more" if len(foreign) > 8 else ""
+        raise LabError(
+            f"KSM is host-wide, and would merge and unmerge memory that is not the lab's: {names}{more}",
+            "stop them or use another host; `ksmlab inspect` reads a live host without changing it",
+        )
+
+
+def enough_ram(needed_mib: int) -> None:
+    available_mib = memory.meminfo_mib("MemAvailable")
+    if available_mib < needed_mib + RESERVE_MIB:
+        raise LabError(
+            f"too little RAM: unmerged, this needs {needed_mib + RESERVE_MIB} MiB, and {available_mib} MiB are available",
+            "use fewer or smaller guests (--vms, --memory), or free some memory",
+        )
+
+
+def enough_disk(folder: Path, needed_mib: int) -> None:
+    free_mib = shutil.disk_usage(paths.nearest_existing(folder)).free >> 20
+    if free_mib < needed_mib:
+        raise LabError(
+            f"too little disk: {folder} needs {needed_mib} MiB, and {free_mib} MiB are free",
+            "free some space, or choose another --out",
+        )
+
+
+def huge_page_mode(sys: Path = sysfs.SYS) -> str | None:
+    text = sysfs.optional(sys / "kernel/mm/transparent_hugepage/enabled")
+    return text and sysfs.selected(text)
+
+
+def huge_pages_possible() -> None:
+    if huge_page_mode() in (None, "never"):
+        raise LabError(
+            "--huge-pages: this host has transparent huge pages turned off",
+            "echo madvise | sudo tee /sys/kernel/mm/transparent_hugepage/enabled",
+        )
+
+
+def zero_pages_counted(ksm: Ksm) -> None:
+    if not ksm.has("ksm_zero_pages"):
+        raise LabError(
+            "use_zero_pages: this kernel neither counts nor unmerges pages that are merged into the zero page",
+            "take use_zero_pages out of the plan",
+        )

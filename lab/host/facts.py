@@ -1,0 +1,65 @@
+"""What a run records about the machine. Nothing here may name the host or a user."""
+
+import platform
+import re
+from typing import Any
+
+from lab import process
+from lab.host import checks, memory, sysfs, topology
+from lab.host.ksm import OBSERVED, Ksm
+from lab.host.smt import Smt
+
+_CPU = sysfs.SYS / "devices/system/cpu"
+_VERSION_COMMANDS = {
+    "qemu": ["qemu-system-x86_64", "--version"],
+    "libvirt": ["libvirtd", "--version"],
+    "perf": ["perf", "--version"],
+}
+
+
+def _turbo() -> bool | None:
+    no_turbo, boost = sysfs.optional(_CPU / "intel_pstate/no_turbo"), sysfs.optional(_CPU / "cpufreq/boost")
+    return no_turbo == "0" if no_turbo else boost == "1" if boost else None
+
+
+def os_release() -> dict[str, str]:
+    try:
+        return platform.freedesktop_os_release()
+    except OSError:
+        return {}
+
+
+def host_facts() -> dict[str, Any]:
+    cpuinfo = (sysfs.PROC / "cpuinfo").read_text()
+    model = re.search(r"^model name\s*: (.*)$", cpuinfo, re.MULTILINE)
+    smt = Smt()
+    online = smt.online()
+    return {
+        "cpu": model[1] if model else platform.machine(),
+        "cpus": len(online),
+        "cores": len(topology.read_cores(online)),
+        "caches_kib": {f"L{level}": size for level, (size, _) in sorted(topology.caches(min(online)).items())},
+        "memory_mib": memory.meminfo_mib("MemTotal"),
+        "swap_mib": memory.meminfo_mib("SwapTotal"),
+        "kernel": platform.release(),
+        "os": os_release().get("PRETTY_NAME"),
+        "virtual_machine": bool(re.search(r"^flags.* hypervisor\b", cpuinfo, re.MULTILINE)),
+        "smt_control": smt.control(),
+        "transparent_huge_pages": checks.huge_page_mode(),
+        "governor": sysfs.optional(_CPU / f"cpu{min(online)}/cpufreq/scaling_governor"),
+        "turbo": _turbo(),
+        **{name: Ksm().settings().get(name) for name in OBSERVED},
+        "mitigations": {file.name: sysfs.optional(file) for file in sorted(_CPU.glob("vulnerabilities/*"))},
+    }
+
+
+def version_in(text: str) -> str | None:
+    match = re.search(r"\d+\.\d+(\.\d+)?", text)
+    return match[0] if match else None
+
+
+def tool_versions() -> dict[str, str | None]:
+    return {
+        name: version_in(process.attempt(argv, timeout_s=60)[1]) if process.which(argv[0]) else None
+        for name, argv in _VERSION_COMMANDS.items()
+    }

@@ -1,0 +1,95 @@
+"""The record of how the host was found, and the one way back to it."""
+
+import contextlib
+import json
+import os
+import signal
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from lab import paths, process
+from lab.errors import LabError
+from lab.host import memory, processes, sysfs
+from lab.host.ksm import STOP, UNMERGE, Ksm
+from lab.host.processes import Identity
+from lab.host.smt import Smt
+
+JOURNAL = paths.STATE / "journal.json"
+
+
+def boot_id() -> str:
+    return (sysfs.PROC / "sys/kernel/random/boot_id").read_text().strip()
+
+
+@dataclass
+class Journal:
+    boot_id: str
+    ksm: dict[str, str]
+    ksmd_cpus: list[int] | None = None
+    smt_control: str | None = None
+    online_cpus: list[int] | None = None
+    # The lab's own processes. A sandbox's PID 1 stands for everything in it.
+    owned: list[Identity] = field(default_factory=list)
+
+    def save(self, path: Path = JOURNAL) -> None:
+        draft = path.with_suffix(".new")
+        with draft.open("w") as file:
+            json.dump(asdict(self), file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+
+
+def load(path: Path = JOURNAL) -> Journal | None:
+    """The journal that is in force. One from another boot is void, since a boot resets every setting."""
+    text = sysfs.optional(path)
+    if text is None:
+        return None
+    try:
+        values = json.loads(text)
+        journal = Journal(**values | {"owned": [Identity(**owned) for owned in values["owned"]]})
+    except (ValueError, TypeError, KeyError):
+        raise LabError(
+            f"the journal {path} is damaged, so the host's earlier settings are unknown",
+            f"check /sys/kernel/mm/ksm and smt/control by hand, then: sudo rm {path}",
+        ) from None
+    return journal if journal.boot_id == boot_id() else None
+
+
+def _end(owned: list[Identity]) -> None:
+    for identity in owned:
+        if identity.alive():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(identity.pid, signal.SIGKILL)
+    process.wait_for("the lab's guests to end", lambda: not any(one.alive() for one in owned), timeout_s=120)
+
+
+def _restore_ksm(journal: Journal, ksm: Ksm) -> None:
+    ksm.run(STOP)
+    # Unmerging clears the counters that the guests left behind, but it would also hit a newcomer's memory.
+    if not memory.mergeable(processes.pids()):
+        # A failed unmerge must not keep the settings from going back.
+        with contextlib.suppress(LabError):
+            ksm.run(UNMERGE)
+    ksm.apply(journal.ksm)
+
+
+def _restore_cpus(journal: Journal, smt: Smt) -> None:
+    if journal.smt_control is not None and journal.online_cpus is not None:
+        smt.switch(journal.smt_control)
+        smt.set_online(journal.online_cpus)
+    if journal.ksmd_cpus is not None and (ksmd := processes.find_ksmd()):
+        os.sched_setaffinity(ksmd, journal.ksmd_cpus)
+
+
+def restore(path: Path = JOURNAL, sys: Path = sysfs.SYS) -> bool:
+    """Put back what the journal records; say whether there was one. The caller holds the lock."""
+    journal = load(path)
+    if journal is not None:
+        # Last in, first out, and each step runs even if the one before it fails.
+        with contextlib.ExitStack() as steps:
+            steps.callback(_restore_cpus, journal, Smt(sys))
+            steps.callback(_restore_ksm, journal, Ksm(sys))
+            steps.callback(_end, journal.owned)
+    path.unlink(missing_ok=True)
+    return journal is not None

@@ -1,0 +1,52 @@
+"""Decide which cores the guests, the balancer and the load generator get."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lab.errors import LabError
+from lab.host.topology import Core
+
+
+@dataclass(frozen=True)
+class Placement:
+    guests: frozenset[int]
+    balancer: frozenset[int]
+    load: frozenset[int]
+    # Set only on a host with several memory nodes.
+    node: int | None
+
+    def on(self, cores: Sequence[Core]) -> "Placement":
+        """The same physical cores, with the CPUs that they have after an SMT switch."""
+
+        def follow(cpus: frozenset[int]) -> frozenset[int]:
+            return frozenset(cpu for core in cores if core.cpus & cpus for cpu in core.cpus)
+
+        return Placement(follow(self.guests), follow(self.balancer), follow(self.load), self.node)
+
+
+def place(cores: Sequence[Core], wanted: int, *, balancer_with_guests: bool = False) -> Placement:
+    """Guests get `wanted` cores of one kind under one last-level cache; the others get what is left."""
+    groups: dict[tuple[int, int | None, int], list[Core]] = {}
+    for core in sorted(cores, key=lambda core: min(core.cpus)):
+        groups.setdefault((core.cache, core.node, core.capacity), []).append(core)
+    fitting = [group for group in groups.values() if len(group) >= wanted]
+    if not fitting:
+        most = max(map(len, groups.values()))
+        raise LabError(
+            f"--cores {wanted}: this host has at most {most} like cores under one last-level cache",
+            f"use --cores {most}",
+        )
+    # The last cores of the fastest kind: CPU 0 takes most of the host's own interrupts.
+    guests = max(fitting, key=lambda group: (group[0].capacity, min(group[0].cpus)))[-wanted:]
+    home = guests[0]
+    spare = sorted(
+        (core for core in cores if core not in guests),
+        key=lambda core: (core.node != home.node, -core.capacity, core.cache == home.cache, -min(core.cpus)),
+    )
+    guest_cpus = frozenset(cpu for core in guests for cpu in core.cpus)
+    return Placement(
+        guests=guest_cpus,
+        balancer=spare[1].cpus if len(spare) > 1 and not balancer_with_guests else guest_cpus,
+        load=spare[0].cpus if spare else guest_cpus,
+        node=home.node if len({core.node for core in cores}) > 1 else None,
+    )

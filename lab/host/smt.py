@@ -1,0 +1,54 @@
+"""Simultaneous multithreading (hyperthreading), through the kernel's smt/control."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from lab.errors import LabError
+from lab.host import sysfs
+
+_LOCKED = {
+    "forceoff": "SMT was forced off until the next boot",
+    "notsupported": "this CPU has no SMT, or the firmware or hypervisor hides it",
+    "notimplemented": "this kernel cannot switch SMT on this architecture",
+    None: "this kernel has no smt/control",
+}
+
+
+class Smt:
+    def __init__(self, sys: Path = sysfs.SYS, mounts: Path = sysfs.PROC / "self/mounts") -> None:
+        self.cpus = sys / "devices/system/cpu"
+        self.mounts = mounts
+
+    def control(self) -> str | None:
+        return sysfs.optional(self.cpus / "smt/control")
+
+    def state(self) -> str | None:
+        """`on` or `off`; None where the kernel does not say."""
+        return {"1": "on", "0": "off"}.get(sysfs.optional(self.cpus / "smt/active") or "")
+
+    def online(self) -> frozenset[int]:
+        return sysfs.cpu_list((self.cpus / "online").read_text())
+
+    def require_switchable(self) -> None:
+        if (control := self.control()) in _LOCKED:
+            raise LabError(f"--smt cannot be used: {_LOCKED[control]}", "leave out --smt")
+        for _, folder, kind, options, *_ in (line.split() for line in self.mounts.read_text().splitlines()):
+            flags = options.split(",")
+            old_cpuset = kind in ("cgroup", "cpuset") and "cpuset" in flags and "cpuset_v2_mode" not in flags
+            if old_cpuset and any(child.is_dir() for child in Path(folder).iterdir()):
+                raise LabError(
+                    f"--smt cannot be used: the cgroup v1 cpusets under {folder} would lose their offlined CPUs for good",
+                    "boot with systemd.unified_cgroup_hierarchy=1, or leave out --smt",
+                )
+
+    def switch(self, control: str) -> None:
+        if control in _LOCKED:
+            raise LabError(f"smt/control is never set to {control}: that cannot be undone")
+        if self.control() != control:
+            sysfs.write(self.cpus / "smt/control", control)
+
+    def set_online(self, wanted: Iterable[int]) -> None:
+        """Switching SMT on brings up every CPU, also those that someone had taken offline by hand."""
+        online, target = self.online(), frozenset(wanted)
+        for cpu in [*sorted(target - online), *sorted(online - target)]:
+            sysfs.write(self.cpus / f"cpu{cpu}/online", int(cpu in target))

@@ -1,0 +1,55 @@
+"""Small files under /sys and /proc."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from lab.errors import LabError
+
+SYS = Path("/sys")
+PROC = Path("/proc")
+
+
+def optional(path: Path) -> str | None:
+    """A file's text, or None if this kernel lacks it. Any other failure is an error, never an empty value."""
+    try:
+        return path.read_text(errors="replace").strip()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+
+
+def optional_int(path: Path) -> int | None:
+    text = optional(path)
+    return None if text is None else int(text)
+
+
+def write(path: Path, value: str | int) -> None:
+    try:
+        with path.open("r+b", buffering=0) as file:
+            file.write(f"{value}\n".encode())
+            if not path.is_relative_to(SYS):
+                file.truncate()
+    except OSError as error:
+        raise LabError(
+            f"the kernel refused {value} for {path}: {error.strerror}",
+            "run as root on the host itself; a container's /sys is read-only",
+        ) from None
+
+
+def selected(text: str) -> str:
+    """The word in brackets, from a choice such as `always [madvise] never`."""
+    return text.partition("[")[2].partition("]")[0] or text
+
+
+def table(text: str) -> dict[str, int]:
+    """The numeric lines of a `name value` or `Name: value kB` file."""
+    rows = (line.split() for line in text.splitlines())
+    return {row[0].rstrip(":"): int(row[1]) for row in rows if len(row) > 1 and row[1].lstrip("-").isdigit()}
+
+
+def cpu_list(text: str) -> frozenset[int]:
+    spans = [part.split("-") for part in text.strip().split(",") if part]
+    return frozenset(cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1))
+
+
+def spell_cpus(cpus: Iterable[int]) -> str:
+    return ",".join(map(str, sorted(cpus)))

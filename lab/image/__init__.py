@@ -1,0 +1,1 @@
+"""Guest images: recipes, building and the cache."""

@@ -1,0 +1,116 @@
+"""From an installed root folder to the three files that a guest boots: kernel, initrd and root.img."""
+
+import os
+import shutil
+from pathlib import Path
+
+from lab import paths, process
+from lab.errors import LabError
+from lab.image.recipe import Recipe
+
+MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "ext4", "overlay")
+APPLETS = {"sh", "insmod", "mount", "mkdir", "switch_root", "ip", "ln", "cat", "setsid", "sleep"}
+_UNPACKERS = {".xz": "xz", ".zst": "zstd", ".gz": "gzip"}
+# Copied from the host by the installers, or of no use once the kernel and its modules are taken out.
+_LEFT_OUT = ("/etc/hostname", "/etc/resolv.conf", "/boot", "/var/cache/dnf", "/var/cache/libdnf5")
+
+
+def in_root(root: Path, path: str, *, follow_last: bool = False) -> Path:
+    """Resolve a guest's path as the guest would, so that no link in the image can lead onto the host."""
+    done: list[str] = []
+    todo = [part for part in path.split("/") if part]
+    for _ in range(1000):
+        if not todo:
+            return root.joinpath(*done)
+        part = todo.pop(0)
+        here = root.joinpath(*done, part)
+        if part == "..":
+            done = done[:-1]
+        elif here.is_symlink() and (todo or follow_last):
+            target = here.readlink()
+            done = [] if target.is_absolute() else done
+            todo = [piece for piece in target.parts if piece != "/"] + todo
+        elif part != ".":
+            done.append(part)
+    raise LabError(f"{path} leads into a loop of links in the guest image", "correct the workload's links")
+
+
+def _clear(root: Path, path: str) -> Path:
+    target = in_root(root, path)
+    if target.is_dir() and not target.is_symlink():
+        shutil.rmtree(target)
+    target.unlink(missing_ok=True)
+    return target
+
+
+def _write(root: Path, path: str, data: bytes) -> None:
+    target = _clear(root, path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(data)
+    target.chmod(0o755 if data.startswith((b"#!", b"\x7fELF")) else 0o644)
+
+
+def _customise(recipe: Recipe, root: Path, busybox: bytes) -> None:
+    stack = recipe.stack
+    for path in (*_LEFT_OUT, *stack.remove):
+        _clear(root, path)
+    for path, text in stack.files.items():
+        _write(root, path, text.encode())
+    for path, target in stack.links.items():
+        link = _clear(root, path)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(target)
+    _write(root, "/ksmlab/start", stack.start.encode())
+    _write(root, "/ksmlab/busybox", busybox)
+    _write(root, "/ksmlab/init", (paths.IMAGES / "init/init.sh").read_bytes())
+    for folder in ("proc", "sys", "dev", "run", "tmp"):
+        (root / folder).mkdir(exist_ok=True)
+
+
+def _module_files(root: Path, version: str) -> list[Path]:
+    """The modules to load, in order. Drivers that this kernel has built in are not among them."""
+    process.run(["chroot", root, "depmod", version], timeout_s=600)
+    listing = process.run(["chroot", root, "modprobe", "--set-version", version, "--show-depends", "--all", *MODULES])
+    found = [line.split()[1] for line in listing.splitlines() if line.startswith("insmod ")]
+    # crc32c-intel refuses to load on a CPU without SSE 4.2, and the image has no checksums that need it.
+    return [in_root(root, path) for path in dict.fromkeys(found) if "crc32c-intel" not in path]
+
+
+def _pack_initrd(root: Path, version: str, busybox: bytes, out: Path) -> None:
+    tree = out.with_suffix(".tree")
+    for folder in ("modules", "dev", "lower", "changes", "root"):
+        (tree / folder).mkdir(parents=True)
+    _write(tree, "/init", (paths.IMAGES / "init/initramfs.sh").read_bytes())
+    _write(tree, "/busybox", busybox)
+    for order, module in enumerate(_module_files(root, version)):
+        unpack = [_UNPACKERS[module.suffix], "-dc"] if module.suffix in _UNPACKERS else ["cat"]
+        with (tree / "modules" / f"{order:02}-{module.name.partition('.')[0]}.ko").open("wb") as file:
+            process.run([*unpack, module], stdout=file)
+    names = "\n".join(str(path.relative_to(tree)) for path in sorted(tree.rglob("*")))
+    # Uncompressed: every guest would pay for unpacking it.
+    process.run(["cpio", "--create", "--format=newc", "--file", out], feed=names.encode(), cwd=tree)
+    shutil.rmtree(tree)
+
+
+def assemble(recipe: Recipe, root: Path, out: Path) -> str:
+    """Write the image's files into `out`; return the guest kernel's version."""
+    kernels = sorted(root.glob(recipe.distribution.kernel))
+    if not kernels:
+        raise LabError(f"the packages installed no kernel at /{recipe.distribution.kernel}", "try another release")
+    kernel = kernels[-1]
+    version = kernel.name.removeprefix("vmlinuz-") if "-" in kernel.name else kernel.parent.name
+    if lacking := APPLETS - set(process.run(["chroot", root, recipe.distribution.busybox, "--list"]).split()):
+        raise LabError(f"the guest's busybox lacks {', '.join(sorted(lacking))}", "try another release or --guest")
+    busybox = in_root(root, recipe.distribution.busybox, follow_last=True).read_bytes()
+    umask = os.umask(0o022)
+    try:
+        shutil.copyfile(kernel, out / "kernel")
+        _pack_initrd(root, version, busybox, out / "initrd")
+        _customise(recipe, root, busybox)
+        used_mib = int(process.run(["du", "--summarize", "--block-size=1M", root], timeout_s=600).split()[0])
+        features = "^has_journal,^metadata_csum,^metadata_csum_seed"
+        size = f"{used_mib * 3 // 2 + 128}M"
+        process.run(["mke2fs", "-q", "-t", "ext4", "-b", "4096", "-O", features, "-d", root, out / "root.img", size], timeout_s=900)
+    finally:
+        os.umask(umask)
+    return version

@@ -1,0 +1,127 @@
+"""The image cache. A build gets its final name only after it has booted, so nothing half done looks finished."""
+
+import fcntl
+import hashlib
+import json
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from lab import interrupts, paths, process
+from lab.errors import LabError
+from lab.image.assemble import assemble
+from lab.image.installers import install
+from lab.image.recipe import Recipe
+
+FILES = ("kernel", "initrd", "root.img")
+BUILD_NEEDS_MIB = 2048
+_UNFINISHED = "unfinished-"
+
+
+class Image(BaseModel):
+    folder: Path = Field(exclude=True)
+    key: str
+    guest: str
+    release: str
+    workload: str
+    kernel: str
+    digest: str
+    built: str
+
+    @property
+    def size_mib(self) -> int:
+        return sum((self.folder / name).stat().st_blocks for name in FILES) // 2048
+
+
+def digest_of(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for name in FILES:
+        with (folder / name).open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return f"sha256:{digest.hexdigest()}"
+
+
+def _read(folder: Path) -> Image | None:
+    try:
+        image = Image.model_validate({**json.loads((folder / "image.json").read_text()), "folder": folder})
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+    return image if image.key == folder.name and all((folder / name).is_file() for name in FILES) else None
+
+
+def find(recipe: Recipe) -> Image | None:
+    return _read(paths.image_cache() / recipe.key)
+
+
+def listing() -> list[Image]:
+    found = (_read(folder) for folder in paths.image_cache().glob("*"))
+    return sorted((image for image in found if image), key=lambda image: image.built)
+
+
+@contextmanager
+def _cache_lock() -> Iterator[Path]:
+    cache = paths.image_cache()
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise LabError(f"another ksmlab is building or pruning in {cache}", "wait for it to end") from None
+        for leftover in cache.glob(f"{_UNFINISHED}*"):
+            _remove(leftover)
+        yield cache
+
+
+def _remove(folder: Path) -> None:
+    process.run(["rm", "-rf", "--one-file-system", "--", folder], timeout_s=600)
+
+
+def build(recipe: Recipe, prove: Callable[[Image], None], say: Callable[[str], None]) -> Image:
+    """Build the recipe's image, have `prove` boot it, and only then put it in the cache."""
+    with _cache_lock() as cache, interrupts.Cleanup() as cleanup:
+        if (free_mib := shutil.disk_usage(cache).free >> 20) < BUILD_NEEDS_MIB:
+            raise LabError(
+                f"building an image needs {BUILD_NEEDS_MIB} MiB in {cache}, and {free_mib} MiB are free",
+                "run `ksmlab image prune --all`, or point KSMLAB_CACHE at a larger disk",
+            )
+        work = cache / f"{_UNFINISHED}{recipe.key}"
+        cleanup.callback(_remove, work)
+        out, root = work / "out", work / "root"
+        out.mkdir(parents=True)
+        out.chmod(0o755)
+        say(f"installing {recipe.guest} {recipe.release} with workload {recipe.workload}")
+        install(recipe, root)
+        say("packing the image")
+        kernel = assemble(recipe, root, out)
+        image = Image(
+            folder=out,
+            key=recipe.key,
+            guest=recipe.guest,
+            release=recipe.release,
+            workload=recipe.workload,
+            kernel=kernel,
+            digest=digest_of(out),
+            built=datetime.now(UTC).isoformat(timespec="seconds"),
+        )
+        say("booting the image to check it")
+        prove(image)
+        (out / "image.json").write_text(image.model_dump_json(indent=2))
+        process.run(["sync", *out.iterdir()], timeout_s=600)
+        _remove(cache / recipe.key)
+        return image.model_copy(update={"folder": out.rename(cache / recipe.key)})
+
+
+def prune(*, everything: bool) -> list[Image]:
+    """Remove unfinished builds, and images that a newer one for the same guest and workload has replaced."""
+    with _cache_lock():
+        images = listing()
+        newest = {(image.guest, image.release, image.workload): image for image in images}
+        doomed = [image for image in images if everything or image not in newest.values()]
+        for image in doomed:
+            (image.folder / "image.json").unlink()
+            _remove(image.folder)
+        return doomed

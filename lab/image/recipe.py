@@ -1,0 +1,68 @@
+"""A recipe: everything that decides what is in an image, and the cache key that follows from it."""
+
+import hashlib
+import tomllib
+from pathlib import Path
+
+from lab import paths
+from lab.errors import BadInput
+from lab.host.facts import os_release
+from lab.plan.model import Plan
+from lab.plan.values import Strict
+from lab.plan.workload import Stack, WorkloadFile
+
+
+class Distribution(Strict):
+    """One file in images/guests."""
+
+    installer: str
+    release: str
+    packages: tuple[str, ...]
+    kernel: str
+    busybox: str
+    keys: tuple[str, ...] = ()
+
+
+class Recipe(Strict):
+    guest: str
+    distribution: Distribution
+    release: str
+    mirror: str | None
+    gpg_key: Path | None
+    workload: str
+    stack: Stack
+
+    @property
+    def packages(self) -> list[str]:
+        return [*self.distribution.packages, *self.stack.packages]
+
+    @property
+    def key(self) -> str:
+        digest = hashlib.sha256(self.model_dump_json(exclude={"workload", "gpg_key"}).encode())
+        for file in [*sorted((paths.IMAGES / "init").iterdir()), *filter(None, [self.gpg_key])]:
+            digest.update(file.read_bytes())
+        return digest.hexdigest()[:16]
+
+
+def resolve_guest(guest: str) -> str:
+    if guest != "auto":
+        return guest
+    return "fedora" if os_release().get("ID") == "fedora" else "debian"
+
+
+def make_recipe(plan: Plan, workload: WorkloadFile) -> Recipe:
+    guest = resolve_guest(plan.guest)
+    distribution = Distribution(**tomllib.loads((paths.IMAGES / "guests" / f"{guest}.toml").read_text()))
+    host = os_release()
+    host_release = (host.get("VERSION_CODENAME") or host.get("VERSION_ID")) if host.get("ID") == guest else None
+    if plan.gpg_key and not Path(plan.gpg_key).is_file():
+        raise BadInput(f"gpg_key: {plan.gpg_key} is not a file", "give the path of the repository's public key")
+    return Recipe(
+        guest=guest,
+        distribution=distribution,
+        release=plan.release or host_release or distribution.release,
+        mirror=plan.mirror.rstrip("/") if plan.mirror else None,
+        gpg_key=Path(plan.gpg_key).resolve() if plan.gpg_key else None,
+        workload=workload.name,
+        stack=workload.stack(guest),
+    )

@@ -1,0 +1,1 @@
+"""Making a run from numbers that the lab did not measure."""

@@ -1,0 +1,1 @@
+"""Teaching demos. They produce data; the command line shows it."""

@@ -1,0 +1,1 @@
+"""Load generators: running them and reading what they print."""

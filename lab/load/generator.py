@@ -1,0 +1,90 @@
+"""Run a load tool on this host, inside the lab's network."""
+
+import os
+import resource
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+from lab import process
+from lab.host import sysfs
+from lab.host.facts import version_in
+from lab.load.reading import Reading
+from lab.load.tools import EXTRA_OUTPUT, Job, Tool
+from lab.sandbox.namespaces import LAB, Sandbox
+
+TICK_S = 0.5
+TIMED_OUT = 124
+Tick = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    reading: Reading
+    output: str
+    cpu_s: float | None
+    # How many CPUs the tool could have kept busy.
+    threads: int
+    relay_cpu_s: float | None = None
+
+
+class Generator(Protocol):
+    def run(self, tool: Tool, job: Job, tick: Tick = ...) -> Outcome:
+        """Run the job to its end, calling `tick` twice a second meanwhile."""
+
+
+def collect(child: process.Child, timeout_s: float, tick: Tick) -> tuple[int, str]:
+    """A child's exit status and output. Past the deadline it is killed, and the output says so."""
+    deadline = time.monotonic() + timeout_s
+    try:
+        while True:
+            try:
+                output = child.communicate(timeout=TICK_S)[0]
+                return child.returncode, output.decode(errors="replace")
+            except subprocess.TimeoutExpired as running:
+                if time.monotonic() > deadline:
+                    so_far = (running.output or b"").decode(errors="replace")
+                    return TIMED_OUT, f"{so_far}\nstopped after {timeout_s:.0f} s without an end\n"
+            tick()
+    finally:
+        process.end(child)
+
+
+def local_version(tool: Tool) -> str | None:
+    with tempfile.TemporaryDirectory() as home:
+        return version_in("".join(process.attempt([tool.name, tool.version_flag], timeout_s=60, env={"HOME": home})[1:]))
+
+
+def _children_cpu_s() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+@dataclass
+class Local:
+    box: Sandbox
+    cpus: frozenset[int]
+
+    def run(self, tool: Tool, job: Job, tick: Tick = lambda: None) -> Outcome:
+        job = replace(job, cpus=len(self.cpus))
+        command = tool.command(job)
+        with tempfile.TemporaryDirectory(dir=self.box.path(f"{LAB}/load"), ignore_cleanup_errors=True) as folder:
+            for name, text in command.files.items():
+                Path(folder, name).write_text(text)
+            cpu_before_s = _children_cpu_s()
+            child = process.spawn(
+                ["taskset", "--cpu-list", sysfs.spell_cpus(self.cpus), *self.box.enter(), *command.argv],
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                cwd=folder,
+                # No proxy of the user's may come between the tool and the lab, and siege writes to its home.
+                env={"HOME": ".", **{name: "" for name in os.environ if name.lower().endswith("_proxy")}},
+            )
+            status, output = collect(child, job.timeout_s, tick)
+            cpu_s = _children_cpu_s() - cpu_before_s
+            output += f"\n{sysfs.optional(Path(folder, EXTRA_OUTPUT)) or ''}\n"
+        return Outcome(tool.read(job, status, output), output, cpu_s, tool.threads(job))

@@ -1,0 +1,148 @@
+"""Run a load tool on another machine, over the user's own ssh."""
+
+import contextlib
+import ipaddress
+import os
+import pwd
+import re
+import shlex
+import socket
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+import jinja2
+import psutil
+
+from lab import interrupts, process
+from lab.errors import LabError
+from lab.host import processes, sysfs
+from lab.host.facts import version_in
+from lab.load.generator import Outcome, Tick, collect
+from lab.load.reading import Reading
+from lab.load.tools import EXTRA_OUTPUT, Job, Tool
+from lab.results.files import scrub
+from lab.sandbox.namespaces import Sandbox
+
+SILENCE_S = 10
+_SSH_OPTIONS = (
+    *("BatchMode=yes", "ConnectTimeout=15", "ServerAliveInterval=3", "ServerAliveCountMax=3"),
+    # A shared connection would outlive the lab, and with it the generator's lifeline.
+    *("ControlPath=none", "ClearAllForwardings=yes", "LogLevel=ERROR"),
+)
+_END = re.compile(r"^ksmlab-end (\d+) (\d+)m([\d.,]+)s (\d+)m([\d.,]+)s$", re.MULTILINE)
+
+
+def _ssh(destination: str, script: str) -> list[str]:
+    """Under sudo, ssh runs as the user who called it, with that user's keys and configuration."""
+    ssh = ["ssh", "-T", *(f"-o{option}" for option in _SSH_OPTIONS), "--", destination, f"sh -c {shlex.quote(script)}"]
+    if not os.environ.get("SUDO_UID", "").isdigit():
+        return ssh
+    user = pwd.getpwuid(int(os.environ["SUDO_UID"]))
+    become = [f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--init-groups", "--pdeathsig=keep"]
+    return ["setpriv", *become, "env", f"HOME={user.pw_dir}", *ssh]
+
+
+@dataclass(frozen=True)
+class Peer:
+    destination: str
+    address: str
+    # This host's address, as the peer sees it.
+    own_address: str
+    cpus: int
+    tool_version: str | None
+
+    @classmethod
+    def reach(cls, destination: str, tool: Tool) -> Self:
+        script = (
+            f'echo "ksmlab-peer $SSH_CONNECTION $(nproc)"; command -v {tool.name} timeout >/dev/null || exit 127; '
+            f'h=$(mktemp -d); HOME=$h {tool.name} {tool.version_flag} 2>&1; rm -rf "$h"'
+        )
+        status, out, err = process.attempt(_ssh(destination, script), timeout_s=60)
+        found = re.search(r"^ksmlab-peer (\S+) \d+ (\S+) \d+ (\d+)$", out, re.MULTILINE)
+        if found is None:
+            raise LabError(
+                f"--load-host: ssh to {destination} failed\n{process.tail(err or out)}",
+                f"make `ssh {destination} true` work without a prompt; for an agent, use sudo --preserve-env=SSH_AUTH_SOCK",
+            )
+        if status != 0:
+            raise LabError(f"--load-host: {tool.name} is not installed on {destination}", "install it there")
+        peer = cls(destination, found[2], found[1], int(found[3]), version_in(out[found.end() :]))
+        peer.listen().close()
+        return peer
+
+    def listen(self) -> socket.socket:
+        family = socket.AF_INET6 if ":" in self.own_address else socket.AF_INET
+        try:
+            return socket.create_server((self.own_address, 0), family=family, backlog=4096)
+        except OSError:
+            raise LabError(
+                f"--load-host: {self.destination} sees this host as {self.own_address}, which is not one of its addresses",
+                "use a load host that reaches this one directly, without NAT or a jump host",
+            ) from None
+
+
+@dataclass(frozen=True)
+class Remote:
+    peer: Peer
+    port: int
+    relay_pid: int
+
+    def _script(self, tool: Tool, job: Job) -> str:
+        command = tool.command(job)
+        templates = jinja2.Environment(trim_blocks=True)
+        templates.filters["quote"] = shlex.quote
+        template = templates.from_string(Path(__file__).with_name("remote.sh.j2").read_text())
+        return template.render(argv=command.argv, files=command.files, extra_output=EXTRA_OUTPUT, silence_s=SILENCE_S)
+
+    def run(self, tool: Tool, job: Job, tick: Tick = lambda: None) -> Outcome:
+        own = ipaddress.ip_address(self.peer.own_address)
+        netloc = f"[{own}]:{self.port}" if own.version == 6 else f"{own}:{self.port}"
+        job = replace(job, url=urlsplit(job.url)._replace(netloc=netloc).geturl(), cpus=self.peer.cpus)
+        relay_before_s = processes.cpu_seconds(self.relay_pid)
+        lifeline, held = socket.socketpair()
+        with lifeline, held:
+            held.setblocking(False)
+
+            def beat() -> None:
+                with contextlib.suppress(OSError):
+                    held.send(b".\n")
+                tick()
+
+            argv = _ssh(self.peer.destination, self._script(tool, job))
+            child = process.spawn(argv, stdin=lifeline, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+            _, output = collect(child, job.timeout_s, beat)
+        relay_after_s = processes.cpu_seconds(self.relay_pid)
+        end = _END.search(output)
+        output = scrub(output, self.peer.address, self.peer.own_address, *self.peer.destination.split("@"))
+        if end is None:
+            lost = Reading(tool.name, complaints=["the connection to the load host was lost"])
+            return Outcome(lost, output, None, 1)
+        user_m, user_s, system_m, system_s = (float(part.replace(",", ".")) for part in end.groups()[1:])
+        return Outcome(
+            tool.read(job, int(end[1]), output.rpartition("ksmlab-end")[0]),
+            output,
+            cpu_s=60 * (user_m + system_m) + user_s + system_s,
+            threads=tool.threads(job),
+            relay_cpu_s=None if relay_before_s is None or relay_after_s is None else relay_after_s - relay_before_s,
+        )
+
+
+@contextlib.contextmanager
+def opened_to(peer: Peer, box: Sandbox, balancer: str, cpus: frozenset[int]) -> Iterator[Remote]:
+    """Open the balancer's port 80 to the peer for the length of the block."""
+    with interrupts.Cleanup() as cleanup:
+        with peer.listen() as listener:
+            port, descriptor = listener.getsockname()[1], listener.fileno()
+            argv = [*process.python_module("lab.load.relay"), str(descriptor), peer.address, balancer, "80"]
+            child = process.spawn(
+                ["taskset", "--cpu-list", sysfs.spell_cpus(cpus), *box.enter(), *argv],
+                pass_fds=[descriptor],
+                stdout=subprocess.DEVNULL,
+            )
+            cleanup.callback(process.end, child)
+        relay = process.wait_for("the relay to start", psutil.Process(child.pid).children, timeout_s=60)[0]
+        yield Remote(peer, port, relay.pid)

@@ -1,0 +1,139 @@
+"""ab, siege and wrk behind one interface: the command for a job, and the checked reading of its output."""
+
+import math
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lab import process
+from lab.load.parse import parse
+from lab.load.reading import Reading
+
+HERE = Path(__file__).parent
+# A file that a tool may leave in its folder; the generator appends it to the output.
+EXTRA_OUTPUT = "percentiles.csv"
+
+
+@dataclass(frozen=True)
+class Job:
+    url: str
+    concurrency: int
+    seconds: int | None = None
+    requests: int | None = None
+    keep_alive: bool = False
+    # None where replies may differ in length.
+    reply_bytes: int | None = None
+    cpus: int = 1
+
+    @property
+    def timeout_s(self) -> float:
+        """A counted job is given up below 10 requests a second."""
+        return 60 + (self.seconds or (self.requests or 0) / 10)
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: list[str]
+    files: dict[str, str] = field(default_factory=dict)
+
+
+class Tool(ABC):
+    name: str
+    version_flag: str
+
+    @abstractmethod
+    def command(self, job: Job) -> Command: ...
+
+    @abstractmethod
+    def _check(self, job: Job, reading: Reading, output: str) -> None:
+        """Add what this tool's own summary leaves out, above all replies of the wrong length."""
+
+    def threads(self, job: Job) -> int:
+        return 1
+
+    def read(self, job: Job, status: int, output: str) -> Reading:
+        readings = [reading for reading in parse(output) if reading.tool == self.name]
+        reading = max(readings, key=lambda one: one.rps is not None, default=Reading(self.name))
+        if "Cannot assign requested address" in output or "Address already in use" in output:
+            reading.complaints.append("the load generator ran out of ports")
+        if status != 0:
+            last_line = process.tail(output, 1).removeprefix("  | ")
+            reading.complaints.append(f"{self.name} exited with status {status}: {last_line}")
+        if reading.rps is not None:
+            self._check(job, reading, output)
+            if job.requests and (reading.complete or 0) < job.requests:
+                reading.complaints.append(f"only {reading.complete} of {job.requests} requests completed")
+        return reading
+
+
+class Ab(Tool):
+    name, version_flag = "ab", "-V"
+
+    def command(self, job: Job) -> Command:
+        # -t resets -n to 50,000, so -n must follow it. ab reserves memory for every request that it may make.
+        limit = ["-t", str(job.seconds), "-n", str(min(job.seconds * 200_000, 40_000_000))] if job.seconds else []
+        options = [*(["-k"] if job.keep_alive else []), *(["-l"] if job.reply_bytes is None else [])]
+        count = limit or ["-n", str(job.requests)]
+        return Command(["ab", "-q", "-c", str(job.concurrency), *count, *options, "-e", EXTRA_OUTPUT, job.url])
+
+    def _check(self, job: Job, reading: Reading, output: str) -> None:
+        # ab compares lengths only with its first reply, right or wrong.
+        length = reading.fields.get("length")
+        if job.reply_bytes is not None and length != job.reply_bytes:
+            reading.complaints.append(f"replies had the wrong length: {length or 0:.0f} bytes, not {job.reply_bytes}")
+        if job.keep_alive and not reading.fields.get("kept_alive"):
+            reading.complaints.append("the server kept no connection alive")
+        # The summary has whole milliseconds only.
+        exact = {int(p): float(ms) for p, ms in re.findall(r"^(\d+),(\d+\.\d+)$", output, re.MULTILINE)}
+        if exact.keys() >= {50, 90, 99}:
+            reading.p50_ms, reading.p90_ms, reading.p99_ms = exact[50], exact[90], exact[99]
+
+
+class Siege(Tool):
+    name, version_flag = "siege", "--version"
+
+    def threads(self, job: Job) -> int:
+        return min(job.cpus, job.concurrency)
+
+    def command(self, job: Job) -> Command:
+        limit = f"--time={job.seconds}S" if job.seconds else f"--reps={math.ceil((job.requests or 0) / job.concurrency)}"
+        settings = (HERE / "siegerc").read_text().format(connection="keep-alive" if job.keep_alive else "close")
+        argv = ["siege", "--rc=siegerc", "--benchmark", "--json-output", f"--concurrent={job.concurrency}", limit]
+        return Command([*argv, job.url], {"siegerc": settings})
+
+    def _check(self, job: Job, reading: Reading, output: str) -> None:
+        complete = reading.complete or 0
+        if "successful" in reading.fields:
+            reading.non_2xx = max(0, complete - int(reading.fields["successful"]))
+        if job.reply_bytes is not None:
+            # siege gives only a total, in hundredths of a MiB, which may include the replies under way at the end.
+            excess_bytes = reading.fields.get("megabytes", 0) * 2**20 - complete * job.reply_bytes
+            if abs(excess_bytes) > 0.006 * 2**20 + job.reply_bytes * (job.concurrency + complete * 1e-6):
+                reading.complaints.append(f"replies had the wrong length: not {job.reply_bytes} bytes each")
+
+
+class Wrk(Tool):
+    name, version_flag = "wrk", "--version"
+
+    def threads(self, job: Job) -> int:
+        # wrk rounds the connections down to a multiple of its threads.
+        return max(count for count in range(1, job.cpus + 1) if job.concurrency % count == 0)
+
+    def command(self, job: Job) -> Command:
+        argv = ["wrk", f"-t{self.threads(job)}", f"-c{job.concurrency}", f"-d{job.seconds}s", "--timeout=30s"]
+        argv += ["--latency", "--script=check.lua", *([] if job.keep_alive else ["--header=Connection: close"])]
+        expected = "any" if job.reply_bytes is None else str(job.reply_bytes)
+        return Command([*argv, job.url, "--", expected], {"check.lua": (HERE / "check.lua").read_text()})
+
+    def _check(self, job: Job, reading: Reading, output: str) -> None:
+        checked = re.search(r"checked: (\d+) not 2xx, (\d+) of the wrong length", output)
+        if checked is None:
+            reading.complaints.append("wrk did not run the script that checks the replies")
+            return
+        reading.non_2xx = int(checked[1])
+        if int(checked[2]):
+            reading.complaints.append(f"{checked[2]} replies had the wrong length")
+
+
+TOOLS: dict[str, Tool] = {tool.name: tool for tool in (Ab(), Siege(), Wrk())}

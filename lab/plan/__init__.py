@@ -1,0 +1,1 @@
+"""What to run: plans, workloads and the schedule. Nothing here touches the host."""

@@ -1,0 +1,113 @@
+"""Reading plans and other TOML files, with errors that name the file and the key."""
+
+import codecs
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from lab import paths
+from lab.errors import BadInput, nearest
+from lab.plan.model import Plan
+
+M = TypeVar("M", bound=BaseModel)
+MAX_TOML_BYTES = 1 << 20
+
+
+def read_text(path: Path, limit_bytes: int, fallback: str | None = None) -> str:
+    """A user's text file: UTF-8 or UTF-16, with or without a BOM, any line ending."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit_bytes + 1)
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}", "give the path of a readable file") from None
+    if len(data) > limit_bytes:
+        raise BadInput(f"{path}: larger than the limit of {limit_bytes >> 20} MiB", "give a smaller file")
+    encoding = "utf-8-sig"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif data[:400].count(0) > len(data[:400]) // 3:
+        encoding = "utf-16-le" if data[1:400:2].count(0) > data[0:400:2].count(0) else "utf-16-be"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        if fallback is None:
+            raise BadInput(f"{path}: not UTF-8 text", "save the file as UTF-8") from None
+        text = data.decode(fallback if encoding == "utf-8-sig" else encoding, errors="replace")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{path}: not valid TOML: {error}", 'text and ranges need quotes: vms = "1-12"') from None
+
+
+def locate(name: str, shipped: Path, kind: str) -> Path:
+    """A user's file, or the shipped file of that name."""
+    names = {file.stem: file for file in shipped.glob("*.toml")}
+    if name in names and not Path(name).is_file():
+        return names[name]
+    try:
+        if Path(name).exists():
+            return Path(name)
+    except (OSError, ValueError):
+        pass
+    raise BadInput(f"{name[:200]}: no such file or shipped {kind}", nearest(Path(name).stem[:40], names))
+
+
+def _keys_at(model: type[BaseModel], location: tuple[int | str, ...]) -> list[str]:
+    for key in location:
+        annotation = model.model_fields[str(key)].annotation
+        model = next(t for t in (annotation, *get_args(annotation)) if isinstance(t, type) and issubclass(t, BaseModel))
+    return list(model.model_fields)
+
+
+def validate(model: type[M], values: Mapping[str, Any], where: Callable[[str], str]) -> M:
+    """Build a model, or explain its first fault. `where` says where a key came from."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as errors:
+        error = min(errors.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    location = error["loc"]
+    source = where(".".join(str(part)[:60] for part in location))
+    if error["type"] == "extra_forbidden":
+        raise BadInput(f"{source}: unknown key", nearest(str(location[-1])[:60], _keys_at(model, location[:-1])))
+    message, _, fix = error["msg"].removeprefix("Value error, ").partition("; ")
+    if error["type"] not in ("value_error", "missing"):
+        message = f"{message[0].lower()}{message[1:]}, not {repr(error['input'])[:60]}"
+    raise BadInput(f"{source}: {message}", fix or "correct it as docs/reference.md describes")
+
+
+def read_plan(name: str) -> tuple[dict[str, Any], str]:
+    """A plan file's values, and the name by which errors refer to it."""
+    path = locate(name, paths.PLANS, "plan")
+    values: dict[str, Any] = {}
+    for key, value in parse_toml(read_text(path, MAX_TOML_BYTES), path).items():
+        if key.replace("-", "_") in values:
+            raise BadInput(f"{path}: {key}: given twice, with dashes and with underscores", "keep one")
+        values[key.replace("-", "_")] = value
+    for key in ("workload", "gpg_key"):
+        if isinstance(values.get(key), str) and len(values[key]) < 200 and (path.parent / values[key]).is_file():
+            values[key] = str(path.parent / values[key])
+    return values, str(path)
+
+
+def make_plan(values: Mapping[str, Any], source: str, flags: Mapping[str, Any]) -> Plan:
+    """A plan from a file's values, overridden by the flags that were given."""
+    given = {key: value for key, value in flags.items() if value is not None}
+    merged: dict[str, Any] = {}
+    for layer in (values, given):
+        if layer.keys() & {"seconds", "requests"}:
+            merged |= {"seconds": None, "requests": None}
+        merged |= layer
+
+    def where(key: str) -> str:
+        if key.partition(".")[0] in given:
+            return "--" + key.partition(".")[0].replace("_", "-")
+        return f"{source}: {key}" if key else source
+
+    return validate(Plan, merged, where)

@@ -1,0 +1,97 @@
+"""Field types that accept values as people write them: `1-12`, `1, 2, 4`, `[1,2,4]`, `OFF`."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+from lab.errors import nearest
+
+
+class Strict(BaseModel):
+    """A table of settings: unknown keys are errors, and nothing changes after reading."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+def words(value: Any) -> list[str]:
+    """The items of a list, or of a string that separates them with commas."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(item, str | int) for item in items):
+        raise ValueError(f"{value!r} is not a list of words or whole numbers")
+    text = ",".join(("on" if item else "off") if isinstance(item, bool) else str(item) for item in items)
+    text = re.sub(r" ?([-=]) ?", r"\1", " ".join(text.replace("\N{EN DASH}", "-").split()))
+    found = [word.strip("'\"") for word in re.split(r"[,\s]+", text.strip("[] ")) if word]
+    if not found:
+        raise ValueError("the list is empty")
+    return found
+
+
+def counts(most: int, longest: int) -> BeforeValidator:
+    def parse(value: Any) -> tuple[int, ...]:
+        found: set[int] = set()
+        for word in set(words(value)):
+            match = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", word)
+            if not match:
+                raise ValueError(f"'{word[:40]}' is not a count or a range; write 4, 1-12 or 1,2,4")
+            low, high = int(match[1]), int(match[2] or match[1])
+            if low > high:
+                raise ValueError(f"the range {word} runs backwards; write {high}-{low}")
+            if low < 1 or high > most:
+                raise ValueError(f"{word} is outside the limits, 1 to {most}")
+            found.update(range(low, high + 1))
+        if len(found) > longest:
+            raise ValueError(f"{len(found)} values are more than the limit of {longest}")
+        return tuple(sorted(found))
+
+    return BeforeValidator(parse)
+
+
+def pick(word: Any, choices: Iterable[str]) -> str:
+    spelt = str(word).strip().lower()
+    if spelt not in choices:
+        raise ValueError(f"'{str(word)[:40]}' is not known; {nearest(spelt[:40], choices)}")
+    return spelt
+
+
+def one_of(*choices: str) -> BeforeValidator:
+    return BeforeValidator(lambda word: pick(word, choices))
+
+
+def some(parse: Callable[[str], str]) -> BeforeValidator:
+    def parse_all(value: Any) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(parse(word) for word in words(value)))
+
+    return BeforeValidator(parse_all)
+
+
+def shaped(pattern: str, wanted: str) -> BeforeValidator:
+    """Text that may reach a command line or a configuration file is held to a narrow shape."""
+
+    def check(value: Any) -> str:
+        if isinstance(value, bool) or not isinstance(value, str | int) or not re.fullmatch(pattern, str(value)):
+            raise ValueError(f"{str(value)[:60]!r} is not {wanted}")
+        return str(value)
+
+    return BeforeValidator(check)
+
+
+def _refuse_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("a number is needed here, not true or false")
+    return value
+
+
+NUMBER = BeforeValidator(_refuse_switch)
+
+
+def spell_counts(values: Iterable[int]) -> str:
+    """The reverse of `counts`: 1,2,3,4,8 becomes 1-4,8."""
+    spans: list[list[int]] = []
+    for value in sorted(values):
+        if spans and value == spans[-1][-1] + 1:
+            spans[-1].append(value)
+        else:
+            spans.append([value])
+    return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 2 else ",".join(map(str, span)) for span in spans)

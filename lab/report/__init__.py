@@ -1,0 +1,1 @@
+"""Pictures, words and the HTML page for one or more runs."""

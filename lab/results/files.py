@@ -1,0 +1,78 @@
+"""Writing results: durable, owned by whoever called sudo, and free of names."""
+
+import getpass
+import os
+import re
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from lab.errors import LabError
+
+_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0)
+
+
+def _hand_over(target: int | Path) -> None:
+    uid, gid = os.environ.get("SUDO_UID", ""), os.environ.get("SUDO_GID", "")
+    if uid.isdigit() and gid.isdigit() and os.geteuid() == 0:
+        # Some file systems, such as a USB stick's, have no owners.
+        with suppress(PermissionError):
+            os.chown(target, int(uid), int(gid))
+
+
+def _failure(path: Path, error: OSError) -> LabError:
+    return LabError(
+        f"cannot write {path}: {error.strerror}",
+        "free some disk space or choose another --out; what was written before is safe, and --resume continues a sweep",
+    )
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        for missing in reversed([one for one in (folder, *folder.parents) if not one.is_dir()]):
+            missing.mkdir(exist_ok=True)
+            _hand_over(missing)
+    except OSError as error:
+        raise _failure(folder, error) from None
+
+
+def append(path: Path, data: bytes) -> None:
+    """On disk when this returns. A write that fails is taken back whole."""
+    try:
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | _NO_FOLLOW, 0o644), "ab", 0) as file:
+            _hand_over(file.fileno())
+            size = os.fstat(file.fileno()).st_size
+            try:
+                while data:
+                    data = data[file.write(data) :]
+                os.fsync(file.fileno())
+            except OSError:
+                file.truncate(size)
+                raise
+    except OSError as error:
+        raise _failure(path, error) from None
+
+
+def replace(path: Path, data: bytes) -> None:
+    """The file has either its old content or the new, whatever happens."""
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        draft.unlink(missing_ok=True)
+        append(draft, data)
+        draft.replace(path)
+    except OSError as error:
+        raise _failure(path, error) from None
+    finally:
+        with suppress(OSError):
+            draft.unlink(missing_ok=True)
+
+
+def scrub(text: str, *also: str) -> str:
+    """Take the host's name, the user's name and home paths out of a program's output."""
+    text = re.sub(r"(/home/[^/\s]+|/Users/[^/\s]+|/root)(?=[/\s]|$)", "~", text)
+    names = {socket.gethostname(), socket.gethostname().partition(".")[0], os.environ.get("SUDO_USER", ""), *also}
+    with suppress(KeyError, OSError):
+        names.add(getpass.getuser())
+    for name in sorted(names - {"", "root", "localhost"}, key=len, reverse=True):
+        text = re.sub(rf"(?<![\w-]){re.escape(name)}(?![\w-])", "(private)", text)
+    return text

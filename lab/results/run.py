@@ -1,0 +1,132 @@
+"""A run: a folder with run.json, points.jsonl and raw/."""
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, ValidationError
+
+from lab import __version__, paths
+from lab.errors import BadInput
+from lab.plan.model import Contrast
+from lab.results import files
+from lab.results.point import Point
+
+FORMAT = 1
+REPLACED = "replaced by a later attempt at its block"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class RunInfo(BaseModel):
+    """run.json. The plan is kept as plain values, so a run opens whatever later releases ask of a plan."""
+
+    format: int = FORMAT
+    ksmlab: str = __version__
+    imported: bool = False
+    started: str = Field(default_factory=now)
+    plan: dict[str, Any] = Field(default_factory=dict)
+    contrast: Contrast = Contrast()
+    seed: int | None = None
+    measurements: int | None = None
+    accel: str | None = None
+    accel_reason: str | None = None
+    host: dict[str, Any] = Field(default_factory=dict)
+    versions: dict[str, str | None] = Field(default_factory=dict)
+    image: dict[str, str] = Field(default_factory=dict)
+    placement: dict[str, Any] = Field(default_factory=dict)
+    kernel_args: str | None = None
+    ksm_found: dict[str, str] = Field(default_factory=dict)
+
+
+def require_unused(folder: Path) -> None:
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise BadInput(
+            f"{folder} exists already, and is never overwritten",
+            "choose another --out; or continue it with --resume (a sweep) or --append (an import)",
+        )
+
+
+def find_run(name: str) -> Path:
+    """A folder, a file in it, or the name of a recording that ships with the lab."""
+    path = Path(name)
+    if not path.exists() and path.name.startswith("recorded-") and (paths.RECORDINGS / path.name).is_dir():
+        return paths.RECORDINGS / path.name
+    return path.parent if path.name in ("run.json", "points.jsonl") else path
+
+
+def _line(point: Point) -> bytes:
+    return point.model_dump_json().encode() + b"\n"
+
+
+class Run:
+    def __init__(self, folder: Path, info: RunInfo) -> None:
+        self.folder = folder
+        self.info = info
+        self._points = folder / "points.jsonl"
+
+    @property
+    def name(self) -> str:
+        return self.folder.resolve().name
+
+    @classmethod
+    def create(cls, folder: Path, info: RunInfo) -> Self:
+        require_unused(folder)
+        files.make_folder(folder)
+        files.replace(folder / "run.json", info.model_dump_json(indent=2).encode() + b"\n")
+        files.append(folder / "points.jsonl", b"")
+        return cls(folder, info)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        path = folder / "run.json"
+        try:
+            values = json.loads(path.read_bytes())
+            if values["format"] > FORMAT:
+                raise BadInput(f"{path} has format {values['format']}, from a newer ksmlab", "upgrade ksmlab")
+            return cls(folder, RunInfo.model_validate(values))
+        except OSError as error:
+            raise BadInput(
+                f"{folder} is not a run: run.json: {error.strerror}", "give a folder that `sweep` or `import` made"
+            ) from None
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise BadInput(f"{path} is damaged", "restore it from a copy") from None
+
+    def __iter__(self) -> Iterator[Point]:
+        """The points in the order measured. A last line that a kill has torn is passed over."""
+        if not self._points.exists():
+            return
+        with self._points.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    if line.strip():
+                        yield Point.model_validate_json(line)
+                except ValidationError:
+                    if line.endswith(b"\n"):
+                        raise BadInput(f"{self._points}: line {number} is damaged", "mend or remove that line") from None
+
+    def append(self, *points: Point) -> None:
+        files.append(self._points, b"".join(map(_line, points)))
+
+    def _rewrite(self, points: Iterable[Point]) -> None:
+        files.replace(self._points, b"".join(map(_line, points)))
+
+    def mend_tail(self) -> None:
+        """Make the file safe to append to. What there was of a torn line is kept in raw/."""
+        tail = self._points.read_bytes().rpartition(b"\n")[2] if self._points.exists() else b""
+        if tail:
+            self.keep_raw("torn-lines.txt", tail.decode(errors="replace") + "\n")
+            self._rewrite(self)
+
+    def supersede(self, block: int) -> None:
+        """Keep a block's earlier rows, but no longer as valid: its arms count only when measured back to back."""
+        replaced = {"valid": False, "problems": [REPLACED]}
+        self._rewrite(point.model_copy(update=replaced) if point.block == block and point.valid else point for point in self)
+
+    def keep_raw(self, name: str, text: str) -> None:
+        files.make_folder(self.folder / "raw")
+        files.append(self.folder / "raw" / name, files.scrub(text).encode())

@@ -1,0 +1,1 @@
+"""The namespaces and the private libvirtd in which guests live."""

@@ -1,0 +1,78 @@
+"""The connection to the sandbox's own libvirtd. The host's qemu:///system is never opened."""
+
+import contextlib
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+from lab import process
+from lab.errors import LabError
+from lab.sandbox.namespaces import LIBVIRT_SOCKET, Sandbox
+
+T = TypeVar("T")
+TIMEOUT_S = 300
+_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
+_SYSTEM_PACKAGES = ("/usr/lib/python3/dist-packages", f"/usr/lib64/python{_VERSION}/site-packages")
+
+
+def bindings() -> ModuleType:
+    """libvirt-python, from this environment or else the distribution's, which virt-install brings along."""
+    own_path = list(sys.path)
+    sys.path += [folder for folder in _SYSTEM_PACKAGES if Path(folder, "libvirt.py").exists()]
+    try:
+        return importlib.import_module("libvirt")
+    except ImportError:
+        raise LabError(
+            f"the libvirt bindings for Python {_VERSION} are missing",
+            "install python3-libvirt and ksmlab with the system's Python, or install ksmlab with its [libvirt] extra",
+        ) from None
+    finally:
+        sys.path[:] = own_path
+
+
+class Hypervisor:
+    def __init__(self, box: Sandbox) -> None:
+        self.box = box
+        self._libvirt = bindings()
+        # The bindings would print each error as well as raise it.
+        self._libvirt.registerErrorHandler(lambda _context, _error: None, None)
+        try:
+            process.wait_for("the lab's libvirtd to listen", box.path(LIBVIRT_SOCKET).exists, timeout_s=60)
+            self._connection = self._call("connect", lambda: self._libvirt.open(box.uri))
+        except LabError as error:
+            raise LabError(f"{error}\n{process.tail(box.libvirtd_log())}", "run `ksmlab doctor`") from None
+
+    def _call(self, what: str, call: Callable[[], T]) -> T:
+        try:
+            return process.within(f"libvirt to {what}", call, timeout_s=TIMEOUT_S)
+        except self._libvirt.libvirtError as error:
+            raise LabError(f"libvirt could not {what}: {error}", "run `ksmlab doctor`") from None
+
+    def start(self, name: str, xml: str) -> tuple[Any, int]:
+        """Boot a transient domain; return it and its QEMU's PID on the host."""
+        domain = self._call(f"start {name}", lambda: self._connection.createXML(xml))
+        return domain, self.box.host_pid(int(self.box.path(f"/run/libvirt/qemu/{name}.pid").read_text()))
+
+    def stop(self, name: str, domain: Any) -> None:
+        def destroy() -> None:
+            try:
+                domain.destroy()
+            except self._libvirt.libvirtError as error:
+                already_gone = (self._libvirt.VIR_ERR_NO_DOMAIN, self._libvirt.VIR_ERR_OPERATION_INVALID)
+                if error.get_error_code() not in already_gone:
+                    raise
+
+        self._call(f"stop {name}", destroy)
+
+    def close(self) -> None:
+        with contextlib.suppress(LabError):
+            process.within("libvirt to close", lambda: self._call("close", self._connection.close), timeout_s=2)
+
+
+@contextlib.contextmanager
+def connect(box: Sandbox) -> Iterator[Hypervisor]:
+    with contextlib.closing(Hypervisor(box)) as hypervisor:
+        yield hypervisor

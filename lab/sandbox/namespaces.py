@@ -1,0 +1,129 @@
+"""Start the sandbox, and reach into it from the host."""
+
+import contextlib
+import ctypes
+import os
+import select
+import socket
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from lab import interrupts, process
+from lab.errors import LabError
+from lab.host import processes, sysfs
+from lab.host.sysfs import PROC
+
+BRIDGE = "lab0"
+OWN_ADDRESS = "10.77.0.1"
+PREFIX_LENGTH = 16
+# Paths as seen from inside.
+LAB = "/run/lab"
+IMAGE = f"{LAB}/image"
+LIBVIRT_SOCKET = "/run/libvirt/libvirt-sock"
+
+_PR_SET_THP_DISABLE = 41
+_CLONE_NEWNET = 0x40000000
+
+
+def _libc(function: str, *arguments: int) -> None:
+    if getattr(ctypes.CDLL(None, use_errno=True), function)(*map(ctypes.c_ulong, arguments)) != 0:
+        raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
+
+
+def qemu_user() -> tuple[int, int]:
+    """The distribution's account for QEMU. Debian makes one only with the system daemon, which the lab does not need."""
+    import pwd
+
+    for name in ("libvirt-qemu", "qemu", "nobody"):
+        with contextlib.suppress(KeyError):
+            user = pwd.getpwnam(name)
+            return user.pw_uid, user.pw_gid
+    raise LabError("this host has no unprivileged account for QEMU", "sudo useradd --system qemu")
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    pid: int
+
+    def path(self, inside: str) -> Path:
+        """A file of the sandbox, as the host reaches it. Nothing of the sandbox lies on the host's own disks."""
+        return PROC / f"{self.pid}/root{inside}"
+
+    @property
+    def uri(self) -> str:
+        return f"qemu+unix:///system?socket={self.path(LIBVIRT_SOCKET)}"
+
+    def enter(self, *, mounts: bool = False) -> list[str]:
+        """The prefix that runs a command on the lab's network. In its PID namespace, it ends with the sandbox."""
+        return ["nsenter", f"--target={self.pid}", "--net", "--pid", *(["--mount", "--uts"] if mounts else [])]
+
+    def connect(self, address: str, port: int, timeout_s: float) -> socket.socket:
+        def make() -> socket.socket:
+            # A socket stays in the namespace where it was made, and this thread ends here.
+            with (PROC / f"{self.pid}/ns/net").open("rb") as namespace:
+                _libc("setns", namespace.fileno(), _CLONE_NEWNET)
+            return socket.socket()
+
+        connection = process.within("a socket on the lab's network", make, timeout_s=60)
+        try:
+            connection.settimeout(timeout_s)
+            connection.connect((address, port))
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def host_pid(self, inner_pid: int) -> int:
+        """Translate a PID that libvirt gave."""
+        namespace = processes.pid_namespace(self.pid)
+        for pid in reversed(processes.pids()):
+            inside = processes.pid_namespace(pid) == namespace
+            if inside and (processes.status_field(PROC / str(pid), "NSpid") or "").split()[-1:] == [str(inner_pid)]:
+                return pid
+        raise LabError(f"process {inner_pid} of the sandbox has ended")
+
+    def received_bytes(self) -> int:
+        """What the load generator's side has been sent so far. Reading it disturbs no guest."""
+        rows = (line.replace(":", " ").split() for line in (PROC / f"{self.pid}/net/dev").read_text().splitlines())
+        return next(int(row[1]) for row in rows if row[0] == BRIDGE)
+
+    def libvirtd_log(self) -> str:
+        return sysfs.optional(self.path(f"{LAB}/libvirtd.log")) or ""
+
+
+def _stop(child: process.Child) -> None:
+    """unshare returns only when PID 1 has, and PID 1 only when everything in its namespace is gone."""
+    assert child.stdin is not None
+    child.stdin.close()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        child.wait(timeout=120)
+    process.end(child)
+
+
+@contextlib.contextmanager
+def sandbox(image: Path, accel: str, *, huge_pages: bool) -> Iterator[Sandbox]:
+    here = Path(__file__).parent
+    argv: process.Argv = [
+        *("unshare", "--net", "--mount", "--pid", "--ipc", "--uts", "--fork", "--kill-child", "--mount-proc"),
+        *("sh", here / "init.sh", image, accel, *map(str, qemu_user()), f"{OWN_ADDRESS}/{PREFIX_LENGTH}", here),
+    ]
+    with interrupts.Cleanup() as cleanup:
+        # Inherited by every guest; it changes nothing for the rest of the host.
+        _libc("prctl", _PR_SET_THP_DISABLE, int(not huge_pages), 0, 0, 0)
+        with interrupts.shielded():
+            child = process.spawn(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, cwd="/")
+            cleanup.callback(_stop, child)
+        assert child.stdout is not None
+        said = b""
+        while not said.endswith(b"ready\n"):
+            chunk = os.read(child.stdout.fileno(), 4096) if select.select([child.stdout], [], [], 120)[0] else b""
+            if not chunk:
+                raise LabError(
+                    f"the sandbox did not start\n{process.tail(said.decode(errors='replace'))}", "run `ksmlab doctor`"
+                )
+            said += chunk
+        yield Sandbox(psutil.Process(child.pid).children()[0].pid)
