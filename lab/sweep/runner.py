@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from lab import interrupts
 from lab.errors import LabError
 from lab.fleet.balancer import BalancerTrouble
-from lab.fleet.domain import BALANCER
+from lab.fleet.domain import BALANCER, Seat
 from lab.fleet.guests import Fleet
 from lab.host import checks, packages, perf
 from lab.load.generator import Generator, Local, local_version
@@ -98,13 +98,13 @@ class Sweep:
     def _fleet_for(self, block: Block) -> Instrument:
         if self._instrument is None or block.fleet != self._fleet_number:
             self._instrument, self._fleet_number = self._fresh_fleet(block), block.fleet
-        self.progress.step(block, "booting" if block.vms > len(self.fleet.web) else "stopping guests")
+        if block.vms > len(self.fleet.web):
+            self.progress.step(block, "booting")
+        running = set(self.fleet.guests)
         try:
             newcomers = self.fleet.resize(block.vms)
-        except LabError:
-            self._keep_consoles(f"block{block.number:04}-boot")
-            raise
-        self.progress.step(block, "warming up")
+        finally:
+            self._keep_consoles("boot", self.fleet.guests.keys() - running)
         warm(self.fleet, newcomers, self.plan.guest_warmup_requests)
         return self._instrument
 
@@ -174,12 +174,13 @@ class Sweep:
             "guest_cpus": spell_counts(self.fleet.placement.guests),
         }
 
-    def _keep_consoles(self, name: str) -> None:
-        for guest in self.fleet.guests.values():
-            self.run.keep_raw(f"{name}-console-{guest.seat.name}.txt", self.fleet.console(guest.seat)[-65536:])
+    def _keep_consoles(self, occasion: str, numbers: Iterable[int]) -> None:
+        for seat in map(Seat, sorted(numbers)):
+            text = f"--- {seat.name}, {occasion}\n{self.fleet.console(seat)[-65536:]}\n"
+            self.run.keep_raw(f"consoles-boot{self.history.boots}.txt", text)
 
     def _give_up_fleet(self, name: str) -> None:
-        self._keep_consoles(name)
+        self._keep_consoles(name, self.fleet.guests)
         self._instrument = None
 
 
