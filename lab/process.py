@@ -21,6 +21,7 @@ T = TypeVar("T")
 Argv = Sequence[str | Path]
 Child = subprocess.Popen[bytes]
 
+PIPES: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 # Private mounts and a PID namespace: however the command ends, none of its mounts or children stay behind.
 CONTAINED = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "--")
 
@@ -67,8 +68,7 @@ def end(child: Child) -> None:
 
 def attempt(argv: Argv, *, timeout_s: float, feed: bytes = b"", **options: Any) -> tuple[int, str, str]:
     """Run a command to its end; return its exit status, stdout and stderr."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    child = spawn(argv, **pipes | options)
+    child = spawn(argv, **PIPES | options)
     try:
         out, err = child.communicate(feed, timeout=timeout_s)
     except subprocess.TimeoutExpired:

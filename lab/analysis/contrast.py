@@ -23,5 +23,6 @@ def fix_contrast(
         baseline=baseline,
         vms=asked.vms or tuple(count for count in vms if count > KNEE_2015) or tuple(vms) or None,
         smt=asked.smt or ("on" if len(smt) > 1 else None),
-        concurrency=asked.concurrency or ((8 if 8 in concurrency else max(concurrency)) if len(concurrency) > 1 else None),
+        concurrency=asked.concurrency
+        or ((8 if 8 in concurrency else max(concurrency)) if len(concurrency) > 1 else None),
     )

@@ -14,6 +14,7 @@ from lab.host import sysfs
 from lab.host.journal import boot_id
 from lab.host.placement import Placement
 
+KVM_FIX = "turn on virtualization in the firmware, or nesting in the outer hypervisor"
 _MEMO = paths.STATE / "kvm.json"
 
 
@@ -62,8 +63,5 @@ def choose(wanted: str, try_kvm: Callable[[], Choice]) -> Choice:
         return Choice("tcg", "the plan asks for emulation")
     choice = (wanted == "auto" and remembered()) or try_kvm()
     if wanted == "kvm" and choice.accel != "kvm":
-        raise LabError(
-            f"--accel kvm: {choice.reason}",
-            "turn on virtualization in the firmware (or nesting in the outer hypervisor), or use --accel tcg",
-        )
+        raise LabError(f"--accel kvm: {choice.reason}", f"{KVM_FIX}, or use --accel tcg")
     return choice

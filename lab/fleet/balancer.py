@@ -32,7 +32,7 @@ def configuration(slots: int, workload: Workload) -> bytes:
     """Padded with blank lines to whole sectors, since the guest reads it from a disk."""
     template = jinja2.Template((paths.HAPROXY / "haproxy.cfg.j2").read_text(), trim_blocks=True)
     servers = [(seat.name, seat.address) for seat in map(Seat, range(1, slots + 1))]
-    text = template.render(
+    text: bytes = template.render(
         address=BALANCER.address, api_port=API_PORT, path=workload.path, port=workload.port, servers=servers
     ).encode()
     return text + b"\n" * (4096 - len(text) % 4096)

@@ -9,6 +9,8 @@ from lab.host.sysfs import spell_cpus
 from lab.sandbox.namespaces import BRIDGE, IMAGE, LAB, PREFIX_LENGTH, Sandbox
 
 BALANCER_CONFIG = f"{LAB}/haproxy.cfg"
+# virt-install keeps a log under its home.
+OWN_HOME = {"HOME": f"{LAB}/home", "XDG_CACHE_HOME": f"{LAB}/home"}
 # Nothing here weakens a guest's security defaults: KASLR and the mitigations stay as shipped.
 # SELinux is the exception, since the image has neither a policy nor labels. The clock checks misfire on a crowded core.
 BASE_ARGS = "console=ttyS0 quiet panic=-1 reboot=t selinux=0 no_timer_check tsc=reliable"
@@ -33,6 +35,14 @@ class Seat:
     @property
     def address(self) -> str:
         return f"10.77.1.{self.number}" if self.number else "10.77.0.2"
+
+    @property
+    def mac(self) -> str:
+        return f"52:54:00:77:01:{self.number:02x}"
+
+    @property
+    def kernel_args(self) -> str:
+        return f"ksmlab_name={self.name} ksmlab_address={self.address}/{PREFIX_LENGTH}"
 
     @property
     def console(self) -> str:
@@ -71,8 +81,7 @@ def virt_install_options(accel: str, *, mergeable: bool) -> dict[str, str]:
 def describe(box: Sandbox, accel: str, *, mergeable: bool) -> ET.Element:
     options = virt_install_options(accel, mergeable=mergeable)
     argv = ["virt-install", "--import", "--print-xml", "--dry-run", *(f"--{k}={v}" for k, v in options.items())]
-    home = {"HOME": f"{LAB}/home", "XDG_CACHE_HOME": f"{LAB}/home"}
-    return ET.fromstring(process.run([*box.enter(mounts=True), *argv], timeout_s=300, env=home))
+    return ET.fromstring(process.run([*box.enter(mounts=True), *argv], timeout_s=300, env=OWN_HOME))
 
 
 def _at(domain: ET.Element, path: str) -> ET.Element:
@@ -89,9 +98,8 @@ def xml_for(
     _at(domain, "name").text = seat.name
     _at(domain, "memory").text = _at(domain, "currentMemory").text = str(memory_mib * 1024)
     _at(domain, "vcpu").set("cpuset", spell_cpus(cpus))
-    identity = f"ksmlab_name={seat.name} ksmlab_address={seat.address}/{PREFIX_LENGTH}"
-    _at(domain, "os/cmdline").text = f"{KERNEL_ARGS} {identity} {kernel_args}".strip()
-    _at(domain, "devices/interface/mac").set("address", f"52:54:00:77:01:{seat.number:02x}")
+    _at(domain, "os/cmdline").text = f"{KERNEL_ARGS} {seat.kernel_args} {kernel_args}".strip()
+    _at(domain, "devices/interface/mac").set("address", seat.mac)
     _at(domain, "devices/serial/log").set("file", seat.console)
     if node is not None:
         ET.SubElement(ET.SubElement(domain, "numatune"), "memory", mode="strict", nodeset=str(node))

@@ -71,6 +71,10 @@ class Fleet:
         return [guest for number, guest in sorted(self.guests.items()) if number]
 
     @property
+    def pids(self) -> list[int]:
+        return [guest.qemu.pid for guest in self.guests.values()]
+
+    @property
     def url(self) -> str:
         return f"http://{BALANCER.address}{self.blueprint.workload.path}"
 
@@ -90,8 +94,10 @@ class Fleet:
         self._boot(missing)
         return [self.guests[seat.number] for seat in missing if seat != BALANCER]
 
-    def check_health(self) -> None:
-        self.balancer.check([guest.seat.name for guest in self.web], min(60, self.blueprint.boot_timeout_s))
+    def check_health(self, guests: list[Guest] | None = None) -> None:
+        """Put web guests, by default all, into service. Each is out of it until its check has passed."""
+        names = [guest.seat.name for guest in (self.web if guests is None else guests)]
+        self.balancer.check(names, self.blueprint.boot_timeout_s)
 
     def stop_all(self) -> None:
         self._stop(list(self.guests.values()))
@@ -141,7 +147,9 @@ class Fleet:
             return True
         trouble = self._trouble(guest)
         if trouble is None and time.monotonic() - guest.started > self.blueprint.boot_timeout_s:
-            trouble = f"{guest.seat.name} was not serving after {self.blueprint.boot_timeout_s:g} s ({guest.last_answer})"
+            trouble = (
+                f"{guest.seat.name} was not serving after {self.blueprint.boot_timeout_s:g} s ({guest.last_answer})"
+            )
         if trouble:
             raise LabError(
                 f"{trouble}; its console ends:\n{process.tail(self.console(guest.seat), 25)}",

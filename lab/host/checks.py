@@ -73,18 +73,16 @@ def enough_ram(needed_mib: int) -> None:
     available_mib = memory.meminfo_mib("MemAvailable")
     if available_mib < needed_mib + RESERVE_MIB:
         raise LabError(
-            f"too little RAM: unmerged, this needs {needed_mib + RESERVE_MIB} MiB, and {available_mib} MiB are available",
+            f"too little RAM: unmerged, this needs {needed_mib + RESERVE_MIB} MiB, and {available_mib} MiB are"
+            " available",
             "use fewer or smaller guests (--vms, --memory), or free some memory",
         )
 
 
-def enough_disk(folder: Path, needed_mib: int) -> None:
+def enough_disk(folder: Path, needed_mib: int, fix: str = "free some space, or choose another --out") -> None:
     free_mib = shutil.disk_usage(paths.nearest_existing(folder)).free >> 20
     if free_mib < needed_mib:
-        raise LabError(
-            f"too little disk: {folder} needs {needed_mib} MiB, and {free_mib} MiB are free",
-            "free some space, or choose another --out",
-        )
+        raise LabError(f"too little disk: {folder} needs {needed_mib} MiB, and {free_mib} MiB are free", fix)
 
 
 def huge_page_mode(sys: Path = sysfs.SYS) -> str | None:

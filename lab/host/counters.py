@@ -21,7 +21,9 @@ def cumulative(cpus: frozenset[int], sys: Path = sysfs.SYS) -> dict[str, float |
     rows = [line.split() for line in (PROC / "stat").read_text().splitlines()]
     steal_ticks = sum(int(row[8]) for row in rows if row[0] in {f"cpu{cpu}" for cpu in cpus})
     throttles = [
-        count for kind in ("core", "package") for count in _per_cpu(cpus, f"thermal_throttle/{kind}_throttle_count", sys)
+        count
+        for kind in ("core", "package")
+        for count in _per_cpu(cpus, f"thermal_throttle/{kind}_throttle_count", sys)
     ]
     return {
         **{name: vmstat.get(name) for name in _VMSTAT},

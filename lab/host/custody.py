@@ -116,11 +116,12 @@ class Custody:
 
         return watch
 
-    def unmerge(self) -> None:
+    def unmerge(self, *, then_stop: bool = True) -> None:
         self.check_alone()
         self._before_change()
         self.ksm.run(UNMERGE)
-        self.ksm.run(STOP)
+        if then_stop:
+            self.ksm.run(STOP)
 
     def scan(self, settings: Mapping[str, str]) -> None:
         self.check_alone()
@@ -146,7 +147,9 @@ class Custody:
                 curve.append((round(elapsed_s, 3), counters.pages_saved))
                 watch()
             if self.ksm.settings()["run"] != SCAN:
-                raise LabError("something else stopped ksmd during a merge", "run `ksmlab inspect` to see who manages KSM")
+                raise LabError(
+                    "something else stopped ksmd during a merge", "run `ksmlab inspect` to see who manages KSM"
+                )
             return done
 
         process.wait_for("KSM's sharing to become level", level, timeout_s=MERGE_TIMEOUT_S)

@@ -49,10 +49,10 @@ def counting(events: Sequence[str], pids: Sequence[int]) -> Iterator[dict[str, f
         return
     # perf counts for as long as its command runs, and `cat` runs until its input closes.
     argv = ["perf", "stat", "-x,", "-e", ",".join(events), "-p", ",".join(map(str, pids)), "--"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     # One descriptor per event and thread soon passes the usual soft limit.
     raised = ["sh", "-c", 'ulimit -n "$(ulimit -Hn)"; exec "$@"', "sh"]
-    child = process.spawn([*raised, *argv, "sh", "-c", "echo; exec cat"], **pipes)
+    child = process.spawn([*raised, *argv, "sh", "-c", "echo; exec cat"], **process.PIPES)
+    assert child.stdout is not None
     try:
         select.select([child.stdout], [], [], 30)
         yield totals

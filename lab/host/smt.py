@@ -37,7 +37,8 @@ class Smt:
             old_cpuset = kind in ("cgroup", "cpuset") and "cpuset" in flags and "cpuset_v2_mode" not in flags
             if old_cpuset and any(child.is_dir() for child in Path(folder).iterdir()):
                 raise LabError(
-                    f"--smt cannot be used: the cgroup v1 cpusets under {folder} would lose their offlined CPUs for good",
+                    f"--smt cannot be used: the cgroup v1 cpusets under {folder} would lose their offlined CPUs"
+                    " for good",
                     "boot with systemd.unified_cgroup_hierarchy=1, or leave out --smt",
                 )
 

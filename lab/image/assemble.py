@@ -110,7 +110,10 @@ def assemble(recipe: Recipe, root: Path, out: Path) -> str:
         used_mib = int(process.run(["du", "--summarize", "--block-size=1M", root], timeout_s=600).split()[0])
         features = "^has_journal,^metadata_csum,^metadata_csum_seed"
         size = f"{used_mib * 3 // 2 + 128}M"
-        process.run(["mke2fs", "-q", "-t", "ext4", "-b", "4096", "-O", features, "-d", root, out / "root.img", size], timeout_s=900)
+        process.run(
+            ["mke2fs", "-q", "-t", "ext4", "-b", "4096", "-O", features, "-d", root, out / "root.img", size],
+            timeout_s=900,
+        )
     finally:
         os.umask(umask)
     return version

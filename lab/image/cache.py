@@ -3,7 +3,6 @@
 import fcntl
 import hashlib
 import json
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -13,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from lab import interrupts, paths, process
 from lab.errors import LabError
+from lab.host import checks
 from lab.image.assemble import assemble
 from lab.image.installers import install
 from lab.image.recipe import Recipe
@@ -80,14 +80,15 @@ def _remove(folder: Path) -> None:
     process.run(["rm", "-rf", "--one-file-system", "--", folder], timeout_s=600)
 
 
+def require_room() -> None:
+    fix = "run `ksmlab image prune --all`, or point KSMLAB_CACHE at a larger disk"
+    checks.enough_disk(paths.image_cache(), BUILD_NEEDS_MIB, fix)
+
+
 def build(recipe: Recipe, prove: Callable[[Image], None], say: Callable[[str], None]) -> Image:
     """Build the recipe's image, have `prove` boot it, and only then put it in the cache."""
     with _cache_lock() as cache, interrupts.Cleanup() as cleanup:
-        if (free_mib := shutil.disk_usage(cache).free >> 20) < BUILD_NEEDS_MIB:
-            raise LabError(
-                f"building an image needs {BUILD_NEEDS_MIB} MiB in {cache}, and {free_mib} MiB are free",
-                "run `ksmlab image prune --all`, or point KSMLAB_CACHE at a larger disk",
-            )
+        require_room()
         work = cache / f"{_UNFINISHED}{recipe.key}"
         cleanup.callback(_remove, work)
         out, root = work / "out", work / "root"

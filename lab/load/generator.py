@@ -56,7 +56,9 @@ def collect(child: process.Child, timeout_s: float, tick: Tick) -> tuple[int, st
 
 def local_version(tool: Tool) -> str | None:
     with tempfile.TemporaryDirectory() as home:
-        return version_in("".join(process.attempt([tool.name, tool.version_flag], timeout_s=60, env={"HOME": home})[1:]))
+        return version_in(
+            "".join(process.attempt([tool.name, tool.version_flag], timeout_s=60, env={"HOME": home})[1:])
+        )
 
 
 def _children_cpu_s() -> float:

@@ -20,7 +20,8 @@ _LINES = {
     "ab": {
         "banner": r"This is ApacheBench",
         "start": r"Benchmarking \S{1,300} \(be patient\)",
-        "error": r"(?:^|\.\.\.)((?:apr_\w{1,30}(?:\(\))?|socket|connect)\b[^\n]{0,200}\(\d+\)|Test aborted after \d+ failures)",
+        "error": r"(?:^|\.\.\.)((?:apr_\w{1,30}(?:\(\))?|socket|connect)\b[^\n]{0,200}\(\d+\)"
+        r"|Test aborted after \d+ failures)",
         "software": r"Server Software:",
         "path": r"Document Path:",
         "length": rf"Document Length: ?{_INT}",

@@ -66,7 +66,8 @@ class Peer:
         if found is None:
             raise LabError(
                 f"--load-host: ssh to {destination} failed\n{process.tail(err or out)}",
-                f"make `ssh {destination} true` work without a prompt; for an agent, use sudo --preserve-env=SSH_AUTH_SOCK",
+                f"make `ssh {destination} true` work without a prompt; for an agent, use sudo"
+                " --preserve-env=SSH_AUTH_SOCK",
             )
         if status != 0:
             raise LabError(f"--load-host: {tool.name} is not installed on {destination}", "install it there")
@@ -80,7 +81,8 @@ class Peer:
             return socket.create_server((self.own_address, 0), family=family, backlog=4096)
         except OSError:
             raise LabError(
-                f"--load-host: {self.destination} sees this host as {self.own_address}, which is not one of its addresses",
+                f"--load-host: {self.destination} sees this host as {self.own_address}, which is not one of its"
+                " addresses",
                 "use a load host that reaches this one directly, without NAT or a jump host",
             ) from None
 

@@ -97,7 +97,9 @@ class Siege(Tool):
         return min(job.cpus, job.concurrency)
 
     def command(self, job: Job) -> Command:
-        limit = f"--time={job.seconds}S" if job.seconds else f"--reps={math.ceil((job.requests or 0) / job.concurrency)}"
+        limit = (
+            f"--time={job.seconds}S" if job.seconds else f"--reps={math.ceil((job.requests or 0) / job.concurrency)}"
+        )
         settings = (HERE / "siegerc").read_text().format(connection="keep-alive" if job.keep_alive else "close")
         argv = ["siege", "--rc=siegerc", "--benchmark", "--json-output", f"--concurrent={job.concurrency}", limit]
         return Command([*argv, job.url], {"siegerc": settings})

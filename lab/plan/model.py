@@ -22,7 +22,9 @@ def _labelled_arm(word: str) -> str:
     if not equals or label == arm:
         return arm
     if label in ARMS or not re.fullmatch(r"[a-z][a-z0-9_-]{0,23}", label):
-        raise ValueError(f"'{label[:40]}' cannot be a label; use up to 24 letters, digits and dashes, not an arm's name")
+        raise ValueError(
+            f"'{label[:40]}' cannot be a label; use up to 24 letters, digits and dashes, not an arm's name"
+        )
     return f"{label}={arm}"
 
 

@@ -19,7 +19,7 @@ def rows(run: Run) -> Iterator[dict[str, Any]]:
     return (point.model_dump(mode="json") | {"contrast": contrast} for point in run)
 
 
-def _cell(value: Any) -> str:
+def cell_text(value: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
@@ -33,7 +33,7 @@ def _cell(value: Any) -> str:
 def write_csv(run: Run, out: TextIO) -> None:
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(COLUMNS)
-    writer.writerows([_cell(row[column]) for column in COLUMNS] for row in rows(run))
+    writer.writerows([cell_text(row[column]) for column in COLUMNS] for row in rows(run))
 
 
 def write_json(run: Run, out: TextIO) -> None:

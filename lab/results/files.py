@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lab.errors import LabError
 
-_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0)
+_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 
 
 def _hand_over(target: int | Path) -> None:
@@ -39,7 +39,7 @@ def make_folder(folder: Path) -> None:
 def append(path: Path, data: bytes) -> None:
     """On disk when this returns. A write that fails is taken back whole."""
     try:
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | _NO_FOLLOW, 0o644), "ab", 0) as file:
+        with open(path, "ab", 0, opener=lambda name, flags: os.open(name, flags | _NO_FOLLOW, 0o644)) as file:
             _hand_over(file.fileno())
             size = os.fstat(file.fileno()).st_size
             try:

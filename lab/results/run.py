@@ -107,7 +107,9 @@ class Run:
                         yield Point.model_validate_json(line)
                 except ValidationError:
                     if line.endswith(b"\n"):
-                        raise BadInput(f"{self._points}: line {number} is damaged", "mend or remove that line") from None
+                        raise BadInput(
+                            f"{self._points}: line {number} is damaged", "mend or remove that line"
+                        ) from None
 
     def append(self, *points: Point) -> None:
         files.append(self._points, b"".join(map(_line, points)))
@@ -125,7 +127,9 @@ class Run:
     def supersede(self, block: int) -> None:
         """Keep a block's earlier rows, but no longer as valid: its arms count only when measured back to back."""
         replaced = {"valid": False, "problems": [REPLACED]}
-        self._rewrite(point.model_copy(update=replaced) if point.block == block and point.valid else point for point in self)
+        self._rewrite(
+            point.model_copy(update=replaced) if point.block == block and point.valid else point for point in self
+        )
 
     def keep_raw(self, name: str, text: str) -> None:
         files.make_folder(self.folder / "raw")

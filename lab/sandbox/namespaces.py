@@ -35,7 +35,7 @@ def _libc(function: str, *arguments: int) -> None:
 
 
 def qemu_user() -> tuple[int, int]:
-    """The distribution's account for QEMU. Debian makes one only with the system daemon, which the lab does not need."""
+    """The distribution's account for QEMU. Debian has one only where the system daemon is installed."""
     import pwd
 
     for name in ("libvirt-qemu", "qemu", "nobody"):
@@ -107,15 +107,17 @@ def _stop(child: process.Child) -> None:
 @contextlib.contextmanager
 def sandbox(image: Path, accel: str, *, huge_pages: bool) -> Iterator[Sandbox]:
     here = Path(__file__).parent
-    argv: process.Argv = [
+    argv = [
         *("unshare", "--net", "--mount", "--pid", "--ipc", "--uts", "--fork", "--kill-child", "--mount-proc"),
-        *("sh", here / "init.sh", image, accel, *map(str, qemu_user()), f"{OWN_ADDRESS}/{PREFIX_LENGTH}", here),
+        *map(str, ("sh", here / "init.sh", image, accel, *qemu_user(), f"{OWN_ADDRESS}/{PREFIX_LENGTH}", here)),
     ]
     with interrupts.Cleanup() as cleanup:
         # Inherited by every guest; it changes nothing for the rest of the host.
         _libc("prctl", _PR_SET_THP_DISABLE, int(not huge_pages), 0, 0, 0)
         with interrupts.shielded():
-            child = process.spawn(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, cwd="/")
+            child = process.spawn(
+                argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, cwd="/"
+            )
             cleanup.callback(_stop, child)
         assert child.stdout is not None
         said = b""

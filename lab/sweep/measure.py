@@ -15,7 +15,7 @@ from lab.sweep.setup import Lab
 
 
 def warm(fleet: Fleet, newcomers: Sequence[Guest], requests: int) -> None:
-    """A guest that has served nothing has not yet touched the memory that serving takes. ab does this for every tool."""
+    """A guest that has served nothing has not yet touched the memory that serving takes."""
     local = Local(fleet.box, fleet.placement.load)
     for guest in newcomers:
         local.run(TOOLS["ab"], Job(fleet.direct_url(guest), concurrency=8, requests=requests))
@@ -54,7 +54,7 @@ class Instrument:
         traffic: list[tuple[float, int]] = []
         frequencies_mhz: list[float] = []
 
-        entry = arms.enter(arm, custody, plan, [guest.qemu.pid for guest in fleet.guests.values()])
+        entry = arms.enter(arm, custody, plan, fleet.pids)
         watch_newcomers = custody.newcomer_watch()
 
         def guard() -> None:

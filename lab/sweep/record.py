@@ -32,7 +32,9 @@ def stored_values(run: Run) -> dict[str, Any]:
 
 def describe(lab: Lab, tool_version: str | None) -> RunInfo:
     plan = lab.plan
-    placement = {part: sorted(cpus) if isinstance(cpus, frozenset) else cpus for part, cpus in asdict(lab.placement).items()}
+    placement = {
+        part: sorted(cpus) if isinstance(cpus, frozenset) else cpus for part, cpus in asdict(lab.placement).items()
+    }
     return RunInfo(
         plan=shareable(plan, lab.workload),
         contrast=fix_contrast(plan.contrast, plan.arms, plan.vms, plan.smt or (), plan.concurrency),
@@ -66,7 +68,8 @@ def require_same_plan(run: Run, plan: Plan, workload: WorkloadFile) -> None:
         changes = "the workload is another"
     if changes:
         raise BadInput(
-            f"--resume: the plan has changed: {changes}", "give the plan and flags as they were, or choose another --out"
+            f"--resume: the plan has changed: {changes}",
+            "give the plan and flags as they were, or choose another --out",
         )
 
 

@@ -62,8 +62,17 @@ class History:
 
 
 class Sweep:
-    def __init__(self, lab: Lab, fleet: Fleet, run: Run, history: History, progress: Progress, peer: Peer | None) -> None:
-        self.lab, self.fleet, self.run, self.history, self.progress, self.peer = lab, fleet, run, history, progress, peer
+    def __init__(
+        self, lab: Lab, fleet: Fleet, run: Run, history: History, progress: Progress, peer: Peer | None
+    ) -> None:
+        self.lab, self.fleet, self.run, self.history, self.progress, self.peer = (
+            lab,
+            fleet,
+            run,
+            history,
+            progress,
+            peer,
+        )
         self.plan = lab.plan
         self.events = perf.available() if self.plan.perf else []
         self._relay = contextlib.ExitStack()
@@ -123,7 +132,9 @@ class Sweep:
         self.history.boots += 1
         generator: Generator = Local(fleet.box, fleet.placement.load)
         if self.peer:
-            generator = self._relay.enter_context(opened_to(self.peer, fleet.box, BALANCER.address, fleet.placement.load))
+            generator = self._relay.enter_context(
+                opened_to(self.peer, fleet.box, BALANCER.address, fleet.placement.load)
+            )
         return Instrument(self.lab, fleet, generator, self.events)
 
     def _point(self, instrument: Instrument, block: Block, attempt: int, label: str) -> Point:

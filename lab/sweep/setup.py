@@ -100,12 +100,14 @@ class Lab:
     placement: Placement
 
     @contextmanager
-    def fleet(self) -> Iterator[Fleet]:
+    def fleet(self, slots: int | None = None) -> Iterator[Fleet]:
         """An empty fleet, with ksmd stopped and confined to the guests' cores."""
         self.custody.unmerge()
         self.custody.confine_ksmd(self.placement.guests)
         blueprint = _blueprint(self.plan, self.workload, self.image, self.choice.accel)
-        with guests.fleet(blueprint, self.placement, self.custody.own) as fleet:
+        with guests.fleet(
+            replace(blueprint, slots=slots or blueprint.slots), self.placement, self.custody.own
+        ) as fleet:
             yield fleet
 
 

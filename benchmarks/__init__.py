@@ -1,0 +1,1 @@
+"""The lab's own speed, each against its baseline. docs/performance.md has the method and the figures."""

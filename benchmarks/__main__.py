@@ -1,0 +1,42 @@
+"""Usage: sudo .venv/bin/python -m benchmarks [--rounds N] [ROW...]"""
+
+import argparse
+import sys
+
+from benchmarks import fleets, sweeps
+from lab import interrupts
+from lab.errors import Interrupted, LabError, nearest
+from lab.host.facts import host_facts
+
+ROWS = {
+    "report": sweeps.report,
+    "overhead": sweeps.overhead,
+    "boot": fleets.boot,
+    "guest": fleets.guest,
+    "sweep": sweeps.sweep,
+    "merge": fleets.merge,
+    "scale": sweeps.scale,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: all of {', '.join(ROWS)}")
+    parser.add_argument("--rounds", type=int, default=2, help="how often each side is measured (default 2)")
+    asked = parser.parse_args()
+    for row in set(asked.rows) - ROWS.keys():
+        parser.error(f"no row '{row}'; {nearest(row, ROWS)}")
+    interrupts.install()
+    host = host_facts()
+    print(f"{host['cpu']}, {host['cores']} cores, Linux {host['kernel']}. Figures are: median [least, most].")
+    try:
+        for row in asked.rows or ROWS:
+            print(f"\n== {row}: {ROWS[row].__doc__}", flush=True)
+            ROWS[row](max(1, asked.rounds))
+    except LabError as error:
+        sys.exit(f"error: {error}\n  fix: {error.fix}")
+    except Interrupted:
+        sys.exit(Interrupted.exit_status)
+
+
+main()

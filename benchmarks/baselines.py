@@ -1,0 +1,141 @@
+"""What the lab is measured against. Both run in the lab's sandbox, with its image, devices and CPUs."""
+
+import contextlib
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from benchmarks.measuring import Figures, lab_for, timed
+from lab import interrupts, process
+from lab.fleet import domain
+from lab.fleet.balancer import API_PORT, Balancer, configuration
+from lab.fleet.domain import BALANCER, Seat
+from lab.host.sysfs import spell_cpus
+from lab.load.generator import Local
+from lab.load.tools import TOOLS, Job
+from lab.sandbox.namespaces import BRIDGE, IMAGE, LIBVIRT_SOCKET, Sandbox, sandbox
+from lab.sweep.setup import Lab
+
+KERNEL_DEFAULTS = {"advisor_mode": "none", "pages_to_scan": "100", "sleep_millisecs": "20", "smart_scan": "1"}
+TIMEOUT_S = 900
+
+
+@contextlib.contextmanager
+def empty_sandbox(lab: Lab, slots: int) -> Iterator[Sandbox]:
+    with sandbox(lab.image.folder, lab.choice.accel, huge_pages=False) as box:
+        lab.custody.own(box.pid)
+        box.path(domain.BALANCER_CONFIG).write_bytes(configuration(slots, lab.workload.spec))
+        yield box
+
+
+def _serves(lab: Lab, box: Sandbox, seat: Seat) -> bool:
+    console = box.path(seat.console)
+    if not console.exists() or b"ksmlab: booted" not in console.read_bytes():
+        return False
+    port = API_PORT if seat == BALANCER else 80
+    with contextlib.suppress(OSError), box.connect(seat.address, port, 30) as connection:
+        if seat == BALANCER:
+            return True
+        connection.sendall(f"GET {lab.workload.spec.path} HTTP/1.0\r\n\r\n".encode())
+        return b" 200 " in connection.recv(100)
+    return False
+
+
+def _disks(seat: Seat) -> list[str]:
+    return [f"{IMAGE}/root.img", *[domain.BALANCER_CONFIG] * (seat == BALANCER)]
+
+
+def _cpus(lab: Lab, seat: Seat) -> str:
+    return spell_cpus(lab.placement.balancer if seat == BALANCER else lab.placement.guests)
+
+
+def _qemu(lab: Lab, box: Sandbox, seat: Seat, kernel_args: str, rdrand: bool) -> process.Child:
+    tap = f"tap{seat.number}"
+    batch = f"tuntap add {tap} mode tap\nlink set {tap} master {BRIDGE} up\n".encode()
+    process.run([*box.enter(mounts=True), "ip", "-batch", "-"], feed=batch)
+    cpu = "host" if lab.choice.accel == "kvm" else "qemu64,-svm" + ",+rdrand" * rdrand
+    argv = [
+        *(
+            "qemu-system-x86_64",
+            "-accel",
+            lab.choice.accel,
+            "-cpu",
+            cpu,
+            "-machine",
+            "pc,usb=off",
+            "-no-hpet",
+            "-m",
+            "256",
+        ),
+        *("-nodefaults", "-no-user-config", "-display", "none", "-serial", f"file:{seat.console}"),
+        *("-kernel", f"{IMAGE}/kernel", "-initrd", f"{IMAGE}/initrd", "-append", f"{kernel_args} {seat.kernel_args}"),
+        *("-netdev", f"tap,id=net,ifname={tap},script=no,downscript=no"),
+        *("-device", f"virtio-net-pci,netdev=net,rombar=0,mac={seat.mac}"),
+        *(word for disk in _disks(seat) for word in ("-drive", f"file={disk},format=raw,if=virtio,readonly=on")),
+    ]
+    return process.spawn(["taskset", "--cpu-list", _cpus(lab, seat), *box.enter(mounts=True), *argv])
+
+
+def bare_qemu(lab: Lab, seats: Sequence[Seat], at_once: int, *, tuned: bool = True) -> Figures:
+    """No libvirt and no balancer's checks. The clock starts once the network exists, and stops when all serve."""
+    figures: Figures = {}
+    kernel_args = domain.KERNEL_ARGS if tuned else domain.BASE_ARGS
+    with interrupts.Cleanup() as cleanup:
+        # Collected last: the sandbox's end is what stops them.
+        children = cleanup.enter_context(contextlib.ExitStack())
+        box = cleanup.enter_context(empty_sandbox(lab, len(seats)))
+        waiting, booting = list(seats), list[Seat]()
+
+        def all_serve() -> bool:
+            booting[:] = [seat for seat in booting if not _serves(lab, box, seat)]
+            while waiting and len(booting) < at_once:
+                booting.append(waiting.pop(0))
+                children.callback(process.end, _qemu(lab, box, booting[-1], kernel_args, rdrand=tuned))
+            return not booting
+
+        time.sleep(1)  # the sandbox's libvirtd, unused here, has then finished starting
+        with timed(figures):
+            process.wait_for("bare QEMU guests", all_serve, timeout_s=TIMEOUT_S, every_s=0.05)
+    return figures
+
+
+def _virt_install(lab: Lab, box: Sandbox, seat: Seat) -> None:
+    options = domain.virt_install_options(lab.choice.accel, mergeable=True)
+    options |= {
+        "name": seat.name,
+        "vcpus": f"1,cpuset={_cpus(lab, seat)}",
+        "boot": options["boot"].replace("=quiet", f'="{domain.KERNEL_ARGS} {seat.kernel_args}"'),
+        "serial": f"pty,log.file={seat.console}",
+    }
+    extra = [f"--disk=path={disk},format=raw,bus=virtio,readonly=on" for disk in _disks(seat)[1:]]
+    argv = ["virt-install", "--import", "--transient", "--noautoconsole", "--check=all=off"]
+    argv += [*(f"--{key}={value}" for key, value in options.items()), *extra]
+    process.run([*box.enter(mounts=True), *argv], timeout_s=TIMEOUT_S, env=domain.OWN_HOME, stdout=subprocess.DEVNULL)
+
+
+def by_hand(counts: Sequence[int], seconds: int, warmup_s: int) -> Figures:
+    """virt-install for each guest in turn, without waiting for it to boot; ksmd at its defaults; the lab's loads."""
+    figures: Figures = {}
+    with timed(figures), lab_for(vms=list(counts)) as lab, empty_sandbox(lab, max(counts)) as box:
+        lab.custody.unmerge()
+        lab.custody.confine_ksmd(lab.placement.guests)
+        process.wait_for("libvirtd", box.path(LIBVIRT_SOCKET).exists, timeout_s=60)
+        load, path, running = Local(box, lab.placement.load), lab.workload.spec.path, 0
+        for vms in counts:
+            seats, running = [Seat(number) for number in range(running, vms + 1)], vms + 1
+            with timed(figures, "of which booting"):
+                for seat in seats:
+                    _virt_install(lab, box, seat)
+                for seat in seats:
+                    process.wait_for(seat.name, partial(_serves, lab, box, seat), timeout_s=TIMEOUT_S, every_s=0.05)
+            web = [seat for seat in seats if seat != BALANCER]
+            for seat in web:
+                load.run(TOOLS["ab"], Job(f"http://{seat.address}{path}", 8, requests=lab.plan.guest_warmup_requests))
+            Balancer(box).check([seat.name for seat in web], TIMEOUT_S)
+            for arm in ("off", "merged"):
+                with timed(figures, "of which merging"):
+                    lab.custody.unmerge() if arm == "off" else lab.custody.merge(KERNEL_DEFAULTS)
+                for length in (warmup_s, seconds):
+                    load.run(TOOLS["ab"], Job(f"http://{BALANCER.address}{path}", 8, seconds=length))
+    return figures

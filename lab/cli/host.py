@@ -1,0 +1,165 @@
+"""ksmlab doctor, inspect, restore, image and shell."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from lab.cli import options
+from lab.cli.options import text
+from lab.cli.output import print_json, print_table, printable, say
+from lab.cli.sweep import plan_from
+from lab.host import checks
+
+image = typer.Typer(help="Build, list and prune guest images.", no_args_is_help=True)
+
+
+def doctor(as_json: options.Json = False, guest: options.Guest = None) -> None:
+    """List each requirement as met or not, with the command that mends it."""
+    checks.linux()
+    from lab.sweep.doctor import examine
+
+    found = []
+    for one in examine(*plan_from(None, {"guest": guest}), say):
+        found.append(one)
+        if not as_json:
+            print(f"{'ok' if one.met else 'NOT MET' if one.required else 'optional':<9}{one.name}", flush=True)
+            if not one.met:
+                print(printable(f"{'':<9}  {one.detail}" + (f"\n{'':<9}  fix: {one.fix}" if one.fix else "")))
+    ready = all(one.met for one in found if one.required)
+    if as_json:
+        print_json({"ready": ready, "requirements": [asdict(one) for one in found]})
+    raise typer.Exit(0 if ready else 1)
+
+
+def inspect(as_json: options.Json = False) -> None:
+    """Show KSM on a live host: its state, who manages it, and what each VM shares. Only reads."""
+    checks.linux()
+    from lab.host.survey import survey
+
+    found = survey()
+    if as_json:
+        print_json(found)
+        return
+    cpu = found["ksmd_cpu_percent"]
+    print(f"KSM is {found['state']}; ksmd's CPU: {'not available' if cpu is None else f'{cpu}% of one'}")
+    print(printable(f"Managed by: {'; '.join(found['managers']) or 'nothing that the lab knows of'}"))
+    for title in ("settings", "counters"):
+        print(f"{title.capitalize()}:")
+        for name, value in found[title].items():
+            print(f"  {name:<20}{'not available' if value is None else value}")
+    print()
+    if found["processes"]:
+        sizes = ("resident_mib", "pss_mib", "saved_mib")
+        rows = [
+            [p["name"], "VM" if p["vm"] else "other", str(p["pid"]), *(f"{p[k]:,.1f}" for k in sizes)]
+            for p in found["processes"]
+        ]
+        print_table(["name", "kind", "pid", "resident MiB", "Pss MiB", "saved MiB"], rows, left=(0, 1))
+    if not found["all_processes_visible"]:
+        print("Other users' VMs are not shown: that needs sudo.")
+    elif not found["processes"]:
+        print("No process has mergeable memory.")
+    print(
+        f"Unmerging would need up to {found['unmerge_needs_mib']:,.0f} MiB; {found['available_mib']:,} MiB are"
+        " available."
+    )
+
+
+def restore() -> None:
+    """Put back the settings that a killed run left changed."""
+    checks.root()
+    from lab.host.custody import mend
+
+    say("Restored the settings from the journal." if mend() else "Nothing to restore.")
+
+
+@image.command("build")
+def build_image(
+    plan_name: options.PlanName = None,
+    guest: options.Guest = None,
+    workload: options.Workload = None,
+    accel: options.Accel = None,
+    memory: options.Memory = None,
+    release: options.Release = None,
+    mirror: options.Mirror = None,
+    gpg_key: options.GpgKey = None,
+    rebuild: Annotated[bool, typer.Option("--rebuild", help="Build afresh, to take in package updates.")] = False,
+) -> None:
+    """Build a guest image unless the cache has it. A build ends by booting the image and fetching a page from it."""
+    flags = {key: value for key, value in locals().items() if key not in ("plan_name", "rebuild")}
+    checks.linux()
+    from contextlib import nullcontext
+
+    from lab.host import custody
+    from lab.sweep import setup
+
+    plan, chosen = plan_from(plan_name, flags)
+    setup.require_tools()
+    # Rebuilding replaces files that a running sweep boots from.
+    with custody.lock() if rebuild else nullcontext():
+        built = setup.ensure_image(plan, chosen, say, rebuild=rebuild)
+    print(
+        f"{built.key}: {built.guest} {built.release}, workload {chosen.name}, kernel {built.kernel}, in {built.folder}"
+    )
+
+
+@image.command("list")
+def list_images(as_json: options.Json = False) -> None:
+    """List the cached images."""
+    checks.linux()
+    from lab.image import cache
+
+    images = cache.listing()
+    if as_json:
+        print_json([one.model_dump() | {"folder": str(one.folder), "size_mib": one.size_mib} for one in images])
+    elif images:
+        rows = [[one.key, one.guest, one.release, one.workload, one.built[:10], str(one.size_mib)] for one in images]
+        print_table(["key", "guest", "release", "workload", "built", "MiB"], rows, left=range(5))
+    else:
+        say("No images yet.")
+
+
+@image.command("prune")
+def prune_images(everything: Annotated[bool, typer.Option("--all", help="Remove every image.")] = False) -> None:
+    """Remove unfinished builds, and images that a newer one for the same guest and workload has replaced."""
+    checks.root()
+    from lab.host import custody
+    from lab.image import cache
+
+    with custody.lock():
+        removed = cache.prune(everything=everything)
+    say(f"Removed {len(removed)} image{'s' * (len(removed) != 1)}.")
+
+
+def shell(
+    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="Default: a shell.")] = None,
+    vms: Annotated[int, typer.Option(metavar="N", help="How many web VMs.")] = 2,
+    ksm: Annotated[str, text("ARM", "The arm to start in: off (the default), merged or scanning.")] = "off",
+    guest: options.Guest = None,
+    workload: options.Workload = None,
+    accel: options.Accel = None,
+    memory: options.Memory = None,
+    cores: options.Cores = None,
+    release: options.Release = None,
+    mirror: options.Mirror = None,
+    gpg_key: options.GpgKey = None,
+) -> None:
+    """Open a shell, or run a command, inside a live lab, where virsh, curl and ab work against $LAB_URL."""
+    flags = {key: value for key, value in locals().items() if key != "command"}
+    checks.linux()
+    from lab.sweep import arms, setup
+    from lab.sweep.shell import resolve, run_inside
+
+    plan, chosen = plan_from(None, flags)
+    argv = resolve(command or [])
+    with setup.open_lab(plan, chosen, say) as lab, lab.fleet() as fleet:
+        say(f"booting {vms} web VM{'s' * (vms > 1)} and the balancer")
+        fleet.resize(vms)
+        fleet.check_health()
+        arms.enter(next(iter(plan.arms.values())), lab.custody, plan, fleet.pids)
+        if not command:
+            say("Try: virsh list | curl -I $LAB_URL | ab -n 200 -c 8 $LAB_URL | virsh console web1 (Ctrl-] leaves it)")
+            say("`exit` stops the guests and puts KSM back as it was.")
+        status = run_inside(fleet, argv)
+    raise typer.Exit(status)

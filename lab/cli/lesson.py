@@ -1,0 +1,119 @@
+"""ksmlab lesson"""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from lab.cli import options
+from lab.cli.options import text
+from lab.cli.output import print_json, say
+from lab.cli.sweep import plan_from
+from lab.errors import LabError
+from lab.host import checks
+
+if TYPE_CHECKING:
+    from lab.lessons.slides import Recording, Show
+
+app = typer.Typer(help="Teaching demos on the real kernel, or from a recording.", no_args_is_help=True)
+Replay = Annotated[bool, typer.Option("--replay", help="Play a recording. Needs neither root nor Linux.")]
+RecordingFile = Annotated[Path | None, text("FILE", "Replay this saved --json output, not the shipped one.")]
+
+
+def _replay(name: str, path: Path | None, as_json: bool) -> "Recording":
+    from lab.cli.screen import screen
+    from lab.lessons import slides
+
+    recording = slides.load(name, path)
+    if as_json:
+        print_json(recording.model_dump(mode="json"))
+    else:
+        with screen(f"RECORDING of {recording.recorded[:10]}: {recording.hardware}") as display:
+            for slide in recording.slides:
+                display.replay(slide)
+    return recording
+
+
+def _require_root(name: str) -> None:
+    try:
+        checks.root()
+    except LabError as error:
+        raise LabError(error.message, f"run it with sudo on Linux, or watch: ksmlab lesson {name} --replay") from None
+
+
+def _teach(name: str, teach: "Callable[[Show], dict[str, Any]]", as_json: bool) -> "Recording | None":
+    """None if the viewer quit early."""
+    from lab.cli.screen import screen
+    from lab.lessons import slides
+
+    if as_json:
+        recording = slides.record(name, teach, lambda _: None)
+        print_json(recording.model_dump(mode="json"))
+        return recording
+    with screen() as display:
+        return slides.record(name, teach, display.show)
+    return None
+
+
+@app.command()
+def pages(as_json: options.Json = False, replay: Replay = False, recording: RecordingFile = None) -> None:
+    """Watch identical pages merge, and split again on a write. No VMs; about 10 seconds."""
+    if replay or recording:
+        _replay("pages", recording, as_json)
+        return
+    _require_root("pages")
+    from lab.host import custody
+    from lab.lessons.pages import teach
+
+    with custody.take(say) as held:
+        _teach("pages", partial(teach, held), as_json)
+
+
+@app.command()
+def cache(
+    as_json: options.Json = False,
+    replay: Replay = False,
+    recording: RecordingFile = None,
+    out: Annotated[Path | None, text("DIR", "Also draw the chart there, as cache.png and cache.svg.")] = None,
+) -> None:
+    """See why merging can be faster: identical working sets share one place in the cache. No VMs; about a minute."""
+    result: Recording | None
+    if replay or recording:
+        result = _replay("cache", recording, as_json)
+    else:
+        _require_root("cache")
+        from lab.host import custody
+        from lab.lessons.cache import teach
+
+        with custody.take(say) as held:
+            result = _teach("cache", partial(teach, held), as_json)
+    if out and result:
+        from lab.lessons.chart import draw
+
+        say(f"The chart is {draw(result, out)}")
+
+
+@app.command()
+def fleet(
+    as_json: options.Json = False,
+    replay: Replay = False,
+    recording: RecordingFile = None,
+    vms: Annotated[int, typer.Option(metavar="N", min=1, max=8, help="Web VMs to start with.")] = 2,
+    guest: options.Guest = None,
+    accel: options.Accel = None,
+    cores: options.Cores = None,
+) -> None:
+    """A live dashboard over real VMs under load. Keys add and remove a VM and switch the arm."""
+    if replay or recording:
+        _replay("fleet", recording, as_json)
+        return
+    _require_root("fleet")
+    from lab.cli.screen import is_interactive, read_key
+    from lab.lessons.fleet import teach, tour
+    from lab.sweep.setup import open_lab
+
+    keys = read_key if is_interactive() and not as_json else tour()
+    with open_lab(*plan_from(None, {"vms": vms, "guest": guest, "accel": accel, "cores": cores}), say) as lab:
+        _teach("fleet", lambda show: teach(lab, show, keys), as_json)

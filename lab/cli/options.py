@@ -1,0 +1,21 @@
+"""Flags that several commands share. They arrive as text and are checked with the plan, so errors read alike."""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def text(metavar: str, explanation: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=explanation, show_default=False)
+
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+PlanName = Annotated[str | None, typer.Argument(metavar="[PLAN]", help="A TOML file, or a shipped plan's name.")]
+Guest = Annotated[str | None, text("NAME", "auto (the host's distribution), fedora or debian.")]
+Workload = Annotated[str | None, text("NAME|FILE", "static, static-prefork, api, php, php-no-opcache, or your file.")]
+Accel = Annotated[str | None, text("NAME", "auto (KVM if a guest boots with it), kvm or tcg.")]
+Memory = Annotated[str | None, text("MIB", "RAM of each web guest. Default: the workload's, 256.")]
+Cores = Annotated[str | None, text("K", "Physical cores that the guests and ksmd share. Default 2.")]
+Release = Annotated[str | None, text("NAME", "The guest's release, such as 44 or bookworm.")]
+Mirror = Annotated[str | None, text("URL", "Where to fetch the guest's packages.")]
+GpgKey = Annotated[str | None, text("FILE", "The public key that signed the mirror's packages.")]

@@ -1,0 +1,71 @@
+"""A sweep's progress: a live line on a terminal, plain lines anywhere else."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Iterator, Sequence
+
+from rich.live import Live
+from rich.text import Text
+
+from lab.cli.output import duration, err, say
+from lab.plan.schedule import Block
+from lab.results.point import Point
+
+
+class Progress:
+    def __init__(self, live: Live | None) -> None:
+        self._live = live
+        self._costs_s: Sequence[float] = ()
+        self._done = 0
+        self._started = self._last_done = time.monotonic()
+        self._latest = ""
+
+    def say(self, text: str) -> None:
+        say(text)
+
+    def begin(self, costs_s: Sequence[float]) -> None:
+        self._costs_s = costs_s
+        self._started = self._last_done = time.monotonic()
+
+    def _position(self) -> str:
+        pace = (self._last_done - self._started) / sum(self._costs_s[: self._done]) if self._done else 1
+        left_s = pace * sum(self._costs_s[self._done :]) - (time.monotonic() - self._last_done)
+        return f"[{self._done + 1}/{len(self._costs_s)}, about {duration(max(1, left_s))} left]"
+
+    def step(self, block: Block, doing: str) -> None:
+        smt = f", SMT {block.smt}" if block.smt else ""
+        line = f"{self._position()} repeat {block.repeat}{smt}, {block.vms} VM{'s' * (block.vms > 1)}: {doing}"
+        if self._live:
+            self._live.update(Text(f"{line}\n{self._latest}".strip()), refresh=True)
+        else:
+            say(line)
+
+    def measured(self, point: Point) -> None:
+        what = f"{point.label} at {point.vms} VM{'s' * (point.vms > 1)}, concurrency {point.concurrency}"
+        if not point.valid:
+            say(f"  {what}: INVALID: {'; '.join(point.problems)}")
+            return
+        label = "" if point.environment == "hardware" else f" ({point.environment})"
+        self._latest = f"  {what}: {point.rps:,.1f} req/s, {point.saved_mib:,.0f} MiB saved{label}"
+        if not self._live:
+            say(self._latest)
+
+    def block_done(self) -> None:
+        self._done += 1
+        self._last_done = time.monotonic()
+
+
+@contextlib.contextmanager
+def showing() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield Progress(None)
+        return
+    # No refresh thread: the lab should not spend CPU while it measures.
+    live = Live(Text(), console=err, auto_refresh=False, transient=True, redirect_stdout=False)
+    live.start()
+    try:
+        yield Progress(live)
+    finally:
+        with contextlib.suppress(OSError):
+            live.stop()

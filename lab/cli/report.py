@@ -1,0 +1,114 @@
+"""ksmlab report, export and import. They need neither root nor libvirt nor Linux."""
+
+import io
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lab import paths
+from lab.cli import options
+from lab.cli.options import text
+from lab.cli.output import out as console
+from lab.cli.output import print_json, print_table, printable, say
+from lab.errors import BadInput, nearest
+
+if TYPE_CHECKING:
+    from lab.results.run import Run
+
+
+def _choice(flag: str, word: str, choices: Sequence[str]) -> str:
+    if word.lower() not in choices:
+        raise BadInput(f"{flag}: '{word}' is not known", nearest(word, choices))
+    return word.lower()
+
+
+def show(runs: Sequence["Run"], folder: Path, *, as_json: bool) -> None:
+    from lab.report import page, tables, words
+    from lab.report.study import Study
+
+    studies = [Study.of(run) for run in runs]
+    names = page.names_of(studies)
+    differences = tables.differences(studies, names)
+    written = page.write(studies, folder)
+    if as_json:
+        documents = [
+            study.to_json() | {"run": name, "answer": dict(words.answer(study))}
+            for study, name in zip(studies, names, strict=True)
+        ]
+        changed = {row[0]: row[1:] for row in differences.rows}
+        print_json(documents[0] if len(runs) == 1 else {"runs": documents, "differences": changed})
+    else:
+        for study, name in zip(studies, names, strict=True):
+            console.print(printable(" ".join([f"\nRun {name}.", *study.caveats])), style="bold")
+            for finding in study.analysis.findings:
+                grid = tables.results(study, finding)
+                console.print(printable(grid.title))
+                print_table(grid.header, grid.rows, left=(1, 4))
+            for topic, statement in words.answer(study):
+                console.print(printable(f"\n{topic}: {statement}"))
+        if len(runs) > 1:
+            console.print("\nWhat differs between the runs", style="bold")
+            print_table(differences.header, differences.rows, left=range(len(runs) + 1))
+    say(f"\nThe report is {written}; the pictures are beside it, as PNG and SVG.")
+
+
+def report(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run folders, or recorded-sweep.")],
+    as_json: options.Json = False,
+    out: Annotated[Path | None, text("DIR", "Where to write. Default: the run's folder; A-vs-B for several.")] = None,
+) -> None:
+    """Answer the question: write report.html and the pictures, and print the verdict. Several runs are compared."""
+    from lab.results.run import Run, find_run
+
+    opened = [Run.open(find_run(name)) for name in runs]
+    # A shipped recording that was named, not given by its path, lies in the installation.
+    is_named = opened[0].folder.parent == paths.RECORDINGS and not Path(runs[0]).exists()
+    beside = Path("-vs-".join(run.name[:40] for run in opened[:4])) if len(opened) > 1 or is_named else opened[0].folder
+    show(
+        opened,
+        out or (beside.with_name(f"{beside.name}-report") if is_named and len(opened) == 1 else beside),
+        as_json=as_json,
+    )
+
+
+def export(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder, or recorded-sweep.")],
+    kind: Annotated[str, text("csv|json", "Default: csv.", "--format")] = "csv",
+) -> None:
+    """Print one row per measurement, the invalid ones too."""
+    from lab.results.export import write_csv, write_json
+    from lab.results.run import Run, find_run
+
+    write = {"csv": write_csv, "json": write_json}[_choice("--format", kind, ("csv", "json"))]
+    whole = io.StringIO()  # a damaged line must not leave half a table on stdout
+    write(Run.open(find_run(run)), whole)
+    sys.stdout.buffer.write(whole.getvalue().encode())
+
+
+def import_(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="CSV, or saved output of ab, siege or wrk.")],
+    out: Annotated[Path, text("DIR", "The new run's folder.")],
+    vms: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=10**6, help="The VM count of every run in the files.")
+    ] = None,
+    ksm: Annotated[str | None, text("ARM", "The arm of every run in the files.")] = None,
+    append: Annotated[bool, typer.Option("--append", help="Add to the imported run in --out.")] = False,
+    decimal: Annotated[str | None, text("point|comma", "The decimal mark, where the numbers do not show it.")] = None,
+) -> None:
+    """Make a run from your own numbers. It is labelled as not verified by the lab."""
+    from lab.importer.cells import arm_of
+    from lab.importer.rows import Labels, import_files
+
+    try:
+        arm = None if ksm is None else arm_of(ksm)
+    except ValueError as error:
+        raise BadInput(*f"--ksm: {error}".split("; ", 1)) from None
+    mark = decimal and {"point": ".", "comma": ","}[_choice("--decimal", decimal, ("point", "comma"))]
+    points = import_files(files, out, Labels(vms, arm, mark), append=append)
+    invalid = [point for point in points if not point.valid]
+    for point in invalid[:10]:
+        say(f"kept as invalid: {point.source}, {point.label} at {point.vms} VMs: {'; '.join(point.problems)}")
+    say(f"Imported {len(points)} rows ({len(invalid)} invalid), not verified by the lab. Next: ksmlab report {out}")

@@ -1,0 +1,79 @@
+"""What `inspect` shows of a live host. It only reads."""
+
+import os
+import re
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from lab.host import checks, journal, memory, processes, sysfs
+from lab.host.ksm import Ksm
+
+SAMPLE_S = 1.0
+_TUNED_PROFILES = ("cpu-partitioning", "realtime-virtual-host")
+
+
+def managers(settings: dict[str, str], etc: Path = Path("/etc")) -> list[str]:
+    """Whatever writes KSM's settings on this host."""
+    profile = sysfs.optional(etc / "tuned/active_profile") or ""
+    ubuntu = re.search(r"^KSM_ENABLED=(1|AUTO)", sysfs.optional(etc / "default/qemu-kvm") or "", re.MULTILINE)
+    found = {
+        "ksmtuned (running; rewrites the settings every minute)": checks.ksmtuned_pids(),
+        "ksm.service (enabled; starts KSM at boot)": list(etc.glob("systemd/system/*.wants/ksm.service")),
+        f"tuned (profile {profile}; turns KSM off)": any(name in profile for name in _TUNED_PROFILES),
+        "qemu-kvm (KSM_ENABLED in /etc/default/qemu-kvm)": ubuntu,
+        "the kernel's advisor (sets pages_to_scan)": settings.get("advisor_mode", "none") != "none",
+        "ksmlab (running, or killed: see `ksmlab restore`)": journal.JOURNAL.exists(),
+    }
+    return [name for name, applies in found.items() if applies]
+
+
+def _ksmd_cpu_percent() -> float | None:
+    ksmd = processes.find_ksmd()
+    before = ksmd and processes.cpu_seconds(ksmd)
+    if ksmd is None or before is None:
+        return None
+    started = time.monotonic()
+    time.sleep(SAMPLE_S)
+    return round(100 * ((processes.cpu_seconds(ksmd) or before) - before) / (time.monotonic() - started), 2)
+
+
+def _process(pid: int) -> dict[str, Any] | None:
+    try:
+        held = memory.read(pid)
+    except PermissionError:
+        return None
+    if held is None:
+        return None
+    name = processes.vm_name(pid)
+    return {
+        "pid": pid,
+        "name": name or processes.name_of(pid),
+        "vm": name is not None,
+        "resident_mib": round(held.rss_kib / 1024, 1),
+        "pss_mib": round(held.ram_pss_kib / 1024, 1),
+        "saved_mib": round(held.saved_kib / 1024, 1),
+    }
+
+
+def survey() -> dict[str, Any]:
+    ksm = Ksm()
+    checks.ksm_present(ksm)
+    settings, counters, complete = ksm.settings(), ksm.counters(), os.geteuid() == 0
+    found = [one for pid in memory.mergeable(processes.pids()) if (one := _process(pid))]
+    counted_mib = round(counters.pages_saved * memory.PAGE_KIB / 1024, 1)
+    return {
+        "state": {"0": "stopped", "1": "scanning", "2": "stopped and unmerged"}.get(settings["run"], settings["run"]),
+        "settings": settings,
+        "counters": asdict(counters),
+        "managers": managers(settings),
+        "ksmd_cpu_percent": _ksmd_cpu_percent(),
+        "processes": found,
+        "all_processes_visible": complete,
+        "saved_mib": round(sum(one["saved_mib"] for one in found), 1) if complete else None,
+        "saved_mib_by_counters": counted_mib,
+        # The counters can only overstate it once ksmd has stopped, so they are the safe figure.
+        "unmerge_needs_mib": counted_mib,
+        "available_mib": memory.meminfo_mib("MemAvailable"),
+    }

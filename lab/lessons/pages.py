@@ -1,0 +1,147 @@
+"""Lesson: watch identical pages merge, and split again on a write."""
+
+import mmap
+import statistics
+import struct
+from dataclasses import dataclass, field
+from typing import Any
+
+from lab import interrupts, process
+from lab.errors import LabError
+from lab.host.custody import FLAT_OUT, Custody
+from lab.host.ksm import STOP
+from lab.host.sysfs import PROC
+from lab.lessons.slides import Show, Slide
+from lab.lessons.workers import Worker, worker
+
+NAMES = "ABC"
+COMMON, OWN, WRITTEN = 24, 8, 8
+# About a second a pass, so that the eye can follow.
+SLOWLY = FLAT_OUT | {"pages_to_scan": "4", "sleep_millisecs": "40", "use_zero_pages": "0"}
+FRAME_S = 0.1
+_FRAME_NUMBER, _IS_KSM = (1 << 55) - 1, 1 << 21
+
+
+def merged_pages(pid: int, address: int, count: int) -> list[bool]:
+    """Ask the kernel's page tables, which unlike KSM's counters are never stale."""
+    with (PROC / f"{pid}/pagemap").open("rb", 0) as pagemap, (PROC / "kpageflags").open("rb", 0) as flags:
+        pagemap.seek(address // mmap.PAGESIZE * 8)
+        found = []
+        for (entry,) in struct.iter_unpack("Q", pagemap.read(8 * count)):
+            flags.seek((entry & _FRAME_NUMBER) * 8)
+            found.append(bool(struct.unpack("Q", flags.read(8))[0] & _IS_KSM))
+        return found
+
+
+@dataclass
+class Board:
+    custody: Custody
+    addresses: dict[str, tuple[Worker, int]]
+    steps: list[dict[str, Any]] = field(default_factory=list)
+
+    def picture(self) -> list[str]:
+        lines = [f"{'':11}{f'{COMMON} pages, the same in all three':<{2 * COMMON + 2}}{OWN} of its own"]
+        for name, (holder, address) in self.addresses.items():
+            cells = ["#" if merged else "." for merged in merged_pages(holder.child.pid, address, COMMON + OWN)]
+            lines.append(f"process {name}  {' '.join(cells[:COMMON])}   {' '.join(cells[COMMON:])}")
+        counters, run = self.custody.ksm.counters(), self.custody.ksm.settings()["run"]
+        figures = f"run={run}   full_scans={counters.full_scans}   pages_shared={counters.pages_shared}"
+        return [
+            *lines,
+            f"{'':11}. a private page    # a merged page",
+            "",
+            f"{figures}   pages_sharing={counters.pages_sharing}",
+        ]
+
+    def scan(self, show: Show, title: str) -> None:
+        ksm = self.custody.ksm
+        # The pass under way may be partial; after it, one takes checksums and one merges.
+        goal, watch = ksm.counters().full_scans + 3, self.custody.newcomer_watch()
+        self.custody.scan(SLOWLY)
+
+        def done() -> bool:
+            watch()
+            show(Slide(title=title, text="ksmd visits a few pages at a time.", picture=self.picture(), seconds=FRAME_S))
+            return ksm.counters().full_scans >= goal
+
+        process.wait_for("ksmd to finish three passes", done, timeout_s=60, every_s=FRAME_S)
+
+    def verify(self, step: str, shared: int, sharing: int) -> None:
+        counters = self.custody.ksm.counters()
+        expected = {"expected_pages_shared": shared, "expected_pages_sharing": sharing}
+        self.steps.append(
+            {"step": step, **expected, "pages_shared": counters.pages_shared, "pages_sharing": counters.pages_sharing}
+        )
+        if (counters.pages_shared, counters.pages_sharing) != (shared, sharing):
+            raise LabError(
+                f"{step}: expected pages_shared={shared} and pages_sharing={sharing},"
+                f" but the kernel counts {counters.pages_shared} and {counters.pages_sharing}",
+                "run `ksmlab inspect`: max_page_sharing below 3, or merge_across_nodes=0, would explain it",
+            )
+
+
+def teach(custody: Custody, show: Show) -> dict[str, Any]:
+    sharing = COMMON * (len(NAMES) - 1)
+    custody.unmerge()
+    with interrupts.Cleanup() as cleanup:
+        holders = {name: cleanup.enter_context(worker(custody)) for name in NAMES}
+        board = Board(custody, {n: (one, one.call("hold_pages", common=COMMON, own=OWN)) for n, one in holders.items()})
+
+        def slide(title: str, text: str, predict: str = "") -> None:
+            show(Slide(title=title, text=text, picture=board.picture(), predict=predict))
+
+        slide(
+            "Three processes hold identical pages",
+            "Memory comes in pages of 4 KiB. Kernel Samepage Merging (KSM) has a scanner, ksmd, that looks for pages"
+            " with the same content and keeps one copy. pages_shared counts the copies kept; pages_sharing, the"
+            " pages saved.",
+            "when ksmd has run, what will pages_shared and pages_sharing be?",
+        )
+        board.scan(show, "run=1: ksmd scans")
+        board.verify("merged", COMMON, sharing)
+        # Stopped before any slide waits: a scanner left running could reach memory that appears meanwhile.
+        scanning = board.picture()
+        custody.ksm.run(STOP)
+        show(
+            Slide(
+                title="They merged",
+                text=f"{COMMON * len(NAMES)} pages became {COMMON}, which saves {sharing}. Nothing happened in"
+                " the first pass: ksmd merges only pages that it has seen unchanged twice.",
+                picture=scanning,
+                predict="run=0 stops ksmd. Do the pages stay merged?",
+            )
+        )
+        board.verify("stopped", COMMON, sharing)
+        slide(
+            "run=0: still merged",
+            "Only the scanner has stopped. The saving stays, at no cost in CPU.",
+            f"A now writes one byte to {WRITTEN} merged pages and to its {OWN} own. What do B and C see? Which"
+            " is slower?",
+        )
+        unmerged_ns = statistics.median(holders["A"].call("write", pages=list(range(COMMON, COMMON + OWN))))
+        merged_ns = statistics.median(holders["A"].call("write", pages=list(range(WRITTEN))))
+        board.verify("written", COMMON, sharing)
+        slide(
+            "Copy-on-write",
+            f"The kernel gave A its own copies first, so B and C see no change. A write took {merged_ns:,.0f} ns on"
+            " a merged"
+            f" page and {unmerged_ns:,.0f} ns on a private one. So a program can guess a page, time a write, and"
+            " learn whether someone else holds it: that is why clouds turn KSM off between tenants.",
+            f"pages_sharing still reads {sharing}, since only ksmd updates it. What will it be after another scan?",
+        )
+        board.scan(show, "run=1: ksmd scans again")
+        custody.ksm.run(STOP)
+        board.verify("rescanned", COMMON, sharing - WRITTEN)
+        slide(
+            "The counter catches up",
+            f"{sharing} - {WRITTEN} = {sharing - WRITTEN}. B and C still share those pages, so pages_shared is"
+            " unchanged.",
+            "what does run=2 do?",
+        )
+        custody.unmerge(then_stop=False)
+        board.verify("unmerged", 0, 0)
+        slide(
+            "run=2: everything is unmerged",
+            "Every process has its own copies again, and the host needs the RAM for them.",
+        )
+    return board.steps[0] | {"steps": board.steps, "write_merged_ns": merged_ns, "write_unmerged_ns": unmerged_ns}

@@ -1,0 +1,54 @@
+"""Run the user's command inside a live lab."""
+
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from lab import process
+from lab.errors import BadInput
+from lab.fleet.guests import Fleet
+
+
+def _take_terminal_back() -> None:
+    """A shell in the sandbox cannot hand the terminal back: it cannot see the process group that had it."""
+    previous = signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    with contextlib.suppress(OSError):
+        os.tcsetpgrp(sys.stdin.fileno(), os.getpgrp())
+    signal.signal(signal.SIGTTOU, previous)
+
+
+def resolve(command: Sequence[str]) -> list[str]:
+    if not command:
+        return ["bash", "--norc"] if process.which("bash") else ["sh"]
+    if process.which(command[0]) is None:
+        raise BadInput(f"{command[0]}: no such command", "check its spelling, or install it")
+    return list(command)
+
+
+def run_inside(fleet: Fleet, command: Sequence[str]) -> int:
+    """The command's exit status. It has no deadline: the user ends it."""
+    env = {
+        "LAB_URL": fleet.url,
+        "LIBVIRT_DEFAULT_URI": "qemu:///system",
+        "PS1": r"(ksmlab) \W # ",
+        "LC_ALL": os.environ.get("LC_ALL", ""),
+        "no_proxy": "*",
+    }
+    had_terminal = False
+    with contextlib.suppress(OSError, ValueError):
+        had_terminal = os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    # The same folder, but through the sandbox's own mounts.
+    folder = fleet.box.path(str(Path.cwd()))
+    argv = [*fleet.box.enter(mounts=True), f"--wd={folder if folder.is_dir() else fleet.box.path('/')}", "--", *command]
+    child = process.spawn(argv, env=env, stdin=None, start_new_session=False)
+    try:
+        status = child.wait()
+    finally:
+        child.kill()
+        child.wait()
+        if had_terminal:
+            _take_terminal_back()
+    return status if status >= 0 else 128 - status

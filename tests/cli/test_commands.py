@@ -1,0 +1,72 @@
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from lab import __version__
+from lab.plan.model import Plan
+from lab.results.point import Point
+from tests.support import ROOT, ksmlab
+
+# Only the answer of geteuid is changed, since another user may be unable to read this checkout.
+WITHOUT_ROOT = [sys.executable, "-c", "import os; os.geteuid = lambda: 1000; from lab.cli.main import main; main()"]
+
+
+def test_version_help_and_completion():
+    assert ksmlab("--version").stdout == f"ksmlab {__version__}\n"
+    assert "sudo ksmlab sweep --resume" in ksmlab("sweep", "--help").stdout
+    env = os.environ | {"_KSMLAB_COMPLETE": "complete_bash", "COMP_WORDS": "ksmlab sw", "COMP_CWORD": "1"}
+    assert ksmlab(env=env).stdout.split() == ["sweep"]
+
+
+def test_dry_run_needs_no_root_and_gives_schedule_ram_and_time():
+    text = ksmlab("sweep", "original-2015", "--dry-run", "--vms", "1-3", command=WITHOUT_ROOT, cwd=ROOT).stdout
+    assert (
+        "36 measurements of 100000 requests" in text
+        and "RAM needed" in text
+        and "estimated time" in text
+        and "differs" in text
+    )
+
+
+@pytest.mark.parametrize("words", [["sweep"], ["restore"], ["shell"], ["image", "build"], ["lesson", "pages"]], ids=str)
+def test_what_needs_root_says_so(words):
+    assert "needs root" in ksmlab(*words, command=WITHOUT_ROOT, cwd=ROOT, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        (["sweep", "--ksm", "off,mergd"], "did you mean 'merged'"),
+        (["sweep", "--vms", "1-251"], "1 to 250"),
+        (["sweep", "--repeets", "3"], "--repeats"),
+        (["sweep", "--seconds", "soon"], "--seconds"),
+        (["sweep", "hyperthreadin"], "did you mean 'hyperthreading'"),
+        (["sweep", "--resume"], "--out"),
+        (["report", "nowhere"], "is not a run"),
+        (["export", "recorded-sweep", "--format", "jsn"], "did you mean 'json'"),
+        (["import", "/dev/zero", "--out", "x"], "larger than the limit"),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, list) else "",
+)
+def test_bad_input_exits_2_before_anything_starts(tmp_path, words, advice):
+    assert advice in ksmlab(*words, cwd=tmp_path, status=2).stderr and not list(tmp_path.iterdir())
+
+
+def test_the_docs_name_every_plan_key_and_every_column():
+    for page, model in (("reference.md", Plan), ("run-format.md", Point)):
+        documented = set(re.findall(r"`\[?(\w+)\]?`", (ROOT / "docs" / page).read_text()))
+        assert set(model.model_fields) <= documented
+
+
+def test_vagrant_accepts_the_vagrantfile(tmp_path):
+    shutil.copy(ROOT / "Vagrantfile", tmp_path)
+    env = os.environ | {"VAGRANT_HOME": str(tmp_path / "home"), "VAGRANT_CHECKPOINT_DISABLE": "1"}
+    # Checking the provider's block as well would connect to the host's libvirt.
+    done = subprocess.run(
+        ["vagrant", "validate", "--ignore-provider"], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=300
+    )
+    assert "validated successfully" in done.stdout, done.stderr

@@ -1,0 +1,183 @@
+"""Host code on a temporary tree, where any kernel and any topology can be had."""
+
+import json
+
+import pytest
+
+from lab.errors import LabError
+from lab.host import counters, journal, memory, perf, survey, sysfs
+from lab.host.custody import is_level
+from lab.host.ksm import Ksm
+from lab.host.placement import place
+from lab.host.smt import Smt
+from lab.host.topology import read_cores
+
+OLD_KERNEL = {
+    "run": 1,
+    "pages_to_scan": 64,
+    "sleep_millisecs": 7,
+    "pages_shared": 2,
+    "pages_sharing": 9,
+    "full_scans": 4,
+}
+CPU = "devices/system/cpu"
+
+
+def tree(root, files, under=""):
+    for name, value in files.items():
+        path = root / under / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{value}\n")
+    return root
+
+
+@pytest.fixture
+def writes(monkeypatch):
+    seen, write = [], sysfs.write
+    monkeypatch.setattr(sysfs, "write", lambda path, value: (seen.append((path.name, str(value))), write(path, value)))
+    return seen
+
+
+def test_an_older_kernel_has_missing_counters_not_zeros(tmp_path):
+    ksm = Ksm(tree(tmp_path, OLD_KERNEL, "kernel/mm/ksm"))
+    ksm.apply({"smart_scan": "0", "advisor_mode": "none", "pages_to_scan": "5"})
+    assert ksm.settings() == {"pages_to_scan": "5", "sleep_millisecs": "7", "run": "1"}
+    found = ksm.counters()
+    assert (found.pages_saved, found.ksm_zero_pages, found.pages_scanned, found.general_profit) == (9, None, None, None)
+
+
+def test_restore_unmerges_then_sets_the_advisor_then_tunables_then_run(tmp_path, writes):
+    tree(tmp_path, OLD_KERNEL | {"advisor_mode": "[none] scan-time"}, "kernel/mm/ksm")
+    found = {"run": "1", "sleep_millisecs": "20", "pages_to_scan": "500", "advisor_mode": "scan-time"}
+    journal.Journal(journal.boot_id(), found).save(tmp_path / "journal")
+    assert journal.restore(tmp_path / "journal", tmp_path)
+    # pages_to_scan belongs to the advisor, and the kernel would refuse it.
+    assert writes == [
+        ("run", "0"),
+        ("run", "2"),
+        ("advisor_mode", "scan-time"),
+        ("sleep_millisecs", "20"),
+        ("run", "1"),
+    ]
+    assert not (tmp_path / "journal").exists()
+
+
+def test_a_journal_from_another_boot_is_void(tmp_path, writes):
+    journal.Journal("another boot", {"run": "1"}).save(tmp_path / "journal")
+    assert not journal.restore(tmp_path / "journal", tmp_path)
+    assert not writes and not (tmp_path / "journal").exists()
+
+
+def test_a_damaged_journal_is_kept_and_explained(tmp_path):
+    (tmp_path / "journal").write_text(json.dumps({"boot_id": 1}))
+    with pytest.raises(LabError, match="damaged"):
+        journal.restore(tmp_path / "journal", tmp_path)
+    assert (tmp_path / "journal").exists()
+
+
+def test_restore_takes_a_cpu_offline_again_that_smt_on_brought_up(tmp_path, writes):
+    tree(tmp_path, OLD_KERNEL, "kernel/mm/ksm")
+    tree(tmp_path, {"smt/control": "off", "online": "0-3", "cpu3/online": 1}, CPU)
+    journal.Journal(journal.boot_id(), {}, None, "on", [0, 1, 2]).save(tmp_path / "journal")
+    journal.restore(tmp_path / "journal", tmp_path)
+    assert writes[-2:] == [("control", "on"), ("online", "0")]
+
+
+@pytest.mark.parametrize("control", ["forceoff", "notsupported", "notimplemented"])
+def test_smt_that_cannot_be_switched_is_refused_and_never_written(tmp_path, control, writes):
+    smt = Smt(tree(tmp_path, {"smt/control": control}, CPU))
+    for call in (smt.require_switchable, lambda: smt.switch(control)):
+        with pytest.raises(LabError):
+            call()
+    assert not writes
+
+
+def test_cgroup_v1_cpusets_are_refused_unless_they_follow_hotplug(tmp_path):
+    tree(tmp_path, {f"{CPU}/smt/control": "on", "cpuset/machine.slice/cpuset.cpus": "0-3"})
+    mounts = tmp_path / "mounts"
+    mounts.write_text(f"cgroup {tmp_path}/cpuset cgroup rw,cpuset,cpuset_v2_mode 0 0\n")
+    Smt(tmp_path, mounts).require_switchable()
+    mounts.write_text(f"cgroup {tmp_path}/cpuset cgroup rw,cpuset 0 0\n")
+    with pytest.raises(LabError, match="for good"):
+        Smt(tmp_path, mounts).require_switchable()
+
+
+def machine(root, packages, efficient=""):
+    """`packages` is a list of packages, each a list of cores, each a list of CPUs."""
+    everything = [cpu for package in packages for core in package for cpu in core]
+    tree(root, {f"{CPU}/online": sysfs.spell_cpus(everything), "devices/cpu_atom/cpus": efficient})
+    for node, package in enumerate(packages):
+        shared = sysfs.spell_cpus(cpu for core in package for cpu in core)
+        for core in package:
+            for cpu in core:
+                cache = {"level": 3, "size": "8192K", "type": "Unified", "shared_cpu_list": shared}
+                tree(root, cache, f"{CPU}/cpu{cpu}/cache/index3")
+                tree(
+                    root,
+                    {"topology/thread_siblings_list": sysfs.spell_cpus(core), f"node{node}/x": ""},
+                    f"{CPU}/cpu{cpu}",
+                )
+    return read_cores(frozenset(everything), root)
+
+
+def test_the_2015_machine_shares_its_two_cores_with_everyone(tmp_path):
+    placed = place(machine(tmp_path, [[[0, 2], [1, 3]]]), 2)
+    assert placed.guests == placed.balancer == placed.load == {0, 1, 2, 3} and placed.node is None
+
+
+def test_smt_off_keeps_the_same_physical_cores(tmp_path):
+    on = place(machine(tmp_path / "on", [[[n, n + 4] for n in range(4)]]), 2)
+    off = on.on(machine(tmp_path / "off", [[[n] for n in range(4)]]))
+    assert (on.guests, on.load, on.balancer) == ({2, 3, 6, 7}, {1, 5}, {0, 4})
+    assert (off.guests, off.load, off.balancer) == ({2, 3}, {1}, {0})
+    assert off.on(read_cores(frozenset(range(8)), tmp_path / "on")) == on
+
+
+def test_several_sockets_keep_guests_under_one_cache_and_node(tmp_path):
+    cores = machine(tmp_path, [[[n] for n in range(socket, 16, 4)] for socket in range(4)])
+    placed = place(cores, 3, balancer_with_guests=True)
+    assert (placed.guests, placed.balancer, placed.load, placed.node) == ({7, 11, 15}, {7, 11, 15}, {3}, 3)
+    with pytest.raises(LabError, match="at most 4"):
+        place(cores, 5)
+
+
+def test_guests_never_straddle_two_kinds_of_core(tmp_path):
+    cores = machine(tmp_path, [[[0, 1], [2, 3], [4], [5], [6], [7]]], efficient="4-7")
+    assert place(cores, 2).guests == {0, 1, 2, 3}
+    assert place(cores, 3).guests == {5, 6, 7}
+
+
+def test_only_mergeable_mappings_count_as_guest_ram():
+    mapping = (
+        "7f-8f rw-p 0 0:0 0\nSize: 900 kB\nRss: {} kB\nPss: {} kB\nPss_Dirty: 1 kB\nAnonHugePages: 0 kB\nVmFlags: {}\n"
+    )
+    held = memory.parse_smaps(mapping.format(800, 300, "rd wr mg") + mapping.format(100, 50, "rd ex"), zero_pages=2)
+    assert (held.rss_kib, held.pss_kib, held.saved_kib) == (800, 350, 500 + 2 * memory.PAGE_KIB)
+
+
+def test_sharing_is_level_only_after_a_pass_that_added_nothing():
+    assert not is_level([0, 0]) and not is_level([0, 900, 1000]) and is_level([0, 1000, 1001])
+
+
+def test_perf_events_that_were_not_counted_are_absent():
+    text = "<not supported>,,cycles,0,100\n12,,cpu_core/instructions/,1,1\n"
+    text += "<not counted>,,cpu_atom/instructions/,0,0\n7,,page-faults:u,1,1"
+    assert perf.parse(text) == {"instructions": 12, "page-faults": 7}
+
+
+def test_frequency_and_throttling_are_none_where_the_kernel_has_neither(tmp_path):
+    cpus = frozenset({0})
+    assert (
+        counters.frequency_mhz(cpus, tmp_path) is None
+        and counters.cumulative(cpus, tmp_path)["throttle_events"] is None
+    )
+    tree(tmp_path, {"cpufreq/scaling_cur_freq": 2400000, "thermal_throttle/core_throttle_count": 3}, f"{CPU}/cpu0")
+    assert (
+        counters.frequency_mhz(cpus, tmp_path) == 2400 and counters.cumulative(cpus, tmp_path)["throttle_events"] == 3
+    )
+
+
+def test_inspect_names_who_manages_ksm(tmp_path):
+    tree(tmp_path, {"default/qemu-kvm": "KSM_ENABLED=AUTO", "systemd/system/multi-user.target.wants/ksm.service": ""})
+    named = " ".join(survey.managers({"advisor_mode": "scan-time"}, tmp_path))
+    assert "ksm.service" in named and "qemu-kvm" in named and "advisor" in named and "tuned (profile" not in named

@@ -1,0 +1,100 @@
+import io
+
+import pytest
+
+from lab.errors import BadInput
+from lab.importer.rows import Labels, import_files
+from lab.plan.model import Contrast
+from lab.report.study import Study
+from lab.results import export
+from lab.results.run import Run
+from tests import made_up
+from tests.load.test_parse import text_of
+from tests.support import ROOT
+
+
+def imported(tmp_path, data, *, append=False, **labels):
+    path = tmp_path / "mine.csv"
+    path.write_bytes(data if isinstance(data, bytes) else data.encode())
+    import_files([path], tmp_path / "imported", Labels(**labels), append=append)
+    return Run.open(tmp_path / "imported")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "vms,ksm,rps\n4,off,1200.5\n4,merged,1300\n",
+        "\ufeffMy results;;\r\n\r\nVMs;KSM;RPS\r\n4;No;1200,5\r\n;;\r\n4;YES;1.300\r\n",
+        'rps, note, ksm, vms\n"1,200.5", a, off, 4\n"1,300", b, ON, 4.0\n',
+        "sep=;\nVMs ;KSM;Requests per second (mean);\n4;false;1 200,50;\n4;true;1 300,00;\n",
+        "vms\tksm\trps\n4\toff\t1.2005e3\n# a note\nvms\tksm\trps\n4\ton\t1300".encode("utf-16"),
+        "| vms | ksm | rps |\n|---|---|---|\n| 4 | off | 1200.5 |\n| 4 | on | 1300 |\n",
+        "Résumé\nvms,ksm,rps\r4,0,1200.5\r4,1,1300\r".encode("cp1252"),
+    ],
+    ids=range(7),
+)
+def test_tables_as_people_save_them(tmp_path, data):
+    rows = [(p.repeat, p.vms, p.ksm, p.rps, p.valid, p.verified) for p in imported(tmp_path, data)]
+    assert rows == [(1, 4, "off", 1200.5, True, False), (1, 4, "merged", 1300, True, False)]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("vms;ksm;rps\n4;off;1,200\n", "line 2: 1,200 is ambiguous"),
+        ("vms;ksm;rps\n4;off;1,5\n4;on;2.5\n", "line 3 has 2.5"),
+        ("vms,ksm,rps\n4,off,1200,5\n", "line 2 has 4 cells"),
+        ("vms,ksm,rps\n\n4,mergd,1\n", "line 3: ksm: 'mergd'"),
+        ("vms,ksm,rps\n4,off,-3\n", "line 2: rps"),
+        ("vms,ksm,rps\n4,off,inf\n", "line 2: rps"),
+        ("vms,ksm,rps\n4.5,off,3\n", "not a whole number"),
+        ("vms,ksm,rps\n,off,3\n", "line 2: vms is empty"),
+        ("vms,ksm,rate\n4,off,3\n", "no column 'rps'"),
+        ("vms,ksm,rps,RPS\n4,off,3,4\n", "two columns"),
+        ("repeat,vms,ksm,rps\n1,4,off,3\n1,4,off,4\n", "line 3: repeat 1 of off"),
+        ("vms,ksm,rps\n", "no rows"),
+        ("nothing here", "neither a table nor a run"),
+        (bytes(range(256)), "neither a table nor a run"),
+        (text_of("ab", 1, 1, 0), "does not say how many VMs"),
+    ],
+    ids=lambda value: str(value)[-20:],
+)
+def test_a_doubtful_file_names_its_line_and_writes_nothing(tmp_path, data, message):
+    with pytest.raises(BadInput) as caught:
+        imported(tmp_path, data)
+    assert message in caught.value.message and caught.value.fix and not (tmp_path / "imported").exists()
+
+
+def test_the_decimal_mark_can_be_given(tmp_path):
+    assert next(iter(imported(tmp_path, "vms;ksm;rps\n4;off;1,200\n", decimal_mark="."))).rps == 1200
+
+
+def test_rows_with_errors_or_no_rate_are_kept_as_invalid(tmp_path):
+    run = imported(tmp_path, "vms,ksm,rps,non_2xx\n1,off,0,\n1,off,,\n1,off,900,5\n1,off,9,0\n")
+    assert [(p.rps, p.valid) for p in run] == [(None, False), (None, False), (900, False), (9, True)]
+
+
+def test_saved_output_builds_a_run_file_by_file(tmp_path):
+    imported(tmp_path, (text_of("ab", 10000, 5, 0) * 3).encode("utf-16"), vms=2, ksm="off")
+    run = imported(tmp_path, text_of("ab", 12000, 5, 0) * 3, vms=2, ksm="merged", append=True)
+    assert [p.repeat for p in run] == [1, 2, 3] * 2 and Study.of(run).analysis.verdict == "faster"
+
+
+def controls():
+    rows = made_up.points(
+        lambda vms: 1.1 if vms < 3 else 0.9, smt="on", guest="=cmd()", accel="tcg", environment="emulated"
+    )
+    return [row.model_copy(update={"label": "-again", "ksm": "off"}) if row.ksm == "merged" else row for row in rows]
+
+
+@pytest.mark.parametrize("write", [export.write_csv, export.write_json])
+@pytest.mark.parametrize("source", ["recorded", "own contrast"])
+def test_export_then_import_gives_the_same_rows_and_analysis(tmp_path, write, source):
+    run = Run.open(ROOT / "results/recorded-sweep")
+    if source != "recorded":
+        run = made_up.run(tmp_path / "run", controls(), contrast=Contrast(label="-again", baseline="off", vms="1,2"))
+    text = io.StringIO()
+    write(run, text)
+    again = imported(tmp_path, text.getvalue())
+    assert [p.model_copy(update={"verified": False, "source": "mine.csv"}) for p in run] == list(again)
+    assert Study.of(again).to_json() == Study.of(run).to_json() | {"imported": True}

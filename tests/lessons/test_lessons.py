@@ -1,0 +1,101 @@
+import json
+import shlex
+
+import pytest
+
+from lab.cli.screen import layout
+from lab.lessons import slides
+from lab.lessons.fleet import MOST_VMS, QUESTIONS, dashboard
+from tests.support import COMMAND, counter, host_state, ksmlab, terminal, until
+
+KSMLAB = shlex.join(COMMAND)
+
+
+def fits(slide, banner):
+    lines = [line for line, _ in layout(slide, banner)]
+    return len(lines) + (slide.seconds is None) <= 24 and max(map(len, lines)) <= 80
+
+
+@pytest.mark.parametrize("name", ["pages", "cache", "fleet"])
+def test_a_recording_is_marked_as_one_asks_first_and_fits_80x24(name):
+    recording = slides.load(name, None)
+    assert recording.slides[0].predict and all(fits(slide, "RECORDING") for slide in recording.slides)
+    assert ksmlab("lesson", name, "--replay").stdout.startswith("RECORDING")
+    assert json.loads(ksmlab("lesson", name, "--replay", "--json").stdout)["replay"] is True
+
+
+def test_the_fullest_dashboard_fits():
+    guest = {"name": "balancer", "resident_mib": 256, "pss_mib": 10, "share": 1}
+    frame = {
+        "arm": "scanning",
+        "status": "",
+        "rps": 123456,
+        "saved_mib": 2000,
+        "ksmd_cpu_percent": 100,
+        "guests": [guest] * (MOST_VMS + 1),
+    }
+    assert fits(
+        slides.Slide(title="t", picture=dashboard(frame), predict=max(QUESTIONS.values(), key=len), seconds=1),
+        "RECORDING",
+    )
+
+
+@pytest.mark.kernel
+def test_pages_counts_agree_exactly(odd_settings):
+    before = host_state()
+    result = json.loads(ksmlab("lesson", "pages", "--json").stdout)
+    assert result["expected_pages_sharing"] == result["pages_sharing"] == 48
+    assert [step["pages_sharing"] for step in result["steps"]] == [48, 48, 48, 40, 0]
+    written = next(slide for slide in result["slides"] if slide["title"] == "Copy-on-write")
+    assert [line.count("#") for line in written["picture"][1:4]] == [16, 24, 24]
+    assert host_state() == before
+
+
+@pytest.mark.kernel
+def test_pages_waits_for_a_key_and_ctrl_c_leaves_the_host_as_found(odd_settings, tmp_path):
+    before = host_state()
+    with terminal(tmp_path, f"{KSMLAB} lesson pages") as (screen, press):
+        until(lambda: "Predict" in screen(), 60)
+        assert counter("pages_sharing") == 0
+        press("Space")
+        until(lambda: "They merged" in screen(), 60)
+        assert counter("pages_sharing") == 48
+        press("C-c")
+        until(lambda: "status=130" in screen(), 60)
+    assert host_state() == before
+
+
+@pytest.mark.kernel
+def test_cache_is_a_positive_control(odd_settings):
+    before = host_state()
+    result = json.loads(ksmlab("lesson", "cache", "--json").stdout)
+    assert any(row["low"] > 1 for row in result["ratios"] if row["copies"] > 1)
+    assert result["controls_hold"] and len(result["control_ratios"]) == len(result["ratios"])
+    assert host_state() == before
+
+
+@pytest.mark.vm
+def test_the_dashboard_follows_its_keys(image, odd_settings, tmp_path):
+    before = host_state()
+    with terminal(tmp_path, f"{KSMLAB} lesson fleet --vms 1 --guest debian --accel tcg") as (screen, press):
+
+        def shows(*texts):
+            until(lambda: all(text in screen() for text in texts), 180)
+
+        shows("Predict", "EMULATED")
+        press("Space")
+        shows("arm off", "web1", "100%")
+        press("m")
+        shows("arm merged", "keys:")
+        one_guest = counter("pages_sharing")
+        press("+")
+        shows("web2", "keys:")
+        assert counter("pages_sharing") > one_guest > 0 and counter("run") == 0
+        press("s")
+        shows("arm scanning", "keys:")
+        assert counter("run") == 1
+        press("-")
+        until(lambda: "web2" not in screen() and "keys:" in screen(), 60)
+        press("q")
+        shows("status=0")
+    assert host_state() == before

@@ -1,0 +1,92 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lab.load.parse import parse
+from tests.support import ROOT
+
+PUBLIC = ROOT.parent / "shared/load-outputs"
+EXPECTED = json.loads((PUBLIC / "expected.json").read_text()) if PUBLIC.is_dir() else []
+SHAPES = {
+    "ab": "Concurrency Level:      8\nTime taken for tests:   1.000 seconds\nComplete requests:      {complete}\n"
+    "Failed requests:        {failed}\nTotal transferred:      1 bytes\nRequests per second:    {rps:.2f} [#/sec]"
+    " (mean)\n",
+    "siege": "Transactions:\t\t{complete} hits\nElapsed time:\t\t1.00 secs\nTransaction rate:\t{rps:.2f} trans/sec\n"
+    "Concurrency:\t\t7.90\nSuccessful transactions:  {complete}\nFailed transactions:\t{failed}\n",
+    "wrk": "  2 threads and 8 connections\n  {complete} requests in 1.00s, 1.00MB read\n"
+    "  Socket errors: connect 0, read {failed}, write 0, timeout 0\nRequests/sec:  {rps:.2f}\n",
+}
+MANGLINGS = [
+    lambda text: text,
+    lambda text: text.replace("\n", "\r\n"),
+    lambda text: text.replace("\n", "\n\n"),
+    lambda text: "".join(f"> > {line}\n" for line in text.splitlines()),
+    lambda text: "".join(f"2026-01-01T10:00:00Z {line}\n" for line in text.splitlines()),
+    lambda text: f"```\n{text}```\nRequests per second: **12**\n",
+    lambda text: text.replace(" ", "\N{NO-BREAK SPACE}"),
+    lambda text: text.replace(" ", "&nbsp;").replace("\n", "<br>\n"),
+    lambda text: text.replace("[#/sec]", r"\[\#/sec\]"),
+    lambda text: text.replace("\n", "\x1b[0m\n"),
+    lambda text: text.replace("\n", " ") + "\n",
+]
+RUNS = st.tuples(st.sampled_from(list(SHAPES)), st.integers(1, 10**8), st.integers(1, 10**8), st.integers(0, 3))
+
+
+def text_of(tool, cents, complete, failed):
+    return SHAPES[tool].format(rps=cents / 100, complete=complete, failed=failed)
+
+
+@pytest.mark.skipif(not EXPECTED, reason="the public samples are not beside this checkout")
+def test_public_samples():
+    for sample in EXPECTED:
+        readings = parse((PUBLIC / sample["file"]).read_text())
+        assert len(readings) == len(sample["runs"]), sample["file"]
+        for reading, run in zip(readings, sample["runs"], strict=True):
+            found = {key: getattr(reading, key) for key in run if key != "aborted"} | {"aborted": reading.rps is None}
+            assert found | {"non_2xx": found["non_2xx"] or None} == run, sample["file"]
+            assert bool(reading.problems) == (run["failed"] != 0 or bool(run["non_2xx"]))
+
+
+@given(st.lists(st.tuples(RUNS, st.sampled_from(MANGLINGS)), min_size=1, max_size=6))
+def test_runs_survive_being_pasted(runs):
+    readings = parse("Some notes.\n".join(mangle(text_of(*run)) for run, mangle in runs))
+    assert [(one.tool, round(one.rps * 100), one.complete, one.failed) for one in readings] == [run for run, _ in runs]
+    assert [bool(one.problems) for one in readings] == [run[3] > 0 for run, _ in runs]
+
+
+@given(RUNS, st.data())
+def test_a_run_cut_anywhere_is_never_valid_with_another_rate(run, data):
+    text = text_of(*run)
+    for reading in parse(text[: data.draw(st.integers(0, len(text)))]):
+        assert reading.problems or reading.rps == run[1] / 100
+
+
+@given(
+    st.lists(
+        st.sampled_from("".join(SHAPES.values()).format(rps=0, complete=0, failed=0).split("\n")) | st.text(),
+        max_size=12,
+    )
+)
+def test_scrambled_lines_never_give_a_rate_of_zero(lines):
+    assert all(reading.rps is None and reading.problems for reading in parse("\n".join(lines)))
+
+
+def test_aborted_runs_keep_their_reason_and_their_place():
+    aborted = "Benchmarking lab (be patient)...apr_pollset_poll: The timeout specified has expired (70007)\n"
+    aborted += "Total of 12 requests completed\n"
+    readings = parse(aborted + text_of("ab", 500, 9, 0) + "apr_socket_recv: Connection refused (111)\n")
+    assert [(one.rps, one.complete) for one in readings] == [(None, 12), (5, 9), (None, None)]
+    assert "timeout" in readings[0].problems[0] and "refused" in readings[2].problems[0]
+
+
+def test_an_old_ab_without_units_and_other_tools_lookalikes():
+    assert (
+        parse("Complete requests: 10\nFailed requests: 0\nRequests per second:    51.20\nTransfer rate: 1 kb/s")[0].rps
+        == 51.2
+    )
+    assert (
+        parse("Summary:\n  Total: 1.0 secs\n  Requests/sec: 99.1\n  50% in 0.1 secs\nThis is ApacheBench, Version 2.3")
+        == []
+    )

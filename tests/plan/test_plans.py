@@ -1,0 +1,108 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lab import paths
+from lab.errors import BadInput
+from lab.plan.files import make_plan, read_plan
+from lab.plan.model import Plan
+from lab.plan.values import spell_counts
+from lab.plan.workload import read_workload
+from tests.support import ROOT
+
+
+def plan_of(tmp_path, data, **flags):
+    path = tmp_path / "mine.toml"
+    path.write_bytes(data if isinstance(data, bytes) else data.encode())
+    return make_plan(*read_plan(str(path)), flags)
+
+
+@pytest.mark.parametrize("text", ["1,2,4", "1, 2, 4", "[1,2,4]", "1-2,4", "4 2 1", "1 - 2, 4,", [1, 2, 4], ["1-2", 4]])
+def test_counts_as_people_write_them(text):
+    assert Plan(vms=text).vms == (1, 2, 4)
+
+
+@given(st.sets(st.integers(1, 250), min_size=1))
+def test_spelt_counts_read_back(counts):
+    assert Plan(vms=spell_counts(counts)).vms == tuple(sorted(counts))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_windows_files(tmp_path, encoding):
+    plan = plan_of(tmp_path, 'vms = "1-3"\r\nksm = ["OFF", "Merged"]\r\nhuge-pages = true\r\n'.encode(encoding))
+    assert (plan.vms, plan.ksm, plan.huge_pages) == ((1, 2, 3), ("off", "merged"), True)
+
+
+def test_flags_override_the_file(tmp_path):
+    plan = plan_of(tmp_path, "requests = 500\nrepeats = 2\nvms = 3", seconds="7", vms="5", repeats=None)
+    assert (plan.seconds, plan.requests, plan.repeats, plan.vms) == (7, None, 2, (5,))
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "fix"),
+    [
+        ("repeets = 3", "repeets: unknown key", "'repeats'"),
+        ("[contrast]\nlable = 'off'", "contrast.lable: unknown key", "'label'"),
+        ("ksm = ['of', 'merged']", "ksm: 'of' is not known", "'off'"),
+        ("vms = '1-999999999999'", "vms: 1-999999999999 is outside the limits", ""),
+        ("vms = '5-2'", "runs backwards", "2-5"),
+        ("vms = 1-12", "not valid TOML", "quotes"),
+        ("repeats = true", "repeats: a number is needed", ""),
+        ("seconds = 3\nrequests = 100", "give one of the two", ""),
+        ("smt = 'forceoff'", "smt: 'forceoff' is not known", ""),
+        ("kernel_args = 'a\"/><x>'", "kernel_args", ""),
+        ("kernel_args = 'ksmlab_address=1'", "kernel_args", ""),
+        ("load_host = '-oProxyCommand=x'", "load_host", ""),
+        ('mirror = "http://x\\ngpgcheck=0"', "mirror", ""),
+        ("vms = '1-250'\nrepeats = 1000", "more than the limit", ""),
+        ("tool = 'wrk'\nrequests = 100", "wrk runs for a time", "seconds"),
+        ("contrast.label = 'merge'", "contrast.label", "'merged'"),
+        ("#" * (2 << 20), "larger than the limit", ""),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_a_bad_plan_names_the_file_the_key_and_the_fix(tmp_path, text, message, fix):
+    with pytest.raises(BadInput) as caught:
+        plan_of(tmp_path, text)
+    assert "mine.toml" in caught.value.message and message in caught.value.message and fix in caught.value.fix
+
+
+VALUES = st.recursive(
+    st.booleans() | st.integers() | st.floats() | st.text(max_size=12),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=8), inner, max_size=2),
+    max_leaves=4,
+)
+
+
+@given(st.dictionaries(st.sampled_from(list(Plan.model_fields)), VALUES, max_size=3))
+def test_any_values_give_a_plan_within_limits_or_a_clear_error(values):
+    try:
+        assert max(make_plan(values, "file", {}).vms) <= 250
+    except BadInput as error:
+        assert error.message.startswith("file") and error.fix
+
+
+@pytest.mark.parametrize("path", sorted(paths.PLANS.glob("*.toml")), ids=lambda path: path.stem)
+def test_shipped_plans_load_by_name(path):
+    assert make_plan(*read_plan(path.stem), {}).description
+
+
+@pytest.mark.parametrize("path", sorted((paths.IMAGES / "workloads").glob("*.toml")), ids=lambda path: path.stem)
+def test_shipped_workloads_cover_both_distributions(path):
+    workload = read_workload(path.stem)
+    assert workload.stack("debian").packages and workload.stack("fedora").packages
+
+
+def test_the_worked_example_says_which_distribution_it_lacks():
+    with pytest.raises(BadInput, match=r"no \[fedora\] section"):
+        read_workload(str(ROOT / "docs/examples/tomcat.toml")).stack("fedora")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["packages = ['--hook=x']", "files = {'/a/../../etc/x' = ''}", "links = {'a' = '/b'}", "pakages = []"],
+)
+def test_a_workload_cannot_smuggle_options_or_paths(tmp_path, text):
+    (tmp_path / "w.toml").write_text(f"path = '/'\n[debian]\nstart = 'x'\n{text}")
+    with pytest.raises(BadInput, match=r"w\.toml: debian\."):
+        read_workload(str(tmp_path / "w.toml"))

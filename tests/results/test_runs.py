@@ -1,0 +1,113 @@
+import csv
+import io
+import json
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from lab.errors import BadInput
+from lab.plan.files import make_plan, read_plan
+from lab.plan.workload import read_workload
+from lab.report.study import Study
+from lab.results import export, files
+from lab.results.run import Run, RunInfo
+from tests import made_up
+from tests.support import ROOT
+
+SAMPLES = ROOT / "tests/samples"
+
+
+def test_format_1_opens_whole():
+    run = Run.open(SAMPLES / "run-format-1")
+    stored = [json.loads(line) for line in (run.folder / "points.jsonl").read_text().splitlines()]
+    exported = list(export.rows(run))
+    assert len(exported) == len(stored) > 0
+    assert all(row.items() >= line.items() for row, line in zip(exported, stored, strict=True))
+    assert run.info.model_dump(mode="json").items() >= json.loads((run.folder / "run.json").read_text()).items()
+    assert Study.of(run).analysis.headline.effect.ratio > 0
+    assert read_workload(str(run.folder / "workload.toml")).spec.path == "/icons/poweredby.png"
+
+
+def test_a_plan_with_every_key_of_format_1_opens():
+    plan = make_plan(*read_plan(str(SAMPLES / "plan-format-1.toml")), {})
+    assert plan.arms == {"off": "off", "again": "off", "merged": "merged"} and plan.contrast.vms == (2, 3)
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    Run.create(tmp_path, RunInfo(format=2))
+    with pytest.raises(BadInput, match="newer"):
+        Run.open(tmp_path)
+
+
+def test_an_existing_run_is_never_overwritten(tmp_path):
+    made_up.run(tmp_path, made_up.points())
+    with pytest.raises(BadInput, match="never overwritten"):
+        Run.create(tmp_path, RunInfo())
+    assert len(list(Run.open(tmp_path))) == 40
+
+
+@pytest.mark.parametrize(("cut", "kept"), [(1, 4), (2, 3), (300, 3)])
+def test_a_torn_last_line_costs_no_whole_row(tmp_path, cut, kept):
+    rows = made_up.points(counts=[1, 2], repeats=1)
+    run = made_up.run(tmp_path, rows)
+    path = tmp_path / "points.jsonl"
+    path.write_bytes(path.read_bytes()[:-cut])
+    assert list(run) == rows[:kept]
+    run.mend_tail()
+    run.append(rows[0])
+    assert list(run) == [*rows[:kept], rows[0]]
+
+
+def test_damage_in_the_middle_is_named(tmp_path):
+    run = made_up.run(tmp_path, made_up.points())
+    path = tmp_path / "points.jsonl"
+    path.write_text(path.read_text().replace('"vms":2', '"vms":', 1))
+    with pytest.raises(BadInput, match="line 3"):
+        list(run)
+
+
+def test_replaced_rows_are_kept_but_not_valid(tmp_path):
+    run = made_up.run(
+        tmp_path, [*made_up.points(counts=[1], repeats=1, block=1), *made_up.points(counts=[2], repeats=1, block=2)]
+    )
+    run.supersede(1)
+    assert [(point.valid, bool(point.problems), point.rps > 0) for point in run] == [(False, True, True)] * 2 + [
+        (True, False, True)
+    ] * 2
+
+
+@pytest.mark.kernel
+def test_a_full_disk_is_a_clear_error_and_loses_nothing(tmp_path):
+    code = """
+import sys, pathlib
+from lab.errors import LabError
+from tests import made_up
+run, written = made_up.run(pathlib.Path(sys.argv[1]) / "run", []), 0
+try:
+    while written < 1000:
+        run.append(made_up.points()[0])
+        written += 1
+except LabError as error:
+    print(error, len(list(run)) == written > 0, (run.folder / "points.jsonl").read_text().endswith("\\n"))
+"""
+    script = 'mount -t tmpfs -o size=32k small "$1" && "$2" -c "$3" "$1"'
+    argv = ["unshare", "--mount", "sh", "-c", script, "sh", tmp_path, sys.executable, code]
+    assert subprocess.check_output(argv, cwd=ROOT, text=True).endswith("No space left on device True True\n")
+
+
+def test_csv_has_no_formulas_and_no_zeros_for_unknowns(tmp_path):
+    rows = made_up.points(counts=[1], repeats=1, guest="=1+1", problems=["@SUM(A1)"])
+    text = io.StringIO()
+    export.write_csv(made_up.run(tmp_path, rows), text)
+    row = next(csv.DictReader(io.StringIO(text.getvalue())))
+    assert (row["guest"], row["problems"], row["saved_mib"], row["valid"]) == ("'=1+1", "'@SUM(A1)", "", "true")
+
+
+def test_names_are_scrubbed(monkeypatch):
+    monkeypatch.setenv("SUDO_USER", "someuser")
+    monkeypatch.setattr(socket, "gethostname", lambda: "somehost.example")
+    assert (
+        files.scrub("someuser@somehost: /home/other/x on somehost.example") == "(private)@(private): ~/x on (private)"
+    )

@@ -1,0 +1,155 @@
+"""Sweeps with real guests, watched from outside."""
+
+import json
+import os
+import signal
+import time
+
+import pytest
+
+from tests.support import (
+    JOURNAL,
+    KSM,
+    counter,
+    descendants,
+    guests,
+    host_state,
+    ksmlab,
+    quick_plan,
+    rows,
+    started,
+    until,
+)
+
+pytestmark = [pytest.mark.vm, pytest.mark.usefixtures("image", "odd_settings")]
+
+
+def is_measuring(child):
+    """In these plans only a measurement lasts two seconds."""
+    return any("-t" in words and words[words.index("-t") + 1] == "2" for _, words in descendants(child, "ab"))
+
+
+def test_a_sweep_agrees_with_the_kernels_own_counters(tmp_path):
+    before, out, seen = host_state(), tmp_path / "run", {}
+    flags = ("--vms", "1,2", "--seconds", 2, "--out", out)
+    env = os.environ | {"SUDO_UID": "1234", "SUDO_GID": "1234"}
+    with started("sweep", quick_plan(tmp_path), *flags, log=tmp_path / "log", env=env) as child:
+        while child.poll() is None:
+            done = len(rows(out))
+            sample = counter("run"), counter("pages_sharing"), counter("full_scans")
+            running = {name: one.uids().real for name, one in guests(child).items()} if is_measuring(child) else None
+            if running and sample[0] == counter("run") and is_measuring(child) and done == len(rows(out)):
+                seen.setdefault(done, []).append(
+                    (counter("run"), counter("pages_sharing"), counter("full_scans"), running)
+                )
+            time.sleep(0.2)
+    assert child.returncode == 0, (tmp_path / "log").read_text()
+    assert host_state() == before
+
+    valid = [(place, row) for place, row in enumerate(rows(out)) if row["valid"]]
+    assert sorted((row["vms"], row["ksm"]) for _, row in valid) == [
+        (n, arm) for n in (1, 2) for arm in ("merged", "off", "scanning")
+    ]
+    for place, row in valid:
+        run, sharing, scans, running = seen[place][0]
+        assert run == (row["ksm"] == "scanning")
+        assert (
+            sorted(running) == ["balancer", *(f"web{n + 1}" for n in range(row["vms"]))] and 0 not in running.values()
+        )
+        assert row["pages_sharing"] == pytest.approx(sharing, rel=0.05 * run)
+        assert row["saved_mib"] == pytest.approx(sharing / 256, rel=0.1)
+        assert (sharing > 10_000 and scans >= 3) if row["ksm"] != "off" else sharing == scans == 0
+        assert (row["ksmd_cpu_percent"] > 0.1) == (row["ksm"] == "scanning")
+        assert row["environment"] == "emulated" and row["huge_mib"] == 0 and row["page_faults_per_request"] is not None
+        raw = out / f"raw/block{row['block']:04}-try{row['attempt']}-{row['label']}.txt"
+        assert f"Requests per second:    {row['rps']:.2f}" in raw.read_text()
+
+    assert "EMULATED" in (tmp_path / "log").read_text() and "\x1b" not in (tmp_path / "log").read_text()
+    assert {"report.html", "throughput.png", "memory.png", "ratio.svg"} <= {path.name for path in out.iterdir()}
+    for path in (out, *out.rglob("*")):
+        assert path.stat().st_uid == 1234
+        assert path.is_dir() or str(tmp_path).encode() not in path.read_bytes()
+
+
+def test_a_killed_sweep_resumes_without_losing_or_doubling_a_row(tmp_path):
+    before, out = host_state(), tmp_path / "run"
+    flags = (quick_plan(tmp_path), "--vms", "1", "--concurrency", "4,8", "--ksm", "off,merged", "--out", out)
+    with started("sweep", *flags, log=tmp_path / "log") as child:
+        until(lambda: sum(row["valid"] for row in rows(out)) == 3, child=child)
+        child.kill()
+    until(lambda: not JOURNAL.exists(), 60)
+    until(lambda: host_state() == before, 10)
+    kept = rows(out)
+    with (out / "points.jsonl").open("a") as file:
+        file.write('{"repeat":1,"blo')
+
+    assert "never overwritten" in ksmlab("sweep", *flags, status=2).stderr
+    assert "seconds was 1 and is 2" in ksmlab("sweep", "--resume", "--seconds", 2, "--out", out, status=2).stderr
+    original = (out / "run.json").read_text()
+    for section, key, refusal in (("image", "digest", "image has changed"), ("host", "kernel", "host has changed")):
+        info = json.loads(original)
+        info[section][key] = "another"
+        (out / "run.json").write_text(json.dumps(info))
+        assert refusal in ksmlab("sweep", "--resume", "--out", out, status=1).stderr
+    (out / "run.json").write_text(original)
+
+    ksmlab("sweep", "--resume", "--out", out)
+    after = rows(out)
+    assert [row["rps"] for row in after[: len(kept)]] == [row["rps"] for row in kept] and after[0] == kept[0]
+    assert "replaced" in after[len(kept) - 1]["problems"][0]
+    assert sorted((row["concurrency"], row["ksm"]) for row in after if row["valid"]) == [
+        (c, arm) for c in (4, 8) for arm in ("merged", "off")
+    ]
+    assert host_state() == before
+
+
+def test_a_dead_guest_and_changed_settings_are_invalid_and_retries_are_bounded(tmp_path):
+    before, out = host_state(), tmp_path / "run"
+    flags = ("--vms", 1, "--ksm", "merged", "--seconds", 2, "--out", out)
+    with started("sweep", quick_plan(tmp_path, "attempts = 2"), *flags, log=tmp_path / "log") as child:
+        until(lambda: is_measuring(child), child=child)
+        guests(child)["web1"].kill()
+        until(lambda: rows(out) and is_measuring(child), child=child)
+        (KSM / "sleep_millisecs").write_text("77")
+        assert child.wait(300) == 1
+    first, second = rows(out)
+    assert "web1 died" in first["problems"] and "someone changed KSM's settings: sleep_millisecs" in second["problems"]
+    assert not first["valid"] and not second["valid"] and second["boot"] == 2
+    assert host_state() == before
+
+
+def test_huge_pages_give_each_arm_a_fleet_and_ctrl_c_leaves_nothing(tmp_path):
+    before, out = host_state(), tmp_path / "run"
+    flags = ("--vms", 1, "--ksm", "off,merged", "--repeats", 2, "--huge-pages", "--out", out)
+    with started("sweep", quick_plan(tmp_path), *flags, log=tmp_path / "log") as child:
+        until(lambda: sum(row["valid"] for row in rows(out)) == 2, child=child)
+        time.sleep(2)
+        for _ in range(20):
+            child.send_signal(signal.SIGINT)
+            time.sleep(0.02)
+        assert child.wait(60) == 130
+    by_arm = {row["ksm"]: row for row in rows(out) if row["valid"]}
+    assert (
+        by_arm["off"]["boot"] != by_arm["merged"]["boot"] and by_arm["off"]["huge_mib"] > by_arm["merged"]["huge_mib"]
+    )
+    assert "--resume" in (tmp_path / "log").read_text() and host_state() == before
+
+
+def test_a_guest_that_fails_to_boot_is_named_with_its_console(tmp_path):
+    before = host_state()
+    plan = quick_plan(tmp_path, 'kernel_args = "rdinit=/nothing"')
+    error = ksmlab("sweep", plan, "--vms", 1, "--out", tmp_path / "run", status=1).stderr
+    assert ("error: balancer" in error or "error: web1" in error) and "Kernel panic - not syncing" in error
+    assert host_state() == before
+
+
+def test_doctor_tries_kvm_by_booting_and_auto_remembers(tmp_path):
+    found = json.loads(ksmlab("doctor", "--json", "--guest", "debian").stdout)
+    kvm = next(one for one in found["requirements"] if one["name"].startswith("KVM"))
+    assert found["ready"] and (kvm["met"] or kvm["fix"])
+    inside = "virsh list --name; virsh dumpxml web1 | head -1; curl -so /dev/null -w '%{http_code}' $LAB_URL; exit 7"
+    before = host_state()
+    done = ksmlab("shell", "--vms", 1, "--guest", "debian", "--cores", 1, "--", "sh", "-c", inside, status=7)
+    assert "web1" in done.stdout and done.stdout.endswith("200") and host_state() == before
+    assert ("type='kvm'" in done.stdout) == kvm["met"] == ("emulating" not in done.stderr)
+    assert "whether KVM works" not in done.stderr or not os.access("/dev/kvm", os.F_OK)

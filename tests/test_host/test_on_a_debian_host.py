@@ -1,0 +1,97 @@
+"""Boot an ordinary Debian host under emulation, with the wheel installed, and run inside.py in it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from lab import process
+from lab.image import cache
+from lab.image.installers import install
+from lab.image.recipe import make_recipe
+from lab.plan.model import Plan
+from lab.plan.workload import Stack, read_workload
+from tests.cli.test_installed import build_wheel
+from tests.support import ROOT
+
+pytestmark = pytest.mark.vm
+PACKAGES = """
+    linux-image-cloud-amd64 initramfs-tools udev systemd-sysv dbus apparmor mount login procps
+    libvirt-daemon-system libvirt-clients dnsmasq-base iptables qemu-system-x86 virtinst ksmtuned
+    apache2-utils iproute2 e2fsprogs cpio xz-utils zstd python3-venv python3-pytest python3-psutil
+""".split()  # noqa: SIM905
+SERVICE = """[Unit]
+After=multi-user.target libvirtd.service
+SuccessAction=poweroff-immediate
+FailureAction=poweroff-immediate
+[Service]
+Type=oneshot
+WorkingDirectory=/opt/checks
+ExecStart=/usr/bin/python3 -m pytest -v -x --color=no --tb=short --durations=3 tests/inside.py -k ${checks}
+PassEnvironment=checks
+StandardOutput=file:/dev/ttyS0
+StandardError=inherit
+"""
+MACHINES = {
+    "kvm": ["-cpu", "max", "-smp", "2"],
+    "smt": ["-cpu", "max,vendor=GenuineIntel", "-smp", "4,cores=2,threads=2"],
+}
+
+
+@pytest.fixture(scope="module")
+def work(image, tmp_path_factory):
+    """KSMLAB_TEST_HOST names a folder in which to keep the installed system between runs."""
+    work = Path(os.environ.get("KSMLAB_TEST_HOST") or tmp_path_factory.mktemp("test-host"))
+    root, guest = work / "root", make_recipe(Plan(guest="debian"), read_workload("static"))
+    wheels = root / "opt/wheels"
+
+    def chroot(*argv):
+        process.run([*process.CONTAINED, "chroot", root, *argv], timeout_s=900)
+
+    if not wheels.exists():
+        work.mkdir(exist_ok=True)
+        bare = guest.distribution.model_copy(update={"packages": ()})
+        install(guest.model_copy(update={"distribution": bare, "stack": Stack(packages=PACKAGES, start="-")}), root)
+        chroot("python3", "-m", "venv", "/opt/ksmlab")
+        download = [sys.executable, "-m", "pip", "download", "--quiet", "--constraint", ROOT / "constraints.txt"]
+        subprocess.run([*download, "--dest", wheels, build_wheel(work)], check=True)
+    wheel = f"/opt/wheels/{build_wheel(wheels / 'own').relative_to(wheels)}"
+    for options in (["--force-reinstall", "--no-deps"], []):
+        chroot(
+            "/opt/ksmlab/bin/pip", "--isolated", "install", "--no-index", "--find-links=/opt/wheels", *options, wheel
+        )
+    shutil.copytree(cache.find(guest).folder, root / "var/cache/ksmlab" / guest.key, dirs_exist_ok=True)
+    (root / "opt/checks/tests").mkdir(parents=True, exist_ok=True)
+    for file in ("__init__.py", "support.py", "test_host/inside.py"):
+        shutil.copy(ROOT / "tests" / file, root / "opt/checks/tests")
+    (root / "etc/hostname").write_text("test-host\n")
+    (root / "etc/hosts").write_text("127.0.0.1 localhost test-host\n")
+    (root / "etc/systemd/system/checks.service").write_text(SERVICE)
+    process.run(["mke2fs", "-Fq", "-t", "ext4", "-d", root, work / "disk.img", "6G"], timeout_s=900)
+    return work
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_the_installed_product(work, machine):
+    kernel, initrd = (next(work.glob(f"root/boot/{name}-*")) for name in ("vmlinuz", "initrd.img"))
+    arguments = (
+        "root=/dev/vda rw console=ttyS0 quiet panic=-1 systemd.show_status=0 systemd.default_timeout_start_sec=600 "
+        f"systemd.mask=serial-getty@ttyS0.service systemd.wants=checks.service checks=Test{machine.title()}"
+    )
+    argv = [
+        *("timeout", "2400", "qemu-system-x86_64", "-accel", "tcg", *MACHINES[machine], "-m", "4096", "-no-reboot"),
+        # No network, and out of reach of this host's KSM.
+        *("-machine", "pc,mem-merge=off", "-nodefaults", "-display", "none", "-serial", "stdio"),
+        *("-kernel", kernel, "-initrd", initrd, "-append", arguments),
+        *("-drive", f"file={work}/disk.img,format=raw,if=virtio,snapshot=on"),
+    ]
+    lines = []
+    with subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, errors="replace") as host:
+        for line in host.stdout:
+            print(f"[{machine}] {line.rstrip()}", flush=True)
+            lines.append(line)
+    summaries = [line for line in lines if line.startswith("=") and " passed" in line]
+    assert summaries and not any(word in summaries[-1] for word in ("failed", "error", "skipped"))
