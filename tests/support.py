@@ -118,10 +118,10 @@ def rows(run):
 
 
 @contextmanager
-def mergeable_stranger():
-    """A process that is not the lab's, with 64 identical mergeable pages."""
+def mergeable_stranger(content="b'x' * len(m)"):
+    """A process that is not the lab's, with 64 mergeable pages."""
     code = (
-        "import mmap,sys; m=mmap.mmap(-1,64*4096,flags=mmap.MAP_PRIVATE); m.write(b'x'*len(m));"
+        f"import mmap,sys; m=mmap.mmap(-1,64*4096,flags=mmap.MAP_PRIVATE); m.write({content});"
         "m.madvise(mmap.MADV_MERGEABLE); print(flush=True); sys.stdin.read()"
     )
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stranger:

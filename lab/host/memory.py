@@ -12,7 +12,7 @@ from lab.host import processes, sysfs
 from lab.host.sysfs import PROC
 
 PAGE_KIB = mmap.PAGESIZE // 1024
-_MAPPING = re.compile(r"^Size:.*?^VmFlags:([^\n]*)", re.MULTILINE | re.DOTALL)
+_MAPPING = re.compile(r"^([0-9a-f]+)-([0-9a-f]+) .*?^VmFlags:([^\n]*)", re.MULTILINE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Memory:
     swap_kib: int
     zero_kib: int | None
     pss_kib: int
+    areas: tuple[range, ...] = ()
 
     @property
     def saved_kib(self) -> int:
@@ -33,10 +34,12 @@ class Memory:
 
 
 def parse_smaps(text: str, zero_pages: int | None) -> Memory:
-    mergeable = [sysfs.table(match[0]) for match in _MAPPING.finditer(text) if "mg" in match[1].split()]
+    found = [match for match in _MAPPING.finditer(text) if "mg" in match[3].split()]
+    mergeable = [sysfs.table(match[0]) for match in found]
+    areas = tuple(range(int(match[1], 16), int(match[2], 16)) for match in found)
     rss, pss, huge, swap = (sum(m.get(key, 0) for m in mergeable) for key in ("Rss", "Pss", "AnonHugePages", "Swap"))
     whole = sum(int(kib) for kib in re.findall(r"^Pss: +(\d+)", text, re.MULTILINE))
-    return Memory(rss, pss, huge, swap, None if zero_pages is None else zero_pages * PAGE_KIB, whole)
+    return Memory(rss, pss, huge, swap, None if zero_pages is None else zero_pages * PAGE_KIB, whole, areas)
 
 
 def read(pid: int) -> Memory | None:

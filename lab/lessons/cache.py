@@ -17,7 +17,7 @@ from lab.lessons.workers import Worker, worker
 from lab.plan.schedule import counterbalanced
 
 COPIES = (1, 2, 4, 8, 16)
-REPEATS = 6
+REPEATS = 8
 READ_S = 0.12
 BAR_WIDTH = 38
 MIB = 1 << 20
@@ -78,7 +78,7 @@ def teach(custody: Custody, show: Show) -> dict[str, Any]:
             text=f"A CPU keeps recently used memory in its cache, {cache_kib / 1024:g} MiB here, and files it by"
             f" physical address. N identical working sets of {size / MIB:.1f} MiB take turns on one core, as VMs do."
             " Unmerged, they need N places in the cache. Merged, they are the same physical pages.",
-            predict="from which N will merged be faster, and by how much? What about N = 1?",
+            predict="from which N on will merged be faster, and by how much? And what will happen with one copy?",
         )
     )
     with worker(custody) as holder:

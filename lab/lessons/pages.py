@@ -2,15 +2,14 @@
 
 import mmap
 import statistics
-import struct
 from dataclasses import dataclass, field
 from typing import Any
 
 from lab import interrupts, process
 from lab.errors import LabError
 from lab.host.custody import FLAT_OUT, Custody
+from lab.host.frames import merged_pages
 from lab.host.ksm import STOP
-from lab.host.sysfs import PROC
 from lab.lessons.slides import Show, Slide
 from lab.lessons.workers import Worker, worker
 
@@ -19,18 +18,6 @@ COMMON, OWN, WRITTEN = 24, 8, 8
 # About a second a pass, so that the eye can follow.
 SLOWLY = FLAT_OUT | {"pages_to_scan": "4", "sleep_millisecs": "40", "use_zero_pages": "0"}
 FRAME_S = 0.1
-_FRAME_NUMBER, _IS_KSM = (1 << 55) - 1, 1 << 21
-
-
-def merged_pages(pid: int, address: int, count: int) -> list[bool]:
-    """Ask the kernel's page tables, which unlike KSM's counters are never stale."""
-    with (PROC / f"{pid}/pagemap").open("rb", 0) as pagemap, (PROC / "kpageflags").open("rb", 0) as flags:
-        pagemap.seek(address // mmap.PAGESIZE * 8)
-        found = []
-        for (entry,) in struct.iter_unpack("Q", pagemap.read(8 * count)):
-            flags.seek((entry & _FRAME_NUMBER) * 8)
-            found.append(bool(struct.unpack("Q", flags.read(8))[0] & _IS_KSM))
-        return found
 
 
 @dataclass
@@ -42,7 +29,8 @@ class Board:
     def picture(self) -> list[str]:
         lines = [f"{'':11}{f'{COMMON} pages, the same in all three':<{2 * COMMON + 2}}{OWN} of its own"]
         for name, (holder, address) in self.addresses.items():
-            cells = ["#" if merged else "." for merged in merged_pages(holder.child.pid, address, COMMON + OWN)]
+            area = range(address, address + (COMMON + OWN) * mmap.PAGESIZE)
+            cells = ["#" if merged else "." for merged in merged_pages(holder.child.pid, area)]
             lines.append(f"process {name}  {' '.join(cells[:COMMON])}   {' '.join(cells[COMMON:])}")
         counters, run = self.custody.ksm.counters(), self.custody.ksm.settings()["run"]
         figures = f"run={run}   full_scans={counters.full_scans}   pages_shared={counters.pages_shared}"

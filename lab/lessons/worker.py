@@ -5,7 +5,6 @@ import json
 import mmap
 import os
 import random
-import statistics
 import sys
 import time
 from typing import Any
@@ -52,7 +51,7 @@ class Holder:
             self._hold((content if identical else content + np.uint64(copy)).tobytes())
 
     def read_sets(self, seconds: float) -> float:
-        """Read every cache line of each set in turn, in random order. Returns lines a second, by the median round."""
+        """Read every cache line of each set in turn, in random order. Returns lines a second."""
         import numpy as np
 
         sets = [np.frombuffer(area, np.uint8) for area in self.areas]
@@ -64,8 +63,8 @@ class Holder:
             for data in sets:
                 np.take(data, order, out=sink, mode="clip")
             rounds_s.append(time.perf_counter() - started)
-        # The first round fills the cache.
-        return len(sets) * len(order) / statistics.median(rounds_s[1:])
+        # Other processes can only slow a round down, so the fastest is the least disturbed.
+        return len(sets) * len(order) / min(rounds_s)
 
 
 if __name__ == "__main__":

@@ -105,7 +105,7 @@ def picture(name: str, title: str, panel_titles: Sequence[str], caveats: Sequenc
                 "bbox_to_anchor": (1, 1.1 if titles[0] else 1),
                 "borderaxespad": 0.1,
             }
-            made.panels[0].legend(handles.values(), handles, ncols=3 if max(map(len, handles)) < 16 else 2, **above)
+            made.panels[0].legend(handles.values(), handles, ncols=4 if max(map(len, handles)) < 10 else 2, **above)
         made.png = _render(figure, "png")
         figure.set_layout_engine("none")
         made.svg = _render(

@@ -25,6 +25,7 @@ CAUSES = {
     "cow_ksm": "Merged pages split by a write",
     "saved_before_mib": "Saved before the load (MiB)",
     "saved_mib": "Saved after the load (MiB)",
+    "zero_mib": "Of that, pages of zeros (MiB)",
     "guest_ram_mib": "Guest RAM in use, Pss (MiB)",
     "qemu_mib": "QEMU's own memory, Pss (MiB)",
     "huge_mib": "Guest RAM in huge pages (MiB)",

@@ -71,7 +71,9 @@ def _memory(study: Study) -> list[Statement]:
             f" or {saved.share_of_total:.0%} counting QEMU's own memory."
         )
     if saved.zero_mib is not None:
-        text += f" {saved.zero_mib:,.0f} MiB of it were pages of zeros."
+        text += (
+            f" {saved.zero_mib:,.0f} MiB of the saving were pages of zeros, which busier guests would have fewer of."
+        )
     if saved.overhead_mib is not None:
         text += f" KSM's bookkeeping took {saved.overhead_mib:,.0f} MiB."
     found = [Statement("Memory saved", text)]

@@ -41,6 +41,8 @@ class Evidence:
     events: dict[str, float] = field(default_factory=dict)
     changed_settings: set[str] = field(default_factory=set)
     guest_troubles: list[str] = field(default_factory=list)
+    # Of the pages saved after the load, those that were merged with each other and hold only zeros.
+    zero_pages: int | None = None
 
     @property
     def served(self) -> dict[str, int]:

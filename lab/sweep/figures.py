@@ -24,10 +24,11 @@ def _load(evidence: Evidence) -> dict[str, Any]:
     return {name: getattr(reading, name) for name in copied} | {"served_min": min(served), "served_max": max(served)}
 
 
-def _memory(evidence: Evidence, zero_pages_apart: bool) -> dict[str, Any]:
+def _memory(evidence: Evidence) -> dict[str, Any]:
     entry, after = evidence.entry, evidence.after
     guests = after.memory.values()
     web = [guest.pss_kib for name, guest in after.memory.items() if name != BALANCER.name]
+    in_zero_page_kib = sum(guest.zero_kib or 0 for guest in guests)
     profit = entry.counters.general_profit
     figures = {
         "pages_sharing": after.counters.pages_sharing,
@@ -37,7 +38,7 @@ def _memory(evidence: Evidence, zero_pages_apart: bool) -> dict[str, Any]:
         "saved_before_mib": _mib(evidence.before.saved_kib),
         "saved_mib": _mib(after.saved_kib),
         "retained": _ratio(evidence.retained, 1),
-        "zero_mib": _mib(sum(guest.zero_kib or 0 for guest in guests)) if zero_pages_apart else None,
+        "zero_mib": None if evidence.zero_pages is None else _mib(evidence.zero_pages * PAGE_KIB + in_zero_page_kib),
         "guest_ram_mib": _mib(sum(guest.ram_pss_kib for guest in guests)),
         "qemu_mib": _mib(sum(guest.pss_kib - guest.ram_pss_kib for guest in guests)),
         "pss_mib": _mib(sum(guest.pss_kib for guest in guests)),
@@ -74,5 +75,5 @@ def _causes(evidence: Evidence, guest_cpus: int) -> dict[str, Any]:
     }
 
 
-def figures(evidence: Evidence, *, guest_cpus: int, zero_pages_apart: bool) -> dict[str, Any]:
-    return _load(evidence) | _memory(evidence, zero_pages_apart) | _causes(evidence, guest_cpus)
+def figures(evidence: Evidence, *, guest_cpus: int) -> dict[str, Any]:
+    return _load(evidence) | _memory(evidence) | _causes(evidence, guest_cpus)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 from lab.fleet.domain import BALANCER
 from lab.fleet.guests import Fleet, Guest
-from lab.host import counters, memory, perf, processes
+from lab.host import counters, frames, memory, perf, processes
 from lab.load.generator import Generator, Local
 from lab.load.tools import TOOLS, Job
+from lab.plan.model import MERGED_ARMS
 from lab.sweep import arms
 from lab.sweep.evidence import Evidence, Snapshot
 from lab.sweep.setup import Lab
@@ -77,6 +78,7 @@ class Instrument:
             last = self._cumulative()
         after = self._snapshot()
         guard()
+        areas = {g.qemu.pid: held.areas for g in fleet.guests.values() if (held := after.memory.get(g.seat.name))}
         spent = {name: None if (a := first[name]) is None or b is None else b - a for name, b in last.items()}
         return Evidence(
             entry=entry,
@@ -92,4 +94,5 @@ class Instrument:
             events=events,
             changed_settings=changed,
             guest_troubles=fleet.troubles(),
+            zero_pages=frames.zero_pages_saved(areas) if arm in MERGED_ARMS else None,
         )

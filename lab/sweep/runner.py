@@ -153,7 +153,7 @@ class Sweep:
         problems = validity.problems(evidence, plan)
         return Point(
             **facts,
-            **figures(evidence, guest_cpus=len(self.fleet.placement.guests), zero_pages_apart=plan.use_zero_pages),
+            **figures(evidence, guest_cpus=len(self.fleet.placement.guests)),
             valid=not problems,
             problems=[files.scrub(problem) for problem in problems],
             warnings=validity.warnings(evidence, plan),

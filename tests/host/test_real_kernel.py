@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from lab.host import frames, memory
 from tests.support import (
     JOURNAL,
     KSM,
@@ -88,6 +89,15 @@ def test_anothers_mergeable_memory_is_refused_by_name_and_inspect_only_reads():
         assert host_state() == before
     assert [(one["pid"], one["saved_mib"]) for one in seen["processes"]] == [(stranger.pid, 0.2)]
     assert seen["state"] == "scanning" and seen["unmerge_needs_mib"] == 0.2
+    until(lambda: counter("pages_sharing") == 0)
+
+
+def test_merged_zeros_are_told_from_other_duplicates_without_splitting_either():
+    with mergeable_stranger("bytes(40 * 4096) + b'x' * (24 * 4096)") as stranger:
+        until(lambda: counter("pages_sharing") == 39 + 23)
+        before = memory.read(stranger.pid)
+        assert frames.zero_pages_saved({stranger.pid: before.areas}) == 39
+        assert memory.read(stranger.pid).saved_kib == before.saved_kib
     until(lambda: counter("pages_sharing") == 0)
 
 

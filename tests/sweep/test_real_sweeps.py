@@ -59,6 +59,7 @@ def test_a_sweep_agrees_with_the_kernels_own_counters(tmp_path):
         assert row["pages_sharing"] == pytest.approx(sharing, rel=0.05 * run)
         assert row["saved_mib"] == pytest.approx(sharing / 256, rel=0.1)
         assert (sharing > 10_000 and scans >= 3) if row["ksm"] != "off" else sharing == scans == 0
+        assert row["ksm"] == "off" or 0 < row["zero_mib"] < row["saved_mib"]
         assert (row["ksmd_cpu_percent"] > 0.1) == (row["ksm"] == "scanning")
         assert row["environment"] == "emulated" and row["huge_mib"] == 0 and row["page_faults_per_request"] is not None
         raw = out / f"raw/block{row['block']:04}-try{row['attempt']}-{row['label']}.txt"
