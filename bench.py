@@ -13,8 +13,8 @@ if __name__ == "__main__":
         os.execv(python, [str(python), __file__, *sys.argv[1:]])
     # Under sudo, bytecode would leave files in the checkout that its owner cannot delete.
     sys.dont_write_bytecode = sys.dont_write_bytecode or "SUDO_UID" in os.environ
-    try:
-        from lab.cli.main import main
-    except ImportError as missing:
-        sys.exit(f"error: ksmlab is not set up in this checkout ({missing})\n  fix: sudo make setup")
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("error: ksmlab needs Python 3.11 or later\n  fix: sudo make setup")
+    from lab.cli.main import main
+
     main()

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from lab.cli import options
+from lab.cli.console import print_table
 from lab.cli.options import text
-from lab.cli.output import print_json, print_table, printable, say
+from lab.cli.output import print_json, printable, say
 from lab.cli.sweep import plan_from
 from lab.host import checks
 
@@ -161,5 +162,5 @@ def shell(
         if not command:
             say("Try: virsh list | curl -I $LAB_URL | ab -n 200 -c 8 $LAB_URL | virsh console web1 (Ctrl-] leaves it)")
             say("`exit` stops the guests and puts KSM back as it was.")
-        status = run_inside(fleet, argv)
+        status = run_inside(lab.custody, fleet, argv)
     raise typer.Exit(status)

@@ -4,16 +4,7 @@ import contextlib
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
 from typing import Any
-
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
-out = Console(markup=False, highlight=False, emoji=False)
-err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
 def printable(text: str) -> str:
@@ -29,15 +20,6 @@ def say(text: str) -> None:
 
 def print_json(data: Any) -> None:
     print(json.dumps(data, indent=2))
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for place, heading in enumerate(header):
-        table.add_column(Text(printable(heading)), justify="left" if place in left else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    out.print(table)
 
 
 def duration(seconds: float) -> str:

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from rich.live import Live
 from rich.text import Text
 
-from lab.cli.output import duration, err, say
+from lab.cli.console import err
+from lab.cli.output import duration, say
 from lab.plan.schedule import Block
 from lab.results.point import Point
 

@@ -1,6 +1,7 @@
 """ksmlab report, export and import. They need neither root nor libvirt nor Linux."""
 
 import io
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lab import paths
 from lab.cli import options
+from lab.cli.console import out as console
+from lab.cli.console import print_table
 from lab.cli.options import text
-from lab.cli.output import out as console
-from lab.cli.output import print_json, print_table, printable, say
+from lab.cli.output import print_json, printable, say
 from lab.errors import BadInput, nearest
 
 if TYPE_CHECKING:
@@ -55,6 +56,14 @@ def show(runs: Sequence["Run"], folder: Path, *, as_json: bool) -> None:
     say(f"\nThe report is {written}; the pictures are beside it, as PNG and SVG.")
 
 
+def _default_folder(runs: Sequence["Run"], as_given: str) -> Path:
+    """The run's own folder; or a new one here, for a comparison, a shipped recording or someone else's run."""
+    if len(runs) > 1:
+        return Path("-vs-".join(run.name[:40] for run in runs[:4]))
+    run = runs[0]
+    return run.folder if Path(as_given).exists() and os.access(run.folder, os.W_OK) else Path(f"{run.name}-report")
+
+
 def report(
     runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run folders, or recorded-sweep.")],
     as_json: options.Json = False,
@@ -64,14 +73,7 @@ def report(
     from lab.results.run import Run, find_run
 
     opened = [Run.open(find_run(name)) for name in runs]
-    # A shipped recording that was named, not given by its path, lies in the installation.
-    is_named = opened[0].folder.parent == paths.RECORDINGS and not Path(runs[0]).exists()
-    beside = Path("-vs-".join(run.name[:40] for run in opened[:4])) if len(opened) > 1 or is_named else opened[0].folder
-    show(
-        opened,
-        out or (beside.with_name(f"{beside.name}-report") if is_named and len(opened) == 1 else beside),
-        as_json=as_json,
-    )
+    show(opened, out or _default_folder(opened, runs[0]), as_json=as_json)
 
 
 def export(

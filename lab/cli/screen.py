@@ -12,7 +12,8 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from lab.cli.output import out, printable
+from lab.cli.console import out
+from lab.cli.output import printable
 from lab.errors import Interrupted
 from lab.lessons.slides import Slide
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lab.cli import options
+from lab.cli.console import print_table
 from lab.cli.options import text
-from lab.cli.output import duration, print_table, printable, say
+from lab.cli.output import duration, printable, say
 from lab.errors import BadInput, Interrupted, LabError
 
 if TYPE_CHECKING:

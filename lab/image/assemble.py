@@ -99,9 +99,11 @@ def assemble(recipe: Recipe, root: Path, out: Path) -> str:
         raise LabError(f"the packages installed no kernel at /{recipe.distribution.kernel}", "try another release")
     kernel = kernels[-1]
     version = kernel.name.removeprefix("vmlinuz-") if "-" in kernel.name else kernel.parent.name
-    if lacking := APPLETS - set(process.run(["chroot", root, recipe.distribution.busybox, "--list"]).split()):
+    if lacking := APPLETS - set(process.run(["chroot", root, "busybox", "--list"]).split()):
         raise LabError(f"the guest's busybox lacks {', '.join(sorted(lacking))}", "try another release or --guest")
-    busybox = in_root(root, recipe.distribution.busybox, follow_last=True).read_bytes()
+    # Fedora has moved it from sbin to bin. Both distributions link it statically.
+    places = (in_root(root, f"/usr/{folder}/busybox", follow_last=True) for folder in ("bin", "sbin"))
+    busybox = next(place for place in places if place.exists()).read_bytes()
     umask = os.umask(0o022)
     try:
         shutil.copyfile(kernel, out / "kernel")

@@ -57,11 +57,9 @@ def _dnf(recipe: Recipe, root: Path) -> list[str | Path]:
     """Only options that dnf4 and dnf5 share, and no repository of the host's."""
     guests, repos = paths.IMAGES / "guests", root.parent / "repos"
     template = jinja2.Template((guests / f"{recipe.guest}.repo.j2").read_text(), trim_blocks=True)
-    for folder in (repos, root / "proc", root / "dev", root / "etc/kernel/install.d"):
+    for folder in (repos, root / "proc", root / "dev"):
         folder.mkdir(parents=True)
     (repos / "guest.repo").write_text(template.render(mirror=recipe.mirror, key=_signing_key(recipe)))
-    # The lab packs its own initramfs, so the kernel package need not run dracut.
-    (root / "etc/kernel/install.d/50-dracut.install").symlink_to("/dev/null")
     return [
         *("sh", "-c", _WITH_API_MOUNTS, root),
         "dnf5" if process.which("dnf5") else "dnf",
@@ -80,10 +78,15 @@ _COMMANDS: dict[str, Callable[[Recipe, Path], list[str | Path]]] = {"mmdebstrap"
 
 def install(recipe: Recipe, root: Path) -> None:
     argv = [*process.CONTAINED, *_COMMANDS[recipe.distribution.installer](recipe, root)]
-    # Debian's rpm keeps its database under $HOME, which must not put a user's name into the image.
-    status, log, _ = process.attempt(
-        argv, timeout_s=INSTALL_TIMEOUT_S, stderr=subprocess.STDOUT, env={"HOME": "/root"}, umask=0o022
-    )
+    env = {
+        # Debian's rpm keeps its database under $HOME, which must not put a user's name into the image.
+        "HOME": "/root",
+        # The lab packs its own initramfs, so Fedora's kernel package need not run dracut.
+        "KERNEL_INSTALL_BYPASS": "1",
+        # A sudo user's own temporary folder does not exist inside the new root.
+        "TMPDIR": "/tmp",
+    }
+    status, log, _ = process.attempt(argv, timeout_s=INSTALL_TIMEOUT_S, stderr=subprocess.STDOUT, env=env, umask=0o022)
     if status == 0:
         return
     name = f"{recipe.guest.title()} {recipe.release}"

@@ -19,7 +19,6 @@ class Distribution(Strict):
     release: str
     packages: tuple[str, ...]
     kernel: str
-    busybox: str
     keys: tuple[str, ...] = ()
 
 

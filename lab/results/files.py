@@ -1,5 +1,6 @@
 """Writing results: durable, owned by whoever called sudo, and free of names."""
 
+import errno
 import getpass
 import os
 import re
@@ -21,10 +22,9 @@ def _hand_over(target: int | Path) -> None:
 
 
 def _failure(path: Path, error: OSError) -> LabError:
-    return LabError(
-        f"cannot write {path}: {error.strerror}",
-        "free some disk space or choose another --out; what was written before is safe, and --resume continues a sweep",
-    )
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    fix = "free some disk space; what was written before is safe" if is_full else "choose another folder with --out"
+    return LabError(f"cannot write {path}: {error.strerror}", fix)
 
 
 def make_folder(folder: Path) -> None:

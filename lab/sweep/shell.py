@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,8 @@ from pathlib import Path
 from lab import process
 from lab.errors import BadInput
 from lab.fleet.guests import Fleet
+from lab.host.custody import Custody
+from lab.host.ksm import SCAN
 
 
 def _take_terminal_back() -> None:
@@ -28,7 +31,7 @@ def resolve(command: Sequence[str]) -> list[str]:
     return list(command)
 
 
-def run_inside(fleet: Fleet, command: Sequence[str]) -> int:
+def run_inside(custody: Custody, fleet: Fleet, command: Sequence[str]) -> int:
     """The command's exit status. It has no deadline: the user ends it."""
     env = {
         "LAB_URL": fleet.url,
@@ -44,8 +47,13 @@ def run_inside(fleet: Fleet, command: Sequence[str]) -> int:
     folder = fleet.box.path(str(Path.cwd()))
     argv = [*fleet.box.enter(mounts=True), f"--wd={folder if folder.is_dir() else fleet.box.path('/')}", "--", *command]
     child = process.spawn(argv, env=env, stdin=None, start_new_session=False)
+    watch_newcomers = custody.newcomer_watch()
     try:
-        status = child.wait()
+        while (status := child.poll()) is None:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(timeout=1)
+            if custody.ksm.settings()["run"] == SCAN:
+                watch_newcomers()
     finally:
         child.kill()
         child.wait()

@@ -65,8 +65,7 @@ def test_the_docs_name_every_plan_key_and_every_column():
 def test_vagrant_accepts_the_vagrantfile(tmp_path):
     shutil.copy(ROOT / "Vagrantfile", tmp_path)
     env = os.environ | {"VAGRANT_HOME": str(tmp_path / "home"), "VAGRANT_CHECKPOINT_DISABLE": "1"}
-    # Checking the provider's block as well would connect to the host's libvirt.
-    done = subprocess.run(
-        ["vagrant", "validate", "--ignore-provider"], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=300
-    )
+    # libvirt's built-in mock, so that the provider's settings are checked without the host's libvirt.
+    env |= {"LIBVIRT_DEFAULT_URI": "test:///default", "VAGRANT_DEFAULT_PROVIDER": "libvirt"}
+    done = subprocess.run(["vagrant", "validate"], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=300)
     assert "validated successfully" in done.stdout, done.stderr

@@ -52,9 +52,14 @@ def system_libvirt():
 
 @pytest.fixture(autouse=True)
 def show_log(tmp_path):
-    yield
-    if (tmp_path / "log").exists():
-        print((tmp_path / "log").read_text()[-3000:], run("dmesg")[-1500:])
+    """A sweep in here takes minutes, so its progress goes to the console as it comes."""
+    (tmp_path / "log").touch()
+    with (
+        Path("/dev/ttyS0").open("w") as console,
+        subprocess.Popen(["tail", "-f", tmp_path / "log"], stdout=console) as tail,
+    ):
+        yield
+        tail.kill()
 
 
 class TestKvm:

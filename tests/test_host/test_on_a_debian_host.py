@@ -70,6 +70,7 @@ def work(image, tmp_path_factory):
     (root / "etc/hostname").write_text("test-host\n")
     (root / "etc/hosts").write_text("127.0.0.1 localhost test-host\n")
     (root / "etc/systemd/system/checks.service").write_text(SERVICE)
+    (work / "disk.img").unlink(missing_ok=True)
     process.run(["mke2fs", "-Fq", "-t", "ext4", "-d", root, work / "disk.img", "6G"], timeout_s=900)
     return work
 

@@ -1,0 +1,61 @@
+"""The commands, gathered under one name."""
+
+from typing import Annotated
+
+import typer
+
+from lab import __version__
+from lab.cli import host, lesson, report, sweep
+
+
+def _examples(*commands: str) -> str:
+    # \b keeps the help formatter from joining the lines.
+    return "\b\nExamples:\n" + "\n".join(f"  {command}" for command in commands)
+
+
+app = typer.Typer(
+    name="ksmlab",
+    help="Measure what Kernel Samepage Merging does to the speed and memory of real web VMs.",
+    epilog=_examples(
+        "sudo ksmlab doctor", "sudo ksmlab sweep demo", "ksmlab report recorded-sweep", "sudo ksmlab lesson pages"
+    ),
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"ksmlab {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+app.command(
+    epilog=_examples(
+        "sudo ksmlab sweep",
+        "sudo ksmlab sweep --vms 1,2,4 --ksm off,merged --repeats 3 --out results/short",
+        "sudo ksmlab sweep --resume --out results/short",
+        "ksmlab sweep hyperthreading --dry-run",
+    )
+)(sweep.sweep)
+app.command(epilog=_examples("ksmlab report results/short", "ksmlab report results/a results/b"))(report.report)
+app.command(epilog=_examples("ksmlab export results/short > short.csv"))(report.export)
+app.command(
+    "import",
+    epilog=_examples("ksmlab import mine.csv --out mine", "ksmlab import ab.txt --vms 4 --ksm off --out mine --append"),
+)(report.import_)
+app.command()(host.doctor)
+app.command()(host.inspect)
+app.command()(host.restore)
+app.add_typer(host.image, name="image")
+app.add_typer(lesson.app, name="lesson")
+app.command(epilog=_examples("sudo ksmlab shell --vms 3", "sudo ksmlab shell -- virsh list"))(host.shell)
