@@ -21,9 +21,11 @@ def _run() -> None:
         raise LabError(f"ksmlab is not set up: {missing}", "sudo make setup") from None
     try:
         app(prog_name="ksmlab")
-    finally:
+    except SystemExit:
+        # Now, so that a full disk under stdout is explained like any other error.
         with contextlib.suppress(BrokenPipeError):
             sys.stdout.flush()
+        raise
 
 
 def _report(error: LabError) -> int:

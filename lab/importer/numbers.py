@@ -2,13 +2,14 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
-_SPACING = re.compile(r"(?<=\d)[ '\u2019\u00a0\u202f\u2009](?=\d{3}(?!\d))")
+_SPACING = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
 
 
 def _tidy(text: str) -> str:
-    return _SPACING.sub("", text.strip())
+    return _SPACING.sub("", unicodedata.normalize("NFKC", text).strip())
 
 
 def reading(text: str, mark: str) -> float | None:

@@ -11,6 +11,7 @@ from lab.analysis.table import Setting
 from lab.errors import BadInput
 from lab.importer import cells, sheet
 from lab.load.parse import parse
+from lab.load.reading import Reading
 from lab.plan.files import read_text, validate
 from lab.plan.model import Contrast
 from lab.results.point import Point, environment_of
@@ -41,6 +42,10 @@ class Row:
 
 
 def _sheet_rows(found: sheet.Sheet, path: Path, labels: Labels) -> Iterator[Row]:
+    if len(found.rows) > MAX_ROWS:
+        raise BadInput(f"{path}: more than the limit of {MAX_ROWS} rows", "split the file")
+    if not found.rows:
+        raise BadInput(f"{path}: the table has a header but no rows", "add the measurements")
     mark = labels.decimal_mark or sheet.decimal_mark(found, cells.NUMERIC, str(path))
     for line, row in found.rows:
         where = f"{path}: line {line}"
@@ -65,8 +70,7 @@ def _sheet_rows(found: sheet.Sheet, path: Path, labels: Labels) -> Iterator[Row]
         yield Row(where, values | {"rps": values.get("rps") or None, "problems": problems}, row.get("contrast", ""))
 
 
-def _output_rows(text: str, path: Path, labels: Labels) -> list[Row]:
-    readings = parse(text)
+def _output_rows(readings: Sequence[Reading], path: Path, labels: Labels) -> list[Row]:
     if not readings:
         raise BadInput(
             f"{path}: holds neither a table nor a run of ab, siege or wrk",
@@ -89,21 +93,11 @@ def _output_rows(text: str, path: Path, labels: Labels) -> list[Row]:
 
 def _read(path: Path, labels: Labels) -> list[Row]:
     text = read_text(path, MAX_FILE_BYTES, fallback="cp1252").replace("\0", "")
-    try:
-        found = sheet.find(text, str(path), [key for key in ("vms", "ksm", "rps") if key not in labels.given])
-    except BadInput:
-        # Notes round a tool's output can hold a table of their own.
-        if not parse(text):
-            raise
-        found = None
-    if found and len(found.rows) > MAX_ROWS:
-        raise BadInput(f"{path}: more than the limit of {MAX_ROWS} rows", "split the file")
-    if found and not found.rows:
-        raise BadInput(f"{path}: the table has a header but no rows", "add the measurements")
-    if found is None or (len(labels.given) == 2 and found.delimiter == "|" and parse(text)):
-        rows = _output_rows(text, path, labels)
-    else:
-        rows = list(_sheet_rows(found, path, labels))
+    # Notes round a tool's output can hold a table of their own, so a labelled file is searched for runs first.
+    readings = parse(text) if len(labels.given) == 2 else []
+    required = [key for key in ("vms", "ksm", "rps") if key not in labels.given]
+    found = None if any(reading.rps for reading in readings) else sheet.find(text, str(path), required)
+    rows = list(_sheet_rows(found, path, labels)) if found else _output_rows(readings or parse(text), path, labels)
     for row in rows:
         row.values.setdefault("source", path.name.encode(errors="replace").decode())
     return rows

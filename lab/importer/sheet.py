@@ -62,7 +62,7 @@ def _rows(text: str, skipped: int, header: list[str], delimiter: str, name: str)
         for raw in reader:
             line, cells = skipped + reader.line_num, [cell.strip() for cell in raw]
             is_rule = all(re.fullmatch(r"(:?-{3,}:?)?", cell) for cell in cells)
-            if is_rule or cells[0].startswith("#") or [column_name(cell) for cell in cells[:3]] == header[:3]:
+            if is_rule or cells[0].startswith(("#", "```")) or [column_name(cell) for cell in cells[:3]] == header[:3]:
                 continue
             if any(cells[len(header) :]):
                 raise BadInput(

@@ -13,6 +13,8 @@ from lab.load.reading import Reading
 
 _INT = r"(\d{1,15})(?![\w]|[.,]\d)"
 _NUM = r"(\d{1,15}(?:[.,]\d{1,9})?)(?![\d]|[.,]\d)"
+# Rates have two decimals. With fewer and nothing after them, the text was cut in mid-number.
+_WHOLE = r"(?<=[.,]\d\d)"
 _TIME = r"(\d{1,15}(?:\.\d{1,9})?)(us|ms|s|m|h)\b"
 _MS_PER = {"us": 0.001, "ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
 
@@ -34,7 +36,7 @@ _LINES = {
         "kept_alive": rf"Keep-Alive requests: ?{_INT}",
         "transferred": rf"Total transferred: ?{_INT}",
         # Old versions print no unit.
-        "rps": rf"Requests per second: ?{_NUM} ?(\[#/sec\]|$)",
+        "rps": rf"Requests per second: ?{_NUM} ?(\[#/sec\]|{_WHOLE}$)",
         "table": r"Percentage of the requests served",
         **{f"p{p}": rf"(?<![\d.]){p}% {_INT}" for p in (50, 90, 99)},
         "gave_up": rf"Total of {_INT} requests completed",
@@ -59,7 +61,7 @@ _LINES = {
         "complete": rf"(?<![\d.,]){_INT} requests in {_TIME},",
         "failed": rf"Socket errors: connect {_INT}, read {_INT}, write {_INT}, timeout {_INT}",
         "non_2xx": rf"Non-2xx or 3xx responses: ?{_INT}",
-        "rps": rf"Requests/sec: ?{_NUM}",
+        "rps": rf"Requests/sec: ?{_NUM}{_WHOLE}",
         "error": r"^(unable to (?:connect to|resolve) [^\n]{1,200})",
     },
 }

@@ -161,7 +161,7 @@ def of_run(study: Study) -> list[Picture]:
         ratio(study),
         memory(study),
         merging(study),
-        _fields(study, "latency", "Latency", latencies),
+        _fields(study, "latency", "How long a request takes", latencies),
         _fields(study, "causes", "What a request costs", costs),
     ]
 

@@ -44,8 +44,10 @@ def speed(study: Study, finding: Finding | None) -> str:
     if finding is None or finding.effect is None:
         return f"Inconclusive: no repeat has valid measurements of both {label} and {baseline} at every count compared."
     effect = finding.effect
-    text = f"{finding.verdict.capitalize()}: with {_vms(finding.counts)}, {label} differed from {baseline}"
-    text += f" by {change(effect)} in requests per second."
+    text = (
+        f"{finding.verdict.capitalize()}: with {_vms(finding.counts)}, requests per second changed by {change(effect)}"
+    )
+    text += f" from the arm '{baseline}' to the arm '{label}'."
     if absent := sorted(set(analysis.contrast.vms or ()) - set(finding.counts)):
         text += f" The comparison was to include {_vms(absent)} too, but has no valid pair there."
     if effect.repeats < MIN_REPEATS:
@@ -93,7 +95,7 @@ def _scanning(study: Study, headline: Finding) -> list[Statement]:
         cpu = headline.table.mean("ksmd_cpu_percent", label, headline.table.counts(label))
         effect = analysis.effect(label, analysis.contrast.vms or ()) if label != analysis.baseline else None
         parts = [f"Left running, the scanner used {cpu:.1f}% of one CPU."] if cpu is not None else []
-        parts += [f"Throughput with it differed from {analysis.baseline} by {change(effect)}."] if effect else []
+        parts += [f"Against '{analysis.baseline}', throughput changed by {change(effect)}."] if effect else []
         found += [Statement("Cost of scanning", " ".join(parts))] if parts else []
     return found
 

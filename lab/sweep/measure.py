@@ -2,11 +2,14 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 
 from lab.fleet.domain import BALANCER
 from lab.fleet.guests import Fleet, Guest
 from lab.host import counters, frames, memory, perf, processes
+from lab.host.ksm import STOP
 from lab.load.generator import Generator, Local
 from lab.load.tools import TOOLS, Job
 from lab.plan.model import MERGED_ARMS
@@ -18,8 +21,13 @@ from lab.sweep.setup import Lab
 def warm(fleet: Fleet, newcomers: Sequence[Guest], requests: int) -> None:
     """A guest that has served nothing has not yet touched the memory that serving takes."""
     local = Local(fleet.box, fleet.placement.load)
-    for guest in newcomers:
-        local.run(TOOLS["ab"], Job(fleet.direct_url(guest), concurrency=8, requests=requests))
+    jobs = [Job(fleet.direct_url(guest), concurrency=8, requests=requests) for guest in newcomers]
+    pool = ThreadPoolExecutor(len(fleet.placement.guests))
+    try:
+        list(pool.map(partial(local.run, TOOLS["ab"]), jobs))
+    finally:
+        # After an interrupt, the sandbox's end stops what is still running.
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _total(values: list[float | None]) -> float | None:
@@ -78,6 +86,8 @@ class Instrument:
             last = self._cumulative()
         after = self._snapshot()
         guard()
+        # Or ksmd would reach the next block's new guests before they are warm.
+        custody.ksm.run(STOP)
         areas = {g.qemu.pid: held.areas for g in fleet.guests.values() if (held := after.memory.get(g.seat.name))}
         spent = {name: None if (a := first[name]) is None or b is None else b - a for name, b in last.items()}
         return Evidence(

@@ -105,6 +105,9 @@ class Sweep:
         return not self.history.unfinished([block])
 
     def _fleet_for(self, block: Block) -> Instrument:
+        if self._instrument and (troubles := self.fleet.troubles()):
+            self.progress.say(f"{troubles[0]} between two measurements; booting a new fleet")
+            self._give_up_fleet(f"before block {block.number}")
         if self._instrument is None or block.fleet != self._fleet_number:
             self._instrument, self._fleet_number = self._fresh_fleet(block), block.fleet
         if block.vms > len(self.fleet.web):

@@ -62,6 +62,22 @@ def test_the_docs_name_every_plan_key_and_every_column():
         assert set(model.model_fields) <= documented
 
 
+def test_setup_only_lists_packages_on_proxmox(tmp_path):
+    for name, body in {
+        "pveversion": "",
+        "dpkg-query": "",
+        "rpm": "exit 1",
+        "apt-get": "touch $0.ran",
+        "dnf": "touch $0.ran",
+    }.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    done = subprocess.run([ROOT / "scripts/setup.sh"], env=env, capture_output=True, text=True)
+    assert done.returncode == 1 and "qemu-system-x86" in done.stdout and "Proxmox" in done.stderr
+    assert not list(tmp_path.glob("*.ran"))
+
+
 def test_vagrant_accepts_the_vagrantfile(tmp_path):
     shutil.copy(ROOT / "Vagrantfile", tmp_path)
     env = os.environ | {"VAGRANT_HOME": str(tmp_path / "home"), "VAGRANT_CHECKPOINT_DISABLE": "1"}

@@ -80,6 +80,11 @@ def test_saved_output_builds_a_run_file_by_file(tmp_path):
     assert [p.repeat for p in run] == [1, 2, 3] * 2 and Study.of(run).analysis.verdict == "faster"
 
 
+def test_a_table_in_the_notes_does_not_hide_the_runs(tmp_path):
+    notes = "| VMs | KSM | RPS |\n|---|---|---|\n| 2 | off | about 100 |\n"
+    assert [p.rps for p in imported(tmp_path, notes + text_of("wrk", 10012, 5, 0), vms=2, ksm="off")] == [100.12]
+
+
 def controls():
     rows = made_up.points(
         lambda vms: 1.1 if vms < 3 else 0.9, smt="on", guest="=cmd()", accel="tcg", environment="emulated"

@@ -56,11 +56,10 @@ def test_runs_survive_being_pasted(runs):
     assert [bool(one.problems) for one in readings] == [run[3] > 0 for run, _ in runs]
 
 
-@given(RUNS, st.data())
-def test_a_run_cut_anywhere_is_never_valid_with_another_rate(run, data):
-    text = text_of(*run)
-    for reading in parse(text[: data.draw(st.integers(0, len(text)))]):
-        assert reading.problems or reading.rps == run[1] / 100
+@pytest.mark.parametrize("tool", SHAPES)
+def test_a_run_cut_anywhere_is_never_valid_with_another_rate(tool):
+    text = text_of(tool, 123456, 1000, 0)
+    assert {one.rps for end in range(len(text)) for one in parse(text[:end]) if not one.problems} == {1234.56}
 
 
 @given(

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -42,6 +43,15 @@ def run(*argv):
     return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+@contextmanager
+def beside(*argv, **options):
+    with subprocess.Popen(argv, **options) as child:
+        try:
+            yield
+        finally:
+            child.kill()
+
+
 def virsh(*words):
     return run("virsh", "--connect", "qemu:///system", *map(str, words))
 
@@ -56,10 +66,9 @@ def show_log(tmp_path):
     (tmp_path / "log").touch()
     with (
         Path("/dev/ttyS0").open("w") as console,
-        subprocess.Popen(["tail", "-f", tmp_path / "log"], stdout=console) as tail,
+        beside("tail", "-f", tmp_path / "log", stdout=console),
     ):
         yield
-        tail.kill()
 
 
 class TestKvm:
@@ -89,7 +98,7 @@ class TestKvm:
     def test_auto_picks_kvm_and_guests_merge_unprivileged_on_the_older_interface(self, tmp_path):
         assert not (KSM / "smart_scan").exists()
         # Keeps the system daemon from ending when idle, which would change the list of processes.
-        with subprocess.Popen(["virsh", "-c", "qemu:///system", "event", "--all", "--loop"]) as listener:
+        with beside("virsh", "-c", "qemu:///system", "event", "--all", "--loop"):
             libvirt_before, before = system_libvirt(), host_state()
             with sweep(tmp_path, "--vms", 1) as child:
                 until(lambda: counter("pages_sharing") > 10_000, 1500, child)
@@ -98,7 +107,6 @@ class TestKvm:
                 assert len(guests(child)) == 2 and system_libvirt() == libvirt_before
                 assert child.wait(1500) == 0
             assert (system_libvirt(), host_state()) == (libvirt_before, before)
-            listener.kill()
         valid = {row["ksm"]: row for row in rows(tmp_path / "run") if row["valid"]}
         assert sorted(valid) == ["merged", "off", "scanning"] and valid["merged"]["saved_mib"] > 40
         assert {(row["accel"], row["environment"], row["pages_scanned"]) for row in valid.values()} == {
