@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lab import paths, process
+from lab import paths
 from lab.errors import LabError
 from lab.fleet.domain import Seat
 from lab.fleet.guests import Blueprint, fleet
 from lab.host import sysfs
 from lab.host.journal import boot_id
 from lab.host.placement import Placement
+from lab.sandbox.namespaces import SandboxFailed
 
 KVM_FIX = "turn on virtualization in the firmware, or nesting in the outer hypervisor"
 _MEMO = paths.STATE / "kvm.json"
@@ -42,8 +43,10 @@ def _why_not_kvm(blueprint: Blueprint, placement: Placement, timeout_s: float) -
                 if time.monotonic() - guest.started > timeout_s:
                     return f"/dev/kvm exists, but no guest booted with it in {timeout_s:g} s"
                 time.sleep(0.05)
+    except SandboxFailed:
+        raise
     except LabError as error:
-        return f"KVM does not work: {process.tail(error.message, 1).removeprefix('  | ')}"
+        return f"KVM does not work: {error.message.splitlines()[-1].removeprefix('  | ')}"
     return None
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from lab import process
 from lab.errors import LabError
-from lab.sandbox.namespaces import LIBVIRT_SOCKET, Sandbox
+from lab.sandbox.namespaces import LIBVIRT_SOCKET, Sandbox, SandboxFailed
 
 T = TypeVar("T")
 TIMEOUT_S = 300
@@ -43,7 +43,7 @@ class Hypervisor:
             process.wait_for("the lab's libvirtd to listen", box.path(LIBVIRT_SOCKET).exists, timeout_s=60)
             self._connection = self._call("connect", lambda: self._libvirt.open(box.uri))
         except LabError as error:
-            raise LabError(f"{error}\n{process.tail(box.libvirtd_log())}", "run `ksmlab doctor`") from None
+            raise SandboxFailed(f"{error}\n{process.tail(box.libvirtd_log())}", "run `ksmlab doctor`") from None
 
     def _call(self, what: str, call: Callable[[], T]) -> T:
         try:

@@ -5,6 +5,9 @@ set -eu
 image=$1 accel=$2 uid=$3 gid=$4 address=$5 config=$6
 umask 022
 
+# libvirtd gives up on a hugetlbfs that is listed but covered, as systemd's /dev/hugepages will be.
+umount --all --lazy --types hugetlbfs || true
+
 # Opened first, because the mounts below may cover them.
 exec 3<"$image" 4<"$config"
 mount -t tmpfs -o mode=755,size=512m ksmlab /run

@@ -29,6 +29,10 @@ _PR_SET_THP_DISABLE = 41
 _CLONE_NEWNET = 0x40000000
 
 
+class SandboxFailed(LabError):
+    """The sandbox or its libvirtd did not come up. That says nothing about any guest or accelerator."""
+
+
 def _libc(function: str, *arguments: int) -> None:
     if getattr(ctypes.CDLL(None, use_errno=True), function)(*map(ctypes.c_ulong, arguments)) != 0:
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
@@ -124,7 +128,7 @@ def sandbox(image: Path, accel: str, *, huge_pages: bool) -> Iterator[Sandbox]:
         while not said.endswith(b"ready\n"):
             chunk = os.read(child.stdout.fileno(), 4096) if select.select([child.stdout], [], [], 120)[0] else b""
             if not chunk:
-                raise LabError(
+                raise SandboxFailed(
                     f"the sandbox did not start\n{process.tail(said.decode(errors='replace'))}", "run `ksmlab doctor`"
                 )
             said += chunk

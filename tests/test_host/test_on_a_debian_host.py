@@ -63,6 +63,7 @@ def work(image, tmp_path_factory):
         chroot(
             "/opt/ksmlab/bin/pip", "--isolated", "install", "--no-index", "--find-links=/opt/wheels", *options, wheel
         )
+    chroot("/opt/ksmlab/bin/python", "-c", "import matplotlib.font_manager")  # slow to index under emulation
     shutil.copytree(cache.find(guest).folder, root / "var/cache/ksmlab" / guest.key, dirs_exist_ok=True)
     (root / "opt/checks/tests").mkdir(parents=True, exist_ok=True)
     for file in ("__init__.py", "support.py", "test_host/inside.py"):
@@ -79,7 +80,9 @@ def work(image, tmp_path_factory):
 def test_the_installed_product(work, machine):
     kernel, initrd = (next(work.glob(f"root/boot/{name}-*")) for name in ("vmlinuz", "initrd.img"))
     arguments = (
-        "root=/dev/vda rw console=ttyS0 quiet panic=-1 systemd.show_status=0 systemd.default_timeout_start_sec=600 "
+        # Page-table isolation and five-level paging make emulation several times slower.
+        "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off no5lvl "
+        "systemd.show_status=0 systemd.default_timeout_start_sec=600 "
         f"systemd.mask=serial-getty@ttyS0.service systemd.wants=checks.service checks=Test{machine.title()}"
     )
     argv = [
