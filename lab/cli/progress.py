@@ -31,7 +31,8 @@ class Progress:
 
     def _position(self) -> str:
         pace = (self._last_done - self._started) / sum(self._costs_s[: self._done]) if self._done else 1
-        left_s = pace * sum(self._costs_s[self._done :]) - (time.monotonic() - self._last_done)
+        this_block_s = max(0, pace * self._costs_s[self._done] - (time.monotonic() - self._last_done))
+        left_s = this_block_s + pace * sum(self._costs_s[self._done + 1 :])
         return f"[{self._done + 1}/{len(self._costs_s)}, about {duration(max(1, left_s))} left]"
 
     def step(self, block: Block, doing: str) -> None:

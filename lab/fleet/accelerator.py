@@ -50,10 +50,11 @@ def _why_not_kvm(blueprint: Blueprint, placement: Placement, timeout_s: float) -
     return None
 
 
-def probe(blueprint: Blueprint, placement: Placement, timeout_s: float) -> Choice:
+def probe(blueprint: Blueprint, placement: Placement, timeout_s: float, say: Callable[[str], None]) -> Choice:
     """Try KVM afresh, and remember the answer until the next reboot."""
     if not Path("/dev/kvm").exists():
         return Choice("tcg", "this host has no /dev/kvm")
+    say(f"booting a guest to see whether KVM works (at most {timeout_s:g} s)")
     reason = _why_not_kvm(blueprint, placement, timeout_s)
     choice = Choice("tcg", reason) if reason else Choice("kvm", "a guest booted with KVM")
     paths.STATE.mkdir(mode=0o755, exist_ok=True)

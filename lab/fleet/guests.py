@@ -138,7 +138,8 @@ class Fleet:
                 booting.append(self.start(seats[0]))
                 seats = seats[1:]
             else:
-                time.sleep(0.05)
+                # Asking costs the guests CPU too, so a slow boot is asked less often.
+                time.sleep(max(0.05, (time.monotonic() - booting[0].started) / 100))
             booting = [guest for guest in booting if not self._is_up(guest)]
 
     def _is_up(self, guest: Guest) -> bool:

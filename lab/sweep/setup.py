@@ -86,8 +86,7 @@ def ensure_image(plan: Plan, workload: WorkloadFile, say: Say, *, rebuild: bool 
 
 
 def try_kvm(plan: Plan, workload: WorkloadFile, image: Image, say: Say) -> Choice:
-    say(f"booting a guest to see whether KVM works (at most {plan.kvm_probe_seconds} s)")
-    return accelerator.probe(_trial(plan, workload, image, "kvm"), _anywhere(), plan.kvm_probe_seconds)
+    return accelerator.probe(_trial(plan, workload, image, "kvm"), _anywhere(), plan.kvm_probe_seconds, say)
 
 
 @dataclass(frozen=True)

@@ -153,4 +153,4 @@ def test_doctor_tries_kvm_by_booting_and_auto_remembers(tmp_path):
     done = ksmlab("shell", "--vms", 1, "--guest", "debian", "--cores", 1, "--", "sh", "-c", inside, status=7)
     assert "web1" in done.stdout and done.stdout.endswith("200") and host_state() == before
     assert ("type='kvm'" in done.stdout) == kvm["met"] == ("emulating" not in done.stderr)
-    assert "whether KVM works" not in done.stderr or not os.access("/dev/kvm", os.F_OK)
+    assert "whether KVM works" not in done.stderr

@@ -35,9 +35,10 @@ PassEnvironment=checks
 StandardOutput=file:/dev/ttyS0
 StandardError=inherit
 """
+# Without -monitor, an idle or offline emulated CPU spins in MWAIT.
 MACHINES = {
-    "kvm": ["-cpu", "max", "-smp", "2"],
-    "smt": ["-cpu", "max,vendor=GenuineIntel", "-smp", "4,cores=2,threads=2"],
+    "kvm": ["-cpu", "max,-monitor", "-smp", "2"],
+    "smt": ["-cpu", "max,-monitor,vendor=GenuineIntel", "-smp", "4,cores=2,threads=2"],
 }
 
 
