@@ -52,7 +52,8 @@ def _trial(plan: Plan, workload: WorkloadFile, image: Image, accel: str) -> Blue
     """For a boot that tests the image or KVM, and so must not fail through the plan's memory or kernel arguments."""
     blueprint = _blueprint(plan, workload, image, accel)
     memory_mib = max(blueprint.memory_mib, workload.spec.memory)
-    return replace(blueprint, memory_mib=memory_mib, slots=1, mergeable=False, kernel_args="")
+    # With huge pages it takes fewer faults, which are dear under nested KVM.
+    return replace(blueprint, memory_mib=memory_mib, slots=1, mergeable=False, huge_pages=True, kernel_args="")
 
 
 def likely_accel(plan: Plan) -> str | None:

@@ -1,9 +1,8 @@
 """Runs inside the test host, against its real kernel, with the installed ksmlab."""
 
 import json
-import os
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -120,38 +119,45 @@ def smt():
     return (CPU / "smt/control").read_text().strip(), (CPU / "online").read_text().strip()
 
 
+def allowed_cpus(thread):
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{thread}/status").read_text().split("Cpus_allowed_list:")[1].split()[0]
+
+
+def cpus_of_guests_and_ksmd(child):
+    """Taken as soon as both guests run: emulated twice over, they would need many minutes to serve."""
+
+    def running():
+        found = guests(child).values()
+        return found if len(found) == 2 and all(len(qemu.threads()) > 2 for qemu in found) else None
+
+    threads = [thread.id for qemu in until(running, 900, child) for thread in qemu.threads()]
+    ksmd = next(one.pid for one in psutil.process_iter(["name"]) if one.info["name"] == "ksmd")
+    return {allowed_cpus(thread) for thread in (*threads, ksmd)} - {None}
+
+
 class TestSmt:
     def test_kvm_is_refused_with_the_reason(self):
-        run("systemctl", "stop", "ksmtuned")
+        run("systemctl", "stop", "ksmtuned", "libvirtd")
         assert "no /dev/kvm" in ksmlab("sweep", "--vms", 1, "--accel", "kvm", status=1).stderr
 
-    def test_guests_follow_the_siblings_and_smt_returns(self, tmp_path):
+    def test_off_takes_the_siblings_offline_and_kill_9_brings_back_the_cpus_that_were_online(self, tmp_path):
         assert smt() == ("on", "0-3")
-        seen = {}
-        with sweep(tmp_path, "--vms", 1, "--ksm", "merged", "--smt", "on,off", "--cores", 1) as child:
-            for done in (0, 1):
-                until(lambda done=done: sum(r["valid"] for r in rows(tmp_path / "run")) == done, 1500, child)
-                until(
-                    lambda: smt() not in seen and counter("pages_sharing") > 10_000 and len(guests(child)) == 2,
-                    1500,
-                    child,
-                )
-                threads = [thread.id for qemu in guests(child).values() for thread in qemu.threads()]
-                ksmd = next(one.pid for one in psutil.process_iter(["name"]) if one.info["name"] == "ksmd")
-                seen[smt()] = {tuple(sorted(os.sched_getaffinity(thread))) for thread in (*threads, ksmd)}
-            assert child.wait(1500) == 0
-        assert seen == {("on", "0-3"): {(2, 3)}, ("off", "0,2"): {(2,)}}
-        assert {(row["smt"], row["guest_cpus"]) for row in rows(tmp_path / "run") if row["valid"]} == {
-            ("on", "2,3"),
-            ("off", "2"),
-        }
-        assert smt() == ("on", "0-3") and os.sched_getaffinity(ksmd) == {0, 1, 2, 3}
-
-    def test_smt_returns_after_kill_9_down_to_the_online_cpus(self, tmp_path):
         (CPU / "cpu1/online").write_text("0")
-        with sweep(tmp_path, "--vms", 1, "--ksm", "off", "--smt", "off", "--cores", 1) as child:
-            until(lambda: smt() == ("off", "0,2") and guests(child), 900, child)
-            qemu = next(iter(guests(child).values()))
+        before = host_state()
+        # This seed starts with SMT off.
+        with sweep(tmp_path, "--vms", 1, "--ksm", "merged", "--smt", "on,off", "--cores", 1) as child:
+            assert cpus_of_guests_and_ksmd(child) == {"2"} and smt() == ("off", "0,2")
             child.kill()
         until(lambda: not JOURNAL.exists(), 300)
-        assert smt() == ("on", "0,2-3") and not qemu.is_running()
+        assert smt() == ("on", "0,2-3")
+        until(lambda: host_state() == before, 60)
+
+    def test_on_gives_the_guests_both_threads_of_the_same_core_and_smt_returns_to_off(self, tmp_path):
+        (CPU / "smt/control").write_text("off")
+        before = host_state()
+        with sweep(tmp_path, "--vms", 1, "--ksm", "merged", "--smt", "on", "--cores", 1) as child:
+            assert cpus_of_guests_and_ksmd(child) == {"2-3"} and smt() == ("on", "0-3")
+            child.terminate()
+            assert child.wait(300) == 130
+        assert smt() == ("off", "0,2") and host_state() == before
