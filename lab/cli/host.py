@@ -160,7 +160,8 @@ def shell(
         fleet.check_health()
         arms.enter(next(iter(plan.arms.values())), lab.custody, plan, fleet.pids)
         if not command:
-            say("Try: virsh list | curl -I $LAB_URL | ab -n 200 -c 8 $LAB_URL | virsh console web1 (Ctrl-] leaves it)")
+            say("Try:\n  virsh list\n  curl -I $LAB_URL\n  ab -n 200 -c 8 $LAB_URL")
+            say("  virsh console web1    (Ctrl-] leaves it)")
             say("`exit` stops the guests and puts KSM back as it was.")
         status = run_inside(lab.custody, fleet, argv)
     raise typer.Exit(status)

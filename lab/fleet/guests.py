@@ -152,8 +152,12 @@ class Fleet:
                 f"{guest.seat.name} was not serving after {self.blueprint.boot_timeout_s:g} s ({guest.last_answer})"
             )
         if trouble:
+            logs = f"its console ends:\n{process.tail(self.console(guest.seat), 25)}"
+            if not guest.qemu.alive():
+                qemu_log = sysfs.optional(self.box.path(f"/var/log/libvirt/qemu/{guest.seat.name}.log"))
+                logs += f"\nand QEMU's log:\n{process.tail(qemu_log or '', 3)}"
             raise LabError(
-                f"{trouble}; its console ends:\n{process.tail(self.console(guest.seat), 25)}",
+                f"{trouble}; {logs}",
                 "give the guests more --memory"
                 if "out of memory" in trouble
                 else "check the workload's start and path; a large one may need more --memory or boot_timeout_seconds",

@@ -11,7 +11,7 @@ umount --all --lazy --types hugetlbfs || true
 # Opened first, because the mounts below may cover them.
 exec 3<"$image" 4<"$config"
 mount -t tmpfs -o mode=755,size=512m ksmlab /run
-mkdir -p /run/lab/image /run/lab/home /run/lab/load /run/lab/console /run/lab/dev /run/lab/cgroup
+mkdir -p /run/lock /run/lab/image /run/lab/home /run/lab/load /run/lab/console /run/lab/dev /run/lab/cgroup
 # QEMU's user may be unable to enter the image's own folder.
 mount --no-canonicalize --bind -o ro /proc/self/fd/3 /run/lab/image
 
@@ -32,6 +32,9 @@ if ! getent passwd libvirt-qemu >/dev/null; then
     mount --bind /run/lab/passwd /etc/passwd
     mount --bind /run/lab/group /etc/group
 fi
+
+# virsh would start this agent, which complains that the sandbox has no polkit.
+[ ! -e /usr/bin/pkttyagent ] || mount --bind /etc/libvirt/libvirtd.conf /usr/bin/pkttyagent
 
 # QEMU's driver, and storage for virt-install: the others would look at the host's devices and firewall.
 mkdir /run/lab/drivers

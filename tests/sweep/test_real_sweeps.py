@@ -2,12 +2,14 @@
 
 import json
 import os
+import shlex
 import signal
 import time
 
 import pytest
 
 from tests.support import (
+    COMMAND,
     JOURNAL,
     KSM,
     counter,
@@ -18,6 +20,7 @@ from tests.support import (
     quick_plan,
     rows,
     started,
+    terminal,
     until,
 )
 
@@ -141,6 +144,24 @@ def test_a_guest_that_fails_to_boot_is_named_with_its_console(tmp_path):
     plan = quick_plan(tmp_path, 'kernel_args = "rdinit=/nothing"')
     error = ksmlab("sweep", plan, "--vms", 1, "--out", tmp_path / "run", status=1).stderr
     assert ("error: balancer" in error or "error: web1" in error) and "Kernel panic - not syncing" in error
+    assert host_state() == before
+
+
+def test_the_shell_has_a_guests_console_and_hands_the_terminal_back(tmp_path):
+    before = host_state()
+    command = f"{shlex.join(COMMAND)} shell --vms 1 --guest debian --accel tcg"
+    with terminal(tmp_path, command) as (screen, press):
+        until(lambda: "(ksmlab)" in screen())
+        press("clear; virsh console web1", "Enter")
+        until(lambda: "Escape character" in screen(), 30)
+        press("Enter", "echo ports: $(cat /proc/net/tcp* | grep ' 0A ' | cut -d: -f3 | cut -c1-4)", "Enter")
+        # Port 80 alone listens: there is no network login.
+        until(lambda: "ports: 0050\n" in screen(), 30)
+        press("C-]")
+        until(lambda: screen().rstrip().endswith("#") and "(ksmlab)" in screen(), 30)
+        assert "polkit" not in screen()
+        press("exit 5", "Enter")
+        until(lambda: "status=5" in screen(), 60)
     assert host_state() == before
 
 

@@ -99,15 +99,16 @@ class TestKvm:
         # Keeps the system daemon from ending when idle, which would change the list of processes.
         with beside("virsh", "-c", "qemu:///system", "event", "--all", "--loop"):
             libvirt_before, before = system_libvirt(), host_state()
-            with sweep(tmp_path, "--vms", 1) as child:
+            # With huge pages: the emulated CPU takes minutes over a nested guest's faults on small ones.
+            with sweep(tmp_path, "--vms", 1, "--ksm", "scanning", "--concurrency", "1,2", "--huge-pages") as child:
                 until(lambda: counter("pages_sharing") > 10_000, 1500, child)
                 for qemu in guests(child).values():
                     assert qemu.username() == "libvirt-qemu" and "kvm" in qemu.cmdline()
                 assert len(guests(child)) == 2 and system_libvirt() == libvirt_before
                 assert child.wait(1500) == 0
             assert (system_libvirt(), host_state()) == (libvirt_before, before)
-        valid = {row["ksm"]: row for row in rows(tmp_path / "run") if row["valid"]}
-        assert sorted(valid) == ["merged", "off", "scanning"] and valid["merged"]["saved_mib"] > 40
+        valid = {row["concurrency"]: row for row in rows(tmp_path / "run") if row["valid"]}
+        assert sorted(valid) == [1, 2] and all(row["saved_mib"] > 40 for row in valid.values())
         assert {(row["accel"], row["environment"], row["pages_scanned"]) for row in valid.values()} == {
             ("kvm", "nested", None)
         }
