@@ -23,6 +23,7 @@ PROBE = """<iframe src="report.html" style="width:{width}px;height:800px;border:
 const page = this.contentDocument;
 document.title = JSON.stringify({{overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
   images: [...page.images].map(image => image.naturalWidth), scripts: page.scripts.length,
+  hidden: [...page.querySelectorAll('.side-by-side')].map(table => table.offsetWidth - table.parentNode.offsetWidth),
   text: page.body.innerText}})">
 </iframe>"""
 
@@ -94,6 +95,7 @@ def test_runs_are_compared_not_pooled_and_users_text_stays_text(tmp_path):
     studies = [Study.of(run) for run in runs]
     seen = in_chromium(page.write(studies, tmp_path / "both").parent, 360)
     assert seen["scripts"] == seen["overflow"] == 0 and all(seen["images"]) and HOSTILE in seen["text"]
+    assert seen["hidden"] == [0]
     assert "Faster:" in seen["text"] and "Slower:" in seen["text"] and "not verified by the lab" in seen["text"]
     differing = [row[0] for row in tables.differences(studies, "ab").rows]
     assert "host.cpu" in differing and "host.kernel" not in differing
