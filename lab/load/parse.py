@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 
 from lab.load.reading import Reading
 
-_INT = r"(\d{1,15})(?![\w]|[.,]\d)"
+# Where line ends were lost, the next line's label follows at once.
+_INT = r"(\d{1,15})(?:(?![\w]|[.,]\d)|(?=[A-Z][A-Za-z]{3}|Non-))"
 _NUM = r"(\d{1,15}(?:[.,]\d{1,9})?)(?![\d]|[.,]\d)"
 # Rates have two decimals. With fewer and nothing after them, the text was cut in mid-number.
 _WHOLE = r"(?<=[.,]\d\d)"
@@ -31,8 +32,8 @@ _LINES = {
         "seconds": rf"Time taken for tests: ?{_NUM}",
         "complete": rf"Complete requests: ?{_INT}",
         "failed": rf"Failed requests: ?{_INT}",
-        "write_errors": rf"(?:Write|Broken pipe) errors: ?{_INT}",
-        "non_2xx": rf"Non-2xx responses: ?{_INT}",
+        "write_errors": rf"(?:Write|Broken pipe) errors: ?(?:{_INT})?",
+        "non_2xx": rf"Non-2xx\sresponses: ?(?:{_INT})?",
         "kept_alive": rf"Keep-Alive requests: ?{_INT}",
         "transferred": rf"Total transferred: ?{_INT}",
         # Old versions print no unit.
@@ -59,8 +60,8 @@ _LINES = {
         "concurrency": rf"\d threads and {_INT} connections",
         **{f"p{p}": rf"(?<![\d.]){p}(?:\.000)?% {_TIME}" for p in (50, 90, 99)},
         "complete": rf"(?<![\d.,]){_INT} requests in {_TIME},",
-        "failed": rf"Socket errors: connect {_INT}, read {_INT}, write {_INT}, timeout {_INT}",
-        "non_2xx": rf"Non-2xx or 3xx responses: ?{_INT}",
+        "failed": rf"Socket\serrors:(?:\sconnect\s{_INT},\sread\s{_INT},\swrite\s{_INT},\stimeout\s{_INT})?",
+        "non_2xx": rf"Non-2xx\sor\s3xx\sresponses: ?(?:{_INT})?",
         "rps": rf"Requests/sec: ?{_NUM}{_WHOLE}",
         "error": r"^(unable to (?:connect to|resolve) [^\n]{1,200})",
     },
@@ -71,6 +72,8 @@ _PATTERNS = [
     for rank, (name, pattern) in enumerate(lines.items())
 ]
 _PERCENTILES = ("p50", "p90", "p99")
+# Printed only when there were errors, so one whose number cannot be read still rules a run out.
+_ERROR_COUNTS = {"write_errors", "non_2xx", "failed"}
 _PREAMBLE = {"banner", "start", "error"}
 
 
@@ -80,12 +83,16 @@ class _Found:
     position: int
     rank: int = -1
     lines: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    unreadable: set[str] = field(default_factory=set)
 
     def number(self, name: str) -> float | None:
         return float(self.lines[name][0].replace(",", ".")) if name in self.lines else None
 
     def count(self, name: str) -> int | None:
         return int(self.lines[name][0]) if name in self.lines else None
+
+    def zero_if_absent(self, name: str, whole: bool) -> int | None:
+        return 0 if whole and name not in self.unreadable else None
 
     def ms(self, name: str) -> float | None:
         if name not in self.lines:
@@ -95,12 +102,15 @@ class _Found:
 
     def reading(self) -> Reading:
         numeric = {name for name, groups in self.lines.items() if groups and name != "error"}
+        complaints = [self.lines["error"][0]] if "error" in self.lines else []
+        if self.unreadable:
+            complaints.append("it reports errors, whose number cannot be read")
         return Reading(
             self.tool,
             rps=self.number("rps") or None,
             complete=self.count("complete"),
             fields={name: self.number(name) or 0 for name in numeric},
-            complaints=[self.lines["error"][0]] if "error" in self.lines else [],
+            complaints=complaints,
         )
 
 
@@ -113,7 +123,7 @@ def _ab(found: _Found) -> Reading | None:
     reading = found.reading()
     reading.complete = found.count("complete" if "complete" in lines else "gave_up")
     reading.failed = found.count("failed")
-    reading.non_2xx = found.count("non_2xx") or (0 if whole else None)
+    reading.non_2xx = found.count("non_2xx") or found.zero_if_absent("non_2xx", whole)
     reading.concurrency = reading.clients = found.count("concurrency")
     reading.seconds = found.number("seconds")
     reading.p50_ms, reading.p90_ms, reading.p99_ms = map(found.number, _PERCENTILES)
@@ -143,8 +153,8 @@ def _wrk(found: _Found) -> Reading | None:
         return None
     whole = "complete" in lines and "rps" in lines
     reading = found.reading()
-    reading.failed = sum(map(int, lines["failed"])) if "failed" in lines else 0 if whole else None
-    reading.non_2xx = found.count("non_2xx") or (0 if whole else None)
+    reading.failed = sum(map(int, lines["failed"])) if "failed" in lines else found.zero_if_absent("failed", whole)
+    reading.non_2xx = found.count("non_2xx") or found.zero_if_absent("non_2xx", whole)
     reading.concurrency = reading.clients = found.count("concurrency")
     reading.seconds = (found.ms("complete") or 0) / 1000 or None
     reading.p50_ms, reading.p90_ms, reading.p99_ms = map(found.ms, _PERCENTILES)
@@ -158,7 +168,7 @@ def _plain(text: str) -> str:
     """Without colours, mark-up, quoting and runs of spaces."""
     text = re.sub(r"\x1b\[[0-9;?]{0,20}[A-Za-z]|</?[A-Za-z][^<>\n]{0,200}>", " ", text)
     text = html.unescape(re.sub(r"&#\w{9,}", " ", text))
-    text = re.sub(r"\\(?=[][#*_()/-])|[\ufeff\u200b`]", "", text)
+    text = re.sub(r"\\(?=[][#*_()/-])|[\ufeff\u200b`]|\*\*", "", text)
     return "\n".join(" ".join(line.split()).lstrip(">|*#/ ") for line in text.splitlines())
 
 
@@ -186,6 +196,10 @@ def parse(text: str) -> list[Reading]:
             in_place = current and ("table" in current.lines if tool == "ab" else "complete" not in current.lines)
             if current and in_place:
                 current.lines.setdefault(name, groups)
+            continue
+        if name in _ERROR_COUNTS and not groups[0]:
+            if current and "rps" not in current.lines:
+                current.unreadable.add(name)
             continue
         if current is None or _starts_anew(current, rank, name):
             current = open_runs[tool] = _Found(tool, position)

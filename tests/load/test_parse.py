@@ -30,6 +30,9 @@ MANGLINGS = [
     lambda text: text.replace("[#/sec]", r"\[\#/sec\]"),
     lambda text: text.replace("\n", "\x1b[0m\n"),
     lambda text: text.replace("\n", " ") + "\n",
+    lambda text: text.replace("\n", "") + "\n",
+    lambda text: text.replace(":", ":**").replace("\n", "\n**"),
+    lambda text: text.replace(", write", ",\nwrite"),
 ]
 RUNS = st.tuples(st.sampled_from(list(SHAPES)), st.integers(1, 10**8), st.integers(1, 10**8), st.integers(0, 3))
 
@@ -70,6 +73,22 @@ def test_a_run_cut_anywhere_is_never_valid_with_another_rate(tool):
 )
 def test_scrambled_lines_never_give_a_rate_of_zero(lines):
     assert all(reading.rps is None and reading.problems for reading in parse("\n".join(lines)))
+
+
+@pytest.mark.parametrize(
+    ("tool", "before", "line"),
+    [
+        ("ab", "Total transferred", "Non-2xx responses:  1,234"),
+        ("ab", "Total transferred", "Write errors:  (many)"),
+        ("wrk", "Requests/sec", "Non-2xx or 3xx\nresponses: ..."),
+        ("wrk", "Requests/sec", "Socket errors: connect 0, re=\nad 7, write 0, timeout 0"),
+    ],
+)
+def test_errors_whose_number_is_garbled_still_make_a_run_invalid(tool, before, line):
+    text = text_of(tool, 500, 9, 0).replace("  Socket errors: connect 0, read 0, write 0, timeout 0\n", "")
+    assert not parse(text)[0].problems
+    (reading,) = parse(text.replace(before, f"{line}\n{before}"))
+    assert reading.rps == 5 and "cannot be read" in reading.problems[0]
 
 
 def test_aborted_runs_keep_their_reason_and_their_place():
