@@ -99,21 +99,29 @@ class TestKvm:
         # Keeps the system daemon from ending when idle, which would change the list of processes.
         with beside("virsh", "-c", "qemu:///system", "event", "--all", "--loop"):
             libvirt_before, before = system_libvirt(), host_state()
-            # With huge pages: the emulated CPU takes minutes over a nested guest's faults on small ones.
-            with sweep(tmp_path, "--vms", 1, "--ksm", "scanning", "--concurrency", "1,2", "--huge-pages") as child:
+            with sweep(tmp_path, "--vms", "1,2") as child:
                 until(lambda: counter("pages_sharing") > 10_000, 1500, child)
                 for qemu in guests(child).values():
                     assert qemu.username() == "libvirt-qemu" and "kvm" in qemu.cmdline()
                 assert len(guests(child)) == 2 and system_libvirt() == libvirt_before
                 assert child.wait(1500) == 0
             assert (system_libvirt(), host_state()) == (libvirt_before, before)
-        valid = {row["concurrency"]: row for row in rows(tmp_path / "run") if row["valid"]}
-        assert sorted(valid) == [1, 2] and all(row["saved_mib"] > 40 for row in valid.values())
+        valid = {(row["vms"], row["ksm"]): row for row in rows(tmp_path / "run") if row["valid"]}
+        assert sorted(valid) == [(vms, arm) for vms in (1, 2) for arm in ("merged", "off", "scanning")]
+        assert valid[2, "merged"]["saved_mib"] > valid[1, "merged"]["saved_mib"] > 40
+        assert valid[2, "off"]["saved_mib"] == 0
         assert {(row["accel"], row["environment"], row["pages_scanned"]) for row in valid.values()} == {
             ("kvm", "nested", None)
         }
         report = (tmp_path / "run/report.html").read_text()
         assert "NESTED" in report and "not available" in report
+
+    def test_with_huge_pages_each_arm_has_its_own_kvm_guests(self, tmp_path):
+        with sweep(tmp_path, "--vms", 1, "--ksm", "off,merged", "--huge-pages") as child:
+            assert child.wait(1500) == 0
+        valid = {row["ksm"]: row for row in rows(tmp_path / "run") if row["valid"]}
+        assert {row["accel"] for row in valid.values()} == {"kvm"} and valid["off"]["boot"] != valid["merged"]["boot"]
+        assert valid["off"]["huge_mib"] > valid["merged"]["huge_mib"]
 
 
 def smt():
@@ -141,6 +149,17 @@ class TestSmt:
     def test_kvm_is_refused_with_the_reason(self):
         run("systemctl", "stop", "ksmtuned", "libvirtd")
         assert "no /dev/kvm" in ksmlab("sweep", "--vms", 1, "--accel", "kvm", status=1).stderr
+
+    def test_a_sweep_measures_both_states_on_the_same_cores(self, tmp_path):
+        before = host_state()
+        with sweep(tmp_path, "--vms", 1, "--ksm", "off,merged", "--smt", "on,off") as child:
+            assert child.wait(2000) == 0
+        assert smt() == ("on", "0-3") and host_state() == before
+        assert {(row["smt"], row["ksm"], row["guest_cpus"]) for row in rows(tmp_path / "run") if row["valid"]} == {
+            (state, arm, cpus) for state, cpus in (("on", "0-3"), ("off", "0,2")) for arm in ("off", "merged")
+        }
+        drawn = (tmp_path / "run/throughput.svg").read_text()
+        assert "SMT on" in drawn and "SMT off" in drawn
 
     def test_off_takes_the_siblings_offline_and_kill_9_brings_back_the_cpus_that_were_online(self, tmp_path):
         assert smt() == ("on", "0-3")
