@@ -136,6 +136,8 @@ def terminal(folder, command):
     subprocess.run(
         [*tmux, "new-session", "-d", "-x", "80", "-y", "24", f"trap : INT; {command}; echo status=$?; read x"],
         check=True,
+        # When pytest runs on a terminal, readline exports that terminal's size.
+        env={name: value for name, value in os.environ.items() if name not in ("LINES", "COLUMNS")},
     )
     try:
         yield (

@@ -1,7 +1,7 @@
 """HAProxy: its configuration, and steering and reading it through the runtime API."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import jinja2
@@ -76,7 +76,7 @@ class Balancer:
     def withdraw(self, names: Sequence[str]) -> None:
         self._order(names, "set server {} state maint")
 
-    def check(self, names: Sequence[str], timeout_s: float) -> None:
+    def check(self, names: Sequence[str], timeout_s: float, hopeless: Callable[[], bool] = lambda: False) -> None:
         """Have each server earn its place by a real check. Checks are requests too, so they then stop."""
         self._order(names, "set server {} state ready", "enable health {}", "set server {} health down")
         waiting = list(names)
@@ -86,6 +86,8 @@ class Balancer:
             passed = [name for name in waiting if backends[name].healthy]
             self._order(passed, "disable health {}")
             waiting[:] = [name for name in waiting if name not in passed]
+            if waiting and hopeless():
+                raise LabError("a guest is down")
             return not waiting
 
         try:

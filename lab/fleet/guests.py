@@ -84,6 +84,13 @@ class Fleet:
     def console(self, seat: Seat) -> str:
         return sysfs.optional(self.box.path(seat.console)) or ""
 
+    def last_words(self, guest: Guest) -> str:
+        """If its QEMU has ended, the end of that QEMU's log: a crash leaves nothing on the console."""
+        if guest.qemu.alive():
+            return ""
+        log = sysfs.optional(self.box.path(f"/var/log/libvirt/qemu/{guest.seat.name}.log"))
+        return f"\nQEMU's log ends:\n{process.tail(log or '', 3)}"
+
     def resize(self, vms: int) -> list[Guest]:
         """Boot or stop guests until `vms` are serving; return the new web guests."""
         surplus = self.web[vms:]
@@ -97,7 +104,7 @@ class Fleet:
     def check_health(self, guests: list[Guest] | None = None) -> None:
         """Put web guests, by default all, into service. Each is out of it until its check has passed."""
         names = [guest.seat.name for guest in (self.web if guests is None else guests)]
-        self.balancer.check(names, self.blueprint.boot_timeout_s)
+        self.balancer.check(names, self.blueprint.boot_timeout_s, hopeless=lambda: bool(self.troubles()))
 
     def stop_all(self) -> None:
         self._stop(list(self.guests.values()))
@@ -152,12 +159,8 @@ class Fleet:
                 f"{guest.seat.name} was not serving after {self.blueprint.boot_timeout_s:g} s ({guest.last_answer})"
             )
         if trouble:
-            logs = f"its console ends:\n{process.tail(self.console(guest.seat), 25)}"
-            if not guest.qemu.alive():
-                qemu_log = sysfs.optional(self.box.path(f"/var/log/libvirt/qemu/{guest.seat.name}.log"))
-                logs += f"\nand QEMU's log:\n{process.tail(qemu_log or '', 3)}"
             raise LabError(
-                f"{trouble}; {logs}",
+                f"{trouble}; its console ends:\n{process.tail(self.console(guest.seat), 25)}{self.last_words(guest)}",
                 "give the guests more --memory"
                 if "out of memory" in trouble
                 else "check the workload's start and path; a large one may need more --memory or boot_timeout_seconds",

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from lab import interrupts
 from lab.errors import LabError
 from lab.fleet.balancer import BalancerTrouble
-from lab.fleet.domain import BALANCER, Seat
+from lab.fleet.domain import BALANCER
 from lab.fleet.guests import Fleet
 from lab.host import checks, packages, perf
 from lab.load.generator import Generator, Local, local_version
@@ -189,8 +189,9 @@ class Sweep:
         }
 
     def _keep_consoles(self, occasion: str, numbers: Iterable[int]) -> None:
-        for seat in map(Seat, sorted(numbers)):
-            text = f"--- {seat.name}, {occasion}\n{self.fleet.console(seat)[-65536:]}\n"
+        for guest in (self.fleet.guests[number] for number in sorted(numbers)):
+            console = self.fleet.console(guest.seat)[-65536:]
+            text = f"--- {guest.seat.name}, {occasion}\n{console}{self.fleet.last_words(guest)}\n"
             self.run.keep_raw(f"consoles-boot{self.history.boots}.txt", text)
 
     def _give_up_fleet(self, name: str) -> None:

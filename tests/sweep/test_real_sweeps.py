@@ -122,6 +122,17 @@ def test_a_dead_guest_and_changed_settings_are_invalid_and_retries_are_bounded(t
     assert host_state() == before
 
 
+def test_a_guest_that_dies_while_another_boots_is_not_waited_for(tmp_path):
+    out, plan = tmp_path / "run", quick_plan(tmp_path, "attempts = 1\nboot_timeout_seconds = 900")
+    with started("sweep", plan, "--vms", "1,2", "--ksm", "off", "--out", out, log=tmp_path / "log") as child:
+        until(lambda: "web2" in guests(child), child=child)
+        guests(child)["web1"].kill()
+        assert child.wait(300) == 1
+    first, second = rows(out)
+    assert first["valid"] and not second["valid"] and "web1 died" in second["problems"]
+    assert "QEMU's log ends" in (out / "raw/consoles-boot1.txt").read_text()
+
+
 def test_huge_pages_give_each_arm_a_fleet_and_ctrl_c_leaves_nothing(tmp_path):
     before, out = host_state(), tmp_path / "run"
     flags = ("--vms", 1, "--ksm", "off,merged", "--repeats", 2, "--huge-pages", "--out", out)

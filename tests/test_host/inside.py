@@ -68,6 +68,8 @@ def show_log(tmp_path):
         beside("tail", "-f", tmp_path / "log", stdout=console),
     ):
         yield
+        if not all(row["valid"] for row in rows(tmp_path / "run")):
+            console.writelines(path.read_text() for path in sorted(tmp_path.glob("run/raw/consoles-*")))
 
 
 class TestKvm:
@@ -99,7 +101,7 @@ class TestKvm:
         # Keeps the system daemon from ending when idle, which would change the list of processes.
         with beside("virsh", "-c", "qemu:///system", "event", "--all", "--loop"):
             libvirt_before, before = system_libvirt(), host_state()
-            with sweep(tmp_path, "--vms", "1,2") as child:
+            with sweep(tmp_path, "--vms", "1,2", "--cores", 1) as child:
                 until(lambda: counter("pages_sharing") > 10_000, 1500, child)
                 for qemu in guests(child).values():
                     assert qemu.username() == "libvirt-qemu" and "kvm" in qemu.cmdline()
@@ -117,7 +119,7 @@ class TestKvm:
         assert "NESTED" in report and "not available" in report
 
     def test_with_huge_pages_each_arm_has_its_own_kvm_guests(self, tmp_path):
-        with sweep(tmp_path, "--vms", 1, "--ksm", "off,merged", "--huge-pages") as child:
+        with sweep(tmp_path, "--vms", 1, "--ksm", "off,merged", "--huge-pages", "--cores", 1) as child:
             assert child.wait(1500) == 0
         valid = {row["ksm"]: row for row in rows(tmp_path / "run") if row["valid"]}
         assert {row["accel"] for row in valid.values()} == {"kvm"} and valid["off"]["boot"] != valid["merged"]["boot"]
