@@ -50,4 +50,4 @@ def side_by_side(sides: Mapping[str, Callable[[], Figures]], rounds: int) -> dic
 def judge(what: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:
     met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
     target = f"at most {at_most:g}" if at_least is None else f"at least {at_least:g}"
-    print(f"   => {what}: {value:.3g} (target {target}: {'met' if met else 'MISSED'})", flush=True)
+    print(f"   => {what}: {value:.4g} (target {target}: {'met' if met else 'MISSED'})", flush=True)
