@@ -132,7 +132,7 @@ def answer(study: Study) -> list[Statement]:
         found += [Statement("Crossover", crossover(study, headline))] if headline.crossover else []
     found += [Statement("Hyperthreading", text) for text in [hyperthreading(study)] if text]
     others = [finding for finding in analysis.findings if finding is not headline]
-    found += [Statement(f"Speed ({study.name_of(other.setting)})", speed(study, other)) for other in others]
+    found += [Statement(f"Speed ({study.name_of(other.setting)})", lead + speed(study, other)) for other in others]
     if info.measurements and study.valid_count < info.measurements:
         partial = f"{study.valid_count} of the {info.measurements} planned measurements are valid so far."
         found.append(Statement("Partial run", partial))
