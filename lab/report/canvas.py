@@ -65,6 +65,8 @@ def short(text: str, width: int = 28) -> str:
 
 def count_axis(axes: Axes, counts: Sequence[int], label: str = "web VMs") -> None:
     axes.set_xlabel(label)
+    if len(counts) == 1:
+        axes.set_xlim(counts[0] - 1, counts[0] + 1)
     if 0 < len(counts) <= 16 and max(counts) <= 24:
         axes.set_xticks(counts)
     else:

@@ -86,7 +86,7 @@ def throughput(study: Study) -> Picture:
                 top = max(top, *rates)
             count_axis(axes, _all_counts(finding))
             # A band from few repeats can be far taller than the data.
-            axes.set(ylabel="requests per second", ylim=(0, min(axes.get_ylim()[1], 1.4 * top)))
+            axes.set(ylabel="requests per second", ylim=(0, min(max(axes.get_ylim()[1], 1.08 * top), 1.4 * top)))
     return made
 
 
