@@ -84,3 +84,16 @@ def test_load_comes_from_the_peer_alone_and_a_lost_connection_stops_it(hosts, tm
     assert good["valid"] and good["relay_cpu_ms_per_request"] > 0 and good["load_cpu_ms_per_request"] is not None
     assert listening() == []
     assert not any(PEER.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())
+
+
+def test_when_the_network_falls_silent_the_generator_ends_by_itself(hosts, tmp_path, monkeypatch):
+    monkeypatch.delenv("SUDO_UID", raising=False)
+    lab, peer = hosts
+    out, plan = tmp_path / "run", quick_plan(tmp_path, "attempts = 1")
+    flags = ("--vms", 1, "--ksm", "off", "--seconds", 120, "--load-host", f"root@{PEER}", "--out", out)
+    with started("sweep", plan, *flags, log=tmp_path / "log", command=inside(lab, *COMMAND)) as child:
+        until(lambda: any("120" in words for _, words in descendants(peer, "ab")), child=child)
+        subprocess.run(inside(lab, "ip", "link", "set", "here", "down"), check=True)
+        until(lambda: not descendants(peer, "ab"), 25)
+        assert child.wait(300) == 1
+    assert "the connection to the load host was lost" in rows(out)[0]["problems"]
