@@ -72,7 +72,7 @@ _PATTERNS = [
     for rank, (name, pattern) in enumerate(lines.items())
 ]
 _PERCENTILES = ("p50", "p90", "p99")
-# Printed only when there were errors, so one whose number cannot be read still rules a run out.
+# An absent line of these counts as no errors, so one that is there but unreadable must not pass for absent.
 _ERROR_COUNTS = {"write_errors", "non_2xx", "failed"}
 _PREAMBLE = {"banner", "start", "error"}
 

@@ -36,7 +36,7 @@ StandardOutput=file:/dev/ttyS0
 StandardError=inherit
 """
 # Without -monitor, an idle or offline emulated CPU spins in MWAIT.
-# With two CPUs, the emulated SVM (QEMU 7.2 and 10.0) loses guests that lack huge pages, or panics its kernel.
+# With two CPUs, KVM guests without huge pages die or the host panics; the emulated SVM is the suspect.
 MACHINES = {
     "kvm": ["-cpu", "max,-monitor", "-smp", "1"],
     "smt": ["-cpu", "max,-monitor,vendor=GenuineIntel", "-smp", "4,cores=2,threads=2"],
