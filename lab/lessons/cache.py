@@ -12,6 +12,7 @@ from lab.errors import LabError
 from lab.host import checks, topology
 from lab.host.custody import FLAT_OUT, Custody
 from lab.host.placement import place
+from lab.lessons.exact import scan_until_exact
 from lab.lessons.slides import Show, Slide
 from lab.lessons.workers import Worker, worker
 from lab.plan.schedule import counterbalanced
@@ -33,11 +34,14 @@ def _log_ratio(custody: Custody, holder: Worker, copies: int, size: int, identic
     speed = {}
     for state in counterbalanced(("unmerged", "merged"), turn):
         custody.unmerge()
-        if state == "merged":
-            custody.merge(FLAT_OUT | {"use_zero_pages": "0"})
         expected = (copies - 1) * size // mmap.PAGESIZE if identical and state == "merged" else 0
+        if state == "merged":
+            scan_until_exact(custody.ksm, lambda: custody.merge(FLAT_OUT | {"use_zero_pages": "0"}), expected)
         if (sharing := custody.ksm.counters().pages_sharing) != expected:
-            raise LabError(f"{copies} copies should save {expected} pages, but save {sharing}", "run `ksmlab inspect`")
+            raise LabError(
+                f"{copies} copies should save {expected} pages, but the kernel counts {sharing}",
+                f"run `ksmlab inspect`: max_page_sharing below {copies}, or merge_across_nodes=0, would explain it",
+            )
         speed[state] = holder.call("read_sets", seconds=READ_S)
     return math.log(speed["merged"] / speed["unmerged"])
 

@@ -10,6 +10,7 @@ from lab.errors import LabError
 from lab.host.custody import FLAT_OUT, Custody
 from lab.host.frames import merged_pages
 from lab.host.ksm import STOP
+from lab.lessons.exact import scan_until_exact
 from lab.lessons.slides import Show, Slide
 from lab.lessons.workers import Worker, worker
 
@@ -41,7 +42,8 @@ class Board:
             f"{figures}   pages_sharing={counters.pages_sharing}",
         ]
 
-    def scan(self, show: Show, title: str) -> None:
+    def scan(self, show: Show, title: str) -> list[str]:
+        """Let ksmd make three passes, and return the picture from just before it was stopped."""
         ksm = self.custody.ksm
         # The pass under way may be partial; after it, one takes checksums and one merges.
         goal, watch = ksm.counters().full_scans + 3, self.custody.newcomer_watch()
@@ -53,6 +55,10 @@ class Board:
             return ksm.counters().full_scans >= goal
 
         process.wait_for("ksmd to finish three passes", done, timeout_s=60, every_s=FRAME_S)
+        # Stopped before any slide waits: a scanner left running could reach memory that appears meanwhile.
+        scanning = self.picture()
+        ksm.run(STOP)
+        return scanning
 
     def verify(self, step: str, shared: int, sharing: int) -> None:
         counters = self.custody.ksm.counters()
@@ -85,11 +91,8 @@ def teach(custody: Custody, show: Show) -> dict[str, Any]:
             " pages saved.",
             "when ksmd has run, what will pages_shared and pages_sharing be?",
         )
-        board.scan(show, "run=1: ksmd scans")
+        scanning = scan_until_exact(custody.ksm, lambda: board.scan(show, "run=1: ksmd scans"), sharing)
         board.verify("merged", COMMON, sharing)
-        # Stopped before any slide waits: a scanner left running could reach memory that appears meanwhile.
-        scanning = board.picture()
-        custody.ksm.run(STOP)
         show(
             Slide(
                 title="They merged",
@@ -117,8 +120,7 @@ def teach(custody: Custody, show: Show) -> dict[str, Any]:
             " learn whether someone else holds it: that is why clouds turn KSM off between tenants.",
             f"pages_sharing still reads {sharing}, since only ksmd updates it. What will it be after another scan?",
         )
-        board.scan(show, "run=1: ksmd scans again")
-        custody.ksm.run(STOP)
+        scan_until_exact(custody.ksm, lambda: board.scan(show, "run=1: ksmd scans again"), sharing - WRITTEN)
         board.verify("rescanned", COMMON, sharing - WRITTEN)
         slide(
             "The counter catches up",
