@@ -135,13 +135,14 @@ class Custody:
         self.scan(settings)
         started = time.monotonic()
         curve = [(0.0, self.ksm.counters().pages_saved)]
-        after_pass: list[int] = []
+        after_pass: dict[int, int] = {}
 
         def level() -> bool:
             counters = self.ksm.counters()
             elapsed_s = time.monotonic() - started
-            after_pass.extend([counters.pages_saved] * (counters.full_scans - first_pass - len(after_pass) > 0))
-            done = is_level(after_pass)
+            if counters.full_scans > first_pass:
+                after_pass.setdefault(counters.full_scans, counters.pages_saved)
+            done = is_level(list(after_pass.values()))
             # Ever sparser samples keep the curve short however long the merge takes.
             if done or elapsed_s > curve[-1][0] * 1.08 + 0.05:
                 curve.append((round(elapsed_s, 3), counters.pages_saved))
