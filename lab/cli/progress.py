@@ -31,8 +31,10 @@ class Progress:
 
     def _position(self) -> str:
         pace = (self._last_done - self._started) / sum(self._costs_s[: self._done]) if self._done else 1
-        this_block_s = max(0, pace * self._costs_s[self._done] - (time.monotonic() - self._last_done))
-        left_s = this_block_s + pace * sum(self._costs_s[self._done + 1 :])
+        elapsed_s = time.monotonic() - self._started
+        # A block that overruns shows the host to be slower than thought, before it ends.
+        pace = max(pace, elapsed_s / sum(self._costs_s[: self._done + 1]))
+        left_s = pace * sum(self._costs_s) - elapsed_s
         return f"[{self._done + 1}/{len(self._costs_s)}, about {duration(max(1, left_s))} left]"
 
     def step(self, block: Block, doing: str) -> None:
