@@ -117,9 +117,8 @@ def teach(custody: Custody, show: Show) -> dict[str, Any]:
         Slide(
             title="The control: different contents",
             text=f"ksmd scanned just as before but could merge nothing, {outcome}. The first chart is the"
-            " mechanism's best"
-            " case, a loop that only reads shared memory. It is not a web server's gain: a server also computes,"
-            " waits and writes. `ksmlab sweep` measures that.",
+            " mechanism's best case, a loop that only reads shared memory. It is not a web server's gain: a server"
+            " also computes, waits and writes. `ksmlab sweep` measures that.",
             picture=chart(controls, max(top, *(one.ratio for one in controls.values()))),
         )
     )

@@ -4,6 +4,7 @@ Only the main thread changes anything, so an interrupt finds nothing half done b
 One background thread keeps the load going, and one reads and draws.
 """
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -63,6 +64,8 @@ class Classroom:
     show: Show
     title: str
     arm: str = "off"
+    # When the fleet and the arm were last reached; infinite while either changes.
+    steady_since: float = 0
     status: str = ""
     frames: list[dict[str, Any]] = field(default_factory=list)
     over: threading.Event = field(default_factory=threading.Event)
@@ -103,7 +106,7 @@ class Classroom:
                 if one
             ]
             yield {
-                "arm": self.arm,
+                "arm": self.arm if self.steady_since <= before[0] else "changing",
                 "status": self.status,
                 "rps": round(total / elapsed_s, 1),
                 "saved_mib": round(sum(one.saved_kib for one in held.values() if one) / 1024, 1),
@@ -115,7 +118,7 @@ class Classroom:
     def keep_drawing(self) -> None:
         for frame in self._frames():
             self.frames.append(frame)
-            self.show(Slide(title=self.title, picture=dashboard(frame), predict=QUESTIONS[frame["arm"]], seconds=1))
+            self.show(Slide(title=self.title, picture=dashboard(frame), predict=QUESTIONS[self.arm], seconds=1))
 
     def in_background(self, work: Callable[[], None]) -> threading.Thread:
         def guarded() -> None:
@@ -142,17 +145,18 @@ class Classroom:
             except LabError:
                 self.status = "The host has no RAM for another guest. Press another key."
                 return
+        if vms == len(self.fleet.web) and key not in ARM_KEYS:
+            return
+        self.steady_since = math.inf
         if vms != len(self.fleet.web):
             self.status = f"{'booting' if vms > len(self.fleet.web) else 'stopping'} a guest ..."
             newcomers = self.fleet.resize(vms)
             warm(self.fleet, newcomers, self.lab.plan.guest_warmup_requests)
             self.fleet.check_health(newcomers)
-        elif key not in ARM_KEYS:
-            return
         arm = ARM_KEYS.get(key, self.arm)
         self.status = "unmerging ..." if arm == "off" else "merging afresh ..."
         arms.enter(arm, self.lab.custody, self.lab.plan, self.fleet.pids)
-        self.arm, self.status = arm, ""
+        self.arm, self.status, self.steady_since = arm, "", time.monotonic()
 
     def _saved_mib(self) -> int:
         return self.lab.custody.ksm.counters().pages_saved * memory.PAGE_KIB // 1024
@@ -177,9 +181,8 @@ def teach(lab: Lab, show: Show, read_key: ReadKey) -> dict[str, Any]:
         Slide(
             title=f"A fleet of web servers{label}",
             text="Identical VMs run Apache behind a load balancer, and ab keeps sending them requests. You will see"
-            " what each"
-            " guest's RAM costs the host. A page that three guests share costs each a third. The arm `off` merges"
-            " nothing; `merged` merges and then stops the scanner; `scanning` leaves it running.",
+            " what each guest's RAM costs the host. A page that three guests share costs each a third."
+            " The arm `off` merges nothing; `merged` merges and then stops the scanner; `scanning` leaves it running.",
             predict="what share of a guest's RAM can be merged: a tenth, a half, or more?",
         )
     )

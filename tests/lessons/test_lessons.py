@@ -99,3 +99,13 @@ def test_the_dashboard_follows_its_keys(image, odd_settings, tmp_path):
         press("q")
         shows("status=0")
     assert host_state() == before
+
+
+@pytest.mark.vm
+def test_a_frame_names_an_arm_only_if_it_held_throughout(image):
+    tour = ksmlab("lesson", "fleet", "--vms", 1, "--guest", "debian", "--accel", "tcg", "--json")
+    frames = json.loads(tour.stdout)["frames"]
+    assert {frame["arm"] for frame in frames} == {"off", "changing", "merged", "scanning"}
+    assert all(frame["saved_mib"] < 1 for frame in frames if frame["arm"] == "off")
+    assert all(frame["saved_mib"] > 10 for frame in frames if frame["arm"] in ("merged", "scanning"))
+    assert all(frame["ksmd_cpu_percent"] < 5 for frame in frames if frame["arm"] in ("off", "merged"))
