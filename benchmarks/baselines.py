@@ -56,18 +56,8 @@ def _qemu(lab: Lab, box: Sandbox, seat: Seat, kernel_args: str, rdrand: bool) ->
     process.run([*box.enter(mounts=True), "ip", "-batch", "-"], feed=batch)
     cpu = "host" if lab.choice.accel == "kvm" else "qemu64,-svm" + ",+rdrand" * rdrand
     argv = [
-        *(
-            "qemu-system-x86_64",
-            "-accel",
-            lab.choice.accel,
-            "-cpu",
-            cpu,
-            "-machine",
-            "pc,usb=off",
-            "-no-hpet",
-            "-m",
-            "256",
-        ),
+        *("qemu-system-x86_64", "-accel", lab.choice.accel, "-cpu", cpu, "-m", "256"),
+        *("-machine", "pc,usb=off,hpet=off"),
         *("-nodefaults", "-no-user-config", "-display", "none", "-serial", f"file:{seat.console}"),
         *("-kernel", f"{IMAGE}/kernel", "-initrd", f"{IMAGE}/initrd", "-append", f"{kernel_args} {seat.kernel_args}"),
         *("-netdev", f"tap,id=net,ifname={tap},script=no,downscript=no"),
@@ -108,7 +98,7 @@ def _virt_install(lab: Lab, box: Sandbox, seat: Seat) -> None:
         "boot": options["boot"].replace("=quiet", f'="{domain.KERNEL_ARGS} {seat.kernel_args}"'),
         "serial": f"pty,log.file={seat.console}",
     }
-    extra = [f"--disk=path={disk},format=raw,bus=virtio,readonly=on" for disk in _disks(seat)[1:]]
+    extra = [f"--disk={domain.disk_option(disk)}" for disk in _disks(seat)[1:]]
     argv = ["virt-install", "--import", "--transient", "--noautoconsole", "--check=all=off"]
     argv += [*(f"--{key}={value}" for key, value in options.items()), *extra]
     process.run([*box.enter(mounts=True), *argv], timeout_s=TIMEOUT_S, env=domain.OWN_HOME, stdout=subprocess.DEVNULL)

@@ -52,6 +52,11 @@ class Seat:
 BALANCER = Seat(0)
 
 
+def disk_option(file: str) -> str:
+    """Not `path=`: virt-install looks that up through libvirt's storage driver, which a host may lack."""
+    return f"type=file,source.file={file},driver.type=raw,bus=virtio,readonly=on"
+
+
 def virt_install_options(accel: str, *, mergeable: bool) -> dict[str, str]:
     return {
         "connect": "qemu:///system",  # inside the sandbox's mounts, that is the lab's own libvirtd
@@ -65,7 +70,7 @@ def virt_install_options(accel: str, *, mergeable: bool) -> dict[str, str]:
         # Without rdrand, an emulated guest spends seconds gathering entropy before httpd starts.
         "cpu": "host-passthrough" if accel == "kvm" else "qemu64,-svm,+rdrand",
         "boot": f"kernel={IMAGE}/kernel,initrd={IMAGE}/initrd,kernel_args=quiet",
-        "disk": f"path={IMAGE}/root.img,format=raw,bus=virtio,readonly=on",
+        "disk": disk_option(f"{IMAGE}/root.img"),
         # QEMU's own virtio-net: vhost's threads would escape the pinning and the CPU accounting.
         "network": f"bridge={BRIDGE},model=virtio,driver.name=qemu,rom.bar=off",
         "serial": f"pty,log.file={LAB}/console/guest.log",
