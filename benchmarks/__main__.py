@@ -6,6 +6,7 @@ import sys
 from benchmarks import fleets, sweeps
 from lab import interrupts
 from lab.errors import Interrupted, LabError, nearest
+from lab.host import libc
 from lab.host.facts import host_facts
 
 ROWS = {
@@ -27,6 +28,7 @@ def main() -> None:
     for row in set(asked.rows) - ROWS.keys():
         parser.error(f"no row '{row}'; {nearest(row, ROWS)}")
     interrupts.install()
+    libc.opt_out_of_merging()
     host = host_facts()
     print(f"{host['cpu']}, {host['cores']} cores, Linux {host['kernel']}. Figures are: median [least, most].")
     try:

@@ -9,6 +9,7 @@ import sys
 from lab import interrupts
 from lab.cli.output import say
 from lab.errors import Interrupted, LabError
+from lab.host import libc
 
 _FIXES = {errno.ENOSPC: "free some disk space", errno.EACCES: "check the permissions, or use sudo"}
 
@@ -35,6 +36,8 @@ def _report(error: LabError) -> int:
 
 def main() -> None:
     interrupts.install()
+    if sys.platform == "linux":
+        libc.opt_out_of_merging()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -36,6 +36,14 @@ def ksm_present(ksm: Ksm) -> None:
         raise LabError("this kernel has no KSM", "boot a kernel built with CONFIG_KSM=y, as the distributions' are")
 
 
+def ksm_writable(ksm: Ksm) -> None:
+    ksm_present(ksm)
+    if not os.access(ksm.folder / "run", os.W_OK):
+        raise LabError(
+            "KSM's settings cannot be written", "run as root on the host itself; a container's /sys is read-only"
+        )
+
+
 def ksmd_visible() -> int:
     ksmd = processes.find_ksmd()
     if ksmd is None:
@@ -60,13 +68,20 @@ def no_ksmtuned() -> None:
 
 
 def no_foreign_memory(foreign: Sequence[int]) -> None:
-    if foreign:
-        names = ", ".join(processes.describe(pid) for pid in foreign[:8])
-        more = f" and {len(foreign) - 8} more" if len(foreign) > 8 else ""
-        raise LabError(
-            f"KSM is host-wide, and would merge and unmerge memory that is not the lab's: {names}{more}",
-            "stop them or use another host; `ksmlab inspect` reads a live host without changing it",
-        )
+    if not foreign:
+        return
+    names = ", ".join(processes.describe(pid) for pid in foreign[:8])
+    more = f" and {len(foreign) - 8} more" if len(foreign) > 8 else ""
+    problem = f"KSM is host-wide, and would merge and unmerge memory that is not the lab's: {names}{more}"
+    whole = [pid for pid in foreign if memory.is_mergeable_as_a_whole(pid)]
+    if not whole:
+        raise LabError(problem, "stop them or use another host; `ksmlab inspect` reads a live host without changing it")
+    units = ", ".join(sorted({unit for pid in whole if (unit := processes.unit_of(pid))})[:8])
+    raise LabError(
+        f"{problem}. All the memory of {processes.describe(whole[0])} is mergeable, as under systemd's MemoryKSM=yes",
+        f"set MemoryKSM=no for the service that started {f'them (they are in {units})' if units else 'them'}, and"
+        " restart it or log in again; `grep -r MemoryKSM /etc/systemd /usr/lib/systemd` finds the setting",
+    )
 
 
 def enough_ram(needed_mib: int) -> None:
@@ -83,6 +98,11 @@ def enough_disk(folder: Path, needed_mib: int, fix: str = "free some space, or c
     free_mib = shutil.disk_usage(paths.nearest_existing(folder)).free >> 20
     if free_mib < needed_mib:
         raise LabError(f"too little disk: {folder} needs {needed_mib} MiB, and {free_mib} MiB are free", fix)
+
+
+def room_for_results(folder: Path, measurements: int) -> None:
+    # A point with its raw output takes about 6 KiB; the rest is for the report and the consoles.
+    enough_disk(folder, 16 + measurements * 32 // 1024)
 
 
 def huge_page_mode(sys: Path = sysfs.SYS) -> str | None:

@@ -191,7 +191,7 @@ def _start_guardian(held: TextIO) -> process.Child:
 def take(say: Callable[[str], None]) -> Iterator[Custody]:
     """Refuse or take custody of KSM and SMT. Whatever ends the block, they go back to how they were found."""
     checks.root()
-    checks.ksm_present(Ksm())
+    checks.ksm_writable(Ksm())
     with interrupts.Cleanup() as cleanup:
         held = cleanup.enter_context(lock())
         with interrupts.shielded():

@@ -56,6 +56,12 @@ def is_mergeable(pid: int) -> bool:
     return bool(re.search(r"^VmFlags:.* mg\b", sysfs.optional(PROC / f"{pid}/smaps") or "", re.MULTILINE))
 
 
+def is_mergeable_as_a_whole(pid: int) -> bool:
+    """As systemd's MemoryKSM= makes a process. Nothing else marks a stack mergeable, so that tells on any kernel."""
+    smaps = sysfs.optional(PROC / f"{pid}/smaps") or ""
+    return any("[stack]" in match[0] and "mg" in match[3].split() for match in _MAPPING.finditer(smaps))
+
+
 def mergeable(pids: Iterable[int], skip: Callable[[int], bool] = lambda _: False) -> list[int]:
     """Those of the processes that KSM may touch. Without root, only the caller's own can be seen."""
     found = []

@@ -45,6 +45,14 @@ def describe(pid: int) -> str:
     return f"{f'VM {guest}' if guest else name_of(pid)} (pid {pid})"
 
 
+def unit_of(pid: int) -> str | None:
+    """The innermost systemd service or scope that holds the process."""
+    units = re.findall(
+        r"/([^/\n]+\.(?:service|scope))(?=/|$)", sysfs.optional(PROC / f"{pid}/cgroup") or "", re.MULTILINE
+    )
+    return units[-1] if units else None
+
+
 @dataclass(frozen=True)
 class Identity:
     """A PID with its start time, so that a reused PID is not mistaken for the process."""

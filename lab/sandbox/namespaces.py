@@ -1,7 +1,6 @@
 """Start the sandbox, and reach into it from the host."""
 
 import contextlib
-import ctypes
 import os
 import select
 import socket
@@ -14,7 +13,7 @@ import psutil
 
 from lab import interrupts, process
 from lab.errors import LabError
-from lab.host import processes, sysfs
+from lab.host import libc, processes, sysfs
 from lab.host.sysfs import PROC
 
 BRIDGE = "lab0"
@@ -25,17 +24,9 @@ LAB = "/run/lab"
 IMAGE = f"{LAB}/image"
 LIBVIRT_SOCKET = "/run/libvirt/libvirt-sock"
 
-_PR_SET_THP_DISABLE = 41
-_CLONE_NEWNET = 0x40000000
-
 
 class SandboxFailed(LabError):
     """The sandbox or its libvirtd did not come up. That says nothing about any guest or accelerator."""
-
-
-def _libc(function: str, *arguments: int) -> None:
-    if getattr(ctypes.CDLL(None, use_errno=True), function)(*map(ctypes.c_ulong, arguments)) != 0:
-        raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
 
 
 def qemu_user() -> tuple[int, int]:
@@ -69,7 +60,7 @@ class Sandbox:
         def make() -> socket.socket:
             # A socket stays in the namespace where it was made, and this thread ends here.
             with (PROC / f"{self.pid}/ns/net").open("rb") as namespace:
-                _libc("setns", namespace.fileno(), _CLONE_NEWNET)
+                libc.enter_network(namespace.fileno())
             return socket.socket()
 
         connection = process.within("a socket on the lab's network", make, timeout_s=60)
@@ -116,8 +107,7 @@ def sandbox(image: Path, accel: str, *, huge_pages: bool) -> Iterator[Sandbox]:
         *map(str, ("sh", here / "init.sh", image, accel, *qemu_user(), f"{OWN_ADDRESS}/{PREFIX_LENGTH}", here)),
     ]
     with interrupts.Cleanup() as cleanup:
-        # Inherited by every guest; it changes nothing for the rest of the host.
-        _libc("prctl", _PR_SET_THP_DISABLE, int(not huge_pages), 0, 0, 0)
+        libc.allow_huge_pages(huge_pages)
         with interrupts.shielded():
             child = process.spawn(
                 argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, cwd="/"

@@ -3,11 +3,13 @@
 import json
 import signal
 import subprocess
+import sys
 
 import pytest
 
 from lab.host import frames, memory
 from tests.support import (
+    COMMAND,
     JOURNAL,
     KSM,
     counter,
@@ -123,3 +125,25 @@ def test_too_little_ram_is_refused_before_any_change(tmp_path):
     before = host_state()
     refusal = ksmlab("sweep", "--vms", 250, "--memory", 65536, "--cores", 1, "--out", tmp_path / "run", status=1)
     assert "too little RAM" in refusal.stderr and host_state() == before and not (tmp_path / "run").exists()
+
+
+# What systemd does for a unit with MemoryKSM=yes.
+MERGE_ALL = "import ctypes, os, sys; assert ctypes.CDLL(None).prctl(67, 1, 0, 0, 0) == 0; "
+has_merge_all = pytest.mark.skipif(not (KSM / "general_profit").exists(), reason="this kernel has no MemoryKSM=")
+
+
+@has_merge_all
+def test_the_lab_opts_out_of_an_inherited_memoryksm():
+    command = [sys.executable, "-c", MERGE_ALL + "os.execv(sys.argv[1], sys.argv[1:])", *COMMAND]
+    assert json.loads(ksmlab("inspect", "--json", command=command).stdout)["processes"] == []
+    assert json.loads(ksmlab("lesson", "pages", "--json", command=command).stdout)["lesson"] == "pages"
+
+
+@has_merge_all
+def test_anothers_memoryksm_is_named():
+    argv = [sys.executable, "-c", MERGE_ALL + "print(flush=True); sys.stdin.read()"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        error = ksmlab("lesson", "pages", status=1).stderr
+    assert f"(pid {other.pid})" in error and "MemoryKSM=no" in error
+    until(lambda: counter("pages_sharing") == 0)
