@@ -29,16 +29,18 @@ def os_release() -> dict[str, str]:
         return {}
 
 
-def host_facts() -> dict[str, Any]:
+def host_facts(used: frozenset[int] = frozenset()) -> dict[str, Any]:
+    """The caches and the governor are those of the `used` CPUs, since a host's cores need not be alike."""
     cpuinfo = (sysfs.PROC / "cpuinfo").read_text()
     model = re.search(r"^model name\s*: (.*)$", cpuinfo, re.MULTILINE)
     smt = Smt()
     online = smt.online()
+    cpu = min(used or online)
     return {
         "cpu": model[1] if model else platform.machine(),
         "cpus": len(online),
         "cores": len(topology.read_cores(online)),
-        "caches_kib": {f"L{level}": size for level, (size, _) in sorted(topology.caches(min(online)).items())},
+        "caches_kib": {f"L{level}": size for level, (size, _) in sorted(topology.caches(cpu).items())},
         "memory_mib": memory.meminfo_mib("MemTotal"),
         "swap_mib": memory.meminfo_mib("SwapTotal"),
         "kernel": platform.release(),
@@ -46,7 +48,7 @@ def host_facts() -> dict[str, Any]:
         "virtual_machine": bool(re.search(r"^flags.* hypervisor\b", cpuinfo, re.MULTILINE)),
         "smt_control": smt.control(),
         "transparent_huge_pages": checks.huge_page_mode(),
-        "governor": sysfs.optional(_CPU / f"cpu{min(online)}/cpufreq/scaling_governor"),
+        "governor": sysfs.optional(_CPU / f"cpu{cpu}/cpufreq/scaling_governor"),
         "turbo": _turbo(),
         **{name: Ksm().settings().get(name) for name in OBSERVED},
         "mitigations": {file.name: sysfs.optional(file) for file in sorted(_CPU.glob("vulnerabilities/*"))},

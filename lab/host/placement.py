@@ -24,8 +24,20 @@ class Placement:
         return Placement(follow(self.guests), follow(self.balancer), follow(self.load), self.node)
 
 
+def _suitable(cores: Sequence[Core]) -> list[Core]:
+    free = [core for core in cores if not core.isolated]
+    if not free:
+        raise LabError(
+            "the lab may run only on isolated CPUs, between which the kernel may not spread the guests",
+            "start it without taskset, or outside the cpuset",
+        )
+    last_level = max(core.cache_level for core in free)
+    return [core for core in free if core.cache_level == last_level]
+
+
 def place(cores: Sequence[Core], wanted: int, *, balancer_with_guests: bool = False) -> Placement:
     """Guests get `wanted` cores of one kind under one last-level cache; the others get what is left."""
+    several_nodes, cores = len({core.node for core in cores}) > 1, _suitable(cores)
     groups: dict[tuple[int, int | None, int], list[Core]] = {}
     for core in sorted(cores, key=lambda core: min(core.cpus)):
         groups.setdefault((core.cache, core.node, core.capacity), []).append(core)
@@ -48,5 +60,5 @@ def place(cores: Sequence[Core], wanted: int, *, balancer_with_guests: bool = Fa
         guests=guest_cpus,
         balancer=spare[1].cpus if len(spare) > 1 and not balancer_with_guests else guest_cpus,
         load=spare[0].cpus if spare else guest_cpus,
-        node=home.node if len({core.node for core in cores}) > 1 else None,
+        node=home.node if several_nodes else None,
     )

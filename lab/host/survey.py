@@ -1,32 +1,15 @@
 """What `inspect` shows of a live host. It only reads."""
 
 import os
-import re
 import time
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
-from lab.host import checks, journal, memory, processes, sysfs
+from lab.host import checks, memory, processes
 from lab.host.ksm import Ksm
+from lab.host.managers import managers
 
 SAMPLE_S = 1.0
-_TUNED_PROFILES = ("cpu-partitioning", "realtime-virtual-host")
-
-
-def managers(settings: dict[str, str], etc: Path = Path("/etc")) -> list[str]:
-    """Whatever writes KSM's settings on this host."""
-    profile = sysfs.optional(etc / "tuned/active_profile") or ""
-    ubuntu = re.search(r"^KSM_ENABLED=(1|AUTO)", sysfs.optional(etc / "default/qemu-kvm") or "", re.MULTILINE)
-    found = {
-        "ksmtuned (running; rewrites the settings every minute)": checks.ksmtuned_pids(),
-        "ksm.service (enabled; starts KSM at boot)": list(etc.glob("systemd/system/*.wants/ksm.service")),
-        f"tuned (profile {profile}; turns KSM off)": any(name in profile for name in _TUNED_PROFILES),
-        "qemu-kvm (KSM_ENABLED in /etc/default/qemu-kvm)": ubuntu,
-        "the kernel's advisor (sets pages_to_scan)": settings.get("advisor_mode", "none") != "none",
-        "ksmlab (running, or killed: see `ksmlab restore`)": journal.JOURNAL.exists(),
-    }
-    return [name for name, applies in found.items() if applies]
 
 
 def _ksmd_cpu_percent() -> float | None:

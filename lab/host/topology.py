@@ -14,6 +14,10 @@ class Core:
     node: int | None
     # Higher on the faster kind of core, where a CPU has two kinds.
     capacity: int = 0
+    # The level of its last cache. A hybrid CPU's low-power cores lie outside the third.
+    cache_level: int = 0
+    # In isolcpus or nohz_full, with any of its threads: kept free for other work, and perhaps without load balancing.
+    isolated: bool = False
 
 
 def caches(cpu: int, sys: Path = sysfs.SYS) -> dict[int, tuple[int, frozenset[int]]]:
@@ -32,6 +36,9 @@ def read_cores(allowed: frozenset[int], sys: Path = sysfs.SYS) -> list[Core]:
     base = sys / "devices/system/cpu"
     usable = allowed & sysfs.cpu_list((base / "online").read_text())
     efficient = sysfs.cpu_list(sysfs.optional(sys / "devices/cpu_atom/cpus") or "")
+    # nohz_full reads "(null)" on some kernels when it is empty.
+    reserved = (sysfs.optional(base / name) or "" for name in ("isolated", "nohz_full"))
+    isolated = frozenset().union(*(sysfs.cpu_list(text) for text in reserved if text[:1].isdigit()))
     cores: dict[frozenset[int], Core] = {}
     for cpu in sorted(usable):
         folder = base / f"cpu{cpu}"
@@ -42,5 +49,6 @@ def read_cores(allowed: frozenset[int], sys: Path = sysfs.SYS) -> list[Core]:
         # cpu_capacity also tells favoured cores from their peers on Intel, so the kind of core comes first.
         capacity = int(cpu not in efficient) if efficient else sysfs.optional_int(folder / "cpu_capacity") or 0
         cache = min(levels[max(levels)][1] if levels else package)
-        cores.setdefault(siblings, Core(siblings & usable, cache, node, capacity))
+        core = Core(siblings & usable, cache, node, capacity, max(levels, default=0), bool(siblings & isolated))
+        cores.setdefault(siblings, core)
     return list(cores.values())

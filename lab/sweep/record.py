@@ -42,7 +42,7 @@ def describe(lab: Lab, tool_version: str | None) -> RunInfo:
         measurements=plan.measurements,
         accel=lab.choice.accel,
         accel_reason=scrub(lab.choice.reason),
-        host=facts.host_facts(),
+        host=facts.host_facts(lab.placement.guests),
         versions=facts.tool_versions() | {plan.tool: tool_version},
         # Hashed afresh: the digest must be that of the files that boot.
         image=lab.image.model_dump() | {"digest": digest_of(lab.image.folder)},
@@ -81,7 +81,9 @@ def require_same_lab(old: RunInfo, new: RunInfo) -> None:
     def machine(info: RunInfo) -> dict[str, Any]:
         # The RAM that the kernel reports differs a little from boot to boot.
         same_ram = abs(info.host["memory_mib"] - old.host["memory_mib"]) < 0.01 * old.host["memory_mib"]
-        ram = {"memory_mib": old.host["memory_mib"]} if same_ram else {}
+        ram: dict[str, Any] = {"memory_mib": old.host["memory_mib"]} if same_ram else {}
+        # The caches follow from the CPU and the placement, and older runs recorded those of CPU 0.
+        ram["caches_kib"] = None
         return info.host | ram | info.versions | {"accel": info.accel, "placement": info.placement}
 
     if changes := _differences(machine(old), machine(new)):

@@ -5,9 +5,10 @@ import json
 import pytest
 
 from lab.errors import LabError
-from lab.host import counters, journal, memory, perf, survey, sysfs
+from lab.host import counters, journal, memory, perf, sysfs
 from lab.host.custody import is_level
 from lab.host.ksm import Ksm
+from lab.host.managers import boot_files, managers
 from lab.host.placement import place
 from lab.host.smt import Smt
 from lab.host.topology import read_cores
@@ -178,6 +179,41 @@ def test_frequency_and_throttling_are_none_where_the_kernel_has_neither(tmp_path
 
 
 def test_inspect_names_who_manages_ksm(tmp_path):
-    tree(tmp_path, {"default/qemu-kvm": "KSM_ENABLED=AUTO", "systemd/system/multi-user.target.wants/ksm.service": ""})
-    named = " ".join(survey.managers({"advisor_mode": "scan-time"}, tmp_path))
+    tree(
+        tmp_path,
+        {"default/qemu-kvm": "KSM_ENABLED=AUTO", "systemd/system/multi-user.target.wants/ksm.service": ""},
+        "etc",
+    )
+    named = " ".join(managers({"advisor_mode": "scan-time"}, tmp_path))
     assert "ksm.service" in named and "qemu-kvm" in named and "advisor" in named and "tuned (profile" not in named
+
+
+def test_ksm_set_from_tmpfiles_is_noticed_unless_commented_out_or_masked(tmp_path):
+    line = "w- /sys/kernel/mm/ksm/run - - - - 1"
+    files = {
+        "usr/lib/tmpfiles.d/vendor.conf": line,
+        "usr/lib/tmpfiles.d/masked.conf": line,
+        "etc/tmpfiles.d/masked.conf": "",
+        "etc/tmpfiles.d/old.conf": f"# {line}",
+        "etc/tmpfiles.d/thp.conf": "w /sys/kernel/mm/transparent_hugepage/enabled - - - - never",
+        "etc/sysfs.d/ksm.conf": "kernel/mm/ksm/run = 1",
+    }
+    assert [file.name for file in boot_files(tree(tmp_path, files))] == ["ksm.conf", "vendor.conf"]
+    assert "/usr/lib/tmpfiles.d/vendor.conf (sets KSM at boot)" in managers({}, tmp_path)
+
+
+def test_nothing_is_placed_on_an_isolated_core_or_its_sibling(tmp_path):
+    tree(tmp_path, {"isolated": "7", "nohz_full": "(null)"}, CPU)
+    cores = machine(tmp_path, [[[n, n + 4] for n in range(4)]])
+    placed = place(cores, 2)
+    assert (placed.guests, placed.load, placed.balancer) == ({1, 2, 5, 6}, {0, 4}, {1, 2, 5, 6})
+    with pytest.raises(LabError, match="isolated"):
+        place(cores[3:], 1)
+
+
+def test_nothing_is_placed_outside_the_last_level_cache(tmp_path):
+    machine(tmp_path, [[[0], [1], [2]], [[3], [4]]])
+    for cpu in (3, 4):
+        tree(tmp_path, {"level": 2}, f"{CPU}/cpu{cpu}/cache/index3")
+    placed = place(read_cores(frozenset(range(5)), tmp_path), 2)
+    assert placed.guests | placed.load | placed.balancer == {0, 1, 2}
