@@ -28,9 +28,6 @@ from lab.sweep.figures import figures
 from lab.sweep.measure import Instrument, warm
 from lab.sweep.setup import Lab, open_lab, usable_cores
 
-# A point with its raw output takes about 6 KiB; the rest is for the report and the consoles.
-DISK_KIB_PER_POINT, DISK_BASE_MIB = 32, 16
-
 
 class Progress(Protocol):
     def say(self, text: str) -> None: ...
@@ -208,7 +205,7 @@ def sweep(plan: Plan, workload: WorkloadFile, out: Path, stored: Run | None, pro
     else:
         require_unused(out)
     checks.root()
-    checks.enough_disk(out, DISK_BASE_MIB + plan.measurements * DISK_KIB_PER_POINT // 1024)
+    checks.room_for_results(out, plan.measurements)
     packages.require(["ssh" if plan.load_host else plan.tool])
     peer = Peer.reach(plan.load_host, TOOLS[plan.tool]) if plan.load_host else None
 

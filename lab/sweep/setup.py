@@ -79,11 +79,15 @@ def ensure_image(plan: Plan, workload: WorkloadFile, say: Say, *, rebuild: bool 
     def prove(built: Image) -> None:
         known = accelerator.remembered()
         accel = known.accel if known and plan.accel != "tcg" else "tcg"
-        with guests.fleet(_trial(plan, workload, built, accel), _anywhere(), own=lambda _: None) as fleet:
-            fleet.resize(1)
-            fleet.check_health()
+        serve_a_page(plan, workload, built, accel, _anywhere())
 
     return cache.build(recipe, prove, say)
+
+
+def serve_a_page(plan: Plan, workload: WorkloadFile, image: Image, accel: str, placement: Placement) -> None:
+    with guests.fleet(_trial(plan, workload, image, accel), placement, own=lambda _: None) as fleet:
+        fleet.resize(1)
+        fleet.check_health()
 
 
 def try_kvm(plan: Plan, workload: WorkloadFile, image: Image, say: Say) -> Choice:

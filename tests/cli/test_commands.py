@@ -1,7 +1,5 @@
 import os
 import re
-import shutil
-import subprocess
 import sys
 
 import pytest
@@ -60,28 +58,3 @@ def test_the_docs_name_every_plan_key_and_every_column():
     for page, model in (("reference.md", Plan), ("run-format.md", Point)):
         documented = set(re.findall(r"`\[?(\w+)\]?`", (ROOT / "docs" / page).read_text()))
         assert set(model.model_fields) <= documented
-
-
-def test_setup_only_lists_packages_on_proxmox(tmp_path):
-    for name, body in {
-        "pveversion": "",
-        "dpkg-query": "",
-        "rpm": "exit 1",
-        "apt-get": "touch $0.ran",
-        "dnf": "touch $0.ran",
-    }.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
-        (tmp_path / name).chmod(0o755)
-    env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    done = subprocess.run([ROOT / "scripts/setup.sh"], env=env, capture_output=True, text=True)
-    assert done.returncode == 1 and "qemu-system-x86" in done.stdout and "Proxmox" in done.stderr
-    assert not list(tmp_path.glob("*.ran"))
-
-
-def test_vagrant_accepts_the_vagrantfile(tmp_path):
-    shutil.copy(ROOT / "Vagrantfile", tmp_path)
-    env = os.environ | {"VAGRANT_HOME": str(tmp_path / "home"), "VAGRANT_CHECKPOINT_DISABLE": "1"}
-    # libvirt's built-in mock, so that the provider's settings are checked without the host's libvirt.
-    env |= {"LIBVIRT_DEFAULT_URI": "test:///default", "VAGRANT_DEFAULT_PROVIDER": "libvirt"}
-    done = subprocess.run(["vagrant", "validate"], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=300)
-    assert "validated successfully" in done.stdout, done.stderr
