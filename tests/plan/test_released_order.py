@@ -1,0 +1,18 @@
+import json
+
+import pytest
+
+from lab.plan.model import Plan
+from lab.plan.schedule import schedule
+from tests.support import ROOT
+
+SAMPLES = ROOT / "tests/samples"
+
+
+@pytest.mark.parametrize("case", json.loads((SAMPLES / "released-1/schedules.json").read_text()))
+def test_a_run_of_format_1_keeps_the_order_that_it_began_with(case):
+    stored = json.loads((SAMPLES / "run-format-1/run.json").read_text())["plan"] | case["changes"]
+    assert [
+        f"{b.number} {b.repeat} {b.fleet} {b.smt} {b.vms} {b.concurrency} {','.join(b.labels)}"
+        for b in schedule(Plan(**stored))
+    ] == case["blocks"]
