@@ -28,6 +28,10 @@ mknod -m 666 dev/ptmx c 5 2
 mount --bind /dev/pts dev/pts
 mount -t tmpfs ksmlab dev/shm
 
+for wheels in ${PIP_FIND_LINKS:-}; do
+    case $wheels in /*) [ ! -d "$wheels" ] || mount --bind -o ro,X-mount.mkdir "$wheels" ".$wheels" ;; esac
+done
+
 # One lock and one journal for the machine, whichever root the lab runs in.
 mount -t tmpfs -o mode=755 ksmlab run
 mkdir -p /run/ksmlab run/ksmlab run/lock
