@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 from lab import paths, process
@@ -12,7 +13,11 @@ MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "ext4", "overlay")
 APPLETS = {"sh", "insmod", "mount", "mkdir", "switch_root", "ip", "ln", "cat", "setsid", "sleep"}
 _UNPACKERS = {".xz": "xz", ".zst": "zstd", ".gz": "gzip"}
 # Copied from the host by the installers, or of no use once the kernel and its modules are taken out.
-_LEFT_OUT = ("/etc/hostname", "/etc/resolv.conf", "/boot", "/var/cache/dnf", "/var/cache/libdnf5")
+_LEFT_OUT = (
+    *("/etc/hostname", "/etc/resolv.conf"),
+    *("/etc/apt/apt.conf.d/99mmdebstrap", "/etc/apt/sources.list", "/etc/apt/sources.list.d"),
+    *("/boot", "/var/cache/dnf", "/var/cache/libdnf5"),
+)
 
 
 def in_root(root: Path, path: str, *, follow_last: bool = False) -> Path:
@@ -67,9 +72,25 @@ def _customise(recipe: Recipe, root: Path, busybox: bytes) -> None:
         (root / folder).mkdir(exist_ok=True)
 
 
+def _index_modules(root: Path, version: str) -> None:
+    """A depmod that cannot unpack the modules still succeeds, and the guest would boot without a disk or a network."""
+    said = process.run(["chroot", root, "depmod", version], timeout_s=600, stderr=subprocess.STDOUT)
+    index = in_root(root, f"/lib/modules/{version}/modules.dep")
+    if not any(line.partition(":")[2].strip() for line in index.read_text().splitlines()):
+        suffixes = {"".join(file.suffixes) for file in index.parent.rglob("*.ko*")}
+        cause = f"it cannot read the {' and '.join(sorted(suffixes))} files" if suffixes else "there are no modules"
+        raise LabError(
+            f"the guest's depmod found no dependencies among the modules of {version}: {cause}\n{process.tail(said)}",
+            "add the library that kmod unpacks them with to the workload's packages (for .xz: xz-libs on Fedora,"
+            " liblzma5 on Debian)"
+            if suffixes
+            else "add the kernel's modules to the workload's packages, or try another release",
+        )
+
+
 def _module_files(root: Path, version: str) -> list[Path]:
     """The modules to load, in order. Drivers that this kernel has built in are not among them."""
-    process.run(["chroot", root, "depmod", version], timeout_s=600)
+    _index_modules(root, version)
     listing = process.run(["chroot", root, "modprobe", "--set-version", version, "--show-depends", "--all", *MODULES])
     found = [line.split()[1] for line in listing.splitlines() if line.startswith("insmod ")]
     # crc32c-intel refuses to load on a CPU without SSE 4.2, and the image has no checksums that need it.

@@ -1,6 +1,5 @@
 """Installing a distribution's packages into a folder, with signatures checked."""
 
-import re
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -9,28 +8,31 @@ import jinja2
 
 from lab import paths, process
 from lab.errors import LabError
+from lab.host import packages
+from lab.image import apt
+from lab.image.failures import explain
 from lab.image.recipe import Recipe
 
 INSTALL_TIMEOUT_S = 3600
-_MISSING = re.compile(r"(?:Unable to locate package|No match for argument:) (\S+)|Package '(\S+)' has no install")
-_UNSIGNED = re.compile(r"GPG check FAILED|is not signed|Signature verification failed|OpenPGP check|NO_PUBKEY|GPG key")
-# Package scripts expect /proc and /dev. These mounts end with the namespace that they are made in.
-_WITH_API_MOUNTS = 'mount -t proc proc "$0/proc" && mount --rbind /dev "$0/dev" && exec "$@"'
+DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
-def _host_apt_sources(release: str) -> list[str]:
-    """The host's own Debian sources for that release. With none, mmdebstrap uses its default mirror."""
-    fields = "$(ORIGIN)|$(CODENAME)|$(REPO_URI)|$(RELEASE)"
-    listing = process.run(["apt-get", "indextargets", "--format", fields, "Created-By: Packages"])
-    wanted = (release, f"{release}-updates", f"{release}-security")
-    targets = [line.split("|") for line in listing.splitlines() if line.count("|") == 3]
-    debian = [(codename, uri, suite) for origin, codename, uri, suite in targets if origin == "Debian"]
-    lines = [f"deb {uri} {suite} main" for codename, uri, suite in debian if codename in wanted]
-    return list(dict.fromkeys(lines)) or [uri for codename, uri, _ in debian if "-" not in codename][:1]
+def _debian_sources(recipe: Recipe, folder: Path) -> tuple[Path | None, list[str | Path]]:
+    """A key to trust besides apt's own, and the sources. With no source, mmdebstrap uses its default mirror."""
+    if not recipe.mirror and (own := apt.write_sources(recipe.release, folder)):
+        return recipe.gpg_key, [*own]
+    # The apt of Ubuntu or Fedora does not trust Debian's keys.
+    key = recipe.gpg_key or DEBIAN_KEYRING
+    if not key.exists():
+        raise LabError(f"Debian's keyring {key} is not installed", packages.install_command(["mmdebstrap"]))
+    return key, [recipe.mirror] if recipe.mirror else []
 
 
 def _mmdebstrap(recipe: Recipe, root: Path) -> list[str | Path]:
+    key, sources = _debian_sources(recipe, root.parent)
     return [
+        # mmdebstrap gives package scripts device nodes of their own, but binds /dev/shm in.
+        *("sh", "-c", 'mount -t tmpfs ksmlab /dev/shm && exec "$@"', "sh"),
         "mmdebstrap",
         "--mode=root",
         "--variant=essential",
@@ -39,10 +41,11 @@ def _mmdebstrap(recipe: Recipe, root: Path) -> list[str | Path]:
         "--dpkgopt=path-exclude=/usr/share/doc/*",
         "--dpkgopt=path-exclude=/usr/share/locale/*",
         "--dpkgopt=force-unsafe-io",
-        *([f"--keyring={recipe.gpg_key}"] if recipe.gpg_key else []),
+        f"--aptopt={apt.write_settings(root.parent)}",
+        *([f"--keyring={key}"] if key else []),
         recipe.release,
         root,
-        *([recipe.mirror] if recipe.mirror else _host_apt_sources(recipe.release)),
+        *sources,
     ]
 
 
@@ -57,12 +60,11 @@ def _dnf(recipe: Recipe, root: Path) -> list[str | Path]:
     """Only options that dnf4 and dnf5 share, and no repository of the host's."""
     guests, repos = paths.IMAGES / "guests", root.parent / "repos"
     template = jinja2.Template((guests / f"{recipe.guest}.repo.j2").read_text(), trim_blocks=True)
-    for folder in (repos, root / "proc", root / "dev"):
-        folder.mkdir(parents=True)
+    repos.mkdir(parents=True)
     (repos / "guest.repo").write_text(template.render(mirror=recipe.mirror, key=_signing_key(recipe)))
     return [
-        *("sh", "-c", _WITH_API_MOUNTS, root),
-        "dnf5" if process.which("dnf5") else "dnf",
+        *("sh", Path(__file__).with_name("api-mounts.sh"), root),
+        packages.command_for("dnf"),
         "--assumeyes",
         f"--config={guests / 'dnf.conf'}",
         f"--installroot={root}",
@@ -87,18 +89,5 @@ def install(recipe: Recipe, root: Path) -> None:
         "TMPDIR": "/tmp",
     }
     status, log, _ = process.attempt(argv, timeout_s=INSTALL_TIMEOUT_S, stderr=subprocess.STDOUT, env=env, umask=0o022)
-    if status == 0:
-        return
-    name = f"{recipe.guest.title()} {recipe.release}"
-    if missing := _MISSING.search(log):
-        problem = f"{name} has no package '{missing[1] or missing[2]}'"
-        fix = f"correct the package list of workload {recipe.workload}"
-    elif _UNSIGNED.search(log):
-        problem = f"a signature of {name} could not be checked or does not match"
-        fix = "use another mirror, or name the right public key with the plan key gpg_key"
-    else:
-        problem = f"{name} could not be fetched or installed"
-        fix = "check the network and the free disk space, or set the plan key mirror"
-    if recipe.guest != "debian" and not missing:
-        fix += "; or run with --guest debian"
-    raise LabError(f"{problem}\n{process.tail(log)}", fix)
+    if status != 0:
+        raise explain(recipe, log)

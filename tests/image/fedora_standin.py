@@ -4,10 +4,12 @@ import lzma
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
-from lab.image.assemble import in_root
+from lab.image.assemble import MODULES, in_root
 
 RELEASE = "44"
+LIBRARIES = "/usr/lib/x86_64-linux-gnu"
 HTTPD_CONF = """ServerRoot /etc/httpd
 ServerName localhost
 PidFile /run/httpd/httpd.pid
@@ -36,15 +38,42 @@ AutoReqProv: no
 stand-in
 %install
 cp -a {tree}/. %{{buildroot}}/
+{scripts}
 %files
 {files}
 """
+# What Fedora's udev rules and tmpfiles entries do to /dev when a package's script applies them.
+MEDDLE = "%posttrans\nbusybox chmod 666 /dev/kvm\necho $? >/meddled"
+REFUSE = '%pre -p <lua>\nerror("not today")'
 
 
 def run(*argv, **options):
     done = subprocess.run(list(map(str, argv)), capture_output=True, text=True, timeout=600, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def spoil_modules(debian):
+    """A script after which depmod cannot unpack a module. A kmod that links to liblzma cannot do without it."""
+    if "liblzma" in run("chroot", debian, "/lib64/ld-linux-x86-64.so.2", "--list", "/usr/bin/kmod"):
+        return "%posttrans\nfor m in $(busybox find /usr/lib/modules -name '*.xz'); do echo garbled >$m; done"
+    return f"%posttrans\nbusybox rm {LIBRARIES}/liblzma.so.5"
+
+
+def module_files(debian, modules):
+    """The drivers that a guest loads, compressed as Fedora's are, whether or not Debian's were."""
+    folder = debian / modules.lstrip("/")
+    needed = set()
+    for line in (folder / "modules.dep").read_text().splitlines():
+        names = line.replace(":", "").split()
+        if Path(names[0]).name.partition(".")[0] in MODULES:
+            needed.update(names)
+    found = {}
+    for name in needed:
+        data = (folder / name).read_bytes()
+        packed = data if name.endswith(".xz") else lzma.compress(data, check=lzma.CHECK_CRC32, preset=0)
+        found[f"{modules}/{name.removesuffix('.xz')}.xz"] = packed
+    return found
 
 
 def contents(debian):
@@ -63,8 +92,9 @@ def contents(debian):
         "-c",
         f"for p in {' '.join(programs)}; do /lib64/ld-linux-x86-64.so.2 --list $p; done",
     )
-    libraries = {word for word in listing.split() if word.startswith("/")} | {"/lib/x86_64-linux-gnu/libgcc_s.so.1"}
-    wanted = ("virtio", "failover", "overlay")
+    libraries = {word for word in listing.split() if word.startswith("/")}
+    # Loaded at run time, so not in the listing.
+    libraries |= {f"{LIBRARIES}/libgcc_s.so.1", f"{LIBRARIES}/liblzma.so.5"}
     apache = ("mpm_event", "mpm_prefork", "authz_core", "alias")
     load = "LoadModule {0}_module modules/mod_{0}.so\n".format
     return {
@@ -82,11 +112,7 @@ def contents(debian):
                 f"{modules}/{name}": read(f"{modules}/{name}")
                 for name in ("modules.builtin", "modules.builtin.modinfo", "modules.order")
             },
-            **{
-                f"/{path.relative_to(debian)}.xz": lzma.compress(path.read_bytes(), check=lzma.CHECK_CRC32, preset=0)
-                for path in debian.glob("usr/lib/modules/**/*.ko")
-                if any(word in path.name for word in wanted)
-            },
+            **module_files(debian, modules),
         },
         "busybox": {"/usr/sbin/busybox": read("/usr/bin/busybox")},
         "kmod": {
@@ -126,7 +152,8 @@ def build(image, work):
     shutil.copy(image / "kernel", work)
     run("debugfs", "-R", f"rdump / {debian}", image / "root.img")
     repository = work / f"mirror/releases/{RELEASE}/Everything/x86_64/os"
-    packages = contents(debian)
+    scripts = {"meddles": MEDDLE, "refuses": REFUSE, "spoils-modules": spoil_modules(debian)}
+    packages = contents(debian) | {name: {f"/usr/share/{name}": b""} for name in scripts}
     for name, files in packages.items():
         tree = work / name
         for path, content in files.items():
@@ -137,7 +164,8 @@ def build(image, work):
             else:
                 target.write_bytes(content)
                 target.chmod(0o755)
-        (work / "spec").write_text(SPEC.format(name=name, tree=tree, files="\n".join(files)))
+        spec = SPEC.format(name=name, tree=tree, scripts=scripts.get(name, ""), files="\n".join(files))
+        (work / "spec").write_text(spec)
         run(
             "rpmbuild",
             "-bb",

@@ -2,6 +2,8 @@ import functools
 import hashlib
 import json
 import os
+import re
+import sys
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -13,9 +15,24 @@ from lab.image import cache
 from lab.image.assemble import in_root
 from lab.image.recipe import make_recipe
 from lab.plan.model import Plan
-from lab.plan.workload import read_workload
+from lab.plan.workload import Stack, read_workload
 from tests.image import fedora_standin
-from tests.support import descendants, host_state, ksmlab, started, until
+from tests.support import ROOT, descendants, host_state, ksmlab, started, until
+
+# Stands in for the host's /dev, so that a failure of the test harms no real device.
+WITH_A_DECOY_DEV = """
+mount -t tmpfs -o X-mount.mkdir decoy "$0"
+cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty "$0"
+install -m 600 /dev/null "$0/kvm"
+mount --bind "$0" /dev
+"$@"
+stat -c %a /dev/kvm
+"""
+INSTALL = """
+import pathlib, sys
+from lab.image import installers, recipe
+installers.install(recipe.Recipe.model_validate_json(sys.argv[2]), pathlib.Path(sys.argv[1]))
+"""
 
 
 def test_no_link_in_an_image_leads_onto_the_host(tmp_path):
@@ -82,7 +99,33 @@ def test_fedoras_layout_goes_through_real_dnf_to_a_guest_that_serves_the_icon(fe
 @pytest.mark.vm
 def test_a_bad_signature_fails_the_build(fedora, own_cache):
     error = ksmlab("image", "build", *flags(fedora, key=fedora.other_key), env=own_cache, status=1).stderr
-    assert "signature" in error and cached(own_cache) == []
+    assert "a signature of Fedora" in error and "gpg_key" in error and cached(own_cache) == []
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize(
+    ("package", "cause"),
+    [
+        ("refuses", "a script of Fedora 44's package refuses"),
+        ("spoils-modules", "depmod found no dependencies among the modules .* cannot read the .ko.xz files"),
+    ],
+)
+def test_a_build_that_fails_after_the_key_was_imported_names_its_own_cause(fedora, own_cache, tmp_path, package, cause):
+    (tmp_path / "mine.toml").write_text(f"path = '/'\n[fedora]\npackages = ['{package}']\nstart = 'true'")
+    words = ("image", "build", *flags(fedora), "--workload", tmp_path / "mine.toml")
+    error = ksmlab(*words, env=own_cache, status=1).stderr
+    assert re.search(cause, error) and "gpg_key" not in error and "booting" not in error, error
+    assert cached(own_cache) == []
+
+
+@pytest.mark.vm
+def test_a_package_script_cannot_change_the_hosts_devices(fedora, tmp_path):
+    plan = Plan(guest="fedora", release=fedora_standin.RELEASE, mirror=f"{fedora.url}/mirror", gpg_key=str(fedora.key))
+    recipe = make_recipe(plan, read_workload("static"))
+    recipe = recipe.model_copy(update={"stack": Stack(packages=["meddles"], start="-")})
+    argv = ["unshare", "--mount", "sh", "-ec", WITH_A_DECOY_DEV, tmp_path / "dev", sys.executable, "-c", INSTALL]
+    assert fedora_standin.run(*argv, tmp_path / "root", recipe.model_dump_json(), cwd=ROOT) == "600\n"
+    assert (tmp_path / "root/meddled").read_text() == "1\n"
 
 
 @pytest.mark.vm
