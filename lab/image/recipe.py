@@ -7,6 +7,7 @@ from pathlib import Path
 from lab import paths
 from lab.errors import BadInput
 from lab.host.facts import os_release
+from lab.image import apt
 from lab.plan.model import Plan
 from lab.plan.values import Strict
 from lab.plan.workload import Stack, WorkloadFile
@@ -49,17 +50,25 @@ def resolve_guest(guest: str) -> str:
     return "fedora" if os_release().get("ID") == "fedora" else "debian"
 
 
+def _host_release(guest: str) -> str | None:
+    host = os_release()
+    if host.get("ID") != guest:
+        return None
+    # Only testing and sid have no number.
+    if guest == "debian" and "VERSION_ID" not in host and apt.follows_sid():
+        return "sid"
+    return host.get("VERSION_CODENAME") or host.get("VERSION_ID")
+
+
 def make_recipe(plan: Plan, workload: WorkloadFile) -> Recipe:
     guest = resolve_guest(plan.guest)
     distribution = Distribution(**tomllib.loads((paths.IMAGES / "guests" / f"{guest}.toml").read_text()))
-    host = os_release()
-    host_release = (host.get("VERSION_CODENAME") or host.get("VERSION_ID")) if host.get("ID") == guest else None
     if plan.gpg_key and not Path(plan.gpg_key).is_file():
         raise BadInput(f"gpg_key: {plan.gpg_key} is not a file", "give the path of the repository's public key")
     return Recipe(
         guest=guest,
         distribution=distribution,
-        release=plan.release or host_release or distribution.release,
+        release=plan.release or _host_release(guest) or distribution.release,
         mirror=plan.mirror.rstrip("/") if plan.mirror else None,
         gpg_key=Path(plan.gpg_key).resolve() if plan.gpg_key else None,
         workload=workload.name,
