@@ -21,6 +21,15 @@ class BadInput(LabError):
     exit_status = 2
 
 
+class BadValue(ValueError):
+    """One value is wrong. Whoever knows where it came from turns this into BadInput."""
+
+    def __init__(self, message: str, fix: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.fix = fix
+
+
 class Interrupted(BaseException):
     """SIGINT, SIGTERM or SIGHUP arrived. Not an Exception, so that no retry swallows it."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lab.analysis.findings import Analysis
 from lab.analysis.table import Table
-from lab.plan.model import MERGED_ARMS
+from lab.plan.arms import Arm
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def _cost_per_guest_mib(table: Table, label: str) -> float | None:
 
 
 def saving(analysis: Analysis) -> Saving | None:
-    merged = [label for label, arm in analysis.arms.items() if arm in MERGED_ARMS]
+    merged = [label for label, arm in analysis.arms.items() if arm in (Arm.MERGED, Arm.SCANNING)]
     if analysis.headline is None or not merged:
         return None
     table, label = analysis.headline.table, analysis.label if analysis.label in merged else merged[0]

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lab.analysis import intervals
-from lab.analysis.contrast import fix_contrast
 from lab.analysis.intervals import Estimate, estimate
 from lab.analysis.table import Setting, Table, tabulate
-from lab.plan.model import ARMS, Contrast
+from lab.plan.arms import Arm
+from lab.plan.contrast import Contrast, fix_contrast
 from lab.results.point import Point
 
 
@@ -130,7 +130,7 @@ def analyse(points: Sequence[Point], asked: Contrast) -> Analysis:
     ]
     # Imported rows can differ in more than a plan can name, such as the tool: then the fullest setting leads.
     headline = max(named, key=lambda finding: finding.effect.repeats if finding.effect else 0, default=None)
-    ordered = sorted(arms, key=lambda name: (name != baseline, ARMS.index(arms[name]), name))
+    ordered = sorted(arms, key=lambda name: (name != baseline, list(Arm).index(arms[name]), name))
     return Analysis(
         contrast,
         {name: arms[name] for name in ordered},

@@ -68,7 +68,7 @@ def _fresh_folder() -> Path:
 def sweep(
     plan_name: options.PlanName = None,
     vms: Annotated[str | None, text("COUNTS", "Web VM counts, such as 1-12 (the default) or 1,2,4.")] = None,
-    ksm: Annotated[str | None, text("ARMS", "Default: off,merged,scanning.")] = None,
+    ksm: Annotated[str | None, text("list(Arm)", "Default: off,merged,scanning.")] = None,
     smt: Annotated[str | None, text("on,off", "Switch hyperthreading. Default: leave it alone.")] = None,
     concurrency: Annotated[
         str | None, text("COUNTS", "Simultaneous requests, such as 8 (the default) or 1,2,4.")

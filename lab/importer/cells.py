@@ -6,14 +6,14 @@ from typing import Any, get_args
 
 from lab.errors import nearest
 from lab.importer import numbers
-from lab.plan.model import ARMS
+from lab.plan.arms import Arm
 from lab.results.export import FORMULA_STARTS, LIST_SEPARATOR
 from lab.results.point import Point
 
 _YES, _NO = ("true", "yes", "y", "on", "1", "enabled"), ("false", "no", "n", "off", "0", "disabled")
 _UNKNOWN = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "not available")
-_ARM_WORDS = {
-    **{arm: arm for arm in ARMS},
+_ARM_WORDS: dict[str, str] = {
+    **{arm.value: arm.value for arm in Arm},
     **dict.fromkeys((*_YES, "ksm", "ksm on"), "merged"),
     **dict.fromkeys((*_NO, "no ksm", "ksm off"), "off"),
 }
@@ -26,7 +26,7 @@ _SMALLEST_RATE, _LARGEST = 1e-6, 1e15
 def arm_of(text: str) -> str:
     word = " ".join(text.lower().replace("-", " ").replace("_", " ").split())
     if word not in _ARM_WORDS:
-        raise ValueError(f"'{text[:40]}' is not an arm; {nearest(word[:40], (*ARMS, 'on', 'yes', 'no'))}")
+        raise ValueError(f"'{text[:40]}' is not an arm; {nearest(word[:40], (*list(Arm), 'on', 'yes', 'no'))}")
     return _ARM_WORDS[word]
 
 

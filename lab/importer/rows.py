@@ -12,8 +12,8 @@ from lab.errors import BadInput
 from lab.importer import cells, sheet
 from lab.load.parse import parse
 from lab.load.reading import Reading
+from lab.plan.contrast import Contrast
 from lab.plan.files import read_text, validate
-from lab.plan.model import Contrast
 from lab.results.point import Point, environment_of
 from lab.results.run import Run, RunInfo, require_unused
 
@@ -92,7 +92,7 @@ def _output_rows(readings: Sequence[Reading], path: Path, labels: Labels) -> lis
 
 
 def _read(path: Path, labels: Labels) -> list[Row]:
-    text = read_text(path, MAX_FILE_BYTES, fallback="cp1252").replace("\0", "")
+    text = read_text(path, MAX_FILE_BYTES)
     # Notes round a tool's output can hold a table of their own, so a labelled file is searched for runs first.
     readings = parse(text) if len(labels.given) == 2 else []
     required = [key for key in ("vms", "ksm", "rps") if key not in labels.given]

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+# Errors up to this share of the requests cannot move a rate by more than that, far below any verdict's margin.
+TOLERATED_SHARE = 1e-4
+
 
 @dataclass
 class Reading:
@@ -10,6 +13,8 @@ class Reading:
     complete: int | None = None
     failed: int | None = None
     non_2xx: int | None = None
+    # Only where the tool does not count them as failed.
+    wrong_length: int = 0
     # As reported: siege gives a measured mean, and the number that was asked for is then in `clients`.
     concurrency: int | float | None = None
     clients: int | None = None
@@ -23,15 +28,34 @@ class Reading:
     complaints: list[str] = field(default_factory=list)
 
     @property
-    def problems(self) -> list[str]:
-        """Why the rate cannot be trusted. Every tool counts a fast error page as throughput."""
-        problems = list(self.complaints)
+    def errors(self) -> int:
+        """Requests that failed, or whose reply was wrong. One request may be counted under two headings."""
+        return (self.failed or 0) + (self.non_2xx or 0) + self.wrong_length
+
+    @property
+    def faults(self) -> list[str]:
+        """Why the rate cannot be trusted, however few the errors."""
+        faults = list(self.complaints)
         if self.rps is None:
-            problems.append(f"{self.tool} ended without a summary" if self.complete != 0 else "no request completed")
+            faults.append(f"{self.tool} ended without a summary" if self.complete != 0 else "no request completed")
         elif self.complete is None or self.failed is None:
-            problems.append("the summary is cut short, so errors cannot be ruled out")
-        if self.failed:
-            problems.append(f"{self.failed} requests failed")
-        if self.non_2xx:
-            problems.append(f"{self.non_2xx} replies were not 2xx")
-        return problems
+            faults.append("the summary is cut short, so errors cannot be ruled out")
+        return faults
+
+    @property
+    def error_counts(self) -> list[str]:
+        counts = {
+            "requests failed": self.failed,
+            "replies were not 2xx": self.non_2xx,
+            "replies had the wrong length": self.wrong_length,
+        }
+        return [f"{count} {what}" for what, count in counts.items() if count]
+
+    @property
+    def problems(self) -> list[str]:
+        """Everything against the run. Every tool counts a fast error page as throughput."""
+        return [*self.faults, *self.error_counts]
+
+
+def is_tolerable(errors: int, requests: int) -> bool:
+    return errors <= TOLERATED_SHARE * requests

@@ -133,9 +133,7 @@ class Wrk(Tool):
         if checked is None:
             reading.complaints.append("wrk did not run the script that checks the replies")
             return
-        reading.non_2xx = int(checked[1])
-        if int(checked[2]):
-            reading.complaints.append(f"{checked[2]} replies had the wrong length")
+        reading.non_2xx, reading.wrong_length = int(checked[1]), int(checked[2])
 
 
 TOOLS: dict[str, Tool] = {tool.name: tool for tool in (Ab(), Siege(), Wrk())}

@@ -1,23 +1,24 @@
 """Reading plans and other TOML files, with errors that name the file and the key."""
 
-import codecs
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
+from bs4.dammit import UnicodeDammit
 from pydantic import BaseModel, ValidationError
 
 from lab import paths
-from lab.errors import BadInput, nearest
+from lab.errors import BadInput, BadValue, nearest
 from lab.plan.model import Plan
 
 M = TypeVar("M", bound=BaseModel)
 MAX_TOML_BYTES = 1 << 20
 
 
-def read_text(path: Path, limit_bytes: int, fallback: str | None = None) -> str:
-    """A user's text file: UTF-8 or UTF-16, with or without a BOM, any line ending."""
+def read_text(path: Path, limit_bytes: int) -> str:
+    """A user's text file: Unicode or Windows-1252, with any line ending."""
     try:
         with path.open("rb") as file:
             data = file.read(limit_bytes + 1)
@@ -25,18 +26,8 @@ def read_text(path: Path, limit_bytes: int, fallback: str | None = None) -> str:
         raise BadInput(f"{path}: {error.strerror}", "give the path of a readable file") from None
     if len(data) > limit_bytes:
         raise BadInput(f"{path}: larger than the limit of {limit_bytes >> 20} MiB", "give a smaller file")
-    encoding = "utf-8-sig"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif data[:400].count(0) > len(data[:400]) // 3:
-        encoding = "utf-16-le" if data[1:400:2].count(0) > data[0:400:2].count(0) else "utf-16-be"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        if fallback is None:
-            raise BadInput(f"{path}: not UTF-8 text", "save the file as UTF-8") from None
-        text = data.decode(fallback if encoding == "utf-8-sig" else encoding, errors="replace")
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    return re.sub(r"\r+\n|\r", "\n", text.replace("\0", ""))
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
@@ -76,7 +67,8 @@ def validate(model: type[M], values: Mapping[str, Any], where: Callable[[str], s
     source = where(".".join(str(part)[:60] for part in location))
     if error["type"] == "extra_forbidden":
         raise BadInput(f"{source}: unknown key", nearest(str(location[-1])[:60], _keys_at(model, location[:-1])))
-    message, _, fix = error["msg"].removeprefix("Value error, ").partition("; ")
+    cause = error.get("ctx", {}).get("error")
+    message, fix = (cause.message, cause.fix) if isinstance(cause, BadValue) else (error["msg"], None)
     if error["type"] not in ("value_error", "missing"):
         message = f"{message[0].lower()}{message[1:]}, not {repr(error['input'])[:60]}"
     raise BadInput(f"{source}: {message}", fix or "correct it as docs/reference.md describes")

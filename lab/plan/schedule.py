@@ -50,7 +50,7 @@ def schedule(plan: Plan) -> list[Block]:
     fleets = itertools.count(1)
     for turn in range(plan.repeats):
         sizes = list(enumerate(plan.vms))[:: -1 if turn % 2 else 1]
-        own_arms = counterbalanced(labels, turn) if plan.fleet_per_arm else (None,)
+        own_arms = counterbalanced(labels, turn) if plan.keeps_arms_apart else (None,)
         for smt, own_arm in itertools.product(counterbalanced(states, turn), own_arms):
             fleet = next(fleets)
             for place, vms in sizes:

@@ -1,12 +1,15 @@
 """Field types that accept values as people write them: `1-12`, `1, 2, 4`, `[1,2,4]`, `OFF`."""
 
+import csv
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
-from lab.errors import nearest
+from lab.errors import BadValue, nearest
+
+MAX_GUESTS = 250
 
 
 class Strict(BaseModel):
@@ -19,13 +22,24 @@ def words(value: Any) -> list[str]:
     """The items of a list, or of a string that separates them with commas."""
     items = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(item, str | int) for item in items):
-        raise ValueError(f"{value!r} is not a list of words or whole numbers")
+        raise BadValue(f"{value!r} is not a list of words or whole numbers")
     text = ",".join(("on" if item else "off") if isinstance(item, bool) else str(item) for item in items)
     text = re.sub(r" ?([-=]) ?", r"\1", " ".join(text.replace("\N{EN DASH}", "-").split()))
     found = [word.strip("'\"") for word in re.split(r"[,\s]+", text.strip("[] ")) if word]
     if not found:
-        raise ValueError("the list is empty")
+        raise BadValue("the list is empty")
     return found
+
+
+def levels_in(value: Any) -> list[Any]:
+    """As `words`, but an item may be empty or hold spaces, and in double quotes it may hold commas."""
+    if not isinstance(value, str):
+        return list(value) if isinstance(value, list | tuple) else [value]
+    try:
+        items = next(csv.reader([value.strip().strip("[]")], skipinitialspace=True), [])
+    except csv.Error:
+        raise BadValue(f"{value[:60]!r} is not a list", "separate the levels with commas, on one line") from None
+    return [item.strip().strip("'") for item in items]
 
 
 def counts(most: int, longest: int) -> BeforeValidator:
@@ -34,15 +48,15 @@ def counts(most: int, longest: int) -> BeforeValidator:
         for word in set(words(value)):
             match = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", word)
             if not match:
-                raise ValueError(f"'{word[:40]}' is not a count or a range; write 4, 1-12 or 1,2,4")
+                raise BadValue(f"'{word[:40]}' is not a count or a range", "write 4, 1-12 or 1,2,4")
             low, high = int(match[1]), int(match[2] or match[1])
             if low > high:
-                raise ValueError(f"the range {word} runs backwards; write {high}-{low}")
+                raise BadValue(f"the range {word} runs backwards", f"write {high}-{low}")
             if low < 1 or high > most:
-                raise ValueError(f"{word} is outside the limits, 1 to {most}")
+                raise BadValue(f"{word} is outside the limits, 1 to {most}")
             found.update(range(low, high + 1))
         if len(found) > longest:
-            raise ValueError(f"{len(found)} values are more than the limit of {longest}")
+            raise BadValue(f"{len(found)} values are more than the limit of {longest}")
         return tuple(sorted(found))
 
     return BeforeValidator(parse)
@@ -51,7 +65,7 @@ def counts(most: int, longest: int) -> BeforeValidator:
 def pick(word: Any, choices: Iterable[str]) -> str:
     spelt = str(word).strip().lower()
     if spelt not in choices:
-        raise ValueError(f"'{str(word)[:40]}' is not known; {nearest(spelt[:40], choices)}")
+        raise BadValue(f"'{str(word)[:40]}' is not known", nearest(spelt[:40], choices))
     return spelt
 
 
@@ -71,7 +85,7 @@ def shaped(pattern: str, wanted: str) -> BeforeValidator:
 
     def check(value: Any) -> str:
         if isinstance(value, bool) or not isinstance(value, str | int) or not re.fullmatch(pattern, str(value)):
-            raise ValueError(f"{str(value)[:60]!r} is not {wanted}")
+            raise BadValue(f"{str(value)[:60]!r} is not {wanted}")
         return str(value)
 
     return BeforeValidator(check)
@@ -79,7 +93,7 @@ def shaped(pattern: str, wanted: str) -> BeforeValidator:
 
 def _refuse_switch(value: Any) -> Any:
     if isinstance(value, bool):
-        raise ValueError("a number is needed here, not true or false")
+        raise BadValue("a number is needed here, not true or false")
     return value
 
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from lab.analysis.capacity import saving
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import MARGIN, Estimate
-from lab.plan.model import ARMS
+from lab.plan.arms import Arm
 from lab.report import tables
 from lab.report.canvas import Picture, count_axis, pen, picture, short
 from lab.report.study import Study
@@ -30,7 +30,7 @@ def _pens(study: Study) -> Iterator[tuple[str, dict[str, Any], float]]:
     arms = dict(list(study.analysis.arms.items())[:MOST_ARMS])
     plain = all(label == arm for label, arm in arms.items())
     for place, label in enumerate(arms):
-        yield label, pen(ARMS.index(label) if plain else place), (place - (len(arms) - 1) / 2) * 0.08
+        yield label, pen(list(Arm).index(Arm(label)) if plain else place), (place - (len(arms) - 1) / 2) * 0.08
 
 
 def _all_counts(finding: Finding) -> list[int]:

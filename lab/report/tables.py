@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import Estimate, estimate
-from lab.plan.model import MERGED_ARMS, Plan
+from lab.plan.arms import Arm
+from lab.plan.model import Plan
 from lab.plan.values import spell_counts
 from lab.report.study import Study
 
@@ -73,7 +74,9 @@ def results(study: Study, finding: Finding) -> Grid:
     for vms in sorted({vms for label in table.cells for vms in table.counts(label)}):
         shown = [(label, mean) for label in analysis.arms if (mean := rate(finding, label, vms))]
         for label, mean in shown:
-            saved = table.mean("saved_mib", label, [vms]) if analysis.arms[label] in MERGED_ARMS else None
+            saved = (
+                table.mean("saved_mib", label, [vms]) if analysis.arms[label] in (Arm.MERGED, Arm.SCANNING) else None
+            )
             ratio = _ratio(finding.ratios.get(label, {}).get(vms))
             per_guest = number(table.mean("per_guest_mib", label, [vms]), "-")
             rows.append([str(vms), label, str(mean.repeats), number(mean.ratio), ratio, number(saved, "-"), per_guest])

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from lab.analysis import intervals
 from lab.analysis.capacity import saving
-from lab.analysis.contrast import KNEE_2015
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import MARGIN, MIN_REPEATS, Estimate, estimate
-from lab.plan.model import MERGED_ARMS
+from lab.plan.arms import Arm
+from lab.plan.contrast import KNEE_2015
 from lab.plan.values import spell_counts
 from lab.report.study import Study
 
@@ -162,7 +162,11 @@ def beside_2015(study: Study) -> list[Statement]:
     """Each of the post's findings, and what this run shows. Empty for a run that does not compare KSM with none."""
     analysis, headline = study.analysis, study.analysis.headline
     arms = analysis.arms
-    if headline is None or arms.get(analysis.label) not in MERGED_ARMS or arms.get(analysis.baseline) != "off":
+    if (
+        headline is None
+        or arms.get(analysis.label) not in (Arm.MERGED, Arm.SCANNING)
+        or arms.get(analysis.baseline) != "off"
+    ):
         return []
     counts = headline.table.counts(analysis.label)
     above = analysis.effect(analysis.label, [vms for vms in counts if vms > KNEE_2015])

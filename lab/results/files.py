@@ -10,6 +10,9 @@ from pathlib import Path
 
 from lab.errors import LabError
 
+PRIVATE = "(private)"
+# As ssh, libvirt and QEMU put it.
+_BEFORE_A_NAME = r"@|\b(?:[Cc]onnect(?:ion)? to(?: host)?|(?:closed|reset) by|[Hh]ostname:?|[Uu]ser(?:name)?[:=]) ?"
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 
 
@@ -74,5 +77,9 @@ def scrub(text: str, *also: str) -> str:
     with suppress(KeyError, OSError):
         names.add(getpass.getuser())
     for name in sorted(names - {"", "root", "localhost"}, key=len, reverse=True):
-        text = re.sub(rf"(?<![\w-]){re.escape(name)}(?![\w-])", "(private)", text)
+        word = rf"{re.escape(name)}(?![\w-])"
+        # A host or a user may be called "test" or "debian", so a plain word goes only where it stands as a name.
+        if re.search(r"[.:]", name):
+            text = re.sub(rf"(?<![\w.-]){word}", PRIVATE, text)
+        text = re.sub(rf"({_BEFORE_A_NAME}){word}|(?<![\w-]){word}(?=@| not responding)", rf"\1{PRIVATE}", text)
     return text

@@ -1,16 +1,42 @@
 """One measurement. Its fields are the columns of `export`; docs/run-format.md defines them. Unknown is None."""
 
+from enum import StrEnum
+
 from pydantic import BaseModel, ConfigDict, Field
+
+from lab.plan.arms import Arm
+from lab.plan.choices import Accel, Pairing
+from lab.plan.factors import FACTORS, Level
+
+# The problem of a row that was valid until its block was measured again.
+REPLACED = "replaced by a later attempt at its block"
+
+
+class Environment(StrEnum):
+    HARDWARE = "hardware"
+    NESTED = "nested"
+    EMULATED = "emulated"
+
+
+class FailedIn(StrEnum):
+    """Where an invalid row's fault lay."""
+
+    ARM = "arm"
+    # Only in the slices of the baseline that it was paired with.
+    TWIN = "twin"
+    # Before any arm was entered.
+    BOOT = "boot"
 
 
 class Point(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
+    # A varied factor without a field below is stored under its own key, and so is whatever a later release adds.
+    model_config = ConfigDict(allow_inf_nan=False, extra="allow")
 
     repeat: int
     block: int | None = None
     attempt: int | None = None
     vms: int
-    ksm: str
+    ksm: Arm
     label: str
     smt: str | None = None
     concurrency: int | float | None = None
@@ -82,8 +108,32 @@ class Point(BaseModel):
     page_faults_per_request: float | None = None
     source: str | None = None
 
+    pairing: Pairing | None = None
+    balancer_merged: bool | None = None
+    failed_in: FailedIn | None = None
+    slices: int | None = None
+    baseline_rps: float | None = None
+    baseline_p99_ms: float | None = None
+    baseline_guest_cpu_ms_per_request: float | None = None
+    errors: int | None = None
+    warmup_rps: float | None = None
+    warmup_spent_seconds: float | None = None
+    warmup_errors: int | None = None
+    longest_gap_seconds: float | None = None
+    guest_halt_poll_ms_per_request: float | None = None
+    balancer_halt_poll_ms_per_request: float | None = None
+    perf_counted_percent: float | None = None
 
-def environment_of(accel: str | None, virtual_machine: bool | None) -> str | None:
-    if accel == "tcg":
-        return "emulated"
-    return None if accel is None or virtual_machine is None else "nested" if virtual_machine else "hardware"
+    @property
+    def levels(self) -> dict[str, Level]:
+        """The factors that the row states, in the order of their table."""
+        stated = self.__dict__ | (self.model_extra or {})
+        return {key: stated[key] for key in FACTORS if key in stated}
+
+
+def environment_of(accel: str | None, virtual_machine: bool | None) -> Environment | None:
+    if accel == Accel.TCG:
+        return Environment.EMULATED
+    if accel is None or virtual_machine is None:
+        return None
+    return Environment.NESTED if virtual_machine else Environment.HARDWARE

@@ -6,24 +6,39 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from lab import __version__, paths
-from lab.errors import BadInput
-from lab.plan.model import Contrast
+from lab.errors import BadInput, LabError
+from lab.plan.contrast import Contrast
+from lab.plan.factors import Level
 from lab.results import files
-from lab.results.point import Point
+from lab.results.point import REPLACED, Point
 
-FORMAT = 1
-REPLACED = "replaced by a later attempt at its block"
+FORMAT = 2
 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
+class FleetInfo(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    levels: dict[str, Level]
+    image: dict[str, str]
+    placement: dict[str, list[int] | int | None]
+    # Those of the guests' cores.
+    caches_kib: dict[str, int]
+    kernel_args: str
+    memory_mib: int
+    balancer_merged: bool
+
+
 class RunInfo(BaseModel):
     """run.json. The plan is kept as plain values, so a run opens whatever later releases ask of a plan."""
+
+    model_config = ConfigDict(extra="allow")
 
     format: int = FORMAT
     ksmlab: str = __version__
@@ -41,6 +56,9 @@ class RunInfo(BaseModel):
     placement: dict[str, Any] = Field(default_factory=dict)
     kernel_args: str | None = None
     ksm_found: dict[str, str] = Field(default_factory=dict)
+    pairing_reason: str | None = None
+    # One for each combination of the factors that need a fleet of their own. The fields above describe the first.
+    fleets: list[FleetInfo] = Field(default_factory=list)
 
 
 def require_unused(folder: Path) -> None:
@@ -111,10 +129,20 @@ class Run:
                             f"{self._points}: line {number} is damaged", "mend or remove that line"
                         ) from None
 
+    def _require_in_place(self) -> None:
+        """Writing on would leave a folder with rows but no run.json, which nothing can read."""
+        if not (self.folder / "run.json").exists():
+            raise LabError(
+                f"{self.folder} was deleted or moved while the run was being written",
+                "if it was moved, continue it there with --resume; if it was deleted, start a new run",
+            )
+
     def append(self, *points: Point) -> None:
+        self._require_in_place()
         files.append(self._points, b"".join(map(_line, points)))
 
     def _rewrite(self, points: Iterable[Point]) -> None:
+        self._require_in_place()
         files.replace(self._points, b"".join(map(_line, points)))
 
     def mend_tail(self) -> None:
@@ -132,5 +160,6 @@ class Run:
         )
 
     def keep_raw(self, name: str, text: str) -> None:
+        self._require_in_place()
         files.make_folder(self.folder / "raw")
         files.append(self.folder / "raw" / name, files.scrub(text).encode())

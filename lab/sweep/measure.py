@@ -12,7 +12,7 @@ from lab.host import counters, frames, memory, perf, processes
 from lab.host.ksm import STOP
 from lab.load.generator import Generator, Local
 from lab.load.tools import TOOLS, Job
-from lab.plan.model import MERGED_ARMS
+from lab.plan.arms import Arm
 from lab.sweep import arms
 from lab.sweep.evidence import Evidence, Snapshot
 from lab.sweep.setup import Lab
@@ -104,5 +104,5 @@ class Instrument:
             events=events,
             changed_settings=changed,
             guest_troubles=fleet.troubles(),
-            zero_pages=frames.zero_pages_saved(areas) if arm in MERGED_ARMS else None,
+            zero_pages=frames.zero_pages_saved(areas) if arm in (Arm.MERGED, Arm.SCANNING) else None,
         )

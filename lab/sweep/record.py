@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from lab.analysis.contrast import fix_contrast
 from lab.errors import BadInput, LabError
 from lab.fleet.domain import KERNEL_ARGS
 from lab.host import facts
 from lab.image.cache import digest_of
+from lab.plan.contrast import fix_contrast
 from lab.plan.model import PRIVATE_KEYS, Plan
 from lab.plan.workload import WorkloadFile
 from lab.results.files import scrub

@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Iterator
 
 from lab.host.memory import PAGE_KIB
-from lab.plan.model import MERGED_ARMS, Plan
+from lab.plan.arms import Arm
+from lab.plan.model import Plan
 from lab.sweep.evidence import Evidence
 
 # How far KSM's counters and the mappings may disagree while fresh: the counters lag by up to one pass.
@@ -28,7 +29,7 @@ def _arm_problems(evidence: Evidence, min_retained: float) -> Iterator[str]:
         worked = advanced or (last.pages_scanned is None and bool(evidence.spent.get("ksmd_cpu_s")))
         if not worked or entry.settings["run"] != "1":
             yield "ksmd did not scan during the measurement"
-    if entry.arm not in MERGED_ARMS:
+    if entry.arm not in (Arm.MERGED, Arm.SCANNING):
         if any(moment.counters.pages_saved or moment.saved_kib > 1024 for moment in (before, after)):
             yield "pages were merged although the arm is not"
         return

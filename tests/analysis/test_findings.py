@@ -6,7 +6,7 @@ from scipy import stats
 from lab.analysis.capacity import saving
 from lab.analysis.findings import Crossover, analyse
 from lab.analysis.intervals import estimate, holm
-from lab.plan.model import Contrast
+from lab.plan.contrast import Contrast
 from tests.made_up import points
 
 

@@ -6,7 +6,8 @@ import random
 import pytest
 
 from lab.analysis.findings import analyse
-from lab.plan.model import Contrast, Plan
+from lab.plan.contrast import Contrast
+from lab.plan.model import Plan
 from lab.plan.schedule import schedule
 from lab.results.point import Point
 

@@ -4,7 +4,7 @@ import pytest
 
 from lab.errors import BadInput
 from lab.importer.rows import Labels, import_files
-from lab.plan.model import Contrast
+from lab.plan.contrast import Contrast
 from lab.report.study import Study
 from lab.results import export
 from lab.results.run import Run

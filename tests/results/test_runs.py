@@ -1,18 +1,19 @@
 import csv
 import io
 import json
+import shutil
 import socket
 import subprocess
 import sys
 
 import pytest
 
-from lab.errors import BadInput
+from lab.errors import BadInput, LabError
 from lab.plan.files import make_plan, read_plan
 from lab.plan.workload import read_workload
 from lab.report.study import Study
 from lab.results import export, files
-from lab.results.run import Run, RunInfo
+from lab.results.run import FORMAT, Run, RunInfo
 from tests import made_up
 from tests.support import ROOT
 
@@ -36,7 +37,7 @@ def test_a_plan_with_every_key_of_format_1_opens():
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    Run.create(tmp_path, RunInfo(format=2))
+    Run.create(tmp_path, RunInfo(format=FORMAT + 1))
     with pytest.raises(BadInput, match="newer"):
         Run.open(tmp_path)
 
@@ -111,3 +112,28 @@ def test_names_are_scrubbed(monkeypatch):
     assert (
         files.scrub("someuser@somehost: /home/other/x on somehost.example") == "(private)@(private): ~/x on (private)"
     )
+
+
+def test_a_name_that_is_an_ordinary_word_is_scrubbed_only_where_it_is_a_name(monkeypatch):
+    monkeypatch.setenv("SUDO_USER", "requests")
+    monkeypatch.setattr(socket, "gethostname", lambda: "server")
+    plain = "Complete requests: 9; web1: the server exited"
+    assert files.scrub(plain) == plain
+    assert files.scrub("requests@server: hostname: server, connect to host server port 22") == (
+        "(private)@(private): hostname: (private), connect to host (private) port 22"
+    )
+
+
+def test_keys_that_this_release_does_not_know_outlast_a_rewrite(tmp_path):
+    run = made_up.run(tmp_path, made_up.points(counts=[1], repeats=1, block=1, from_a_later_release=7))
+    run.supersede(1)
+    assert [point.model_dump()["from_a_later_release"] for point in run] == [7, 7]
+
+
+def test_a_deleted_folder_is_not_half_made_again(tmp_path):
+    run = made_up.run(tmp_path / "run", [])
+    shutil.rmtree(run.folder)
+    for write in (lambda: run.keep_raw("x.txt", "x"), lambda: run.append(*made_up.points()), lambda: run.supersede(1)):
+        with pytest.raises(LabError, match="deleted or moved") as caught:
+            write()
+        assert caught.value.exit_status == 1 and not run.folder.exists()

@@ -1,0 +1,68 @@
+"""The plan keys that can vary within a run. The schedule, the rows, the export and the report all read this table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+
+Level = str | int | bool | None
+
+
+class Scope(IntEnum):
+    """What must be redone when a factor changes. Each includes those before it."""
+
+    LOAD = 1
+    ARM = 2
+    BOOT = 3
+    IMAGE = 4
+
+
+@dataclass(frozen=True)
+class Factor:
+    key: str
+    scope: Scope
+    title: str
+    unit: str = ""
+    # Only a running ksmd feels it.
+    needs_scanning: bool = False
+
+    def spell_level(self, level: Level) -> str:
+        if isinstance(level, bool):
+            return "on" if level else "off"
+        return "not set" if level is None else "none" if level == "" else f"{level} {self.unit}".rstrip()
+
+    def spell(self, level: Level) -> str:
+        return f"{self.title} {self.spell_level(level)}"
+
+
+FACTORS = {
+    factor.key: factor
+    for factor in (
+        Factor("workload", Scope.IMAGE, "workload"),
+        Factor("guest", Scope.IMAGE, "guest"),
+        Factor("release", Scope.IMAGE, "release"),
+        Factor("smt", Scope.BOOT, "SMT"),
+        Factor("memory", Scope.BOOT, "guest RAM", "MiB"),
+        Factor("kernel_args", Scope.BOOT, "kernel arguments"),
+        Factor("huge_pages", Scope.BOOT, "huge pages"),
+        Factor("cores", Scope.BOOT, "cores"),
+        Factor("balancer_with_guests", Scope.BOOT, "balancer with guests"),
+        Factor("use_zero_pages", Scope.ARM, "use_zero_pages"),
+        Factor("max_page_sharing", Scope.ARM, "max_page_sharing"),
+        Factor("pages_to_scan", Scope.ARM, "pages_to_scan", needs_scanning=True),
+        Factor("sleep_millisecs", Scope.ARM, "sleep_millisecs", needs_scanning=True),
+        Factor("advisor_mode", Scope.ARM, "advisor_mode", needs_scanning=True),
+        Factor("advisor_max_cpu", Scope.ARM, "advisor_max_cpu", needs_scanning=True),
+        Factor("advisor_target_scan_time", Scope.ARM, "advisor_target_scan_time", needs_scanning=True),
+        Factor("advisor_min_pages_to_scan", Scope.ARM, "advisor_min_pages_to_scan", needs_scanning=True),
+        Factor("advisor_max_pages_to_scan", Scope.ARM, "advisor_max_pages_to_scan", needs_scanning=True),
+        Factor("concurrency", Scope.LOAD, "concurrency"),
+        Factor("tool", Scope.LOAD, "tool"),
+        Factor("keep_alive", Scope.LOAD, "keep-alive"),
+    )
+}
+# These plan keys hold lists themselves, so their levels stand there and not under [vary].
+LISTED = ("smt", "concurrency")
+
+
+def spell(levels: Mapping[str, Level]) -> str:
+    return ", ".join(FACTORS[key].spell(level) for key, level in levels.items())
