@@ -3,12 +3,14 @@ BIN := .venv/bin
 export PYTHONDONTWRITEBYTECODE := 1
 PYTEST := KSMLAB_NO_SKIPS=1 $(BIN)/pytest -p no:cacheprovider
 
-.PHONY: help setup demo setup-test lint test test-host test-distro bench pictures
+.PHONY: help setup demo setup-test lint check test test-long test-host test-distro bench pictures
 
 help:
 	@echo "sudo make demo        set everything up and run a short real sweep"
 	@echo "sudo make setup       install missing system packages and make .venv"
-	@echo "sudo make test        lint, type-check and test, with real VMs"
+	@echo "make check            lint, type-check and run the tests that need neither root nor VMs"
+	@echo "sudo make test        make check, and then the tests with the real kernel and real VMs"
+	@echo "sudo make test-long   the slow proofs with real VMs: more workloads, and that twins are fair"
 	@echo "sudo make test-host   run the installed product in an emulated host with KVM, and one with SMT"
 	@echo "sudo make test-distro SUITE=trixie|sid   run make demo and make test in a bare root of that release"
 	@echo "sudo make bench       measure the lab's own speed"
@@ -23,14 +25,21 @@ demo: setup
 setup-test:
 	@scripts/setup.sh test debian fedora
 
-lint: setup-test
+lint:
+	@scripts/setup.sh --venv-only test
 	$(BIN)/ruff check --no-cache
 	$(BIN)/ruff format --no-cache --check
 	$(BIN)/mypy --cache-dir=/dev/null
 	$(BIN)/lint-imports --no-cache
 
-test: lint
-	$(PYTEST) --ignore tests/test_host
+check: lint
+	$(PYTEST) --quiet --numprocesses auto --maxprocesses 8 -m 'not (kernel or vm or system)'
+
+test: setup-test check
+	$(PYTEST) -m '(kernel or vm or system) and not long' --ignore tests/test_host
+
+test-long: setup-test
+	$(PYTEST) --verbose --capture=no -m long
 
 test-host: setup-test
 	$(PYTEST) --verbose --capture=no tests/test_host

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from benchmarks import fleets, sweeps
+from benchmarks import fleets, measuring, pairing, sweeps
 from lab import interrupts
 from lab.errors import Interrupted, LabError, nearest
 from lab.host import libc
@@ -16,6 +16,7 @@ ROWS = {
     "guest": fleets.guest,
     "sweep": sweeps.sweep,
     "merge": fleets.merge,
+    "twins": pairing.twins,
     "scale": sweeps.scale,
 }
 
@@ -39,6 +40,9 @@ def main() -> None:
         sys.exit(f"error: {error}\n  fix: {error.fix}")
     except Interrupted:
         sys.exit(Interrupted.exit_status)
+    if measuring.missed:
+        sys.exit(f"\nMISSED: {'; '.join(measuring.missed)}")
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -10,12 +10,13 @@ from benchmarks.measuring import Figures, lab_for, timed
 from lab import interrupts, process
 from lab.fleet import domain
 from lab.fleet.balancer import API_PORT, Balancer, configuration
-from lab.fleet.domain import BALANCER, Seat
+from lab.fleet.spec import BALANCER, Layout, Seat
+from lab.host.merging import merge_until_level
 from lab.host.sysfs import spell_cpus
 from lab.load.generator import Local
 from lab.load.tools import TOOLS, Job
+from lab.rig.preparation import Lab
 from lab.sandbox.namespaces import BRIDGE, IMAGE, LIBVIRT_SOCKET, Sandbox, sandbox
-from lab.sweep.setup import Lab
 
 KERNEL_DEFAULTS = {"advisor_mode": "none", "pages_to_scan": "100", "sleep_millisecs": "20", "smart_scan": "1"}
 TIMEOUT_S = 900
@@ -23,9 +24,9 @@ TIMEOUT_S = 900
 
 @contextlib.contextmanager
 def empty_sandbox(lab: Lab, slots: int) -> Iterator[Sandbox]:
-    with sandbox(lab.image.folder, lab.choice.accel, huge_pages=False) as box:
+    with sandbox(lab.images[lab.cell].folder, lab.acceleration.accel, huge_pages=False) as box:
         lab.custody.own(box.pid)
-        box.path(domain.BALANCER_CONFIG).write_bytes(configuration(slots, lab.workload.spec))
+        box.path(domain.BALANCER_CONFIG).write_bytes(configuration(Layout(slots), lab.cell.workload.spec))
         yield box
 
 
@@ -37,7 +38,7 @@ def _serves(lab: Lab, box: Sandbox, seat: Seat) -> bool:
     with contextlib.suppress(OSError), box.connect(seat.address, port, 30) as connection:
         if seat == BALANCER:
             return True
-        connection.sendall(f"GET {lab.workload.spec.path} HTTP/1.0\r\n\r\n".encode())
+        connection.sendall(f"GET {lab.cell.workload.spec.path} HTTP/1.0\r\n\r\n".encode())
         return b" 200 " in connection.recv(100)
     return False
 
@@ -47,16 +48,16 @@ def _disks(seat: Seat) -> list[str]:
 
 
 def _cpus(lab: Lab, seat: Seat) -> str:
-    return spell_cpus(lab.placement.balancer if seat == BALANCER else lab.placement.guests)
+    return spell_cpus(lab.placements[lab.cell].balancer if seat == BALANCER else lab.placements[lab.cell].guests)
 
 
 def _qemu(lab: Lab, box: Sandbox, seat: Seat, kernel_args: str, rdrand: bool) -> process.Child:
     tap = f"tap{seat.number}"
     batch = f"tuntap add {tap} mode tap\nlink set {tap} master {BRIDGE} up\n".encode()
     process.run([*box.enter(mounts=True), "ip", "-batch", "-"], feed=batch)
-    cpu = "host" if lab.choice.accel == "kvm" else "qemu64,-svm" + ",+rdrand" * rdrand
+    cpu = "host" if lab.acceleration.accel == "kvm" else "qemu64,-svm" + ",+rdrand" * rdrand
     argv = [
-        *("qemu-system-x86_64", "-accel", lab.choice.accel, "-cpu", cpu, "-m", "256"),
+        *("qemu-system-x86_64", "-accel", lab.acceleration.accel, "-cpu", cpu, "-m", "256"),
         *("-machine", "pc,usb=off,hpet=off"),
         *("-nodefaults", "-no-user-config", "-display", "none", "-serial", f"file:{seat.console}"),
         *("-kernel", f"{IMAGE}/kernel", "-initrd", f"{IMAGE}/initrd", "-append", f"{kernel_args} {seat.kernel_args}"),
@@ -91,7 +92,7 @@ def bare_qemu(lab: Lab, seats: Sequence[Seat], at_once: int, *, tuned: bool = Tr
 
 
 def _virt_install(lab: Lab, box: Sandbox, seat: Seat) -> None:
-    options = domain.virt_install_options(lab.choice.accel, mergeable=True)
+    options = domain.virt_install_options(lab.acceleration.accel)
     options |= {
         "name": seat.name,
         "vcpus": f"1,cpuset={_cpus(lab, seat)}",
@@ -109,9 +110,9 @@ def by_hand(counts: Sequence[int], seconds: int, warmup_s: int) -> Figures:
     figures: Figures = {}
     with timed(figures), lab_for(vms=list(counts)) as lab, empty_sandbox(lab, max(counts)) as box:
         lab.custody.unmerge()
-        lab.custody.confine_ksmd(lab.placement.guests)
+        lab.custody.confine_ksmd(lab.placements[lab.cell].guests)
         process.wait_for("libvirtd", box.path(LIBVIRT_SOCKET).exists, timeout_s=60)
-        load, path, running = Local(box, lab.placement.load), lab.workload.spec.path, 0
+        load, path, running = Local(box, lab.placements[lab.cell].load), lab.cell.workload.spec.path, 0
         for vms in counts:
             seats, running = [Seat(number) for number in range(running, vms + 1)], vms + 1
             with timed(figures, "of which booting"):
@@ -121,11 +122,13 @@ def by_hand(counts: Sequence[int], seconds: int, warmup_s: int) -> Figures:
                     process.wait_for(seat.name, partial(_serves, lab, box, seat), timeout_s=TIMEOUT_S, every_s=0.05)
             web = [seat for seat in seats if seat != BALANCER]
             for seat in web:
-                load.run(TOOLS["ab"], Job(f"http://{seat.address}{path}", 8, requests=lab.plan.guest_warmup_requests))
-            Balancer(box).check([seat.name for seat in web], TIMEOUT_S)
+                load.run(
+                    TOOLS["ab"], Job(f"http://{seat.address}{path}", 8, requests=lab.cell.plan.guest_warmup_requests)
+                )
+            Balancer(box).check(web, TIMEOUT_S)
             for arm in ("off", "merged"):
                 with timed(figures, "of which merging"):
-                    lab.custody.unmerge() if arm == "off" else lab.custody.merge(KERNEL_DEFAULTS)
+                    lab.custody.unmerge() if arm == "off" else merge_until_level(lab.custody, KERNEL_DEFAULTS)
                 for length in (warmup_s, seconds):
                     load.run(TOOLS["ab"], Job(f"http://{BALANCER.address}{path}", 8, seconds=length))
     return figures

@@ -5,10 +5,10 @@ from functools import partial
 from benchmarks.baselines import KERNEL_DEFAULTS, bare_qemu
 from benchmarks.measuring import Figures, announce_accelerator, judge, lab_for, side_by_side, timed
 from lab import interrupts, process
-from lab.fleet.domain import Seat
-from lab.host.custody import FLAT_OUT
+from lab.fleet.spec import Seat
 from lab.host.ksm import STOP
-from lab.sweep.measure import warm
+from lab.host.merging import FLAT_OUT, merge_until_level
+from lab.rig.live import one_pool
 
 VMS = 12
 
@@ -22,13 +22,16 @@ def boot(rounds: int) -> None:
             figures: Figures = {}
             with interrupts.Cleanup() as cleanup, timed(figures):
                 with timed(figures, "of which before any guest"):
-                    fleet = cleanup.enter_context(lab.fleet())
+                    fleet = cleanup.enter_context(one_pool(lab, VMS)).fleet
                 fleet.resize(VMS)
                 fleet.check_health()
             return figures
 
         seats = [Seat(number) for number in range(VMS + 1)]
-        bare = {f"bare, {n} at once": partial(bare_qemu, lab, seats, n) for n in (len(lab.placement.guests), VMS + 1)}
+        bare = {
+            f"bare, {n} at once": partial(bare_qemu, lab, seats, n)
+            for n in (len(lab.placements[lab.cell].guests), VMS + 1)
+        }
         found = side_by_side({"lab": own, **bare}, rounds)
     judge("lab / best bare", found["lab"]["seconds"] / min(found[side]["seconds"] for side in bare), at_most=1.15)
 
@@ -45,15 +48,15 @@ def guest(rounds: int) -> None:
 def merge(rounds: int) -> None:
     """reaching `merged` with 12 guests, against ksmd at the kernel's defaults"""
     announce_accelerator()
-    with lab_for(vms=VMS) as lab, lab.fleet() as fleet:
+    with lab_for(vms=VMS) as lab, one_pool(lab, VMS) as rig:
         custody, ksm = lab.custody, lab.custody.ksm
-        warm(fleet, fleet.resize(VMS), lab.plan.guest_warmup_requests)
+        rig.resize(VMS)
 
         def reach(settings: dict[str, str]) -> Figures:
             figures: Figures = {}
             custody.unmerge()
             with timed(figures):
-                custody.merge(settings)
+                merge_until_level(custody, settings)
             reached = ksm.counters()
             if settings is FLAT_OUT:
                 custody.scan(settings)

@@ -8,22 +8,27 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from lab.plan.model import Plan
+from lab.plan.choices import Accel
+from lab.plan.layers import Flags
+from lab.plan.resolve import resolve
 from lab.plan.schedule import counterbalanced
-from lab.plan.workload import read_workload
-from lab.sweep.setup import Lab, open_lab
+from lab.rig.preparation import Lab, open_lab, this_host
 
 Figures = dict[str, float]
+# The targets that have been missed so far.
+missed: list[str] = []
 
 
 def lab_for(**plan: Any) -> AbstractContextManager[Lab]:
-    return open_lab(Plan(guest="debian", **plan), read_workload("static"), lambda text: None)
+    return open_lab(
+        resolve(None, Flags({"guest": "debian", "pairing": "toggle"} | plan), this_host()), lambda text: None
+    )
 
 
 def announce_accelerator() -> None:
     """Also builds the image and tries KVM, so that no side pays for either."""
     with lab_for(vms=1) as lab:
-        print("   guests run with KVM" if lab.choice.accel == "kvm" else "   guests are EMULATED")
+        print("   guests run with KVM" if lab.acceleration.accel is Accel.KVM else "   guests are EMULATED")
 
 
 @contextmanager
@@ -50,4 +55,5 @@ def side_by_side(sides: Mapping[str, Callable[[], Figures]], rounds: int) -> dic
 def judge(what: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:
     met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
     target = f"at most {at_most:g}" if at_least is None else f"at least {at_least:g}"
+    missed.extend([] if met else [what])
     print(f"   => {what}: {value:.4g} (target {target}: {'met' if met else 'MISSED'})", flush=True)

@@ -1,7 +1,6 @@
 """The rows that run the command line whole, and watch it from outside."""
 
 import contextlib
-import json
 import statistics
 import subprocess
 import sys
@@ -13,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+import tomli_w
 
 from benchmarks.baselines import by_hand
 from benchmarks.measuring import Figures, announce_accelerator, judge, side_by_side, timed
 from lab import paths, process
 from lab.errors import LabError
-from lab.host import processes
+from lab.host import procfs
 from lab.results.point import Point
 from lab.results.run import Run
 
@@ -49,11 +49,18 @@ def _ksmlab(words: list[str | Path], folder: Path, watch: Watch, every_s: float)
     return figures
 
 
-def _sweep(watch: Watch = lambda *_: None, **plan: Any) -> tuple[Figures, list[Point]]:
-    settings = {"guest": "debian", "ksm": "off,merged", "repeats": 1, "seconds": SECONDS, "warmup_seconds": WARMUP_S}
+def run_sweep(watch: Watch = lambda *_: None, **plan: Any) -> tuple[Figures, list[Point]]:
+    settings = {
+        "guest": "debian",
+        "pairing": "toggle",
+        "ksm": "off,merged",
+        "repeats": 1,
+        "seconds": SECONDS,
+        "warmup_seconds": WARMUP_S,
+    }
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "plan.toml").write_text("\n".join(f"{k} = {json.dumps(v)}" for k, v in (settings | plan).items()))
+        (folder / "plan.toml").write_text(tomli_w.dumps(settings | plan))
         figures = _ksmlab(["sweep", folder / "plan.toml", "--out", folder / "run"], folder, watch, every_s=1)
         figures["of which after the last point"] = time.time() - (folder / "run/points.jsonl").stat().st_mtime
         return figures, list(Run.open(folder / "run"))
@@ -76,7 +83,7 @@ def sweep(rounds: int) -> None:
     announce_accelerator()
 
     def own() -> Figures:
-        figures, points = _sweep(vms="1,2,4")
+        figures, points = run_sweep(vms="1,2,4")
         return figures | {"of which merging": sum(point.merge_seconds or 0 for point in points)}
 
     found = side_by_side({"lab": own, "by hand": partial(by_hand, (1, 2, 4), SECONDS, WARMUP_S)}, rounds)
@@ -92,7 +99,7 @@ def overhead(rounds: int) -> None:
 
     def watch(supervisor: psutil.Process, run: Path) -> None:
         own = _own_processes(supervisor)
-        spent = time.monotonic(), {one.pid: processes.cpu_seconds(one.pid) or 0 for one in own}
+        spent = time.monotonic(), {one.pid: procfs.cpu_seconds(one.pid) or 0 for one in own}
         loads = [one.pid for one in supervisor.children(recursive=True) if one.name() == "ab" and "-t" in one.cmdline()]
         done = (run / "points.jsonl").read_bytes().count(b"\n") if loads else -1
         memory_mib.setdefault(done, []).append(_pss_mib(own))
@@ -100,7 +107,7 @@ def overhead(rounds: int) -> None:
             cpu.setdefault(pid, []).append(spent)
 
     # One sweep gives many samples of both, so this row repeats its points, not its boot.
-    _sweep(watch, vms="12", ksm="off,merged,scanning", seconds=5, concurrency=list(range(8, 8 + rounds)))
+    run_sweep(watch, vms="12", ksm="off,merged,scanning", seconds=5, concurrency=list(range(8, 8 + rounds)))
     spans = [(samples[0], samples[-1]) for samples in cpu.values() if len(samples) > 2]
     percents = [100 * sum(b[1][p] - a[1][p] for p in a[1].keys() & b[1].keys()) / (b[0] - a[0]) for a, b in spans]
     print(
@@ -119,7 +126,7 @@ def scale(rounds: int) -> None:
 
     def side(vms: int) -> Figures:
         # Long enough for every guest to serve several requests, even when emulated.
-        figures, points = _sweep(vms=vms, seconds=5)
+        figures, points = run_sweep(vms=vms, seconds=5)
         return {
             "seconds per guest": figures["seconds"] / vms,
             "MiB per guest": max(point.pss_mib or 0 for point in points) / vms,

@@ -21,6 +21,10 @@ class BadInput(LabError):
     exit_status = 2
 
 
+class Mishap(LabError):
+    """A guest, the balancer or libvirtd broke. A fresh fleet may do better."""
+
+
 class BadValue(ValueError):
     """One value is wrong. Whoever knows where it came from turns this into BadInput."""
 

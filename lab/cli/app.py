@@ -43,6 +43,7 @@ app.command(
     epilog=_examples(
         "sudo ksmlab sweep",
         "sudo ksmlab sweep --vms 1,2,4 --ksm off,merged --repeats 3 --out results/short",
+        "sudo ksmlab sweep --vms 1,3 --vary kernel_args=,nokaslr --vary memory=192,256 --set attempts=5",
         "sudo ksmlab sweep --resume --out results/short",
         "ksmlab sweep hyperthreading --dry-run",
     )

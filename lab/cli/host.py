@@ -9,7 +9,7 @@ from lab.cli import options
 from lab.cli.console import print_table
 from lab.cli.options import text
 from lab.cli.output import print_json, printable, say
-from lab.cli.sweep import plan_from
+from lab.cli.planning import experiment_from, one_pool_from
 from lab.host import checks
 
 image = typer.Typer(help="Build, list and prune guest images.", no_args_is_help=True)
@@ -18,10 +18,10 @@ image = typer.Typer(help="Build, list and prune guest images.", no_args_is_help=
 def doctor(as_json: options.Json = False, guest: options.Guest = None) -> None:
     """List each requirement as met or not, with the command that mends it."""
     checks.linux()
-    from lab.sweep.doctor import examine
+    from lab.rig.doctor import examine
 
     found = []
-    for one in examine(*plan_from(None, {"guest": guest}), say):
+    for one in examine(experiment_from(None, {"guest": guest}), say):
         found.append(one)
         if not as_json:
             print(f"{'ok' if one.met else 'NOT MET' if one.required else 'optional':<9}{one.name}", flush=True)
@@ -93,16 +93,16 @@ def build_image(
     from contextlib import nullcontext
 
     from lab.host import custody
-    from lab.sweep import setup
+    from lab.rig import preparation
 
-    plan, chosen = plan_from(plan_name, flags)
-    setup.require_tools()
+    cells = one_pool_from(plan_name, flags).cells
+    preparation.require_tools()
     # Rebuilding replaces files that a running sweep boots from.
     with custody.lock() if rebuild else nullcontext():
-        built = setup.ensure_image(plan, chosen, say, rebuild=rebuild)
-    print(
-        f"{built.key}: {built.guest} {built.release}, workload {chosen.name}, kernel {built.kernel}, in {built.folder}"
-    )
+        for cell in {(one.plan.guest, one.plan.release, one.workload.name): one for one in cells}.values():
+            built = preparation.ensure_image(cell, say, rebuild=rebuild)
+            what = f"{built.guest} {built.release}, workload {cell.workload.name}, kernel {built.kernel}"
+            print(f"{built.key}: {what}, in {built.folder}")
 
 
 @image.command("list")
@@ -149,19 +149,19 @@ def shell(
     """Open a shell, or run a command, inside a live lab, where virsh, curl and ab work against $LAB_URL."""
     flags = {key: value for key, value in locals().items() if key != "command"}
     checks.linux()
-    from lab.sweep import arms, setup
-    from lab.sweep.shell import resolve, run_inside
+    from lab.rig.live import one_pool
+    from lab.rig.preparation import open_lab
+    from lab.rig.shell import resolve, run_inside
 
-    plan, chosen = plan_from(None, flags)
+    experiment = one_pool_from(None, flags)
     argv = resolve(command or [])
-    with setup.open_lab(plan, chosen, say) as lab, lab.fleet() as fleet:
+    with open_lab(experiment, say) as lab, one_pool(lab, vms) as rig:
         say(f"booting {vms} web VM{'s' * (vms > 1)} and the balancer")
-        fleet.resize(vms)
-        fleet.check_health()
-        arms.enter(next(iter(plan.arms.values())), lab.custody, plan, fleet.pids)
+        rig.resize(vms)
+        rig.enter(next(iter(experiment.plan.arms.values())), lab.cell)
         if not command:
             say("Try:\n  virsh list\n  curl -I $LAB_URL\n  ab -n 200 -c 8 $LAB_URL")
             say("  virsh console web1    (Ctrl-] leaves it)")
             say("`exit` stops the guests and puts KSM back as it was.")
-        status = run_inside(lab.custody, fleet, argv)
+        status = run_inside(lab.custody, rig.fleet, argv)
     raise typer.Exit(status)

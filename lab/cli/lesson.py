@@ -10,7 +10,7 @@ import typer
 from lab.cli import options
 from lab.cli.options import text
 from lab.cli.output import print_json, say
-from lab.cli.sweep import plan_from
+from lab.cli.planning import one_pool_from
 from lab.errors import LabError
 from lab.host import checks
 
@@ -112,8 +112,8 @@ def fleet(
     _require_root("fleet")
     from lab.cli.screen import is_interactive, read_key
     from lab.lessons.fleet import teach, tour
-    from lab.sweep.setup import open_lab
+    from lab.rig.preparation import open_lab
 
     keys = read_key if is_interactive() and not as_json else tour()
-    with open_lab(*plan_from(None, {"vms": vms, "guest": guest, "accel": accel, "cores": cores}), say) as lab:
+    with open_lab(one_pool_from(None, {"vms": vms, "guest": guest, "accel": accel, "cores": cores}), say) as lab:
         _teach("fleet", lambda show: teach(lab, show, keys), as_json)

@@ -34,7 +34,17 @@ def _report(error: LabError) -> int:
     return error.exit_status
 
 
+def _open_closed_streams() -> None:
+    """After `>&-`. Otherwise the first file that the lab opens would take the stream's place."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            stream = open(os.devnull, mode)  # noqa: PTH123, SIM115
+            os.set_inheritable(stream.fileno(), True)
+            setattr(sys, name, stream)
+
+
 def main() -> None:
+    _open_closed_streams()
     interrupts.install()
     if sys.platform == "linux":
         libc.opt_out_of_merging()

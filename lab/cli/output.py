@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import sys
+from pathlib import Path
 from typing import Any
 
 
@@ -16,6 +17,15 @@ def say(text: str) -> None:
     # A terminal that has gone away must not end a sweep that was told to outlive it.
     with contextlib.suppress(OSError):
         print(printable(text), file=sys.stderr, flush=True)
+
+
+def own_command() -> str:
+    """This program, as it can be typed after sudo, which does not search the user's own folders."""
+    called = Path(sys.argv[0])
+    on_sudos_path = called.name == "ksmlab" and str(called.parent) in ("/usr/bin", "/usr/local/bin")
+    if on_sudos_path or called.name not in ("ksmlab", "bench.py"):
+        return "ksmlab"
+    return "./bench.py" if called.resolve() == Path("bench.py").resolve() else str(called.absolute())
 
 
 def print_json(data: Any) -> None:

@@ -9,9 +9,10 @@ from rich.live import Live
 from rich.text import Text
 
 from lab.cli.console import err
-from lab.cli.output import duration, say
+from lab.cli.output import duration, printable, say
+from lab.plan import factors
 from lab.plan.schedule import Block
-from lab.results.point import Point
+from lab.results.point import Environment, Point
 
 
 class Progress:
@@ -38,8 +39,9 @@ class Progress:
         return f"[{self._done + 1}/{len(self._costs_s)}, about {duration(max(1, left_s))} left]"
 
     def step(self, block: Block, doing: str) -> None:
-        smt = f", SMT {block.smt}" if block.smt else ""
-        line = f"{self._position()} repeat {block.repeat}{smt}, {block.vms} VM{'s' * (block.vms > 1)}: {doing}"
+        levels = f", {factors.spell(block.cell.levels)}" if block.cell.levels else ""
+        line = f"{self._position()} repeat {block.repeat}{levels}, {block.vms} VM{'s' * (block.vms > 1)}: {doing}"
+        line = printable(line)
         if self._live:
             self._live.update(Text(f"{line}\n{self._latest}".strip()), refresh=True)
         else:
@@ -50,7 +52,7 @@ class Progress:
         if not point.valid:
             say(f"  {what}: INVALID: {'; '.join(point.problems)}")
             return
-        label = "" if point.environment == "hardware" else f" ({point.environment})"
+        label = "" if point.environment == Environment.HARDWARE else f" ({point.environment})"
         self._latest = f"  {what}: {point.rps:,.1f} req/s, {point.saved_mib:,.0f} MiB saved{label}"
         if not self._live:
             say(self._latest)

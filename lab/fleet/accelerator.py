@@ -8,11 +8,12 @@ from pathlib import Path
 
 from lab import paths
 from lab.errors import LabError
-from lab.fleet.domain import Seat
-from lab.fleet.guests import Blueprint, fleet
+from lab.fleet.pools import fleet
+from lab.fleet.spec import GuestSpec, Layout, Seat
 from lab.host import sysfs
 from lab.host.journal import boot_id
 from lab.host.placement import Placement
+from lab.plan.choices import Accel
 from lab.sandbox.namespaces import SandboxFailed
 
 KVM_FIX = "turn on virtualization in the firmware, or nesting in the outer hypervisor"
@@ -20,24 +21,24 @@ _MEMO = paths.STATE / "kvm.json"
 
 
 @dataclass(frozen=True)
-class Choice:
-    accel: str
+class Acceleration:
+    accel: Accel
     reason: str
 
 
-def remembered() -> Choice | None:
+def remembered() -> Acceleration | None:
     try:
         memo = json.loads(sysfs.optional(_MEMO) or "")
-        return Choice(memo["accel"], memo["reason"]) if memo["boot_id"] == boot_id() else None
+        return Acceleration(Accel(memo["accel"]), memo["reason"]) if memo["boot_id"] == boot_id() else None
     except (ValueError, KeyError, OSError):
         return None
 
 
-def _why_not_kvm(blueprint: Blueprint, placement: Placement, timeout_s: float) -> str | None:
+def _why_not_kvm(spec: GuestSpec, placement: Placement, timeout_s: float) -> str | None:
     try:
-        with fleet(replace(blueprint, accel="kvm", mergeable=False), placement, own=lambda _: None) as guests:
+        with fleet(replace(spec, accel=Accel.KVM), Layout(1, merging_pool=None), placement) as guests:
             guest = guests.start(Seat(1))
-            while "ksmlab: booted" not in guests.console(guest.seat):
+            while "ksmlab: booted" not in guest.console():
                 if not guest.qemu.alive():
                     return "a guest died while booting with KVM"
                 if time.monotonic() - guest.started > timeout_s:
@@ -50,22 +51,22 @@ def _why_not_kvm(blueprint: Blueprint, placement: Placement, timeout_s: float) -
     return None
 
 
-def probe(blueprint: Blueprint, placement: Placement, timeout_s: float, say: Callable[[str], None]) -> Choice:
+def probe(spec: GuestSpec, placement: Placement, timeout_s: float, say: Callable[[str], None]) -> Acceleration:
     """Try KVM afresh, and remember the answer until the next reboot."""
     if not Path("/dev/kvm").exists():
-        return Choice("tcg", "this host has no /dev/kvm")
+        return Acceleration(Accel.TCG, "this host has no /dev/kvm")
     say(f"booting a guest to see whether KVM works (at most {timeout_s:g} s)")
-    reason = _why_not_kvm(blueprint, placement, timeout_s)
-    choice = Choice("tcg", reason) if reason else Choice("kvm", "a guest booted with KVM")
+    reason = _why_not_kvm(spec, placement, timeout_s)
+    found = Acceleration(Accel.TCG, reason) if reason else Acceleration(Accel.KVM, "a guest booted with KVM")
     paths.STATE.mkdir(mode=0o755, exist_ok=True)
-    _MEMO.write_text(json.dumps({"boot_id": boot_id(), "accel": choice.accel, "reason": choice.reason}))
-    return choice
+    _MEMO.write_text(json.dumps({"boot_id": boot_id(), "accel": found.accel, "reason": found.reason}))
+    return found
 
 
-def choose(wanted: str, try_kvm: Callable[[], Choice]) -> Choice:
-    if wanted == "tcg":
-        return Choice("tcg", "the plan asks for emulation")
-    choice = (wanted == "auto" and remembered()) or try_kvm()
-    if wanted == "kvm" and choice.accel != "kvm":
-        raise LabError(f"--accel kvm: {choice.reason}", f"{KVM_FIX}, or use --accel tcg")
-    return choice
+def choose(wanted: str, try_kvm: Callable[[], Acceleration]) -> Acceleration:
+    if wanted == Accel.TCG:
+        return Acceleration(Accel.TCG, "the plan asks for emulation")
+    found = (wanted == "auto" and remembered()) or try_kvm()
+    if wanted == Accel.KVM and found.accel is not Accel.KVM:
+        raise LabError(f"--accel kvm: {found.reason}", f"{KVM_FIX}, or use --accel tcg")
+    return found

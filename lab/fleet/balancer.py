@@ -1,23 +1,22 @@
 """HAProxy: its configuration, and steering and reading it through the runtime API."""
 
 import csv
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import jinja2
 
 from lab import paths, process
-from lab.errors import LabError
-from lab.fleet.domain import BALANCER, Seat
+from lab.errors import LabError, Mishap
+from lab.fleet.spec import BALANCER, POOL_NAMES, Layout, Seat
 from lab.plan.workload import Workload
 from lab.sandbox.namespaces import Sandbox
 
 API_PORT = 9999
+# Each pool has a port of its own, so that the load moves between them without a word to HAProxy.
+POOL_PORTS = (80, 81)
 _ERROR_COLUMNS = ("econ", "wretr", "wredis", "hrsp_1xx", "hrsp_3xx", "hrsp_4xx", "hrsp_5xx")
-
-
-class BalancerTrouble(LabError):
-    """HAProxy or a guest behind it stopped answering. A fresh fleet may do better."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +27,15 @@ class Backend:
     errors: int
 
 
-def configuration(slots: int, workload: Workload) -> bytes:
+def configuration(layout: Layout, workload: Workload) -> bytes:
     """Padded with blank lines to whole sectors, since the guest reads it from a disk."""
     template = jinja2.Template((paths.HAPROXY / "haproxy.cfg.j2").read_text(), trim_blocks=True)
-    servers = [(seat.name, seat.address) for seat in map(Seat, range(1, slots + 1))]
+    pools = [
+        (POOL_NAMES[pool], POOL_PORTS[pool], [Seat(number, pool) for number in range(1, layout.slots + 1)])
+        for pool in range(layout.pools)
+    ]
     text: bytes = template.render(
-        address=BALANCER.address, api_port=API_PORT, path=workload.path, port=workload.port, servers=servers
+        address=BALANCER.address, api_port=API_PORT, path=workload.path, port=workload.port, pools=pools
     ).encode()
     return text + b"\n" * (4096 - len(text) % 4096)
 
@@ -62,47 +64,54 @@ class Balancer:
                 connection.sendall(command.encode() + b"\n")
                 return b"".join(iter(lambda: connection.recv(65536), b"")).decode().strip()
         except OSError as error:
-            raise BalancerTrouble(f"HAProxy does not answer: {error}") from None
+            raise Mishap(f"HAProxy does not answer: {error}") from None
 
-    def _order(self, names: Sequence[str], *commands: str) -> None:
-        lines = [command.format(f"web/{name}") for name in names for command in commands]
+    def _order(self, seats: Sequence[Seat], *commands: str) -> None:
+        lines = [command.format(f"{POOL_NAMES[seat.pool]}/{seat.name}") for seat in seats for command in commands]
         for start in range(0, len(lines), 100):
             if complaint := self.ask(";".join(lines[start : start + 100])):
-                raise BalancerTrouble(f"HAProxy refused '{lines[start]}': {complaint}")
+                raise Mishap(f"HAProxy refused '{lines[start]}': {complaint}")
 
     def backends(self) -> dict[str, Backend]:
         return parse_stats(self.ask("show stat -1 4 -1"))
 
-    def withdraw(self, names: Sequence[str]) -> None:
-        self._order(names, "set server {} state maint")
+    def withdraw(self, seats: Sequence[Seat]) -> None:
+        self._order(seats, "set server {} state maint")
 
-    def check(self, names: Sequence[str], timeout_s: float, hopeless: Callable[[], bool] = lambda: False) -> None:
+    def check(self, seats: Sequence[Seat], timeout_s: float, watch: Callable[[], None] = lambda: None) -> None:
         """Have each server earn its place by a real check. Checks are requests too, so they then stop."""
-        self._order(names, "set server {} state ready", "enable health {}", "set server {} health down")
-        waiting = list(names)
+        self._order(seats, "set server {} state ready", "enable health {}", "set server {} health down")
+        waiting = list(seats)
 
         def all_passed() -> bool:
             backends = self.backends()
-            passed = [name for name in waiting if backends[name].healthy]
+            passed = [seat for seat in waiting if backends[seat.name].healthy]
             self._order(passed, "disable health {}")
-            waiting[:] = [name for name in waiting if name not in passed]
-            if waiting and hopeless():
-                raise LabError("a guest is down")
+            waiting[:] = [seat for seat in waiting if seat not in passed]
+            watch()
             return not waiting
 
         try:
             process.wait_for("HAProxy's health checks", all_passed, timeout_s=timeout_s, every_s=0.05)
         except LabError as error:
-            raise BalancerTrouble(f"{', '.join(waiting)} did not pass HAProxy's health check: {error}") from None
+            names = ", ".join(seat.name for seat in waiting)
+            raise Mishap(f"{names} did not pass HAProxy's health check: {error}") from None
 
-    def settled(self) -> dict[str, Backend]:
-        """The counters once no request is under way, so that none is counted on the wrong side of a measurement."""
+    def drain(self, watch: Callable[[], None]) -> float:
+        """Wait until no request is under way. Return the longest time, in seconds, for which none of them ended."""
+        under_way, changed, longest_s = 0, time.monotonic(), 0.0
 
-        def idle() -> dict[str, Backend] | None:
-            backends = self.backends()
-            return None if any(backend.sessions for backend in backends.values()) else backends
+        def idle() -> bool:
+            nonlocal under_way, changed, longest_s
+            watch()
+            sessions, now = sum(backend.sessions for backend in self.backends().values()), time.monotonic()
+            longest_s = max(longest_s, now - changed)
+            if sessions != under_way:
+                under_way, changed = sessions, now
+            return not sessions
 
         try:
-            return process.wait_for("HAProxy to finish its requests", idle, timeout_s=90)
+            process.wait_for("HAProxy to finish its requests", idle, timeout_s=90)
         except LabError as error:
-            raise BalancerTrouble(str(error)) from None
+            raise Mishap(str(error)) from None
+        return longest_s

@@ -2,11 +2,15 @@
 
 import copy
 import xml.etree.ElementTree as ET
-from dataclasses import dataclass
 
 from lab import process
+from lab.errors import LabError
+from lab.fleet.spec import BALANCER, GuestSpec, Seat
+from lab.host.placement import Placement
 from lab.host.sysfs import spell_cpus
-from lab.sandbox.namespaces import BRIDGE, IMAGE, LAB, PREFIX_LENGTH, Sandbox
+from lab.plan.choices import Accel
+from lab.plan.costs import BALANCER_MIB
+from lab.sandbox.namespaces import BRIDGE, IMAGE, LAB, Sandbox, SandboxFailed
 
 BALANCER_CONFIG = f"{LAB}/haproxy.cfg"
 # virt-install keeps a log under its home.
@@ -22,53 +26,23 @@ QUICK_ARGS = (
 KERNEL_ARGS = f"{BASE_ARGS} {QUICK_ARGS}"
 
 
-@dataclass(frozen=True)
-class Seat:
-    """A guest's place on the lab's network. Number 0 is the balancer."""
-
-    number: int
-
-    @property
-    def name(self) -> str:
-        return f"web{self.number}" if self.number else "balancer"
-
-    @property
-    def address(self) -> str:
-        return f"10.77.1.{self.number}" if self.number else "10.77.0.2"
-
-    @property
-    def mac(self) -> str:
-        return f"52:54:00:77:01:{self.number:02x}"
-
-    @property
-    def kernel_args(self) -> str:
-        return f"ksmlab_name={self.name} ksmlab_address={self.address}/{PREFIX_LENGTH}"
-
-    @property
-    def console(self) -> str:
-        return f"{LAB}/console/{self.name}.log"
-
-
-BALANCER = Seat(0)
-
-
 def disk_option(file: str) -> str:
     """Not `path=`: virt-install looks that up through libvirt's storage driver, which a host may lack."""
     return f"type=file,source.file={file},driver.type=raw,bus=virtio,readonly=on"
 
 
-def virt_install_options(accel: str, *, mergeable: bool) -> dict[str, str]:
+def virt_install_options(accel: Accel) -> dict[str, str]:
     return {
         "connect": "qemu:///system",  # inside the sandbox's mounts, that is the lab's own libvirtd
         "name": "guest",
-        "virt-type": "kvm" if accel == "kvm" else "qemu",
+        "virt-type": "kvm" if accel is Accel.KVM else "qemu",
         "arch": "x86_64",
         "machine": "pc",
         "osinfo": "detect=off,require=off",
         "memory": "256",
         "vcpus": "1",
         # Without rdrand, an emulated guest spends seconds gathering entropy before httpd starts.
-        "cpu": "host-passthrough" if accel == "kvm" else "qemu64,-svm,+rdrand",
+        "cpu": "host-passthrough" if accel is Accel.KVM else "qemu64,-svm,+rdrand",
         "boot": f"kernel={IMAGE}/kernel,initrd={IMAGE}/initrd,kernel_args=quiet",
         "disk": disk_option(f"{IMAGE}/root.img"),
         # QEMU's own virtio-net: vhost's threads would escape the pinning and the CPU accounting.
@@ -79,14 +53,16 @@ def virt_install_options(accel: str, *, mergeable: bool) -> dict[str, str]:
         "video": "none",
         "memballoon": "none",
         "events": "on_reboot=destroy",
-        **({} if mergeable else {"memorybacking": "nosharepages=on"}),
     }
 
 
-def describe(box: Sandbox, accel: str, *, mergeable: bool) -> ET.Element:
-    options = virt_install_options(accel, mergeable=mergeable)
+def describe(box: Sandbox, accel: Accel) -> ET.Element:
+    options = virt_install_options(accel)
     argv = ["virt-install", "--import", "--print-xml", "--dry-run", *(f"--{k}={v}" for k, v in options.items())]
-    return ET.fromstring(process.run([*box.enter(mounts=True), *argv], timeout_s=300, env=OWN_HOME))
+    try:
+        return ET.fromstring(process.run([*box.enter(mounts=True), *argv], timeout_s=300, env=OWN_HOME))
+    except LabError as error:
+        raise SandboxFailed(f"virt-install could not describe a guest: {error}", "run `ksmlab doctor`") from None
 
 
 def _at(domain: ET.Element, path: str) -> ET.Element:
@@ -95,20 +71,23 @@ def _at(domain: ET.Element, path: str) -> ET.Element:
     return element
 
 
-def xml_for(
-    template: ET.Element, seat: Seat, *, memory_mib: int, cpus: frozenset[int], node: int | None, kernel_args: str
-) -> str:
+def xml_for(template: ET.Element, seat: Seat, spec: GuestSpec, placement: Placement, *, mergeable: bool) -> str:
+    is_balancer, node = seat == BALANCER, placement.node
+    memory_mib = BALANCER_MIB if is_balancer else spec.memory_mib
     domain = copy.deepcopy(template)
     domain.remove(_at(domain, "uuid"))
     _at(domain, "name").text = seat.name
     _at(domain, "memory").text = _at(domain, "currentMemory").text = str(memory_mib * 1024)
-    _at(domain, "vcpu").set("cpuset", spell_cpus(cpus))
-    _at(domain, "os/cmdline").text = f"{KERNEL_ARGS} {seat.kernel_args} {kernel_args}".strip()
+    _at(domain, "vcpu").set("cpuset", spell_cpus(placement.balancer if is_balancer else placement.guests))
+    _at(domain, "vcpu").text = str(placement.balancer_vcpus if is_balancer else 1)
+    _at(domain, "os/cmdline").text = f"{KERNEL_ARGS} {seat.kernel_args} {spec.kernel_args}".strip()
     _at(domain, "devices/interface/mac").set("address", seat.mac)
     _at(domain, "devices/serial/log").set("file", seat.console)
     if node is not None:
         ET.SubElement(ET.SubElement(domain, "numatune"), "memory", mode="strict", nodeset=str(node))
-    if seat == BALANCER:
+    if not mergeable:
+        ET.SubElement(ET.SubElement(domain, "memoryBacking"), "nosharepages")
+    if is_balancer:
         disk = copy.deepcopy(_at(domain, "devices/disk"))
         _at(disk, "source").set("file", BALANCER_CONFIG)
         _at(disk, "target").set("dev", "vdb")

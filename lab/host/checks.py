@@ -9,10 +9,8 @@ from pathlib import Path
 
 from lab import paths
 from lab.errors import LabError
-from lab.host import memory, processes, sysfs
+from lab.host import memory, procfs, sysfs
 from lab.host.ksm import Ksm
-
-RESERVE_MIB = 512
 
 
 def linux() -> None:
@@ -45,7 +43,7 @@ def ksm_writable(ksm: Ksm) -> None:
 
 
 def ksmd_visible() -> int:
-    ksmd = processes.find_ksmd()
+    ksmd = procfs.find_ksmd()
     if ksmd is None:
         raise LabError(
             "ksmd cannot be seen from here, so neither can the other processes whose memory KSM would touch",
@@ -56,10 +54,10 @@ def ksmd_visible() -> int:
 
 def ksmtuned_pids() -> list[int]:
     def is_ksmtuned(pid: int) -> bool:
-        words = [Path(word).name for word in processes.command_of(pid)[:2]]
-        return processes.name_of(pid) == "ksmtuned" or words in (["bash", "ksmtuned"], ["sh", "ksmtuned"])
+        words = [Path(word).name for word in procfs.command_of(pid)[:2]]
+        return procfs.name_of(pid) == "ksmtuned" or words in (["bash", "ksmtuned"], ["sh", "ksmtuned"])
 
-    return [pid for pid in processes.pids() if is_ksmtuned(pid)]
+    return [pid for pid in procfs.pids() if is_ksmtuned(pid)]
 
 
 def no_ksmtuned() -> None:
@@ -70,15 +68,15 @@ def no_ksmtuned() -> None:
 def no_foreign_memory(foreign: Sequence[int]) -> None:
     if not foreign:
         return
-    names = ", ".join(processes.describe(pid) for pid in foreign[:8])
+    names = ", ".join(procfs.describe(pid) for pid in foreign[:8])
     more = f" and {len(foreign) - 8} more" if len(foreign) > 8 else ""
     problem = f"KSM is host-wide, and would merge and unmerge memory that is not the lab's: {names}{more}"
     whole = [pid for pid in foreign if memory.is_mergeable_as_a_whole(pid)]
     if not whole:
         raise LabError(problem, "stop them or use another host; `ksmlab inspect` reads a live host without changing it")
-    units = ", ".join(sorted({unit for pid in whole if (unit := processes.unit_of(pid))})[:8])
+    units = ", ".join(sorted({unit for pid in whole if (unit := procfs.unit_of(pid))})[:8])
     raise LabError(
-        f"{problem}. All the memory of {processes.describe(whole[0])} is mergeable, as under systemd's MemoryKSM=yes",
+        f"{problem}. All the memory of {procfs.describe(whole[0])} is mergeable, as under systemd's MemoryKSM=yes",
         f"set MemoryKSM=no for the service that started {f'them (they are in {units})' if units else 'them'}, and"
         " restart it or log in again; `grep -r MemoryKSM /etc/systemd /usr/lib/systemd` finds the setting",
     )
@@ -86,11 +84,10 @@ def no_foreign_memory(foreign: Sequence[int]) -> None:
 
 def enough_ram(needed_mib: int) -> None:
     available_mib = memory.meminfo_mib("MemAvailable")
-    if available_mib < needed_mib + RESERVE_MIB:
+    if available_mib < needed_mib:
         raise LabError(
-            f"too little RAM: unmerged, this needs {needed_mib + RESERVE_MIB} MiB, and {available_mib} MiB are"
-            " available",
-            "use fewer or smaller guests (--vms, --memory), or free some memory",
+            f"too little RAM: unmerged, this needs {needed_mib} MiB, and {available_mib} MiB are available",
+            "use fewer or smaller guests (--vms, --memory) or one pool of them (--pairing toggle), or free some memory",
         )
 
 
@@ -101,8 +98,8 @@ def enough_disk(folder: Path, needed_mib: int, fix: str = "free some space, or c
 
 
 def room_for_results(folder: Path, measurements: int) -> None:
-    # A point with its raw output takes about 6 KiB; the rest is for the report and the consoles.
-    enough_disk(folder, 16 + measurements * 32 // 1024)
+    # A point with the raw output of its slices takes about 100 KiB; the rest is for the report and the consoles.
+    enough_disk(folder, 16 + measurements * 256 // 1024)
 
 
 def huge_page_mode(sys: Path = sysfs.SYS) -> str | None:
@@ -124,3 +121,8 @@ def zero_pages_counted(ksm: Ksm) -> None:
             "use_zero_pages: this kernel neither counts nor unmerges pages that are merged into the zero page",
             "take use_zero_pages out of the plan",
         )
+
+
+def setting_exists(ksm: Ksm, name: str) -> None:
+    if not ksm.has(name):
+        raise LabError(f"{name}: this kernel's KSM has no such setting", f"take {name} out of the plan")

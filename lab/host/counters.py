@@ -1,14 +1,14 @@
 """Host-wide counters that explain a measurement. One that the machine lacks is None, never 0."""
 
-import os
+import mmap
 import statistics
 from collections.abc import Iterable
 from pathlib import Path
 
-from lab.host import sysfs
-from lab.host.sysfs import PROC
+import psutil
 
-_VMSTAT = ("cow_ksm", "pswpin", "pswpout")
+from lab.host import sysfs
+from lab.host.smt import Smt
 
 
 def _per_cpu(cpus: Iterable[int], name: str, sys: Path) -> list[int]:
@@ -16,20 +16,25 @@ def _per_cpu(cpus: Iterable[int], name: str, sys: Path) -> list[int]:
     return [int(value) for value in values if value and value.isdigit()]
 
 
-def cumulative(cpus: frozenset[int], sys: Path = sysfs.SYS) -> dict[str, float | None]:
-    vmstat = sysfs.table((PROC / "vmstat").read_text())
-    rows = [line.split() for line in (PROC / "stat").read_text().splitlines()]
-    steal_ticks = sum(int(row[8]) for row in rows if row[0] in {f"cpu{cpu}" for cpu in cpus})
-    throttles = [
-        count
-        for kind in ("core", "package")
-        for count in _per_cpu(cpus, f"thermal_throttle/{kind}_throttle_count", sys)
-    ]
-    return {
-        **{name: vmstat.get(name) for name in _VMSTAT},
-        "steal_s": steal_ticks / os.sysconf("SC_CLK_TCK"),
-        "throttle_events": sum(throttles) if throttles else None,
-    }
+def cow_ksm() -> int | None:
+    return sysfs.table((sysfs.PROC / "vmstat").read_text()).get("cow_ksm")
+
+
+def swapped_pages() -> int:
+    swap = psutil.swap_memory()
+    return (swap.sin + swap.sout) // mmap.PAGESIZE
+
+
+def steal_s(cpus: frozenset[int]) -> float:
+    # psutil lists the online CPUs without their numbers.
+    times = zip(sorted(Smt().online()), psutil.cpu_times(percpu=True), strict=False)
+    return sum(one.steal for cpu, one in times if cpu in cpus)
+
+
+def throttle_events(cpus: frozenset[int], sys: Path = sysfs.SYS) -> int | None:
+    files = (f"thermal_throttle/{kind}_throttle_count" for kind in ("core", "package"))
+    counts = [count for file in files for count in _per_cpu(cpus, file, sys)]
+    return sum(counts) if counts else None
 
 
 def frequency_mhz(cpus: frozenset[int], sys: Path = sysfs.SYS) -> float | None:

@@ -1,4 +1,7 @@
-"""Custody of the host-wide settings: the lock, the journal and the guardian. Every change goes through here."""
+"""Custody of the host-wide settings: the lock, the journal and the guardian.
+
+The journal is saved before the first change. Whoever holds a Custody may then start and stop ksmd directly.
+"""
 
 import fcntl
 import os
@@ -7,22 +10,17 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import TextIO
 
 from lab import interrupts, paths, process
 from lab.errors import LabError
-from lab.host import checks, journal, memory, processes, sysfs
+from lab.host import checks, journal, memory, procfs, sysfs
 from lab.host.journal import Journal
 from lab.host.ksm import SCAN, STOP, UNMERGE, Ksm
-from lab.host.processes import Identity
+from lab.host.procfs import Identity
 from lab.host.smt import Smt
 
 LOCK = paths.STATE / "lock"
-# smart_scan skips pages, which can make sharing look level when it is not.
-FLAT_OUT = {"advisor_mode": "none", "pages_to_scan": "20000", "sleep_millisecs": "0", "smart_scan": "0"}
-LEVEL_TOLERANCE = 0.002
-MERGE_TIMEOUT_S = 900
 
 
 @contextmanager
@@ -59,23 +57,6 @@ def mend() -> bool:
         return journal.restore()
 
 
-@dataclass(frozen=True)
-class Merge:
-    """How sharing grew: (seconds, pages saved), and the passes that it took."""
-
-    curve: list[tuple[float, int]]
-    passes: int
-
-    @property
-    def seconds(self) -> float:
-        return self.curve[-1][0]
-
-
-def is_level(after_pass: list[int]) -> bool:
-    """The first pass only takes checksums and the second merges, so only a third can show that nothing is left."""
-    return len(after_pass) >= 3 and after_pass[-1] - after_pass[-2] <= LEVEL_TOLERANCE * after_pass[-1]
-
-
 class Custody:
     def __init__(self, record: Journal, ksmd: int) -> None:
         self.found = record
@@ -96,23 +77,23 @@ class Custody:
 
     def check_alone(self, among: list[int] | None = None) -> None:
         owned = {one.pid for one in self.found.owned if one.alive()}
-        spaces = {processes.pid_namespace(pid) for pid in owned} - {processes.pid_namespace(os.getpid()), None}
+        spaces = {procfs.pid_namespace(pid) for pid in owned} - {procfs.pid_namespace(os.getpid()), None}
 
         def is_ours(pid: int) -> bool:
-            return pid in owned or processes.pid_namespace(pid) in spaces
+            return pid in owned or procfs.pid_namespace(pid) in spaces
 
-        foreign = memory.mergeable(processes.pids() if among is None else among, skip=is_ours)
+        foreign = memory.mergeable(procfs.pids() if among is None else among, skip=is_ours)
         if foreign and self._journalled:
             self.ksm.run(STOP)
         checks.no_foreign_memory(foreign)
 
     def newcomer_watch(self) -> Callable[[], None]:
         """A check that is cheap enough to repeat while ksmd runs: it reads only the processes that began lately."""
-        born = dict.fromkeys(processes.pids(), -float("inf"))
+        born = dict.fromkeys(procfs.pids(), -float("inf"))
 
         def watch() -> None:
             now = time.monotonic()
-            self.check_alone([pid for pid in processes.pids() if now - born.setdefault(pid, now) < 10])
+            self.check_alone([pid for pid in procfs.pids() if now - born.setdefault(pid, now) < 10])
 
         return watch
 
@@ -127,35 +108,6 @@ class Custody:
         self.check_alone()
         self._before_change()
         self.ksm.apply({**settings, "run": SCAN})
-
-    def merge(self, settings: Mapping[str, str] = FLAT_OUT) -> Merge:
-        """Scan until sharing is level over whole passes, then stop ksmd."""
-        watch = self.newcomer_watch()
-        first_pass = self.ksm.counters().full_scans
-        self.scan(settings)
-        started = time.monotonic()
-        curve = [(0.0, self.ksm.counters().pages_saved)]
-        after_pass: dict[int, int] = {}
-
-        def level() -> bool:
-            counters = self.ksm.counters()
-            elapsed_s = time.monotonic() - started
-            if counters.full_scans > first_pass:
-                after_pass.setdefault(counters.full_scans, counters.pages_saved)
-            done = is_level(list(after_pass.values()))
-            # Ever sparser samples keep the curve short however long the merge takes.
-            if done or elapsed_s > curve[-1][0] * 1.08 + 0.05:
-                curve.append((round(elapsed_s, 3), counters.pages_saved))
-                watch()
-            if self.ksm.settings()["run"] != SCAN:
-                raise LabError(
-                    "something else stopped ksmd during a merge", "run `ksmlab inspect` to see who manages KSM"
-                )
-            return done
-
-        process.wait_for("KSM's sharing to become level", level, timeout_s=MERGE_TIMEOUT_S)
-        self.ksm.run(STOP)
-        return Merge(curve, self.ksm.counters().full_scans - first_pass)
 
     def confine_ksmd(self, cpus: frozenset[int]) -> None:
         self._before_change()
@@ -198,10 +150,10 @@ def take(say: Callable[[str], None]) -> Iterator[Custody]:
             if journal.restore():
                 say("restored the settings that an earlier, killed run had left changed")
         checks.no_ksmtuned()
-        checks.no_foreign_memory(memory.mergeable(processes.pids()))
+        checks.no_foreign_memory(memory.mergeable(procfs.pids()))
         ksmd = checks.ksmd_visible()
         # From /proc, because sched_getaffinity leaves out the CPUs that are offline.
-        ksmd_cpus = sysfs.cpu_list(processes.status_field(sysfs.PROC / str(ksmd), "Cpus_allowed_list") or "")
+        ksmd_cpus = sysfs.cpu_list(procfs.status_field(sysfs.PROC / str(ksmd), "Cpus_allowed_list") or "")
         record = Journal(journal.boot_id(), Ksm().settings(), sorted(ksmd_cpus))
         cleanup.callback(process.end, _start_guardian(held))
         cleanup.callback(journal.restore)

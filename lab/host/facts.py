@@ -29,6 +29,10 @@ def os_release() -> dict[str, str]:
         return {}
 
 
+def caches_kib(cpu: int) -> dict[str, int]:
+    return {f"L{level}": size for level, (size, _) in sorted(topology.caches(cpu).items())}
+
+
 def host_facts(used: frozenset[int] = frozenset()) -> dict[str, Any]:
     """The caches and the governor are those of the `used` CPUs, since a host's cores need not be alike."""
     cpuinfo = (sysfs.PROC / "cpuinfo").read_text()
@@ -40,7 +44,7 @@ def host_facts(used: frozenset[int] = frozenset()) -> dict[str, Any]:
         "cpu": model[1] if model else platform.machine(),
         "cpus": len(online),
         "cores": len(topology.read_cores(online)),
-        "caches_kib": {f"L{level}": size for level, (size, _) in sorted(topology.caches(cpu).items())},
+        "caches_kib": caches_kib(cpu),
         "memory_mib": memory.meminfo_mib("MemTotal"),
         "swap_mib": memory.meminfo_mib("SwapTotal"),
         "kernel": platform.release(),

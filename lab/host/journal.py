@@ -9,9 +9,9 @@ from pathlib import Path
 
 from lab import paths, process
 from lab.errors import LabError
-from lab.host import memory, processes, sysfs
+from lab.host import memory, procfs, sysfs
 from lab.host.ksm import STOP, UNMERGE, Ksm
-from lab.host.processes import Identity
+from lab.host.procfs import Identity
 from lab.host.smt import Smt
 
 JOURNAL = paths.STATE / "journal.json"
@@ -67,18 +67,25 @@ def _end(owned: list[Identity]) -> None:
 def _restore_ksm(journal: Journal, ksm: Ksm) -> None:
     ksm.run(STOP)
     # Unmerging clears the counters that the guests left behind, but it would also hit a newcomer's memory.
-    if not memory.mergeable(processes.pids()):
+    if not memory.mergeable(procfs.pids()):
         # A failed unmerge must not keep the settings from going back.
         with contextlib.suppress(LabError):
             ksm.run(UNMERGE)
-    ksm.apply(journal.ksm)
+    try:
+        ksm.apply(journal.ksm)
+    except LabError as error:
+        ksm.apply({name: value for name, value in journal.ksm.items() if name != "max_page_sharing"})
+        raise LabError(
+            f"every setting is back but max_page_sharing, which cannot change while pages are merged: {error}",
+            "when no other process has mergeable memory, run: sudo ksmlab restore",
+        ) from None
 
 
 def _restore_cpus(journal: Journal, smt: Smt) -> None:
     if journal.smt_control is not None and journal.online_cpus is not None:
         smt.switch(journal.smt_control)
         smt.set_online(journal.online_cpus)
-    if journal.ksmd_cpus is not None and (ksmd := processes.find_ksmd()):
+    if journal.ksmd_cpus is not None and (ksmd := procfs.find_ksmd()):
         os.sched_setaffinity(ksmd, journal.ksmd_cpus)
 
 

@@ -1,14 +1,20 @@
 """The kernel's KSM interface. Files are probed for, since kernels differ in which they have."""
 
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from lab.errors import LabError
 from lab.host import sysfs
 
 # In the order of restoring. A change of advisor_mode overwrites pages_to_scan, and `run` must see the rest in place.
-SETTINGS = ("advisor_mode", "pages_to_scan", "sleep_millisecs", "smart_scan", "use_zero_pages", "run")
-# The lab never writes these, but they shape what merges.
+SETTINGS = (
+    *("advisor_max_cpu", "advisor_target_scan_time", "advisor_min_pages_to_scan", "advisor_max_pages_to_scan"),
+    *("advisor_mode", "pages_to_scan", "sleep_millisecs", "smart_scan", "use_zero_pages", "max_page_sharing", "run"),
+)
+# What a run records of the host, because it shapes what merges. The lab never writes merge_across_nodes.
 OBSERVED = ("max_page_sharing", "merge_across_nodes")
 STOP, SCAN, UNMERGE = "0", "1", "2"
 
@@ -34,9 +40,12 @@ class Ksm:
     def has(self, name: str) -> bool:
         return (self.folder / name).exists()
 
+    def _read(self, name: str) -> str | None:
+        text = sysfs.optional(self.folder / name)
+        return text and sysfs.selected(text)
+
     def settings(self) -> dict[str, str]:
-        names = [name for name in SETTINGS + OBSERVED if self.has(name)]
-        return {name: sysfs.selected((self.folder / name).read_text().strip()) for name in names}
+        return {name: value for name in dict.fromkeys(SETTINGS + OBSERVED) if (value := self._read(name)) is not None}
 
     def counters(self) -> Counters:
         always = [int((self.folder / name).read_text()) for name in ("pages_shared", "pages_sharing", "full_scans")]
@@ -45,11 +54,18 @@ class Ksm:
 
     def apply(self, wanted: Mapping[str, str]) -> None:
         """Write the settings that this kernel has and that differ, in a safe order."""
-        for name in SETTINGS:
-            now = self.settings()
-            advised = name == "pages_to_scan" and now.get("advisor_mode", "none") != "none"
-            if name in wanted and name in now and now[name] != wanted[name] and not advised:
-                sysfs.write(self.folder / name, wanted[name])
+        for name in (name for name in SETTINGS if name in wanted):
+            advised = name == "pages_to_scan" and self._read("advisor_mode") not in (None, "none")
+            if self._read(name) not in (None, wanted[name]) and not advised:
+                self._write(name, wanted[name])
+
+    def _write(self, name: str, value: str) -> None:
+        # max_page_sharing is busy while any page is merged, and for a moment while a process that had one exits.
+        for _ in range(20 if name == "max_page_sharing" else 0):
+            with suppress(LabError):
+                return sysfs.write(self.folder / name, value)
+            time.sleep(0.1)
+        return sysfs.write(self.folder / name, value)
 
     def run(self, mode: str) -> None:
         self.apply({"run": mode})

@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import os
 
-_PR_SET_THP_DISABLE, _PR_SET_MEMORY_MERGE = 41, 67
+_PR_SET_CHILD_SUBREAPER, _PR_SET_THP_DISABLE, _PR_SET_MEMORY_MERGE = 36, 41, 67
 _CLONE_NEWNET = 0x40000000
 
 
@@ -23,6 +23,11 @@ def opt_out_of_merging() -> None:
     # A kernel that refuses the call has no such setting to inherit.
     with contextlib.suppress(OSError):
         _call("prctl", _PR_SET_MEMORY_MERGE, 0, 0, 0, 0)
+
+
+def adopt_orphans() -> None:
+    """A descendant whose parent dies becomes this process's child, and not that of the host's PID 1."""
+    _call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def enter_network(namespace_fd: int) -> None:

@@ -8,16 +8,18 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from lab.host import processes, sysfs
+from lab.host import procfs, sysfs
 from lab.host.sysfs import PROC
 
 PAGE_KIB = mmap.PAGESIZE // 1024
+# Flags in smaps. QEMU keeps a guest's RAM, and nothing else, from being copied by fork, whether it is mergeable or not.
+MERGEABLE, GUEST_RAM = "mg", "dc"
 _MAPPING = re.compile(r"^([0-9a-f]+)-([0-9a-f]+) .*?^VmFlags:([^\n]*)", re.MULTILINE | re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Memory:
-    """One process. All but `pss_kib` count its mergeable mappings alone: for QEMU, the guest's RAM."""
+    """One process. All but `pss_kib` count its mergeable mappings alone, or a guest's RAM."""
 
     rss_kib: int
     ram_pss_kib: int
@@ -26,6 +28,8 @@ class Memory:
     zero_kib: int | None
     pss_kib: int
     areas: tuple[range, ...] = ()
+    # Whether KSM may touch the largest of them.
+    mergeable: bool = True
 
     @property
     def saved_kib(self) -> int:
@@ -33,20 +37,22 @@ class Memory:
         return self.rss_kib - self.ram_pss_kib + (self.zero_kib or 0)
 
 
-def parse_smaps(text: str, zero_pages: int | None) -> Memory:
-    found = [match for match in _MAPPING.finditer(text) if "mg" in match[3].split()]
-    mergeable = [sysfs.table(match[0]) for match in found]
+def parse_smaps(text: str, zero_pages: int | None, flag: str = MERGEABLE) -> Memory:
+    found = [match for match in _MAPPING.finditer(text) if flag in match[3].split()]
+    tables = [sysfs.table(match[0]) for match in found]
     areas = tuple(range(int(match[1], 16), int(match[2], 16)) for match in found)
-    rss, pss, huge, swap = (sum(m.get(key, 0) for m in mergeable) for key in ("Rss", "Pss", "AnonHugePages", "Swap"))
+    rss, pss, huge, swap = (sum(m.get(key, 0) for m in tables) for key in ("Rss", "Pss", "AnonHugePages", "Swap"))
     whole = sum(int(kib) for kib in re.findall(r"^Pss: +(\d+)", text, re.MULTILINE))
-    return Memory(rss, pss, huge, swap, None if zero_pages is None else zero_pages * PAGE_KIB, whole, areas)
+    largest = max(zip(areas, found, strict=True), key=lambda pair: len(pair[0]), default=None)
+    zero_kib = None if zero_pages is None else zero_pages * PAGE_KIB
+    return Memory(rss, pss, huge, swap, zero_kib, whole, areas, bool(largest and MERGEABLE in largest[1][3].split()))
 
 
-def read(pid: int) -> Memory | None:
+def read(pid: int, flag: str = MERGEABLE) -> Memory | None:
     """None if the process has ended."""
     text = sysfs.optional(PROC / f"{pid}/smaps")
     stat = sysfs.table(sysfs.optional(PROC / f"{pid}/ksm_stat") or "")
-    return parse_smaps(text, stat.get("ksm_zero_pages")) if text else None
+    return parse_smaps(text, stat.get("ksm_zero_pages"), flag) if text else None
 
 
 def is_mergeable(pid: int) -> bool:
@@ -59,7 +65,7 @@ def is_mergeable(pid: int) -> bool:
 def is_mergeable_as_a_whole(pid: int) -> bool:
     """As systemd's MemoryKSM= makes a process. Nothing else marks a stack mergeable, so that tells on any kernel."""
     smaps = sysfs.optional(PROC / f"{pid}/smaps") or ""
-    return any("[stack]" in match[0] and "mg" in match[3].split() for match in _MAPPING.finditer(smaps))
+    return any("[stack]" in match[0] and MERGEABLE in match[3].split() for match in _MAPPING.finditer(smaps))
 
 
 def mergeable(pids: Iterable[int], skip: Callable[[int], bool] = lambda _: False) -> list[int]:
@@ -67,7 +73,7 @@ def mergeable(pids: Iterable[int], skip: Callable[[int], bool] = lambda _: False
     found = []
     for pid in pids:
         try:
-            if not skip(pid) and not processes.is_kernel_thread(pid) and is_mergeable(pid):
+            if not skip(pid) and not procfs.is_kernel_thread(pid) and is_mergeable(pid):
                 found.append(pid)
         except PermissionError:
             continue

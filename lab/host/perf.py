@@ -2,8 +2,10 @@
 
 import select
 import subprocess
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 
 from lab import process
 
@@ -18,15 +20,29 @@ EVENTS = {
 }
 
 
-def parse(text: str) -> dict[str, float]:
-    """Totals by event from `perf stat -x,`. An event that was not counted is left out."""
-    totals: dict[str, float] = {}
+@dataclass
+class Counts:
+    totals: dict[str, float] = field(default_factory=dict)
+    # The least share of the time for which an event had a counter. Below 100, perf has scaled the totals up.
+    counted_percent: float | None = None
+
+
+def _spell(events: Sequence[str]) -> str:
+    """Guest mode and the host's, both by name: some versions of perf leave guest mode out by default."""
+    return ",".join(f"{event}:GH" for event in events)
+
+
+def parse(text: str) -> Counts:
+    """From `perf stat -x,`. An event that was not counted is left out."""
+    totals: dict[str, float] = defaultdict(float)
+    percents: dict[str, float] = defaultdict(float)
     for fields in (line.split(",") for line in text.splitlines()):
-        if len(fields) > 2 and fields[0].replace(".", "", 1).isdigit():
+        if len(fields) > 4 and fields[0].replace(".", "", 1).isdigit():
             # A CPU with two kinds of core reports cpu_core/cycles/ and cpu_atom/cycles/.
             event = (fields[2].split("/")[1] if "/" in fields[2] else fields[2]).partition(":")[0]
-            totals[event] = totals.get(event, 0) + float(fields[0])
-    return totals
+            totals[event] += float(fields[0])
+            percents[event] += float(fields[4] or 100)
+    return Counts(dict(totals), min(100.0, *percents.values()) if percents else None)
 
 
 def available() -> list[str]:
@@ -35,30 +51,30 @@ def available() -> list[str]:
         return []
 
     def counts(event: str) -> bool:
-        return parse(process.attempt(["perf", "stat", "-x,", "-e", event, "true"], timeout_s=60)[2]).get(event, 0) > 0
+        said = process.attempt(["perf", "stat", "-x,", "-e", _spell([event]), "true"], timeout_s=60)[2]
+        return parse(said).totals.get(event, 0) > 0
 
     return [event for event in EVENTS if counts(event)]
 
 
 @contextmanager
-def counting(events: Sequence[str], pids: Sequence[int]) -> Iterator[dict[str, float]]:
-    """Count during the block; the dictionary is filled when it ends."""
-    totals: dict[str, float] = {}
+def counting(events: Sequence[str], pids: Sequence[int]) -> Iterator[Counts]:
+    """Count during the block; the counts are filled in when it ends."""
+    counts = Counts()
     if not events:
-        yield totals
+        yield counts
         return
     # perf counts for as long as its command runs, and `cat` runs until its input closes.
-    argv = ["perf", "stat", "-x,", "-e", ",".join(events), "-p", ",".join(map(str, pids)), "--"]
+    argv = ["perf", "stat", "-x,", "-e", _spell(events), "-p", ",".join(map(str, pids)), "--"]
     # One descriptor per event and thread soon passes the usual soft limit.
     raised = ["sh", "-c", 'ulimit -n "$(ulimit -Hn)"; exec "$@"', "sh"]
     child = process.spawn([*raised, *argv, "sh", "-c", "echo; exec cat"], **process.PIPES)
     assert child.stdout is not None
     try:
         select.select([child.stdout], [], [], 30)
-        yield totals
-        try:
-            totals.update(parse(child.communicate(timeout=30)[1].decode(errors="replace")))
-        except subprocess.TimeoutExpired:
-            totals.clear()
+        yield counts
+        with suppress(subprocess.TimeoutExpired):
+            found = parse(child.communicate(timeout=30)[1].decode(errors="replace"))
+            counts.totals, counts.counted_percent = found.totals, found.counted_percent
     finally:
         process.end(child)

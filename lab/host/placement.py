@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from lab.errors import LabError
 from lab.host.topology import Core
 
+MOST_BALANCER_VCPUS = 8
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -14,6 +16,7 @@ class Placement:
     load: frozenset[int]
     # Set only on a host with several memory nodes.
     node: int | None
+    balancer_vcpus: int = 1
 
     def on(self, cores: Sequence[Core]) -> "Placement":
         """The same physical cores, with the CPUs that they have after an SMT switch."""
@@ -21,7 +24,7 @@ class Placement:
         def follow(cpus: frozenset[int]) -> frozenset[int]:
             return frozenset(cpu for core in cores if core.cpus & cpus for cpu in core.cpus)
 
-        return Placement(follow(self.guests), follow(self.balancer), follow(self.load), self.node)
+        return Placement(follow(self.guests), follow(self.balancer), follow(self.load), self.node, self.balancer_vcpus)
 
 
 def _suitable(cores: Sequence[Core]) -> list[Core]:
@@ -56,9 +59,13 @@ def place(cores: Sequence[Core], wanted: int, *, balancer_with_guests: bool = Fa
         key=lambda core: (core.node != home.node, -core.capacity, core.cache == home.cache, -min(core.cpus)),
     )
     guest_cpus = frozenset(cpu for core in guests for cpu in core.cpus)
+    # A request costs the balancer nearly as much CPU as it costs a web guest, so it gets as many vCPUs as the guests
+    # have cores, and one more core for the thread in which QEMU carries its network.
+    own = [] if balancer_with_guests else spare[1 : min(wanted, MOST_BALANCER_VCPUS) + 2]
     return Placement(
         guests=guest_cpus,
-        balancer=spare[1].cpus if len(spare) > 1 and not balancer_with_guests else guest_cpus,
+        balancer=frozenset(cpu for core in own for cpu in core.cpus) or guest_cpus,
+        balancer_vcpus=max(1, len(own) - 1),
         load=spare[0].cpus if spare else guest_cpus,
         node=home.node if several_nodes else None,
     )

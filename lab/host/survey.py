@@ -5,7 +5,7 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from lab.host import checks, memory, processes
+from lab.host import checks, memory, procfs
 from lab.host.ksm import Ksm
 from lab.host.managers import managers
 
@@ -13,13 +13,13 @@ SAMPLE_S = 1.0
 
 
 def _ksmd_cpu_percent() -> float | None:
-    ksmd = processes.find_ksmd()
-    before = ksmd and processes.cpu_seconds(ksmd)
+    ksmd = procfs.find_ksmd()
+    before = ksmd and procfs.cpu_seconds(ksmd)
     if ksmd is None or before is None:
         return None
     started = time.monotonic()
     time.sleep(SAMPLE_S)
-    return round(100 * ((processes.cpu_seconds(ksmd) or before) - before) / (time.monotonic() - started), 2)
+    return round(100 * ((procfs.cpu_seconds(ksmd) or before) - before) / (time.monotonic() - started), 2)
 
 
 def _process(pid: int) -> dict[str, Any] | None:
@@ -29,10 +29,10 @@ def _process(pid: int) -> dict[str, Any] | None:
         return None
     if held is None:
         return None
-    name = processes.vm_name(pid)
+    name = procfs.vm_name(pid)
     return {
         "pid": pid,
-        "name": name or processes.name_of(pid),
+        "name": name or procfs.name_of(pid),
         "vm": name is not None,
         "resident_mib": round(held.rss_kib / 1024, 1),
         "pss_mib": round(held.ram_pss_kib / 1024, 1),
@@ -44,7 +44,7 @@ def survey() -> dict[str, Any]:
     ksm = Ksm()
     checks.ksm_present(ksm)
     settings, counters, complete = ksm.settings(), ksm.counters(), os.geteuid() == 0
-    found = [one for pid in memory.mergeable(processes.pids()) if (one := _process(pid))]
+    found = [one for pid in memory.mergeable(procfs.pids()) if (one := _process(pid))]
     counted_mib = round(counters.pages_saved * memory.PAGE_KIB / 1024, 1)
     return {
         "state": {"0": "stopped", "1": "scanning", "2": "stopped and unmerged"}.get(settings["run"], settings["run"]),

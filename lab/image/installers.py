@@ -1,6 +1,7 @@
 """Installing a distribution's packages into a folder, with signatures checked."""
 
 import subprocess
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -28,13 +29,14 @@ def _debian_sources(recipe: Recipe, folder: Path) -> tuple[Path | None, list[str
     return key, [recipe.mirror] if recipe.mirror else []
 
 
-def _mmdebstrap(recipe: Recipe, root: Path) -> list[str | Path]:
+def _mmdebstrap(recipe: Recipe, root: Path, index_only: bool) -> list[str | Path]:
     key, sources = _debian_sources(recipe, root.parent)
     return [
         # mmdebstrap gives package scripts device nodes of their own, but binds /dev/shm in.
         *("sh", "-c", 'mount -t tmpfs ksmlab /dev/shm && exec "$@"', "sh"),
         "mmdebstrap",
         "--mode=root",
+        *(["--simulate"] if index_only else []),
         "--variant=essential",
         "--architectures=amd64",
         f"--include={','.join(recipe.packages)}",
@@ -56,7 +58,7 @@ def _signing_key(recipe: Recipe) -> str:
     return next((Path(key).as_uri() for key in local if Path(key).exists()), remote)
 
 
-def _dnf(recipe: Recipe, root: Path) -> list[str | Path]:
+def _dnf(recipe: Recipe, root: Path, index_only: bool) -> list[str | Path]:
     """Only options that dnf4 and dnf5 share, and no repository of the host's."""
     guests, repos = paths.IMAGES / "guests", root.parent / "repos"
     template = jinja2.Template((guests / f"{recipe.guest}.repo.j2").read_text(), trim_blocks=True)
@@ -70,16 +72,15 @@ def _dnf(recipe: Recipe, root: Path) -> list[str | Path]:
         f"--installroot={root}",
         f"--releasever={recipe.release}",
         f"--setopt=reposdir={repos}",
-        "install",
-        *recipe.packages,
+        *(["makecache"] if index_only else ["install", *recipe.packages]),
     ]
 
 
-_COMMANDS: dict[str, Callable[[Recipe, Path], list[str | Path]]] = {"mmdebstrap": _mmdebstrap, "dnf": _dnf}
+_COMMANDS: dict[str, Callable[[Recipe, Path, bool], list[str | Path]]] = {"mmdebstrap": _mmdebstrap, "dnf": _dnf}
 
 
-def install(recipe: Recipe, root: Path) -> None:
-    argv = [*process.CONTAINED, *_COMMANDS[recipe.distribution.installer](recipe, root)]
+def install(recipe: Recipe, root: Path, *, index_only: bool = False) -> None:
+    argv = [*process.CONTAINED, *_COMMANDS[recipe.distribution.installer](recipe, root, index_only)]
     env = {
         # Debian's rpm keeps its database under $HOME, which must not put a user's name into the image.
         "HOME": "/root",
@@ -91,3 +92,12 @@ def install(recipe: Recipe, root: Path) -> None:
     status, log, _ = process.attempt(argv, timeout_s=INSTALL_TIMEOUT_S, stderr=subprocess.STDOUT, env=env, umask=0o022)
     if status != 0:
         raise explain(recipe, log)
+
+
+def rehearse(recipe: Recipe) -> None:
+    """Run the installer as far as the mirror's index, and keep nothing."""
+    packages.require(packages.in_group(recipe.guest))
+    with tempfile.TemporaryDirectory() as folder:
+        # apt fetches as a user of its own.
+        Path(folder).chmod(0o755)
+        install(recipe, Path(folder, "root"), index_only=True)

@@ -10,11 +10,14 @@ from typing import Any
 from lab.analysis.intervals import Estimate, estimate
 from lab.errors import LabError
 from lab.host import checks, topology
-from lab.host.custody import FLAT_OUT, Custody
+from lab.host.custody import Custody
+from lab.host.facts import host_facts
+from lab.host.merging import FLAT_OUT, merge_until_level
 from lab.host.placement import place
 from lab.lessons.exact import scan_until_exact
+from lab.lessons.holder import Holder, start_holder
 from lab.lessons.slides import Show, Slide
-from lab.lessons.workers import Worker, worker
+from lab.plan.costs import RESERVE_MIB
 from lab.plan.schedule import counterbalanced
 
 COPIES = (1, 2, 4, 8, 16)
@@ -29,14 +32,16 @@ def set_bytes(last_level_kib: int) -> int:
     return min(max(last_level_kib * 1024 // 3, MIB // 4), 24 * MIB) // mmap.PAGESIZE * mmap.PAGESIZE
 
 
-def _log_ratio(custody: Custody, holder: Worker, copies: int, size: int, identical: bool, turn: int) -> float:
+def _log_ratio(custody: Custody, holder: Holder, copies: int, size: int, identical: bool, turn: int) -> float:
     holder.call("hold_sets", copies=copies, size=size, identical=identical)
     speed = {}
     for state in counterbalanced(("unmerged", "merged"), turn):
         custody.unmerge()
         expected = (copies - 1) * size // mmap.PAGESIZE if identical and state == "merged" else 0
         if state == "merged":
-            scan_until_exact(custody.ksm, lambda: custody.merge(FLAT_OUT | {"use_zero_pages": "0"}), expected)
+            scan_until_exact(
+                custody.ksm, lambda: merge_until_level(custody, FLAT_OUT | {"use_zero_pages": "0"}), expected
+            )
         if (sharing := custody.ksm.counters().pages_sharing) != expected:
             raise LabError(
                 f"{copies} copies should save {expected} pages, but the kernel counts {sharing}",
@@ -66,9 +71,9 @@ def teach(custody: Custody, show: Show) -> dict[str, Any]:
         raise LabError("the kernel does not say how large this CPU's caches are", "use `lesson cache --replay`")
     cache_kib = levels[max(levels)][0]
     size = set_bytes(cache_kib)
-    checks.enough_ram((max(COPIES) + 4) * size // MIB)
+    checks.enough_ram((max(COPIES) + 4) * size // MIB + RESERVE_MIB)
 
-    def measure(holder: Worker, identical: bool) -> dict[int, Estimate]:
+    def measure(holder: Holder, identical: bool) -> dict[int, Estimate]:
         logs = defaultdict(list)
         for turn in range(REPEATS):
             show(Slide(title="Measuring", text=f"Repeat {turn + 1} of {REPEATS}, each with fresh memory.", seconds=0.3))
@@ -85,7 +90,7 @@ def teach(custody: Custody, show: Show) -> dict[str, Any]:
             predict="from which N on will merged be faster, and by how much? And what will happen with one copy?",
         )
     )
-    with worker(custody) as holder:
+    with start_holder(custody) as holder:
         os.sched_setaffinity(holder.child.pid, {cpu})
         ratios = measure(holder, identical=True)
         best, peak = max(ratios.items(), key=lambda item: item[1].ratio)
@@ -123,6 +128,7 @@ def teach(custody: Custody, show: Show) -> dict[str, Any]:
         )
     )
     return {
+        "host": host_facts(frozenset({cpu})),
         "set_mib": size / MIB,
         "cache_mib": cache_kib / 1024,
         "repeats": REPEATS,

@@ -13,28 +13,27 @@ from typing import Any
 
 from lab import interrupts
 from lab.errors import LabError
-from lab.fleet.guests import Fleet
-from lab.host import checks, memory, processes
+from lab.host import checks, memory, procfs
 from lab.host.facts import host_facts
 from lab.lessons.slides import Show, Slide
 from lab.load.generator import Local
 from lab.load.tools import TOOLS, Job
-from lab.plan.schedule import QEMU_OVERHEAD_MIB
+from lab.plan.arms import Arm
+from lab.plan.costs import QEMU_OVERHEAD_MIB, RESERVE_MIB
 from lab.results.point import environment_of
-from lab.sweep import arms
-from lab.sweep.measure import warm
-from lab.sweep.setup import Lab
+from lab.rig.live import LiveRig, one_pool
+from lab.rig.preparation import Lab
 
 MOST_VMS = 8
 MOST_SECONDS = 3600
-ARM_KEYS = {"o": "off", "m": "merged", "s": "scanning"}
+ARM_KEYS = {"o": Arm.OFF, "m": Arm.MERGED, "s": Arm.SCANNING}
 KEYS = "keys:  + add a VM   - remove one   o off   m merged   s scanning   q quit"
 # Without a terminal the lesson plays these keys, a few seconds apart.
 TOUR, TOUR_PAUSE_S = "m+s-oq", 4
 QUESTIONS = {
-    "off": "press m. How much of each guest's RAM will turn out to be the same as another's?",
-    "merged": "press +. How much RAM will one more guest cost once it has merged? Then press s: what does ksmd cost?",
-    "scanning": "press o. Where does the saved memory go, and will the request rate change?",
+    Arm.OFF: "press m. How much of each guest's RAM will turn out to be the same as another's?",
+    Arm.MERGED: "press +. How much RAM will one more guest cost once it has merged? Then press s: what does ksmd cost?",
+    Arm.SCANNING: "press o. Where does the saved memory go, and will the request rate change?",
 }
 BAR_WIDTH = 30
 # Waits up to so many seconds for a key.
@@ -60,10 +59,10 @@ def dashboard(frame: dict[str, Any]) -> list[str]:
 @dataclass
 class Classroom:
     lab: Lab
-    fleet: Fleet
+    rig: LiveRig
     show: Show
     title: str
-    arm: str = "off"
+    arm: Arm = Arm.OFF
     # When the fleet and the arm were last reached; infinite while either changes.
     steady_since: float = 0
     status: str = ""
@@ -72,18 +71,18 @@ class Classroom:
     failures: list[Exception] = field(default_factory=list)
 
     def keep_loading(self) -> None:
-        local = Local(self.fleet.box, self.fleet.placement.load)
+        local = Local(self.rig.fleet.box, self.rig.fleet.placement.load)
 
         def stop_when_over() -> None:
             if self.over.is_set():
                 raise LabError("the lesson is over")
 
         while not self.over.wait(0.05):
-            local.run(TOOLS["ab"], Job(self.fleet.url, 8, seconds=30), stop_when_over)
+            local.run(TOOLS["ab"], Job(self.rig.fleet.url(), 8, seconds=30), stop_when_over)
 
     def _totals(self) -> tuple[float, float, dict[str, int]]:
-        served = {name: backend.served for name, backend in self.fleet.balancer.backends().items()}
-        return time.monotonic(), processes.cpu_seconds(self.lab.custody.ksmd) or 0, served
+        served = {name: backend.served for name, backend in self.rig.fleet.balancer.backends().items()}
+        return time.monotonic(), procfs.cpu_seconds(self.lab.custody.ksmd) or 0, served
 
     def _frames(self) -> Iterator[dict[str, Any]]:
         """The rate is HAProxy's count of good replies, so an error page is never counted."""
@@ -93,7 +92,8 @@ class Classroom:
             elapsed_s, served = now[0] - before[0], {name: count - before[2][name] for name, count in now[2].items()}
             total = sum(served.values())
             held = {
-                guest.seat.name: memory.read(guest.qemu.pid) for _, guest in sorted(self.fleet.guests.copy().items())
+                guest.seat.name: memory.read(guest.qemu.pid)
+                for _, guest in sorted(self.rig.fleet.guests.copy().items())
             }
             guests = [
                 {
@@ -133,29 +133,26 @@ class Classroom:
         return thread
 
     def press(self, key: str) -> None:
-        vms = len(self.fleet.web) + {"+": 1, "=": 1, "-": -1}.get(key, 0)
+        vms = len(self.rig.fleet.web()) + {"+": 1, "=": 1, "-": -1}.get(key, 0)
         if not 1 <= vms <= MOST_VMS:
             self.status = f"The lesson keeps between 1 and {MOST_VMS} web VMs. Press another key."
             return
-        if vms > len(self.fleet.web):
+        if vms > len(self.rig.fleet.web()):
             try:
-                checks.enough_ram(
-                    self.fleet.blueprint.memory_mib + QEMU_OVERHEAD_MIB[self.lab.choice.accel] + self._saved_mib()
-                )
+                one_more_mib = self.lab.cell.memory_mib + QEMU_OVERHEAD_MIB[self.lab.acceleration.accel]
+                checks.enough_ram(one_more_mib + self._saved_mib() + RESERVE_MIB)
             except LabError:
                 self.status = "The host has no RAM for another guest. Press another key."
                 return
-        if vms == len(self.fleet.web) and key not in ARM_KEYS:
+        if vms == len(self.rig.fleet.web()) and key not in ARM_KEYS:
             return
         self.steady_since = math.inf
-        if vms != len(self.fleet.web):
-            self.status = f"{'booting' if vms > len(self.fleet.web) else 'stopping'} a guest ..."
-            newcomers = self.fleet.resize(vms)
-            warm(self.fleet, newcomers, self.lab.plan.guest_warmup_requests)
-            self.fleet.check_health(newcomers)
+        if vms != len(self.rig.fleet.web()):
+            self.status = f"{'booting' if vms > len(self.rig.fleet.web()) else 'stopping'} a guest ..."
+            self.rig.resize(vms, check_all=False)
         arm = ARM_KEYS.get(key, self.arm)
-        self.status = "unmerging ..." if arm == "off" else "merging afresh ..."
-        arms.enter(arm, self.lab.custody, self.lab.plan, self.fleet.pids)
+        self.status = "unmerging ..." if arm is Arm.OFF else "merging afresh ..."
+        self.rig.enter(arm, self.lab.cell)
         self.arm, self.status, self.steady_since = arm, "", time.monotonic()
 
     def _saved_mib(self) -> int:
@@ -175,7 +172,7 @@ def tour() -> ReadKey:
 
 
 def teach(lab: Lab, show: Show, read_key: ReadKey) -> dict[str, Any]:
-    environment = environment_of(lab.choice.accel, host_facts()["virtual_machine"])
+    environment = environment_of(lab.acceleration.accel, host_facts()["virtual_machine"])
     label = {"emulated": " (EMULATED: the rate is not KVM's)", "nested": " (NESTED)"}.get(environment or "", "")
     show(
         Slide(
@@ -186,21 +183,20 @@ def teach(lab: Lab, show: Show, read_key: ReadKey) -> dict[str, Any]:
             predict="what share of a guest's RAM can be merged: a tenth, a half, or more?",
         )
     )
-    show(Slide(title="Booting", text=f"{lab.plan.vms[0]} web VMs and the balancer.", seconds=1))
-    with lab.fleet(slots=MOST_VMS) as fleet, interrupts.Cleanup() as cleanup:
-        warm(fleet, fleet.resize(lab.plan.vms[0]), lab.plan.guest_warmup_requests)
-        fleet.check_health()
-        room = Classroom(lab, fleet, show, f"The fleet, live{label}")
+    show(Slide(title="Booting", text=f"{lab.cell.plan.vms[0]} web VMs and the balancer.", seconds=1))
+    with one_pool(lab, MOST_VMS) as rig, interrupts.Cleanup() as cleanup:
+        rig.resize(lab.cell.plan.vms[0])
+        room = Classroom(lab, rig, show, f"The fleet, live{label}")
         for work in (room.keep_loading, room.keep_drawing):
             cleanup.callback(room.in_background(work).join, 10)
         cleanup.callback(room.over.set)
         watch, deadline = lab.custody.newcomer_watch(), time.monotonic() + MOST_SECONDS
         while (key := read_key(0.5)) != "q" and time.monotonic() < deadline:
             watch()
-            if troubles := fleet.troubles():
+            if troubles := rig.troubles():
                 raise LabError(troubles[0], "start the lesson again")
             if room.failures:
                 raise room.failures[0]
             if key:
                 room.press(key)
-    return {"accel": lab.choice.accel, "environment": environment, "frames": room.frames}
+    return {"accel": lab.acceleration.accel, "environment": environment, "frames": room.frames}

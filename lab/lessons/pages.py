@@ -7,12 +7,13 @@ from typing import Any
 
 from lab import interrupts, process
 from lab.errors import LabError
-from lab.host.custody import FLAT_OUT, Custody
+from lab.host.custody import Custody
 from lab.host.frames import merged_pages
 from lab.host.ksm import STOP
+from lab.host.merging import FLAT_OUT
 from lab.lessons.exact import scan_until_exact
+from lab.lessons.holder import Holder, start_holder
 from lab.lessons.slides import Show, Slide
-from lab.lessons.workers import Worker, worker
 
 NAMES = "ABC"
 COMMON, OWN, WRITTEN = 24, 8, 8
@@ -24,7 +25,7 @@ FRAME_S = 0.1
 @dataclass
 class Board:
     custody: Custody
-    addresses: dict[str, tuple[Worker, int]]
+    addresses: dict[str, tuple[Holder, int]]
     steps: list[dict[str, Any]] = field(default_factory=list)
 
     def picture(self) -> list[str]:
@@ -78,7 +79,7 @@ def teach(custody: Custody, show: Show) -> dict[str, Any]:
     sharing = COMMON * (len(NAMES) - 1)
     custody.unmerge()
     with interrupts.Cleanup() as cleanup:
-        holders = {name: cleanup.enter_context(worker(custody)) for name in NAMES}
+        holders = {name: cleanup.enter_context(start_holder(custody)) for name in NAMES}
         board = Board(custody, {n: (one, one.call("hold_pages", common=COMMON, own=OWN)) for n, one in holders.items()})
 
         def slide(title: str, text: str, predict: str = "") -> None:

@@ -14,10 +14,10 @@ from lab import process
 from lab.host import sysfs
 from lab.host.facts import version_in
 from lab.load.reading import Reading
-from lab.load.tools import EXTRA_OUTPUT, Job, Tool
+from lab.load.tools import EXTRA_OUTPUT, SAMPLES, Job, Tool
 from lab.sandbox.namespaces import LAB, Sandbox
 
-TICK_S = 0.5
+TICK_S = 0.25
 TIMED_OUT = 124
 Tick = Callable[[], None]
 
@@ -34,7 +34,7 @@ class Outcome:
 
 class Generator(Protocol):
     def run(self, tool: Tool, job: Job, tick: Tick = ...) -> Outcome:
-        """Run the job to its end, calling `tick` twice a second meanwhile."""
+        """Run the job to its end, calling `tick` four times a second meanwhile."""
 
 
 def collect(child: process.Child, timeout_s: float, tick: Tick) -> tuple[int, str]:
@@ -89,4 +89,5 @@ class Local:
             status, output = collect(child, job.timeout_s, tick)
             cpu_s = _children_cpu_s() - cpu_before_s
             output += f"\n{sysfs.optional(Path(folder, EXTRA_OUTPUT)) or ''}\n"
-        return Outcome(tool.read(job, status, output), output, cpu_s, tool.threads(job))
+            samples = sysfs.optional(Path(folder, SAMPLES)) or ""
+        return Outcome(tool.read(job, status, output, samples), output, cpu_s, tool.threads(job))

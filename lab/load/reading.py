@@ -1,5 +1,6 @@
 """What one run of a load tool reported, in terms that all the tools share."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 # Errors up to this share of the requests cannot move a rate by more than that, far below any verdict's margin.
@@ -25,6 +26,8 @@ class Reading:
     keep_alive: bool | None = None
     # The numbers found in the output, by the parser's names.
     fields: dict[str, float] = field(default_factory=dict)
+    # How many requests took each time, in milliseconds. Only where the job asked for them and the tool has them.
+    samples: Counter[float] = field(default_factory=Counter)
     complaints: list[str] = field(default_factory=list)
 
     @property

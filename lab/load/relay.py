@@ -1,7 +1,7 @@
 """Pass one peer's connections on to the balancer.
 
-It runs inside the sandbox, but accepts on a socket that was made on the host. So the host needs no route,
-firewall rule or sysctl, and the opening ends with the sandbox. Arguments: SOCKET_FD PEER TARGET_ADDRESS TARGET_PORT.
+It runs on the lab's network, but accepts on a socket that was made on the host. So the host needs no route,
+firewall rule or sysctl, and the opening ends with the lab. Arguments: SOCKET_FD PEER TARGET_ADDRESS TARGET_PORT.
 """
 
 import asyncio

@@ -15,15 +15,14 @@ from typing import Self
 from urllib.parse import urlsplit
 
 import jinja2
-import psutil
 
 from lab import interrupts, process
 from lab.errors import LabError
-from lab.host import processes, sysfs
+from lab.host import procfs, sysfs
 from lab.host.facts import version_in
 from lab.load.generator import Outcome, Tick, collect
 from lab.load.reading import Reading
-from lab.load.tools import EXTRA_OUTPUT, Job, Tool
+from lab.load.tools import EXTRA_OUTPUT, SAMPLES, Job, Tool
 from lab.results.files import scrub
 from lab.sandbox.namespaces import Sandbox
 
@@ -98,13 +97,15 @@ class Remote:
         templates = jinja2.Environment(trim_blocks=True)
         templates.filters["quote"] = shlex.quote
         template = templates.from_string(Path(__file__).with_name("remote.sh.j2").read_text())
-        return template.render(argv=command.argv, files=command.files, extra_output=EXTRA_OUTPUT, silence_s=SILENCE_S)
+        return template.render(
+            argv=command.argv, files=command.files, extra_output=EXTRA_OUTPUT, samples=SAMPLES, silence_s=SILENCE_S
+        )
 
     def run(self, tool: Tool, job: Job, tick: Tick = lambda: None) -> Outcome:
         own = ipaddress.ip_address(self.peer.own_address)
         netloc = f"[{own}]:{self.port}" if own.version == 6 else f"{own}:{self.port}"
         job = replace(job, url=urlsplit(job.url)._replace(netloc=netloc).geturl(), cpus=self.peer.cpus)
-        relay_before_s = processes.cpu_seconds(self.relay_pid)
+        relay_before_s = procfs.cpu_seconds(self.relay_pid)
         lifeline, held = socket.socketpair()
         with lifeline, held:
             held.setblocking(False)
@@ -117,7 +118,10 @@ class Remote:
             argv = _ssh(self.peer.destination, self._script(tool, job))
             child = process.spawn(argv, stdin=lifeline, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
             _, output = collect(child, job.timeout_s, beat)
-        relay_after_s = processes.cpu_seconds(self.relay_pid)
+        relay_after_s = procfs.cpu_seconds(self.relay_pid)
+        output, _, rest = output.partition("ksmlab-samples\n")
+        samples, marker, last_lines = rest.rpartition("ksmlab-end")
+        output += marker + last_lines if marker else process.tail(rest, 3) * bool(rest)
         end = _END.search(output)
         output = scrub(output, self.peer.address, self.peer.own_address, *self.peer.destination.split("@"))
         if end is None:
@@ -125,7 +129,7 @@ class Remote:
             return Outcome(lost, output, None, 1)
         user_m, user_s, system_m, system_s = (float(part.replace(",", ".")) for part in end.groups()[1:])
         return Outcome(
-            tool.read(job, int(end[1]), output.rpartition("ksmlab-end")[0]),
+            tool.read(job, int(end[1]), output.rpartition("ksmlab-end")[0], samples),
             output,
             cpu_s=60 * (user_m + system_m) + user_s + system_s,
             threads=tool.threads(job),
@@ -134,17 +138,16 @@ class Remote:
 
 
 @contextlib.contextmanager
-def opened_to(peer: Peer, box: Sandbox, balancer: str, cpus: frozenset[int]) -> Iterator[Remote]:
-    """Open the balancer's port 80 to the peer for the length of the block."""
+def opened_to(peer: Peer, box: Sandbox, balancer: tuple[str, int], cpus: frozenset[int]) -> Iterator[Remote]:
+    """Open one port of the balancer to the peer for the length of the block."""
     with interrupts.Cleanup() as cleanup:
         with peer.listen() as listener:
             port, descriptor = listener.getsockname()[1], listener.fileno()
-            argv = [*process.python_module("lab.load.relay"), str(descriptor), peer.address, balancer, "80"]
+            argv = [*process.python_module("lab.load.relay"), str(descriptor), peer.address, *map(str, balancer)]
             child = process.spawn(
                 ["taskset", "--cpu-list", sysfs.spell_cpus(cpus), *box.enter(), *argv],
                 pass_fds=[descriptor],
                 stdout=subprocess.DEVNULL,
             )
             cleanup.callback(process.end, child)
-        relay = process.wait_for("the relay to start", psutil.Process(child.pid).children, timeout_s=60)[0]
-        yield Remote(peer, port, relay.pid)
+        yield Remote(peer, port, child.pid)

@@ -3,6 +3,7 @@
 import math
 import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from lab.load.reading import Reading
 HERE = Path(__file__).parent
 # A file that a tool may leave in its folder; the generator appends it to the output.
 EXTRA_OUTPUT = "percentiles.csv"
+# Another, with every request's latency. It is read, but too large to keep.
+SAMPLES = "samples.tsv"
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Job:
     # None where replies may differ in length.
     reply_bytes: int | None = None
     cpus: int = 1
+    samples: bool = False
 
     @property
     def timeout_s(self) -> float:
@@ -41,6 +45,9 @@ class Command:
 class Tool(ABC):
     name: str
     version_flag: str
+    # Whether it can stop after a number of requests, and the shortest run that its clock measures well.
+    counts = True
+    shortest_s = 1.0
 
     @abstractmethod
     def command(self, job: Job) -> Command: ...
@@ -52,7 +59,10 @@ class Tool(ABC):
     def threads(self, job: Job) -> int:
         return 1
 
-    def read(self, job: Job, status: int, output: str) -> Reading:
+    def _samples(self, text: str, output: str) -> Counter[float]:
+        return Counter()
+
+    def read(self, job: Job, status: int, output: str, samples: str = "") -> Reading:
         readings = [reading for reading in parse(output) if reading.tool == self.name]
         reading = max(readings, key=lambda one: one.rps is not None, default=Reading(self.name))
         if "Cannot assign requested address" in output or "Address already in use" in output:
@@ -62,20 +72,38 @@ class Tool(ABC):
             reading.complaints.append(f"{self.name} exited with status {status}: {last_line}")
         if reading.rps is not None:
             self._check(job, reading, output)
+            reading.samples = self._samples(samples, output)
             if job.requests and (reading.complete or 0) < job.requests:
                 reading.complaints.append(f"only {reading.complete} of {job.requests} requests completed")
         return reading
 
 
+def _exact_percentiles(output: str) -> dict[int, float]:
+    return {int(p): float(ms) for p, ms in re.findall(r"^(\d+),(\d+\.\d+)$", output, re.MULTILINE)}
+
+
 class Ab(Tool):
     name, version_flag = "ab", "-V"
+    shortest_s = 0.0
 
     def command(self, job: Job) -> Command:
         # -t resets -n to 50,000, so -n must follow it. ab reserves memory for every request that it may make.
         limit = ["-t", str(job.seconds), "-n", str(min(job.seconds * 200_000, 40_000_000))] if job.seconds else []
         options = [*(["-k"] if job.keep_alive else []), *(["-l"] if job.reply_bytes is None else [])]
         count = limit or ["-n", str(job.requests)]
-        return Command(["ab", "-q", "-c", str(job.concurrency), *count, *options, "-e", EXTRA_OUTPUT, job.url])
+        files = ["-e", EXTRA_OUTPUT, *(["-g", SAMPLES] if job.samples else [])]
+        # With -r a reset connection is one failed request, and not the end of the run.
+        return Command(["ab", "-q", "-r", "-c", str(job.concurrency), *count, *options, *files, job.url])
+
+    def _samples(self, text: str, output: str) -> Counter[float]:
+        """ab lists the requests in order of latency, but in whole milliseconds. Its percentiles give the fractions."""
+        wholes, exact = re.findall(r"\t(\d+)\t\d+$", text, re.MULTILINE), _exact_percentiles(output)
+        samples: Counter[float] = Counter()
+        for rank, whole in enumerate(map(int, wholes) if exact.keys() >= set(range(101)) else ()):
+            percent, part = divmod(100 * rank, len(wholes))
+            between = exact[percent] + (exact[percent + 1] - exact[percent]) * part / len(wholes)
+            samples[round(min(max(between, whole - 0.5), whole + 0.5), 3)] += 1
+        return samples
 
     def _check(self, job: Job, reading: Reading, output: str) -> None:
         # ab compares lengths only with its first reply, right or wrong.
@@ -85,7 +113,7 @@ class Ab(Tool):
         if job.keep_alive and not reading.fields.get("kept_alive"):
             reading.complaints.append("the server kept no connection alive")
         # The summary has whole milliseconds only.
-        exact = {int(p): float(ms) for p, ms in re.findall(r"^(\d+),(\d+\.\d+)$", output, re.MULTILINE)}
+        exact = _exact_percentiles(output)
         if exact.keys() >= {50, 90, 99}:
             reading.p50_ms, reading.p90_ms, reading.p99_ms = exact[50], exact[90], exact[99]
 
@@ -117,6 +145,7 @@ class Siege(Tool):
 
 class Wrk(Tool):
     name, version_flag = "wrk", "--version"
+    counts = False
 
     def threads(self, job: Job) -> int:
         # wrk rounds the connections down to a multiple of its threads.
@@ -126,7 +155,12 @@ class Wrk(Tool):
         argv = ["wrk", f"-t{self.threads(job)}", f"-c{job.concurrency}", f"-d{job.seconds}s", "--timeout=30s"]
         argv += ["--latency", "--script=check.lua", *([] if job.keep_alive else ["--header=Connection: close"])]
         expected = "any" if job.reply_bytes is None else str(job.reply_bytes)
-        return Command([*argv, job.url, "--", expected], {"check.lua": (HERE / "check.lua").read_text()})
+        script = "".join((HERE / name).read_text() for name in ["check.lua", *(["samples.lua"] if job.samples else [])])
+        return Command([*argv, job.url, "--", expected], {"check.lua": script})
+
+    def _samples(self, text: str, output: str) -> Counter[float]:
+        rows = re.findall(r"^(\d+)\t(\d+)$", text, re.MULTILINE)
+        return Counter({int(microseconds) / 1000: int(count) for microseconds, count in rows})
 
     def _check(self, job: Job, reading: Reading, output: str) -> None:
         checked = re.search(r"checked: (\d+) not 2xx, (\d+) of the wrong length", output)

@@ -1,8 +1,10 @@
 """Reading plans and other TOML files, with errors that name the file and the key."""
 
+import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -11,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from lab import paths
 from lab.errors import BadInput, BadValue, nearest
-from lab.plan.model import Plan
+from lab.plan.values import levels_in
 
 M = TypeVar("M", bound=BaseModel)
 MAX_TOML_BYTES = 1 << 20
@@ -82,24 +84,13 @@ def read_plan(name: str) -> tuple[dict[str, Any], str]:
         if key.replace("-", "_") in values:
             raise BadInput(f"{path}: {key}: given twice, with dashes and with underscores", "keep one")
         values[key.replace("-", "_")] = value
-    for key in ("workload", "gpg_key"):
-        if isinstance(values.get(key), str) and len(values[key]) < 200 and (path.parent / values[key]).is_file():
-            values[key] = str(path.parent / values[key])
+
+    def beside_the_plan(name: Any) -> Any:
+        is_there = isinstance(name, str) and os.path.isfile(path.parent / name)  # noqa: PTH113 (Path's can raise)
+        return str(path.parent / name) if is_there else name
+
+    values |= {key: beside_the_plan(values[key]) for key in ("workload", "gpg_key") if key in values}
+    if isinstance(vary := values.get("vary"), dict) and "workload" in vary:
+        with suppress(BadValue):
+            vary["workload"] = [beside_the_plan(name) for name in levels_in(vary["workload"])]
     return values, str(path)
-
-
-def make_plan(values: Mapping[str, Any], source: str, flags: Mapping[str, Any]) -> Plan:
-    """A plan from a file's values, overridden by the flags that were given."""
-    given = {key: value for key, value in flags.items() if value is not None}
-    merged: dict[str, Any] = {}
-    for layer in (values, given):
-        if layer.keys() & {"seconds", "requests"}:
-            merged |= {"seconds": None, "requests": None}
-        merged |= layer
-
-    def where(key: str) -> str:
-        if key.partition(".")[0] in given:
-            return "--" + key.partition(".")[0].replace("_", "-")
-        return f"{source}: {key}" if key else source
-
-    return validate(Plan, merged, where)

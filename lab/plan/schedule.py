@@ -1,20 +1,15 @@
-"""The order of a sweep, and what it will cost. Both follow from the plan alone."""
+"""The order of a sweep. It follows from the experiment alone."""
 
 import itertools
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from lab.plan.model import Plan
+from lab.plan.choices import Pairing
+from lab.plan.experiment import Cell, Experiment
 
 T = TypeVar("T")
-BALANCER_MIB = 256
-# QEMU's own memory beside the guest's RAM. The emulator also keeps the code that it has translated.
-QEMU_OVERHEAD_MIB = {"kvm": 64, "tcg": 192}
-# Rough costs for the estimate; once a sweep runs, its own pace replaces them.
-BOOT_S = {"kvm": 1.5, "tcg": 3.5}
-REQUESTS_PER_S = {"kvm": 4000, "tcg": 150}
 
 
 @dataclass(frozen=True)
@@ -24,55 +19,69 @@ class Block:
     number: int
     repeat: int
     fleet: int
-    smt: str | None
+    cell: Cell
     vms: int
-    concurrency: int
+    # In the order of their rows. Under twins the last is the baseline, which every other meets in turn.
     labels: tuple[str, ...]
 
 
-def counterbalanced(items: Sequence[T], turn: int) -> tuple[T, ...]:
-    """Row `turn` of a Williams design: every item takes every place, and follows every other, equally often."""
+def counterbalanced(items: Sequence[T], row: int) -> tuple[T, ...]:
+    """A row of a Williams design: every item takes every place, and follows every other, equally often."""
     size = len(items)
     first_row = [(place + 1) // 2 if place % 2 else -(place // 2) for place in range(size)]
-    row = tuple(items[(index + turn) % size] for index in first_row)
-    return row[::-1] if size % 2 and turn // size % 2 else row
+    order = tuple(items[(index + row) % size] for index in first_row)
+    return order[::-1] if size % 2 and row // size % 2 else order
 
 
-def schedule(plan: Plan) -> list[Block]:
-    rng = random.Random(plan.seed)
+def _order(items: Sequence[T], turn: int, place: int = 0) -> tuple[T, ...]:
+    """The order in a repeat, at the count in that `place`. It says nothing of whether the fleet grows or shrinks.
 
-    def shuffled(items: Sequence[T]) -> list[T]:
-        return rng.sample(list(items), len(items))
+    The growing repeats take the design's rows one by one, and each shrinking repeat reverses the one before it.
+    """
+    order = counterbalanced(items, (turn // 2 + place) % len(items))
+    return order[::-1] if turn % 2 else order
 
-    labels, concurrencies = shuffled(list(plan.arms)), shuffled(plan.concurrency)
-    states: Sequence[str | None] = shuffled(plan.smt) if plan.smt else [None]
+
+def _cell_order(items: Sequence[T], turn: int, place: int, repeats: int) -> tuple[T, ...]:
+    """Two cells must follow neither the fleet's direction (0101) nor two arms' order (0110). That leaves 0011."""
+    if len(items) != 2:
+        return _order(items, turn, place)
+    return counterbalanced(items, place + (turn // 2 if turn < repeats - repeats % 4 else turn))
+
+
+def schedule(experiment: Experiment) -> list[Block]:
+    plan, is_old = experiment.plan, experiment.is_format_1
+    rng = random.Random(experiment.seed)
+
+    def shuffled(count: int) -> list[int]:
+        return rng.sample(range(count), count)
+
+    last = (experiment.contrast.baseline or "",) if experiment.pairing is Pairing.TWINS else ()
+    labels = [label for label in plan.arms if label not in last]
+    groups = experiment.cells_by_fleet
+    # The draws come in this order in format 1 too.
+    labels, positions = [labels[place] for place in shuffled(len(labels))], shuffled(len(groups[0]))
+    groups = [groups[place] for place in shuffled(len(groups))]
+
+    def in_turn(items: Sequence[T], turn: int, place: int = 0) -> tuple[T, ...]:
+        return counterbalanced(items, turn + place) if is_old else _order(items, turn, place)
+
+    def fleet_blocks(
+        turn: int, group: Sequence[Cell], own_arm: str | None
+    ) -> Iterator[tuple[Cell, int, tuple[str, ...]]]:
+        for place, vms in list(enumerate(plan.vms))[:: -1 if turn % 2 else 1]:
+            order = in_turn(positions, turn, place) if is_old else _cell_order(positions, turn, place, plan.repeats)
+            for position in order:
+                arms = (own_arm,) if own_arm else in_turn(labels, turn, place + is_old * positions.index(position))
+                yield group[position], vms, arms + last
+
     blocks: list[Block] = []
     fleets = itertools.count(1)
     for turn in range(plan.repeats):
-        sizes = list(enumerate(plan.vms))[:: -1 if turn % 2 else 1]
-        own_arms = counterbalanced(labels, turn) if plan.keeps_arms_apart else (None,)
-        for smt, own_arm in itertools.product(counterbalanced(states, turn), own_arms):
-            fleet = next(fleets)
-            for place, vms in sizes:
-                for concurrency in counterbalanced(concurrencies, turn + place):
-                    offset = place + concurrencies.index(concurrency)
-                    order = (own_arm,) if own_arm else counterbalanced(labels, turn + offset)
-                    blocks.append(Block(len(blocks) + 1, turn + 1, fleet, smt, vms, concurrency, order))
+        for group in in_turn(groups, turn):
+            fleet_per_arm = not last and group[0].plan.keeps_arms_apart
+            for own_arm in in_turn(labels, turn) if fleet_per_arm else (None,):
+                fleet = next(fleets)
+                for cell, vms, arms in fleet_blocks(turn, group, own_arm):
+                    blocks.append(Block(len(blocks) + 1, turn + 1, fleet, cell, vms, arms))
     return blocks
-
-
-def ram_needed_mib(vms: int, memory_mib: int, accel: str) -> int:
-    """The whole fleet with nothing merged."""
-    return vms * memory_mib + BALANCER_MIB + (vms + 1) * QEMU_OVERHEAD_MIB[accel]
-
-
-def estimate_s(plan: Plan, blocks: Sequence[Block], accel: str) -> list[float]:
-    """Roughly how long each block takes, with the guests that it must boot first."""
-    load_s = plan.seconds or (plan.requests or 0) / REQUESTS_PER_S[accel]
-    costs = []
-    fleet, running = 0, 0
-    for block in blocks:
-        boots = block.vms + 1 if block.fleet != fleet else max(0, block.vms - running)
-        fleet, running = block.fleet, block.vms
-        costs.append(boots * BOOT_S[accel] + len(block.labels) * (plan.warmup_seconds + load_s + 0.2 * block.vms + 0.5))
-    return costs

@@ -109,6 +109,7 @@ class Point(BaseModel):
     source: str | None = None
 
     pairing: Pairing | None = None
+    roles_swapped: bool | None = None
     balancer_merged: bool | None = None
     failed_in: FailedIn | None = None
     slices: int | None = None

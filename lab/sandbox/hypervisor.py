@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import json
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,7 +10,8 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from lab import process
-from lab.errors import LabError
+from lab.errors import LabError, Mishap
+from lab.host import sysfs
 from lab.sandbox.namespaces import LIBVIRT_SOCKET, Sandbox, SandboxFailed
 
 T = TypeVar("T")
@@ -18,12 +20,12 @@ _VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 _SYSTEM_PACKAGES = ("/usr/lib/python3/dist-packages", f"/usr/lib64/python{_VERSION}/site-packages")
 
 
-def bindings() -> ModuleType:
+def bindings(module: str = "libvirt") -> ModuleType:
     """libvirt-python, from this environment or else the distribution's, which virt-install brings along."""
     own_path = list(sys.path)
     sys.path += [folder for folder in _SYSTEM_PACKAGES if Path(folder, "libvirt.py").exists()]
     try:
-        return importlib.import_module("libvirt")
+        return importlib.import_module(module)
     except ImportError:
         raise LabError(
             f"the libvirt bindings for Python {_VERSION} are missing",
@@ -48,13 +50,22 @@ class Hypervisor:
     def _call(self, what: str, call: Callable[[], T]) -> T:
         try:
             return process.within(f"libvirt to {what}", call, timeout_s=TIMEOUT_S)
-        except self._libvirt.libvirtError as error:
-            raise LabError(f"libvirt could not {what}: {error}", "run `ksmlab doctor`") from None
+        except (self._libvirt.libvirtError, LabError) as error:
+            raise Mishap(f"libvirt could not {what}: {error}", "run `ksmlab doctor`") from None
 
     def start(self, name: str, xml: str) -> tuple[Any, int]:
         """Boot a transient domain; return it and its QEMU's PID on the host."""
         domain = self._call(f"start {name}", lambda: self._connection.createXML(xml))
-        return domain, self.box.host_pid(int(self.box.path(f"/run/libvirt/qemu/{name}.pid").read_text()))
+        pid = sysfs.optional_int(self.box.path(f"/run/libvirt/qemu/{name}.pid"))
+        if pid is None:
+            raise Mishap(f"{name} died as it started")
+        return domain, self.box.host_pid(pid)
+
+    def ask_qemu(self, name: str, domain: Any, command: str, **arguments: object) -> Any:
+        """A QMP command's result; None if this QEMU refuses it."""
+        monitor, request = bindings("libvirt_qemu"), json.dumps({"execute": command, "arguments": arguments})
+        answer = self._call(f"reach {name}'s QEMU", lambda: monitor.qemuMonitorCommand(domain, request, 0))
+        return json.loads(answer).get("return")
 
     def stop(self, name: str, domain: Any) -> None:
         def destroy() -> None:

@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 
 from lab import interrupts, process
-from lab.errors import LabError
-from lab.host import libc, processes, sysfs
+from lab.errors import LabError, Mishap
+from lab.host import libc, procfs, sysfs
 from lab.host.sysfs import PROC
 
 BRIDGE = "lab0"
@@ -25,7 +25,7 @@ IMAGE = f"{LAB}/image"
 LIBVIRT_SOCKET = "/run/libvirt/libvirt-sock"
 
 
-class SandboxFailed(LabError):
+class SandboxFailed(Mishap):
     """The sandbox or its libvirtd did not come up. That says nothing about any guest or accelerator."""
 
 
@@ -53,8 +53,8 @@ class Sandbox:
         return f"qemu+unix:///system?socket={self.path(LIBVIRT_SOCKET)}"
 
     def enter(self, *, mounts: bool = False) -> list[str]:
-        """The prefix that runs a command on the lab's network. In its PID namespace, it ends with the sandbox."""
-        return ["nsenter", f"--target={self.pid}", "--net", "--pid", *(["--mount", "--uts"] if mounts else [])]
+        """The prefix that runs a command on the lab's network, or wholly in the sandbox, with which it then ends."""
+        return ["nsenter", f"--target={self.pid}", "--net", *(["--pid", "--mount", "--uts"] if mounts else [])]
 
     def connect(self, address: str, port: int, timeout_s: float) -> socket.socket:
         def make() -> socket.socket:
@@ -74,17 +74,18 @@ class Sandbox:
 
     def host_pid(self, inner_pid: int) -> int:
         """Translate a PID that libvirt gave."""
-        namespace = processes.pid_namespace(self.pid)
-        for pid in reversed(processes.pids()):
-            inside = processes.pid_namespace(pid) == namespace
-            if inside and (processes.status_field(PROC / str(pid), "NSpid") or "").split()[-1:] == [str(inner_pid)]:
+        namespace = procfs.pid_namespace(self.pid)
+        for pid in reversed(procfs.pids()):
+            inside = procfs.pid_namespace(pid) == namespace
+            if inside and (procfs.status_field(PROC / str(pid), "NSpid") or "").split()[-1:] == [str(inner_pid)]:
                 return pid
-        raise LabError(f"process {inner_pid} of the sandbox has ended")
+        raise Mishap(f"process {inner_pid} of the sandbox has ended")
 
-    def received_bytes(self) -> int:
-        """What the load generator's side has been sent so far. Reading it disturbs no guest."""
-        rows = (line.replace(":", " ").split() for line in (PROC / f"{self.pid}/net/dev").read_text().splitlines())
-        return next(int(row[1]) for row in rows if row[0] == BRIDGE)
+    def tcp_segments(self) -> tuple[int, int]:
+        """Sent and received so far by the load generator's side. Reading them disturbs no guest."""
+        rows = [line.split() for line in (PROC / f"{self.pid}/net/snmp").read_text().splitlines() if line[:4] == "Tcp:"]
+        counts = dict(zip(*rows, strict=True))
+        return int(counts["OutSegs"]), int(counts["InSegs"])
 
     def libvirtd_log(self) -> str:
         return sysfs.optional(self.path(f"{LAB}/libvirtd.log")) or ""
@@ -93,9 +94,18 @@ class Sandbox:
 def _stop(child: process.Child) -> None:
     """unshare returns only when PID 1 has, and PID 1 only when everything in its namespace is gone."""
     assert child.stdin is not None
+    namespaces = {procfs.pid_namespace(one.pid) for one in psutil.Process(child.pid).children()} - {None}
     child.stdin.close()
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        child.wait(timeout=120)
+
+    def ended() -> bool:
+        # A command that entered the namespace and lost its nsenter holds it open until someone collects it.
+        for orphan in psutil.Process().children():
+            if procfs.pid_namespace(orphan.pid) in namespaces:
+                os.waitpid(orphan.pid, os.WNOHANG)
+        return child.poll() is not None
+
+    with contextlib.suppress(LabError):
+        process.wait_for("the sandbox to end", ended, timeout_s=120)
     process.end(child)
 
 
@@ -108,6 +118,8 @@ def sandbox(image: Path, accel: str, *, huge_pages: bool) -> Iterator[Sandbox]:
     ]
     with interrupts.Cleanup() as cleanup:
         libc.allow_huge_pages(huge_pages)
+        # In many containers PID 1 collects no orphans.
+        libc.adopt_orphans()
         with interrupts.shielded():
             child = process.spawn(
                 argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, cwd="/"

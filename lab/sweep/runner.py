@@ -1,32 +1,24 @@
-"""The sweep: fleets, blocks and arms in the schedule's order, with each point on disk as it is measured."""
+"""The sweep: fleets, blocks and arms in the schedule's order, with each row on disk as it is measured."""
 
-import contextlib
-import secrets
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Protocol
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 from lab import interrupts
-from lab.errors import LabError
-from lab.fleet.balancer import BalancerTrouble
-from lab.fleet.domain import BALANCER
-from lab.fleet.guests import Fleet
-from lab.host import checks, packages, perf
-from lab.load.generator import Generator, Local, local_version
-from lab.load.remote import Peer, opened_to
-from lab.load.tools import TOOLS
-from lab.plan.model import Plan
-from lab.plan.schedule import Block, estimate_s, schedule
+from lab.errors import Mishap
+from lab.fleet.spec import Layout
+from lab.plan.choices import Accel, Pairing
+from lab.plan.costs import estimate_s
+from lab.plan.experiment import Cell, Experiment
+from lab.plan.factors import LISTED
+from lab.plan.schedule import Block, schedule
 from lab.plan.values import spell_counts
-from lab.plan.workload import WorkloadFile
-from lab.results import files
-from lab.results.point import Point, environment_of
-from lab.results.run import Run, now, require_unused
-from lab.sweep import record, validity
-from lab.sweep.figures import figures
-from lab.sweep.measure import Instrument, warm
-from lab.sweep.setup import Lab, open_lab, usable_cores
+from lab.results.point import FailedIn, Point, environment_of
+from lab.results.run import Run, now
+from lab.rig.evidence import FleetFacts
+from lab.rig.protocol import Rig
+from lab.sweep import rows, toggle, twins
+from lab.sweep.history import History
+from lab.sweep.measurement import Measurement, Wreck
 
 
 class Progress(Protocol):
@@ -37,190 +29,134 @@ class Progress(Protocol):
     def block_done(self) -> None: ...
 
 
-@dataclass
-class History:
-    """What a run already holds."""
-
-    attempts: dict[int, int] = field(default_factory=dict)
-    valid: dict[int, set[str]] = field(default_factory=dict)
-    boots: int = 0
-
-    def add(self, points: Iterable[Point]) -> "History":
-        for point in points:
-            block = point.block or 0
-            self.attempts[block] = max(self.attempts.get(block, 0), point.attempt or 0)
-            self.boots = max(self.boots, point.boot or 0)
-            if point.valid:
-                self.valid.setdefault(block, set()).add(point.label)
-        return self
-
-    def unfinished(self, blocks: Iterable[Block]) -> list[Block]:
-        return [block for block in blocks if self.valid.get(block.number) != set(block.labels)]
-
-
 class Sweep:
-    def __init__(
-        self, lab: Lab, fleet: Fleet, run: Run, history: History, progress: Progress, peer: Peer | None
-    ) -> None:
-        self.lab, self.fleet, self.run, self.history, self.progress, self.peer = (
-            lab,
-            fleet,
-            run,
-            history,
-            progress,
-            peer,
-        )
-        self.plan = lab.plan
-        self.events = perf.available() if self.plan.perf else []
-        self._relay = contextlib.ExitStack()
-        self._instrument: Instrument | None = None
-        self._fleet_number = 0
+    def __init__(self, experiment: Experiment, rig: Rig, run: Run, progress: Progress) -> None:
+        self.experiment, self.rig, self.run, self.progress = experiment, rig, run, progress
+        self.history = History().add(run)
+        self._is_twins = experiment.pairing is Pairing.TWINS
+        # The schedule's number for the fleet that runs; None if there is none, or it has broken.
+        self._fleet: int | None = None
+        self._blocks = schedule(experiment)
+        # The cells whose guests are known to boot.
+        self._proven = {block.cell for block in self._blocks if block.number in self.history.valid}
 
-    def take(self, blocks: Sequence[Block]) -> None:
-        with self._relay:
-            for block in blocks:
-                for attempts_left in reversed(range(self.plan.attempts)):
-                    if self._attempt(block, last=not attempts_left):
-                        break
-                self.progress.block_done()
+    def take(self) -> list[Block]:
+        """Measure what the run still lacks. Return the blocks that got no valid result."""
+        blocks = self.history.unfinished(self._blocks)
+        self.progress.begin(estimate_s(blocks, self.experiment.pools, Accel(self.run.info.accel or Accel.TCG)))
+        for block in blocks:
+            for attempts_left in reversed(range(self.experiment.plan.attempts)):
+                self._attempt(block, last=not attempts_left)
+                if not self.history.unfinished([block]):
+                    break
+            self.progress.block_done()
+        return self.history.unfinished(blocks)
 
-    def _attempt(self, block: Block, *, last: bool) -> bool:
-        """All of the block's arms, back to back. After an invalid one the rest matter only if no retry follows."""
-        instrument = self._fleet_for(block)
+    def _attempt(self, block: Block, *, last: bool) -> None:
+        attempt = self.history.attempts.get(block.number, 0) + 1
+        try:
+            fleet = self._fleet_for(block)
+        except Mishap as mishap:
+            setting = self._setting(block, attempt, block.labels[0], None)
+            self._store(rows.failed(setting, self.rig.troubles() or [mishap.message], FailedIn.BOOT))
+            self._give_up_fleet(f"before block {block.number}")
+            # Guests that have never booted will not do so for the next block either.
+            if last and not any(cell.fleet_levels == block.cell.fleet_levels for cell in self._proven):
+                raise
+            return
         if self.history.valid.pop(block.number, None):
             self.run.supersede(block.number)
-        attempt = self.history.attempts.get(block.number, 0) + 1
-        for label in block.labels:
-            self.progress.step(block, f"measuring {label}")
-            point = self._point(instrument, block, attempt, label)
-            with interrupts.shielded():
-                self.run.append(point)
-            self.history.add([point])
-            self.progress.measured(point)
-            if self._instrument is None or not (point.valid or last):
+        is_broken = False
+        for found in self._measure(block, attempt, fleet):
+            point = self._judge(found, block, attempt, fleet)
+            self._store(point)
+            is_broken = is_broken or isinstance(found, Wreck)
+            # After an invalid arm the rest matter only if no retry follows. A twin's baseline is measured already.
+            if not (point.valid or last or self._is_twins):
                 break
-        return not self.history.unfinished([block])
+        if is_broken:
+            self._give_up_fleet(f"block {block.number}, try {attempt}")
 
-    def _fleet_for(self, block: Block) -> Instrument:
-        if self._instrument and (troubles := self.fleet.troubles()):
-            self.progress.say(f"{troubles[0]} between two measurements; booting a new fleet")
+    def _fleet_for(self, block: Block) -> FleetFacts:
+        if self._fleet is not None and (troubles := self.rig.troubles()):
+            self.progress.say(f"{troubles[0]}; booting a new fleet")
             self._give_up_fleet(f"before block {block.number}")
-        if self._instrument is None or block.fleet != self._fleet_number:
-            self._instrument, self._fleet_number = self._fresh_fleet(block), block.fleet
-        if block.vms > len(self.fleet.web):
-            self.progress.step(block, "booting")
-        running = set(self.fleet.guests)
-        try:
-            newcomers = self.fleet.resize(block.vms)
-        finally:
-            self._keep_consoles("boot", self.fleet.guests.keys() - running)
-        warm(self.fleet, newcomers, self.plan.guest_warmup_requests)
-        return self._instrument
+        self.progress.step(block, "getting the guests ready")
+        if self._fleet != block.fleet:
+            self.history.boots += 1
+            self.rig.boot(block.cell, self._layout(block.cell, block.repeat))
+            self._fleet = block.fleet
+        fleet = self.rig.resize(block.vms)
+        self._keep_consoles("boot", only_new=True)
+        self._proven.add(block.cell)
+        return fleet
 
-    def _fresh_fleet(self, block: Block) -> Instrument:
-        """Stop the guests, switch SMT, and read the topology again."""
-        custody, fleet = self.lab.custody, self.fleet
-        self._relay.close()
-        fleet.stop_all()
-        custody.unmerge()
-        if block.smt:
-            custody.switch_smt(block.smt)
-        fleet.placement = self.lab.placement.on(usable_cores())
-        if not fleet.placement.guests:
-            raise LabError("the guests' cores have no usable CPU left", "start the lab outside any cpuset")
-        custody.confine_ksmd(fleet.placement.guests)
-        self.history.boots += 1
-        generator: Generator = Local(fleet.box, fleet.placement.load)
-        if self.peer:
-            generator = self._relay.enter_context(
-                opened_to(self.peer, fleet.box, BALANCER.address, fleet.placement.load)
-            )
-        return Instrument(self.lab, fleet, generator, self.events)
-
-    def _point(self, instrument: Instrument, block: Block, attempt: int, label: str) -> Point:
-        plan, name = self.plan, f"block{block.number:04}-try{attempt}-{label}"
-        facts = self._facts(block, attempt, label)
-        try:
-            if label == block.labels[0]:
-                self.fleet.check_health()
-            evidence = instrument.measure(plan.arms[label], block.concurrency)
-        except BalancerTrouble as trouble:
-            self._give_up_fleet(name)
-            return Point(**facts, valid=False, problems=[*self.fleet.troubles(), trouble.message])
-        self.run.keep_raw(f"{name}.txt", evidence.outcome.output)
-        if evidence.guest_troubles:
-            self._give_up_fleet(name)
-        problems = validity.problems(evidence, plan)
-        return Point(
-            **facts,
-            **figures(evidence, guest_cpus=len(self.fleet.placement.guests)),
-            valid=not problems,
-            problems=[files.scrub(problem) for problem in problems],
-            warnings=validity.warnings(evidence, plan),
-            bottleneck=validity.bottleneck(evidence),
+    def _layout(self, cell: Cell, repeat: int) -> Layout:
+        return Layout(
+            slots=max(cell.plan.vms),
+            pools=self.experiment.pools,
+            merging_pool=twins.merging_pool(repeat) if self._is_twins else toggle.POOL,
+            swap=self._is_twins and not cell.plan.keeps_arms_apart,
+            merges_balancer=self.experiment.merges_balancer(cell),
         )
 
-    def _facts(self, block: Block, attempt: int, label: str) -> dict[str, Any]:
-        plan, info = self.plan, self.run.info
+    def _measure(self, block: Block, attempt: int, fleet: FleetFacts) -> Iterator[Measurement | Wreck]:
+        def announce(what: str) -> None:
+            self.progress.step(block, f"measuring {what}")
+
+        if not self._is_twins:
+            return toggle.measure(self.rig, block, announce)
+        seed = f"{self.experiment.seed} {block.number} {attempt}"
+        return twins.measure(self.rig, block, announce, swaps=fleet.swaps, seed=seed)
+
+    def _judge(self, found: Measurement | Wreck, block: Block, attempt: int, fleet: FleetFacts) -> Point:
+        setting = self._setting(block, attempt, found.label, fleet)
+        if isinstance(found, Wreck):
+            return rows.failed(setting, found.problems, FailedIn.TWIN if found.in_twin else FailedIn.ARM)
+        name = f"block{block.number:04}-try{attempt}-{found.label}"
+        for suffix, output in zip(("", ".warmup"), rows.raw_output(found.own), strict=True):
+            self.run.keep_raw(f"{name}{suffix}.txt", output)
+        return rows.judged(setting, found, block.cell, fleet)
+
+    def _setting(self, block: Block, attempt: int, label: str, fleet: FleetFacts | None) -> rows.Columns:
+        cell, plan, info = block.cell, block.cell.plan, self.run.info
         return {
             "repeat": block.repeat,
             "block": block.number,
             "attempt": attempt,
+            "boot": self.history.boots,
+            "time": now(),
             "vms": block.vms,
             "ksm": plan.arms[label],
             "label": label,
-            "smt": self.lab.custody.smt.state(),
-            "concurrency": block.concurrency,
-            "clients": block.concurrency,
+            "smt": fleet.smt if fleet else cell.smt,
+            "concurrency": cell.concurrency,
+            "clients": cell.concurrency,
             "accel": info.accel,
-            "environment": environment_of(info.accel, info.host["virtual_machine"]),
+            "environment": environment_of(info.accel, info.host.get("virtual_machine")),
             "verified": True,
             "guest": plan.guest,
             "workload": info.plan["workload"],
             "tool": plan.tool,
             "keep_alive": plan.keep_alive,
             "huge_pages": plan.huge_pages,
-            "time": now(),
-            "boot": self.history.boots,
-            "guest_cpus": spell_counts(self.fleet.placement.guests),
+            "guest_cpus": fleet and spell_counts(fleet.guest_cpus),
+            "pairing": self.experiment.pairing,
+            "roles_swapped": fleet.swaps if fleet and self._is_twins else None,
+            "balancer_merged": self.experiment.merges_balancer(cell),
+            **{key: level for key, level in cell.levels.items() if key not in LISTED},
         }
 
-    def _keep_consoles(self, occasion: str, numbers: Iterable[int]) -> None:
-        for guest in (self.fleet.guests[number] for number in sorted(numbers)):
-            console = self.fleet.console(guest.seat)[-65536:]
-            text = f"--- {guest.seat.name}, {occasion}\n{console}{self.fleet.last_words(guest)}\n"
-            self.run.keep_raw(f"consoles-boot{self.history.boots}.txt", text)
-
-    def _give_up_fleet(self, name: str) -> None:
-        self._keep_consoles(name, self.fleet.guests)
-        self._instrument = None
-
-
-def sweep(plan: Plan, workload: WorkloadFile, out: Path, stored: Run | None, progress: Progress) -> list[Block]:
-    """Run the plan into `out`, or continue the `stored` run there. Return the blocks still without a valid result."""
-    seed = stored.info.seed if stored else secrets.randbelow(2**32)
-    plan = plan if plan.seed is not None else plan.model_copy(update={"seed": seed})
-    if stored:
-        record.require_same_plan(stored, plan, workload)
-    else:
-        require_unused(out)
-    checks.root()
-    checks.room_for_results(out, plan.measurements)
-    packages.require(["ssh" if plan.load_host else plan.tool])
-    peer = Peer.reach(plan.load_host, TOOLS[plan.tool]) if plan.load_host else None
-
-    with open_lab(plan, workload, progress.say) as lab:
-        info = record.describe(lab, peer.tool_version if peer else local_version(TOOLS[plan.tool]))
-        if stored:
-            record.require_same_lab(stored.info, info)
-            stored.mend_tail()
+    def _store(self, point: Point) -> None:
         with interrupts.shielded():
-            run = stored or Run.create(out, info)
-            files.replace(out / record.WORKLOAD_COPY, workload.text.encode())
-        history = History().add(run)
-        blocks = history.unfinished(schedule(plan))
-        if blocks:
-            progress.begin(estimate_s(plan, blocks, lab.choice.accel))
-            with lab.fleet() as fleet:
-                Sweep(lab, fleet, run, history, progress, peer).take(blocks)
-        return history.unfinished(blocks)
+            self.run.append(point)
+        self.history.add([point])
+        self.progress.measured(point)
+
+    def _keep_consoles(self, occasion: str, *, only_new: bool) -> None:
+        for name, console in self.rig.consoles(only_new=only_new).items():
+            self.run.keep_raw(f"consoles-boot{self.history.boots}.txt", f"--- {name}, {occasion}\n{console}\n")
+
+    def _give_up_fleet(self, occasion: str) -> None:
+        self._keep_consoles(occasion, only_new=False)
+        self._fleet = None

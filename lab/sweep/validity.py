@@ -1,12 +1,15 @@
-"""Whether a measurement may be believed. Pure functions of the evidence."""
+"""Whether a measurement may be believed. Pure functions of what was observed."""
 
-import itertools
 from collections.abc import Iterator
 
 from lab.host.memory import PAGE_KIB
+from lab.load.reading import is_tolerable
 from lab.plan.arms import Arm
+from lab.plan.experiment import Cell
 from lab.plan.model import Plan
-from lab.sweep.evidence import Evidence
+from lab.rig.evidence import FleetFacts
+from lab.sweep import traffic
+from lab.sweep.measurement import Side, Stay
 
 # How far KSM's counters and the mappings may disagree while fresh: the counters lag by up to one pass.
 AGREEMENT = 0.10
@@ -18,98 +21,139 @@ SATURATED = 0.85
 CLIMB = 1.2
 
 
-def _arm_problems(evidence: Evidence, min_retained: float) -> Iterator[str]:
-    entry, before, after = evidence.entry, evidence.before, evidence.after
-    first, last = before.counters, after.counters
-    advanced = (first.full_scans, first.pages_scanned) != (last.full_scans, last.pages_scanned)
-    if entry.arm != "scanning" and advanced:
-        yield "ksmd ran during the measurement"
-    if entry.arm == "scanning":
+def _scanner_problems(stay: Stay) -> Iterator[str]:
+    spent, first, last = stay.spent, stay.before.counters, stay.after.counters
+    if stay.arm.treatment.scans:
         # An older kernel has no pages_scanned, and one pass can outlast the measurement.
-        worked = advanced or (last.pages_scanned is None and bool(evidence.spent.get("ksmd_cpu_s")))
-        if not worked or entry.settings["run"] != "1":
+        if not (spent.pages_scanned or spent.full_scans or (spent.pages_scanned is None and spent.ksmd_cpu_s)):
             yield "ksmd did not scan during the measurement"
-    if entry.arm not in (Arm.MERGED, Arm.SCANNING):
-        if any(moment.counters.pages_saved or moment.saved_kib > 1024 for moment in (before, after)):
+        return
+    # Between the slices of an unmerged twin, ksmd may be working on the other pool.
+    moved = stay.reached and (first.full_scans, first.pages_scanned) != (last.full_scans, last.pages_scanned)
+    if moved or spent.pages_scanned or spent.full_scans:
+        yield "ksmd ran during the measurement"
+
+
+def _sharing_problems(stay: Stay, min_retained: float) -> Iterator[str]:
+    moments, reached = (stay.before, stay.after), stay.reached
+    if not all(ram.rss_kib for moment in moments for ram in moment.memory.values()):
+        yield "a guest's RAM was not found among its QEMU's mappings"
+    if reached is None and any(ram.mergeable for moment in moments for ram in moment.memory.values()):
+        yield "the pool that was to stay unmerged was mergeable"
+    if reached is None or not stay.arm.treatment.shares:
+        # The host's counters speak for an unmerged twin only through its mappings.
+        if any(moment.saved_kib > 1024 or (reached and moment.counters.pages_saved) for moment in moments):
             yield "pages were merged although the arm is not"
         return
-    counted_kib = entry.counters.pages_saved * PAGE_KIB
-    if evidence.retained is None or not counted_kib:
+    counted_kib = reached.counters.pages_saved * PAGE_KIB
+    if stay.retained is None or not counted_kib:
         yield "nothing was merged"
-    elif abs(counted_kib - entry.saved_kib) > AGREEMENT * counted_kib:
-        yield f"KSM counts {counted_kib >> 10} MiB saved, but the guests' mappings show {entry.saved_kib >> 10} MiB"
-    elif evidence.retained < min_retained:
-        yield f"the load left {evidence.retained:.0%} of the sharing, below the floor of {min_retained:.0%}"
+    elif abs(counted_kib - reached.saved_kib) > AGREEMENT * counted_kib:
+        yield f"KSM counts {counted_kib >> 10} MiB saved, but the guests' mappings show {reached.saved_kib >> 10} MiB"
+    elif stay.retained < min_retained:
+        yield f"the load left {stay.retained:.0%} of the sharing, below the floor of {min_retained:.0%}"
 
 
-def _backend_problems(evidence: Evidence) -> Iterator[str]:
-    served, complete = evidence.served, evidence.outcome.reading.complete
+def _backend_problems(stay: Stay, concurrency: int, requests: int) -> Iterator[str]:
+    served, names = stay.served, stay.names
     total = sum(served.values())
-    even = total / len(evidence.names)
-    for name, backend in evidence.after.backends.items():
-        if errors := backend.errors - evidence.before.backends[name].errors:
-            yield f"HAProxy counted {errors} errors from {name}"
-        if name not in evidence.names:
-            if served[name]:
+    even = total / len(names)
+    errors = {name: backend.errors - stay.before.backends[name].errors for name, backend in stay.after.backends.items()}
+    if not is_tolerable(sum(errors.values()), requests):
+        yield from (f"HAProxy counted {count} errors from {name}" for name, count in errors.items() if count)
+    for name, count in served.items():
+        if name not in names:
+            if count:
                 yield f"{name} served requests but is not in the fleet"
-        elif not served[name] or abs(served[name] - even) > evidence.concurrency + SHARE_TOLERANCE * even:
-            yield f"{name} served {served[name]} requests where its share was {even:.0f}"
-    # A timed run abandons the requests under way, which HAProxy may still count.
-    if complete is not None and not complete <= total <= complete + 2 * evidence.concurrency:
-        yield f"HAProxy counted {total} good replies and the load tool {complete}"
+        elif not count or abs(count - even) > concurrency + SHARE_TOLERANCE * even:
+            yield f"{name} served {count} requests where its share was {even:.0f}"
+    readings = [burst.outcome.reading for burst in (*stay.bursts, *stay.lead_ins)]
+    if all(reading.complete is not None for reading in readings):
+        complete, failed = sum(one.complete or 0 for one in readings), sum(one.errors for one in readings)
+        # A timed run abandons the requests under way, which HAProxy may still count.
+        if not complete - failed <= total <= complete + 2 * concurrency * len(readings):
+            yield f"HAProxy counted {total} good replies and the load tool {complete}"
 
 
-def _host_problems(evidence: Evidence, huge_pages: bool) -> Iterator[str]:
-    guests = evidence.after.memory.values()
-    if evidence.changed_settings:
-        yield f"someone changed KSM's settings: {', '.join(sorted(evidence.changed_settings))}"
-    if any(guest.swap_kib for guest in guests) or (evidence.swapped_pages or 0) > SWAP_TOLERANCE_PAGES:
+def _host_problems(stay: Stay, plan: Plan) -> Iterator[str]:
+    guests, aftermath = stay.after.memory.values(), stay.aftermath
+    if aftermath.pause_s > plan.stall_seconds:
+        yield f"the lab itself stood still for {aftermath.pause_s:.1f} s (stall_seconds is {plan.stall_seconds:g})"
+    if aftermath.changed_settings:
+        yield f"someone changed KSM's settings: {', '.join(sorted(aftermath.changed_settings))}"
+    if any(guest.swap_kib for guest in guests) or (stay.spent.swapped_pages or 0) > SWAP_TOLERANCE_PAGES:
         yield "the host swapped"
-    if not huge_pages and any(guest.huge_kib for guest in guests):
+    if not plan.huge_pages and any(guest.huge_kib for guest in guests):
         yield "guests had huge pages although the plan has none"
 
 
-def problems(evidence: Evidence, plan: Plan) -> list[str]:
+def longest_gap_s(side: Side) -> float:
+    return max(map(traffic.longest_gap_s, side.bursts))
+
+
+def _load_problems(side: Side, stall_s: float) -> Iterator[str]:
+    reading, unmeasured = side.reading, side.unmeasured
+    yield from (fault for burst in side.bursts for fault in burst.outcome.reading.faults)
+    if not is_tolerable(reading.errors, reading.complete or 0):
+        yield from reading.error_counts
+    if (gap_s := longest_gap_s(side)) > stall_s:
+        yield f"no reply came for {gap_s:.1f} s (stall_seconds is {stall_s:g})"
+    yield from (f"in the warm-up, {complaint}" for one in unmeasured for complaint in one.complaints)
+    errors = sum(one.errors for one in unmeasured)
+    if not is_tolerable(errors, sum(one.complete or 0 for one in (reading, *unmeasured))):
+        yield f"in the warm-up, {errors} requests failed or had a wrong reply"
+
+
+def problems(side: Side, cell: Cell) -> list[str]:
     """Every reason why the measurement is invalid, the likeliest cause first."""
-    return [
-        *evidence.guest_troubles,
-        *evidence.outcome.reading.problems,
-        *_host_problems(evidence, plan.huge_pages),
-        *_arm_problems(evidence, plan.min_retained),
-        *_backend_problems(evidence),
-    ]
+    plan = cell.plan
+    found = [trouble for stay in side.stays for trouble in stay.troubles]
+    found += _load_problems(side, plan.stall_seconds)
+    for stay in side.stays:
+        found += _host_problems(stay, plan)
+        found += _scanner_problems(stay)
+        found += _sharing_problems(stay, plan.min_retained)
+        found += _backend_problems(stay, cell.concurrency, side.reading.complete or 0)
+    return list(dict.fromkeys(found))
 
 
-def bottleneck(evidence: Evidence) -> str | None:
-    """The part other than the web guests that used all the CPU it could."""
-    outcome = evidence.outcome
+def bottleneck(side: Side, fleet: FleetFacts) -> str | None:
+    """The part other than the web guests that used all the CPU it could. A vCPU that polls is idle."""
+    outcomes, spent = [burst.outcome for burst in side.bursts], side.spent
+    working_s, network_s = (
+        (spent.balancer_cpu_s or 0) - (side.balancer_polling_s or 0),
+        spent.balancer_network_cpu_s or 0,
+    )
     busy_s = {
-        "load generator": (outcome.cpu_s or 0) / outcome.threads,
-        "relay": outcome.relay_cpu_s or 0,
-        "balancer": evidence.spent.get("balancer_cpu_s") or 0,
+        "load generator": sum((outcome.cpu_s or 0) / outcome.threads for outcome in outcomes),
+        "relay": sum(outcome.relay_cpu_s or 0 for outcome in outcomes),
+        "balancer": max(working_s / fleet.balancer_cpus, network_s, (working_s - network_s) / fleet.balancer_vcpus),
     }
-    seconds = outcome.reading.seconds or evidence.elapsed_s
-    return next((part for part, cpu_s in busy_s.items() if cpu_s >= SATURATED * seconds), None)
+    seconds = side.reading.seconds or spent.elapsed_s or 0
+    return next((part for part, cpu_s in busy_s.items() if cpu_s >= SATURATED * seconds > 0), None)
 
 
-def was_climbing(traffic: list[tuple[float, int]]) -> bool:
+def _was_climbing(stay: Stay) -> bool:
     """Whether each third of the load was faster than the one before, and the last clearly so."""
-    if len(traffic) < 4:
-        return False
-    marks = [traffic[round(third * (len(traffic) - 1) / 3)] for third in range(4)]
-    first, middle, last = ((b[1] - a[1]) / (b[0] - a[0]) for a, b in itertools.pairwise(marks))
-    return first < middle < last and last > CLIMB * first
+    bursts, third = stay.bursts, len(stay.bursts) // 3
+    if third > 1:
+        parts = (bursts[:third], bursts[third:-third], bursts[-third:])
+        rates = [sum(burst.outcome.reading.rps or 0 for burst in part) / len(part) for part in parts]
+    else:
+        rates = traffic.rates(bursts[0], 3) if len(bursts) == 1 else []
+    return bool(rates) and rates[0] < rates[1] < rates[2] and rates[2] > CLIMB * rates[0]
 
 
-def warnings(evidence: Evidence, plan: Plan) -> list[str]:
+def warnings(side: Side, plan: Plan, fleet: FleetFacts) -> list[str]:
     """What a reader should know about a measurement that is still valid."""
-    held_back_by = bottleneck(evidence)
-    no_huge_pages = not any(guest.huge_kib for guest in evidence.after.memory.values())
+    held_back_by, last = bottleneck(side, fleet), side.stays[-1]
+    no_huge_pages = not any(guest.huge_kib for guest in last.after.memory.values())
     found = {
         f"the {held_back_by} was the bottleneck": held_back_by,
-        "the rate was still climbing": was_climbing(evidence.traffic),
-        "the CPU was throttled": evidence.spent.get("throttle_events"),
-        "the host swapped a little, outside the guests": 0 < (evidence.swapped_pages or 0) <= SWAP_TOLERANCE_PAGES,
-        "the guests got no huge pages": plan.huge_pages and evidence.entry.arm == "off" and no_huge_pages,
+        "the warm-up ended before the rate was level": not all(stay.warmup.is_level for stay in side.stays),
+        "the rate was still climbing": all(map(_was_climbing, side.stays)),
+        "the CPU was throttled": side.spent.throttle_events,
+        "the host swapped a little, outside the guests": 0 < (side.spent.swapped_pages or 0) <= SWAP_TOLERANCE_PAGES,
+        "the guests got no huge pages": plan.huge_pages and last.arm is Arm.OFF and no_huge_pages,
     }
     return [warning for warning, applies in found.items() if applies]

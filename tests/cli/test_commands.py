@@ -1,5 +1,7 @@
 import os
 import re
+import shlex
+import subprocess
 import sys
 
 import pytest
@@ -7,7 +9,7 @@ import pytest
 from lab import __version__
 from lab.plan.model import Plan
 from lab.results.point import Point
-from tests.support import ROOT, ksmlab
+from tests.support import COMMAND, ROOT, ksmlab
 
 # Only the answer of geteuid is changed, since another user may be unable to read this checkout.
 WITHOUT_ROOT = [sys.executable, "-c", "import os; os.geteuid = lambda: 1000; from lab.cli.main import main; main()"]
@@ -44,6 +46,7 @@ def test_what_needs_root_says_so(words):
         (["sweep", "--seconds", "soon"], "--seconds"),
         (["sweep", "hyperthreadin"], "did you mean 'hyperthreading'"),
         (["sweep", "--resume"], "--out"),
+        (["sweep", "--vary", "seconds=1,2"], "seconds cannot vary"),
         (["report", "nowhere"], "is not a run"),
         (["export", "recorded-sweep", "--format", "jsn"], "did you mean 'json'"),
         (["import", "/dev/zero", "--out", "x"], "larger than the limit"),
@@ -58,3 +61,18 @@ def test_the_docs_name_every_plan_key_and_every_column():
     for page, model in (("reference.md", Plan), ("run-format.md", Point)):
         documented = set(re.findall(r"`\[?(\w+)\]?`", (ROOT / "docs" / page).read_text()))
         assert set(model.model_fields) <= documented
+
+
+def test_dry_run_shows_the_grid_and_warns_of_too_little_ram():
+    text = ksmlab(
+        "sweep", "--dry-run", "--vms", 250, "--vary", "kernel_args=,nokaslr", "--vary", "memory=192,65536"
+    ).stdout
+    assert "The grid has 4 cells" in text and "guest RAM 192 MiB, kernel arguments none" in text
+    assert "warning: that is more RAM" in text and "Pairing: toggle, because twins would need" in text
+
+
+@pytest.mark.parametrize("closing", [">&-", "2>&-", "<&- >&- 2>&-"])
+def test_a_closed_stream_changes_nothing_else(closing):
+    script = f"{shlex.join(COMMAND)} sweep demo --dry-run {closing}"
+    done = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0 and not done.stderr and ("estimated time" in done.stdout) == (closing == "2>&-")

@@ -1,17 +1,20 @@
 """Host code on a temporary tree, where any kernel and any topology can be had."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
 from lab.errors import LabError
-from lab.host import counters, journal, memory, perf, sysfs
-from lab.host.custody import is_level
+from lab.host import counters, journal, memory, perf, procfs, sysfs
 from lab.host.ksm import Ksm
 from lab.host.managers import boot_files, managers
+from lab.host.merging import is_level
 from lab.host.placement import place
 from lab.host.smt import Smt
 from lab.host.topology import read_cores
+from tests.support import ROOT
 
 OLD_KERNEL = {
     "run": 1,
@@ -30,6 +33,12 @@ def tree(root, files, under=""):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"{value}\n")
     return root
+
+
+@pytest.fixture(autouse=True)
+def no_processes(monkeypatch):
+    """Or this machine's own VMs, ksmd and ksmtuned would be part of the made-up host."""
+    monkeypatch.setattr(procfs, "pids", list)
 
 
 @pytest.fixture
@@ -160,22 +169,53 @@ def test_sharing_is_level_only_after_a_pass_that_added_nothing():
     assert not is_level([0, 0]) and not is_level([0, 900, 1000]) and is_level([0, 1000, 1001])
 
 
-def test_perf_events_that_were_not_counted_are_absent():
-    text = "<not supported>,,cycles,0,100\n12,,cpu_core/instructions/,1,1\n"
-    text += "<not counted>,,cpu_atom/instructions/,0,0\n7,,page-faults:u,1,1"
-    assert perf.parse(text) == {"instructions": 12, "page-faults": 7}
+def test_perf_events_that_were_not_counted_are_absent_and_multiplexing_is_recorded():
+    text = "<not supported>,,cycles:GH,0,100.00\n12,,cpu_core/instructions/GH,1,62.50\n"
+    text += "<not counted>,,cpu_atom/instructions/GH,0,0.00\n7,,page-faults:GH,1,100.00"
+    assert perf.parse(text) == perf.Counts({"instructions": 12, "page-faults": 7}, counted_percent=62.5)
+
+
+def test_a_guests_ram_is_found_whether_it_is_mergeable_or_not():
+    mapping = "{} rw-p 0 0:0 0\nRss: {} kB\nPss: 1 kB\nVmFlags: {}\n".format
+    text = mapping("1000-9000", 32, "rd wr dc") + mapping("a000-b000", 4, "rd wr dc mg") + mapping("c000-f000", 9, "rd")
+    ram = memory.parse_smaps(text, None, memory.GUEST_RAM)
+    assert (ram.rss_kib, ram.mergeable) == (36, False)
+
+
+def test_the_balancer_gets_cpus_enough_where_the_host_has_them(tmp_path):
+    cores = machine(tmp_path, [[[n] for n in range(16)]])
+    placed = place(cores, 4)
+    assert (len(placed.balancer), placed.balancer_vcpus) == (5, 4) and not placed.balancer & (
+        placed.guests | placed.load
+    )
+    assert place(cores[:4], 2).balancer_vcpus == place(cores, 4, balancer_with_guests=True).balancer_vcpus == 1
+
+
+def test_a_busy_max_page_sharing_keeps_the_journal_and_no_other_setting_from_going_back(tmp_path, monkeypatch):
+    ksm, write = Ksm(tree(tmp_path, OLD_KERNEL | {"max_page_sharing": 2}, "kernel/mm/ksm")), sysfs.write
+
+    def busy(path, value):
+        if path.name == "max_page_sharing":
+            raise LabError("Device or resource busy")
+        write(path, value)
+
+    monkeypatch.setattr(sysfs, "write", busy)
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    journal.Journal(journal.boot_id(), {"max_page_sharing": "256", "run": "1"}).save(tmp_path / "journal")
+    with pytest.raises(LabError, match="back but max_page_sharing"):
+        journal.restore(tmp_path / "journal", tmp_path)
+    assert ksm.settings()["run"] == "1" and (tmp_path / "journal").exists()
+
+
+def test_inspect_reads_the_host_with_the_standard_library_alone():
+    subprocess.run([sys.executable, "-S", "-B", "-c", "import lab.host.survey"], cwd=ROOT, check=True)
 
 
 def test_frequency_and_throttling_are_none_where_the_kernel_has_neither(tmp_path):
     cpus = frozenset({0})
-    assert (
-        counters.frequency_mhz(cpus, tmp_path) is None
-        and counters.cumulative(cpus, tmp_path)["throttle_events"] is None
-    )
+    assert counters.frequency_mhz(cpus, tmp_path) is None and counters.throttle_events(cpus, tmp_path) is None
     tree(tmp_path, {"cpufreq/scaling_cur_freq": 2400000, "thermal_throttle/core_throttle_count": 3}, f"{CPU}/cpu0")
-    assert (
-        counters.frequency_mhz(cpus, tmp_path) == 2400 and counters.cumulative(cpus, tmp_path)["throttle_events"] == 3
-    )
+    assert counters.frequency_mhz(cpus, tmp_path) == 2400 and counters.throttle_events(cpus, tmp_path) == 3
 
 
 def test_inspect_names_who_manages_ksm(tmp_path):

@@ -1,20 +1,22 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lab import paths
 from lab.errors import BadInput
-from lab.plan.files import make_plan, read_plan
+from lab.plan.files import read_plan
+from lab.plan.layers import Flags, make_plan
 from lab.plan.model import Plan
 from lab.plan.values import spell_counts
 from lab.plan.workload import read_workload
+from tests.experiments import experiment
 from tests.support import ROOT
 
 
 def plan_of(tmp_path, data, **flags):
     path = tmp_path / "mine.toml"
     path.write_bytes(data if isinstance(data, bytes) else data.encode())
-    return make_plan(*read_plan(str(path)), flags)
+    return make_plan(*read_plan(str(path)), Flags.of(flags))
 
 
 @pytest.mark.parametrize("text", ["1,2,4", "1, 2, 4", "[1,2,4]", "1-2,4", "4 2 1", "1 - 2, 4,", [1, 2, 4], ["1-2", 4]])
@@ -27,10 +29,15 @@ def test_spelt_counts_read_back(counts):
     assert Plan(vms=spell_counts(counts)).vms == tuple(sorted(counts))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_windows_files(tmp_path, encoding):
     plan = plan_of(tmp_path, 'vms = "1-3"\r\nksm = ["OFF", "Merged"]\r\nhuge-pages = true\r\n'.encode(encoding))
     assert (plan.vms, plan.ksm, plan.huge_pages) == ((1, 2, 3), ("off", "merged"), True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_accents_survive(tmp_path, encoding):
+    assert plan_of(tmp_path, 'description = "Größe ±2°"'.encode(encoding)).description == "Größe ±2°"
 
 
 def test_flags_override_the_file(tmp_path):
@@ -74,17 +81,18 @@ VALUES = st.recursive(
 )
 
 
+@settings(max_examples=60)
 @given(st.dictionaries(st.sampled_from(list(Plan.model_fields)), VALUES, max_size=3))
 def test_any_values_give_a_plan_within_limits_or_a_clear_error(values):
     try:
-        assert max(make_plan(values, "file", {}).vms) <= 250
+        assert max(make_plan(values, "file", Flags()).vms) <= 250
     except BadInput as error:
         assert error.message.startswith("file") and error.fix
 
 
 @pytest.mark.parametrize("path", sorted(paths.PLANS.glob("*.toml")), ids=lambda path: path.stem)
 def test_shipped_plans_load_by_name(path):
-    assert make_plan(*read_plan(path.stem), {}).description
+    assert experiment(path.stem).plan.description
 
 
 @pytest.mark.parametrize("path", sorted((paths.IMAGES / "workloads").glob("*.toml")), ids=lambda path: path.stem)

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from lab.plan.model import Plan
+from lab.plan.resolve import Begun
 from lab.plan.schedule import schedule
+from tests.experiments import experiment
 from tests.support import ROOT
 
 SAMPLES = ROOT / "tests/samples"
@@ -13,6 +14,6 @@ SAMPLES = ROOT / "tests/samples"
 def test_a_run_of_format_1_keeps_the_order_that_it_began_with(case):
     stored = json.loads((SAMPLES / "run-format-1/run.json").read_text())["plan"] | case["changes"]
     assert [
-        f"{b.number} {b.repeat} {b.fleet} {b.smt} {b.vms} {b.concurrency} {','.join(b.labels)}"
-        for b in schedule(Plan(**stored))
+        f"{b.number} {b.repeat} {b.fleet} {b.cell.smt} {b.vms} {b.cell.concurrency} {','.join(b.labels)}"
+        for b in schedule(experiment(begun=Begun("run.json", stored, stored["seed"], pairing=None)))
     ] == case["blocks"]

@@ -9,7 +9,8 @@ import sys
 import pytest
 
 from lab.errors import BadInput, LabError
-from lab.plan.files import make_plan, read_plan
+from lab.plan.files import read_plan
+from lab.plan.layers import Flags, make_plan
 from lab.plan.workload import read_workload
 from lab.report.study import Study
 from lab.results import export, files
@@ -32,7 +33,7 @@ def test_format_1_opens_whole():
 
 
 def test_a_plan_with_every_key_of_format_1_opens():
-    plan = make_plan(*read_plan(str(SAMPLES / "plan-format-1.toml")), {})
+    plan = make_plan(*read_plan(str(SAMPLES / "plan-format-1.toml")), Flags())
     assert plan.arms == {"off": "off", "again": "off", "merged": "merged"} and plan.contrast.vms == (2, 3)
 
 

@@ -7,68 +7,138 @@ from lab.host.ksm import Counters
 from lab.host.memory import PAGE_KIB, Memory
 from lab.load.generator import Outcome
 from lab.load.reading import Reading
-from lab.plan.model import Plan
-from lab.sweep import validity
-from lab.sweep.arms import Entry
-from lab.sweep.evidence import Evidence, Snapshot
+from lab.plan.arms import Arm
+from lab.rig.evidence import Aftermath, Burst, FleetFacts, Reached, Snapshot, Spent, Traffic
+from lab.sweep import rows, validity, warmup
+from lab.sweep.measurement import Measurement, Side, Stay, Warmup
+from tests.experiments import experiment
 
 SAVED_KIB = 100_000
 MERGED = Counters(10, SAVED_KIB // PAGE_KIB, 3, 0, 500, 0)
+CELL = experiment().cells[0]
+FLEET = FleetFacts(None, frozenset({0, 1}), balancer_cpus=2, balancer_vcpus=1, swaps=False)
 
 
-def snapshot(served=(500, 500), *, saved_kib=SAVED_KIB, counters=MERGED, errors=0, huge_kib=0, swap_kib=0):
-    memory = {"web1": Memory(200_000, 200_000 - saved_kib, huge_kib, swap_kib, 0, 0)}
-    return Snapshot(counters, memory, {f"web{n}": Backend(True, 0, count, errors) for n, count in enumerate(served, 1)})
-
-
-def outcome(cpu_s=1.0, **changes):
-    return Outcome(
-        replace(Reading("ab", rps=100, complete=1000, failed=0, non_2xx=0, seconds=10), **changes), "", cpu_s, 1
+def snapshot(served=(500, 500), *, saved_kib=SAVED_KIB, counters=MERGED, errors=0, guests=2, polled_s=None, **ram):
+    one = replace(Memory(200_000, 200_000 - saved_kib // guests, 0, 0, 0, 0), **ram)
+    backends = {f"web{n}": Backend(True, 0, count, errors) for n, count in enumerate(served, 1)}
+    return Snapshot(
+        counters, {f"web{n + 1}": one for n in range(guests)}, backends, {}, polled_s, polled_s, sum(served)
     )
 
 
-ENTRY = Entry("merged", None, MERGED, SAVED_KIB, {"run": "0"})
-GOOD = Evidence(ENTRY, snapshot((0, 0)), snapshot(), outcome(), ["web1", "web2"], 8, 10, {"pswpin": 0, "pswpout": 0})
+def burst(cpu_s=1.0, spent=None, traffic=(), drain_gap_s=0, **changes):
+    reading = replace(Reading("ab", rps=100, complete=1000, failed=0, non_2xx=0, seconds=10), **changes)
+    return Burst(Outcome(reading, "", cpu_s, 1), Spent(**spent or {}), list(traffic), drain_gap_s)
+
+
+def traffic(silent_from=0, silent_s=0, received=lambda at_s: 1000 * at_s, starts_s=0):
+    """Ten seconds of samples, with a time in which nothing comes back."""
+    times = [step / 4 for step in range(41)]
+    busy = [max(0, at_s - starts_s - min(max(at_s - silent_from, 0), silent_s)) for at_s in times]
+    return [Traffic(at_s, int(at_s > starts_s), int(received(own))) for at_s, own in zip(times, busy, strict=True)]
+
+
+REACHED = Reached(None, MERGED, SAVED_KIB)
+GOOD = Stay(Arm.MERGED, REACHED, Warmup([burst()], True), snapshot((0, 0)), [burst()], snapshot(), Aftermath())
+UNMERGED = {"saved_kib": 0, "mergeable": False}
+TWIN = replace(GOOD, arm=Arm.OFF, reached=None, before=snapshot((0, 0), **UNMERGED), after=snapshot(**UNMERGED))
+
+
+def problems(stay=GOOD, **changes):
+    return "; ".join(validity.problems(Side([replace(stay, **changes)]), CELL))
+
+
+def row(**changes):
+    setting = {"repeat": 1, "vms": 2, "ksm": "merged", "label": "merged"}
+    return rows.judged(setting, Measurement("merged", Side([replace(GOOD, **changes)])), CELL, FLEET)
 
 
 def test_a_clean_measurement_has_nothing_against_it():
-    assert validity.problems(GOOD, Plan()) == validity.warnings(GOOD, Plan()) == []
+    assert problems() == problems(TWIN) == "" and row().warnings == []
 
 
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"outcome": outcome(non_2xx=1000)}, "not 2xx"),
-        ({"outcome": outcome(failed=1)}, "failed"),
-        ({"outcome": outcome(rps=None)}, "without a summary"),
-        ({"outcome": outcome(complete=1200)}, "and the load tool 1200"),
+        ({"bursts": [burst(non_2xx=1000)]}, "not 2xx"),
+        ({"bursts": [burst(failed=1)]}, "failed"),
+        ({"bursts": [burst(rps=None)]}, "without a summary"),
+        ({"bursts": [burst(complete=1200)]}, "and the load tool 1200"),
         ({"after": snapshot((1000, 0))}, "web2 served 0"),
         ({"after": snapshot((600, 400))}, "its share was 500"),
         ({"after": snapshot(errors=1)}, "errors from web1"),
-        ({"names": ["web1"]}, "not in the fleet"),
+        ({"after": snapshot(guests=1)}, "not in the fleet"),
         ({"after": snapshot(saved_kib=SAVED_KIB // 3)}, "below the floor"),
         ({"after": snapshot(counters=replace(MERGED, pages_scanned=501))}, "ksmd ran"),
         ({"after": snapshot(huge_kib=2048)}, "huge pages"),
         ({"after": snapshot(swap_kib=4)}, "swapped"),
-        ({"spent": {"pswpin": 0, "pswpout": 1000}}, "swapped"),
-        ({"entry": replace(ENTRY, saved_kib=0)}, "nothing was merged"),
-        ({"entry": replace(ENTRY, saved_kib=SAVED_KIB * 3 // 2)}, "mappings show"),
-        ({"entry": replace(ENTRY, arm="off")}, "although the arm is not"),
-        ({"entry": replace(ENTRY, arm="scanning", settings={"run": "1"})}, "did not scan"),
-        ({"changed_settings": {"run"}}, "someone changed"),
-        ({"guest_troubles": ["web1 ran out of memory"]}, "out of memory"),
+        ({"after": snapshot(rss_kib=0)}, "RAM was not found"),
+        ({"bursts": [burst(spent={"swapped_pages": 1000})]}, "swapped"),
+        ({"reached": replace(REACHED, saved_kib=0)}, "nothing was merged"),
+        ({"reached": replace(REACHED, saved_kib=SAVED_KIB * 3 // 2)}, "mappings show"),
+        ({"arm": Arm.OFF}, "although the arm is not"),
+        ({"arm": Arm.SCANNING}, "did not scan"),
+        ({"aftermath": Aftermath(frozenset({"run"}))}, "someone changed"),
+        ({"troubles": ["web1 ran out of memory"]}, "out of memory"),
+        ({"bursts": [burst(traffic=traffic(3, 4))]}, "no reply came for 4.0 s"),
+        ({"bursts": [burst(traffic=traffic(0, 3))]}, "no reply came"),
+        ({"bursts": [burst(traffic=traffic(7, 3))]}, "no reply came"),
+        ({"bursts": [burst(drain_gap_s=19)]}, "no reply came for 19.0 s"),
+        ({"aftermath": Aftermath(pause_s=5)}, "the lab itself stood still for 5.0 s"),
+        ({"warmup": Warmup([burst(complaints=["it broke"])], True)}, "in the warm-up, it broke"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_each_fault_invalidates_with_its_reason(change, reason):
-    assert reason in "; ".join(validity.problems(replace(GOOD, **change), Plan()))
+    assert reason in problems(**change)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"after": snapshot(saved_kib=0)}, "was mergeable"),
+        ({"before": snapshot((0, 0), mergeable=False)}, "although the arm is not"),
+        ({"bursts": [burst(spent={"pages_scanned": 1})]}, "ksmd ran"),
+    ],
+)
+def test_the_unmerged_twin_is_proven_too(change, reason):
+    assert reason in problems(TWIN, **change)
+
+
+def test_short_pauses_a_slow_ssh_and_the_tools_sorting_are_no_stall():
+    assert row(bursts=[burst(traffic=traffic(3, 0.75))]).longest_gap_seconds == 0.75
+    assert problems(bursts=[burst(traffic=traffic(3, 0.75))], aftermath=Aftermath(pause_s=0.9)) == ""
+    assert problems(bursts=[burst(traffic=traffic(starts_s=4), seconds=6)]) == ""
+    assert problems(bursts=[burst(traffic=traffic(6, 4), seconds=6)]) == ""
+
+
+@pytest.mark.parametrize(("errors", "valid"), [(10, True), (11, False)])
+def test_one_error_in_ten_thousand_is_tolerated_and_reported(errors, valid):
+    after = snapshot((50_000, 50_000 - errors), errors=errors // 2)
+    found = row(bursts=[burst(complete=100_000, non_2xx=errors)], after=after)
+    assert (found.valid, found.errors) == (valid, errors)
 
 
 def test_a_saturated_part_is_named():
-    assert validity.bottleneck(replace(GOOD, outcome=outcome(cpu_s=9.5))) == "load generator"
-    assert validity.bottleneck(replace(GOOD, spent={"balancer_cpu_s": 9.5})) == "balancer"
+    assert row(bursts=[burst(cpu_s=9.5)]).bottleneck == "load generator"
+    for network_s, named in ((0.5, "balancer"), (9, "balancer"), (4, None)):
+        spent = {"balancer_cpu_s": 9.5, "balancer_network_cpu_s": network_s}
+        assert row(bursts=[burst(spent=spent)]).bottleneck == named
+
+
+def test_halt_polling_is_not_work():
+    busy = [burst(spent={"balancer_cpu_s": 9.5, "guest_cpu_s": 10})]
+    found = row(bursts=busy, before=snapshot((0, 0), polled_s=1), after=snapshot(polled_s=7))
+    assert found.bottleneck is None and found.balancer_cpu_ms_per_request == 3.5
+    assert (found.guest_cpu_ms_per_request, found.guest_halt_poll_ms_per_request) == (4, 6)
+
+
+def test_a_counter_that_ran_backwards_is_unknown_not_negative():
+    assert Spent(guest_cpu_s=1, steal_s=3).since(Spent(guest_cpu_s=9, steal_s=1)) == Spent(steal_s=2)
 
 
 def test_a_climbing_rate_is_told_from_a_steady_one():
-    assert validity.was_climbing([(t, t * t) for t in range(10)])
-    assert not validity.was_climbing([(t, 100 * t) for t in range(10)])
+    climbing, steady = burst(traffic=traffic(received=lambda at_s: 100 * at_s**2)), burst(traffic=traffic())
+    assert row(bursts=[climbing]).warnings == ["the rate was still climbing"] and not row(bursts=[steady]).warnings
+    assert warmup.is_level([steady]) and not warmup.is_level([climbing])

@@ -1,4 +1,4 @@
-"""Start and talk to the lessons' worker processes."""
+"""Start and talk to the processes that hold a lesson's pages."""
 
 import json
 import select
@@ -16,7 +16,7 @@ TIMEOUT_S = 120
 
 
 @dataclass(frozen=True)
-class Worker:
+class Holder:
     child: process.Child
 
     def call(self, name: str, **arguments: Any) -> Any:
@@ -31,11 +31,11 @@ class Worker:
 
 
 @contextmanager
-def worker(custody: Custody) -> Iterator[Worker]:
+def start_holder(custody: Custody) -> Iterator[Holder]:
     with interrupts.Cleanup() as cleanup:
         child = process.spawn(
-            process.python_module("lab.lessons.worker"), stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            process.python_module("lab.lessons.holder_process"), stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         cleanup.callback(process.end, child)
         custody.own(child.pid)
-        yield Worker(child)
+        yield Holder(child)

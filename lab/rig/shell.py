@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lab import process
 from lab.errors import BadInput
-from lab.fleet.guests import Fleet
+from lab.fleet.pools import Fleet
 from lab.host.custody import Custody
 from lab.host.ksm import SCAN
 
@@ -34,7 +34,7 @@ def resolve(command: Sequence[str]) -> list[str]:
 def run_inside(custody: Custody, fleet: Fleet, command: Sequence[str]) -> int:
     """The command's exit status. It has no deadline: the user ends it."""
     env = {
-        "LAB_URL": fleet.url,
+        "LAB_URL": fleet.url(),
         "LIBVIRT_DEFAULT_URI": "qemu:///system",
         "PS1": r"(ksmlab) \W # ",
         "LC_ALL": os.environ.get("LC_ALL", ""),

@@ -7,19 +7,19 @@ from pathlib import Path
 
 from lab.errors import LabError
 from lab.fleet.accelerator import KVM_FIX
-from lab.host import checks, custody, journal, memory, packages, processes
+from lab.host import checks, custody, journal, memory, packages, procfs
 from lab.host.ksm import Ksm
 from lab.host.managers import boot_files
-from lab.host.placement import Placement, place
 from lab.host.smt import Smt
 from lab.image import cache
+from lab.image.installers import rehearse
 from lab.image.recipe import make_recipe
 from lab.load.tools import TOOLS
-from lab.plan.model import Plan
-from lab.plan.schedule import ram_needed_mib
-from lab.plan.workload import WorkloadFile
+from lab.plan.choices import Accel
+from lab.plan.costs import ram_needed_mib
+from lab.plan.experiment import Experiment
+from lab.rig import preparation, trials
 from lab.sandbox.hypervisor import bindings
-from lab.sweep import setup, trials
 
 
 @dataclass(frozen=True)
@@ -52,40 +52,40 @@ def _idle() -> None:
 def _nobody_else() -> None:
     checks.root()
     checks.ksmd_visible()
-    checks.no_foreign_memory(memory.mergeable(processes.pids()))
+    checks.no_foreign_memory(memory.mergeable(procfs.pids()))
 
 
-def examine(plan: Plan, workload: WorkloadFile, say: setup.Say) -> Iterator[Requirement]:
-    image = cache.find(make_recipe(plan, workload))
+def examine(experiment: Experiment, say: preparation.Say) -> Iterator[Requirement]:
+    plan, cell = experiment.plan, experiment.cells[0]
+    recipe = make_recipe(plan, cell.workload)
+    image = cache.find(recipe)
 
     def image_built() -> None:
         if image is None:
             raise LabError("not built yet; the first sweep builds it", "sudo ksmlab image build")
 
     def kvm_boots() -> None:
-        setup.require_tools()
+        preparation.require_tools()
         if image is None:
             raise LabError("not tried: only booting a guest can tell, and there is no image", "sudo ksmlab image build")
         with custody.lock():
-            choice = setup.try_kvm(plan, workload, image, say)
-        if choice.accel != "kvm":
-            raise LabError(f"{choice.reason}; sweeps will be emulated", KVM_FIX)
+            found = preparation.try_kvm(cell, image, say)
+        if found.accel is not Accel.KVM:
+            raise LabError(f"{found.reason}; sweeps will be emulated", KVM_FIX)
 
-    def placement() -> Placement:
-        return place(setup.usable_cores(), plan.cores)
+    placement = partial(preparation.placement_for, cell)
 
     def guest_starts() -> None:
-        setup.require_tools()
-        # Unlike a sweep's, this guest is not mergeable, so it may run beside anything but another sweep's measurement.
+        preparation.require_tools()
+        # Or it would disturb a sweep that is measuring.
         with custody.lock():
             if image is None:
-                trials.start_an_empty_guest(placement())
+                trials.start_an_empty_guest(cell.workload.spec, placement())
             else:
-                setup.serve_a_page(plan, workload, image, setup.likely_accel(plan) or "tcg", placement())
+                preparation.serve_a_page(cell, image, placement())
 
     def enough_ram() -> None:
-        accel = setup.likely_accel(plan) or "tcg"
-        checks.enough_ram(ram_needed_mib(max(plan.vms), setup.guest_memory_mib(plan, workload), accel))
+        checks.enough_ram(ram_needed_mib([cell], experiment.pools, preparation.this_host().likely_accel(plan)))
 
     def nothing_sets_ksm() -> None:
         if files := boot_files():
@@ -110,6 +110,7 @@ def examine(plan: Plan, workload: WorkloadFile, say: setup.Say) -> Iterator[Requ
     yield _check("disk for the image", cache.require_room, required=image is None)
     yield _check("disk for the results", lambda: checks.room_for_results(Path("results"), plan.measurements))
     if image is None:
+        yield _check(f"the {plan.guest} packages can be fetched", partial(rehearse, recipe))
         yield _check("an image can be packed", trials.pack_a_folder)
     yield _check(f"the {plan.guest} image", image_built, required=False)
     yield _check("KVM boots a guest", kvm_boots, required=False)

@@ -1,6 +1,5 @@
-"""Other processes, as /proc shows them to the host."""
+"""Other processes, as /proc shows them. Without psutil, since `inspect` must run on a bare Python."""
 
-import contextlib
 import os
 import re
 import time
@@ -55,7 +54,10 @@ def unit_of(pid: int) -> str | None:
 
 @dataclass(frozen=True)
 class Identity:
-    """A PID with its start time, so that a reused PID is not mistaken for the process."""
+    """A PID with its start time, so that a reused PID is not mistaken for the process.
+
+    The time is in ticks since boot, which outlasts a change of the clock in a journal.
+    """
 
     pid: int
     started: int
@@ -92,20 +94,9 @@ def status_field(task: Path, field: str) -> str | None:
     return match[1] if match else None
 
 
-def threads(pid: int) -> list[Path]:
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        return list((PROC / f"{pid}/task").iterdir())
-    return []
-
-
 def cpu_seconds(pid: int) -> float | None:
     """CPU time of all the process's threads, to the nanosecond, where /proc counts in ticks of 10 ms."""
     try:
         return time.clock_gettime((~pid << 3) | 2)  # the id that clock_getcpuclockid(3) would return
     except OSError:
         return None
-
-
-def context_switches(pid: int) -> int:
-    tables = [sysfs.table(sysfs.optional(task / "status") or "") for task in threads(pid)]
-    return sum(row.get("voluntary_ctxt_switches", 0) + row.get("nonvoluntary_ctxt_switches", 0) for row in tables)

@@ -10,16 +10,19 @@ from pathlib import Path
 from lab import process
 from lab.errors import LabError
 from lab.fleet import domain
+from lab.fleet.spec import GuestSpec, Seat
 from lab.host import packages, perf
 from lab.host.placement import Placement
 from lab.load.tools import Job, Tool
+from lab.plan.choices import Accel
+from lab.plan.workload import Workload
 from lab.sandbox.hypervisor import connect
 from lab.sandbox.namespaces import sandbox
 
 _REPLY = b"ksmlab\n"
 
 
-def start_an_empty_guest(placement: Placement) -> None:
+def start_an_empty_guest(workload: Workload, placement: Placement) -> None:
     """The sandbox and libvirtd start, virt-install describes a guest, and QEMU takes it with nothing to boot."""
     with tempfile.TemporaryDirectory() as name:
         image = Path(name)
@@ -27,13 +30,10 @@ def start_an_empty_guest(placement: Placement) -> None:
         for file in ("kernel", "initrd", "root.img"):
             (image / file).write_bytes(bytes(4096))
             (image / file).chmod(0o644)
-        with sandbox(image, "tcg", huge_pages=False) as box, connect(box) as hypervisor:
-            seat, template = domain.Seat(1), domain.describe(box, "tcg", mergeable=False)
-            guest = ET.fromstring(
-                domain.xml_for(
-                    template, seat, memory_mib=96, cpus=placement.guests, node=placement.node, kernel_args=""
-                )
-            )
+        with sandbox(image, Accel.TCG, huge_pages=False) as box, connect(box) as hypervisor:
+            seat, spec = Seat(1), GuestSpec(image, Accel.TCG, workload, memory_mib=96)
+            template = domain.describe(box, spec.accel)
+            guest = ET.fromstring(domain.xml_for(template, seat, spec, placement, mergeable=False))
             for boot in guest.findall("os"):
                 boot[:] = [element for element in boot if element.tag not in ("kernel", "initrd", "cmdline")]
             hypervisor.start(seat.name, ET.tostring(guest, encoding="unicode"))

@@ -1,0 +1,78 @@
+"""What `sweep --dry-run` prints."""
+
+from collections.abc import Sequence
+
+from lab.cli.console import print_table
+from lab.cli.output import duration, printable
+from lab.plan import factors
+from lab.plan.choices import Accel, Pairing
+from lab.plan.costs import estimate_s, ram_needed_mib
+from lab.plan.experiment import Experiment
+from lab.plan.factors import FACTORS, LISTED
+from lab.plan.resolve import Host
+from lab.plan.schedule import Block
+
+MOST_BLOCKS_SHOWN = 200
+_REDONE = ("the load", "the merge", "the fleet", "the image")
+
+
+def _print_blocks(experiment: Experiment, blocks: Sequence[Block]) -> None:
+    def row(block: Block) -> list[str]:
+        cell, (*others, last) = block.cell, block.labels
+        arms = f"{', '.join(others)} against {last}" if experiment.pairing is Pairing.TWINS else ", ".join(block.labels)
+        place = (block.number, block.repeat, block.fleet, cell.smt or "as found", block.vms, cell.concurrency)
+        return [*map(str, place), *([str(experiment.cells.index(cell) + 1)] if experiment.plan.vary else []), arms]
+
+    header = ["block", "repeat", "fleet", "SMT", "VMs", "concurrency", *(["cell"] if experiment.plan.vary else [])]
+    print_table([*header, "arms in order"], map(row, blocks[:MOST_BLOCKS_SHOWN]), left=(3, len(header)))
+    if len(blocks) > MOST_BLOCKS_SHOWN:
+        print(f"... and {len(blocks) - MOST_BLOCKS_SHOWN} more blocks")
+    if experiment.seed_was_drawn:
+        print("The orders are an example: a run draws its own seed unless --seed gives one.")
+
+
+def _print_grid(experiment: Experiment) -> None:
+    cells = experiment.cells
+    print(f"\nThe grid has {len(cells)} cells:")
+    for key in cells[0].levels:
+        factor, levels = FACTORS[key], dict.fromkeys(cell.levels[key] for cell in cells)
+        spelt = " | ".join(map(factor.spell_level, levels))
+        print(printable(f"  {key}: {spelt} (a change redoes {_REDONE[factor.scope - 1]})"))
+    if set(cells[0].levels) - set(LISTED):
+        for number, cell in enumerate(cells, 1):
+            print(printable(f"  cell {number}: {factors.spell(cell.levels)}"))
+
+
+def show(experiment: Experiment, host: Host, blocks: Sequence[Block], finished: int | None) -> None:
+    """`blocks` are those still to do; `finished` counts the others, in a run that is resumed."""
+    plan, cells = experiment.plan, experiment.cells
+
+    def listed(values: list[object]) -> str:
+        return " or ".join(map(str, dict.fromkeys(values)))
+
+    if plan.description:
+        print(printable(plan.description.strip()), end="\n\n")
+    if finished is not None:
+        print(
+            f"{finished} of {finished + len(blocks)} blocks are finished. {'Left:' if blocks else 'Nothing is left.'}"
+        )
+    if not blocks:
+        return
+    _print_blocks(experiment, blocks)
+    if len(cells) > 1:
+        _print_grid(experiment)
+    length = f"{plan.seconds} s" if plan.seconds else f"{plan.requests} requests"
+    count, tools = sum(len(block.labels) for block in blocks), listed([cell.plan.tool for cell in cells])
+    print(f"\n{count} measurements of {length} with {tools}, in {len(blocks)} blocks")
+    print(
+        f"Guests: {listed([cell.plan.guest for cell in cells])}, workload {listed([c.workload.name for c in cells])},"
+        f" {listed([cell.memory_mib for cell in cells])} MiB each, on {listed([c.plan.cores for c in cells])} cores"
+    )
+    print(f"Pairing: {experiment.pairing}, because {experiment.pairing_reason}")
+    for accel, how in ((Accel.KVM, "With KVM"), (Accel.TCG, "Emulated")):
+        if plan.accel in ("auto", accel):
+            ram_mib = ram_needed_mib(cells, experiment.pools, accel)
+            time = duration(sum(estimate_s(blocks, experiment.pools, accel)))
+            print(f"{how}: RAM needed {ram_mib} MiB; estimated time {time}")
+            if ram_mib > host.available_mib:
+                print(f"  warning: that is more RAM than the {host.available_mib} MiB that this host has available")

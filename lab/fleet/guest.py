@@ -1,0 +1,82 @@
+"""One running guest: whether it serves, what has gone wrong in it, and its QEMU."""
+
+import http.client
+import re
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from lab import process
+from lab.fleet.spec import Seat
+from lab.host import memory, sysfs
+from lab.host.procfs import Identity
+from lab.plan.workload import Workload
+from lab.sandbox.hypervisor import Hypervisor
+
+_OUT_OF_MEMORY = re.compile(r"Out of memory|oom-kill|OutOfMemoryError|deadlocked on memory")
+_FAILED = re.compile(r"ksmlab: the server exited.*|Kernel panic")
+_POLLING = ["halt_poll_success_ns", "halt_poll_fail_ns"]
+
+
+@dataclass
+class Guest:
+    seat: Seat
+    hypervisor: Hypervisor
+    domain: Any
+    qemu: Identity
+    mergeable: bool
+    started: float = field(default_factory=time.monotonic)
+    last_answer: str = "no answer"
+
+    def console(self) -> str:
+        return sysfs.optional(self.hypervisor.box.path(self.seat.console)) or ""
+
+    def last_words(self) -> str:
+        """If its QEMU has ended, the end of that QEMU's log: a crash leaves nothing on the console."""
+        if self.qemu.alive():
+            return ""
+        log = sysfs.optional(self.hypervisor.box.path(f"/var/log/libvirt/qemu/{self.seat.name}.log"))
+        return f"\nQEMU's log ends:\n{process.tail(log or '', 3)}"
+
+    def trouble(self) -> str | None:
+        """What has gone wrong since it booted."""
+        console = self.console()
+        if _OUT_OF_MEMORY.search(console):
+            return f"{self.seat.name} ran out of memory"
+        if failure := _FAILED.search(console):
+            return f"{self.seat.name}: {failure[0].removeprefix('ksmlab: ').strip()}"
+        return None if self.qemu.alive() else f"{self.seat.name} died"
+
+    def fetch(self, workload: Workload) -> bytes | None:
+        """The workload's page; None unless it comes with status 200."""
+        client = http.client.HTTPConnection(self.seat.address, workload.port)
+        try:
+            client.sock = self.hypervisor.box.connect(self.seat.address, workload.port, timeout_s=30)
+            client.request("GET", workload.path)
+            reply = client.getresponse()
+            body = reply.read()
+        except (OSError, http.client.HTTPException) as error:
+            self.last_answer = f"port {workload.port}: {error}"
+            return None
+        finally:
+            client.close()
+        self.last_answer = f"{workload.path} gives status {reply.status}"
+        return body if reply.status == 200 else None
+
+    def ram(self) -> memory.Memory | None:
+        return memory.read(self.qemu.pid, memory.GUEST_RAM)
+
+    def set_mergeable(self, wanted: bool) -> bool:
+        """Say whether the kernel shows the change: QEMU 9.1.0 accepts the command and does nothing."""
+        self._ask("qom-set", path="/objects/pc.ram", property="merge", value=wanted)
+        self.mergeable = bool((ram := self.ram()) and ram.mergeable)
+        return self.mergeable == wanted
+
+    def halt_polling_s(self) -> float | None:
+        """The time for which KVM has spun its halted vCPUs. The host counts it as their CPU time."""
+        vcpus = self._ask("query-stats", target="vcpu", providers=[{"provider": "kvm", "names": _POLLING}])
+        values = [stat["value"] for vcpu in vcpus or () for stat in vcpu["stats"]]
+        return sum(values) / 1e9 if values else None
+
+    def _ask(self, command: str, **arguments: object) -> Any:
+        return self.hypervisor.ask_qemu(self.seat.name, self.domain, command, **arguments)

@@ -1,0 +1,163 @@
+"""The fleet: one balancer and, in each pool, exactly as many web guests as are asked for."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from lab import interrupts, process
+from lab.errors import LabError, Mishap
+from lab.fleet import domain
+from lab.fleet.balancer import POOL_PORTS, Balancer, configuration
+from lab.fleet.guest import Guest
+from lab.fleet.spec import BALANCER, GuestSpec, Layout, Seat
+from lab.host import sysfs, threads
+from lab.host.placement import Placement
+from lab.host.procfs import Identity
+from lab.sandbox.hypervisor import Hypervisor, connect
+from lab.sandbox.namespaces import sandbox
+
+
+class Fleet:
+    def __init__(self, hypervisor: Hypervisor, spec: GuestSpec, layout: Layout, placement: Placement) -> None:
+        self.box = hypervisor.box
+        self.spec = spec
+        self.layout = layout
+        self.placement = placement
+        self.balancer = Balancer(self.box)
+        self.guests: dict[Seat, Guest] = {}
+        # Whether the pools can swap roles. Known once the balancer has started.
+        self.swaps = False
+        # The size of a right reply, as a guest gave it to the lab itself.
+        self.reply_bytes = 0
+        self._hypervisor = hypervisor
+        self._template = domain.describe(self.box, spec.accel)
+        config = self.box.path(domain.BALANCER_CONFIG)
+        config.write_bytes(configuration(layout, spec.workload))
+        config.chmod(0o644)
+
+    def web(self, pool: int | None = None) -> list[Guest]:
+        """The web guests of one pool, or of all."""
+        seats = sorted(seat for seat in list(self.guests) if seat != BALANCER and pool in (None, seat.pool))
+        return [self.guests[seat] for seat in seats]
+
+    def url(self, pool: int = 0) -> str:
+        port = f":{POOL_PORTS[pool]}".removesuffix(":80")
+        return f"http://{BALANCER.address}{port}{self.spec.workload.path}"
+
+    def direct_url(self, guest: Guest) -> str:
+        return f"http://{guest.seat.address}:{self.spec.workload.port}{self.spec.workload.path}"
+
+    def resize(self, vms: int) -> list[Guest]:
+        """Boot or stop guests until `vms` are serving in each pool; return the new web guests."""
+        if surplus := [guest for guest in self.web() if guest.seat.number > vms]:
+            self.balancer.withdraw([guest.seat for guest in surplus])
+            self._stop(surplus)
+        # The pools take turns at going first, so that neither is the older.
+        pools = range(self.layout.pools)
+        seats = [Seat(number, pool) for number in range(1, vms + 1) for pool in pools[:: 1 if number % 2 else -1]]
+        missing = [seat for seat in (BALANCER, *seats) if seat not in self.guests]
+        self._boot(missing)
+        return [self.guests[seat] for seat in missing if seat != BALANCER]
+
+    def check_health(self, guests: list[Guest] | None = None) -> None:
+        """Put web guests, by default all, into service. Each is out of it until its check has passed."""
+
+        def watch() -> None:
+            if troubles := self.troubles():
+                raise Mishap(troubles[0])
+
+        seats = [guest.seat for guest in (self.web() if guests is None else guests)]
+        self.balancer.check(seats, self.spec.boot_timeout_s, watch)
+
+    def make_mergeable(self, pool: int) -> None:
+        """That pool, and no other."""
+        for guest in self.web():
+            wanted = guest.seat.pool == pool
+            if guest.mergeable != wanted and not guest.set_mergeable(wanted):
+                raise Mishap(f"{guest.seat.name}'s RAM did not become {'mergeable' if wanted else 'unmergeable'}")
+
+    def troubles(self) -> list[str]:
+        return [trouble for guest in self.guests.values() if (trouble := guest.trouble())]
+
+    def require_alive(self) -> None:
+        """Cheap enough to repeat during a load."""
+        for guest in self.guests.values():
+            if not guest.qemu.alive():
+                raise Mishap(f"{guest.seat.name} died")
+
+    def start(self, seat: Seat) -> Guest:
+        """Start a guest without waiting for it."""
+        self.box.path(seat.console).unlink(missing_ok=True)
+        is_fixed_role = not self.swaps and seat.pool == self.layout.merging_pool
+        mergeable = self.layout.merges_balancer if seat == BALANCER else is_fixed_role
+        xml = domain.xml_for(self._template, seat, self.spec, self.placement, mergeable=mergeable)
+        started, pid = self._hypervisor.start(seat.name, xml)
+        guest = self.guests[seat] = Guest(seat, self._hypervisor, started, Identity.of(pid), mergeable)
+        if seat == BALANCER and self.layout.swap:
+            self.swaps = guest.set_mergeable(not mergeable) and guest.set_mergeable(mergeable)
+        return guest
+
+    def _stop(self, guests: list[Guest]) -> None:
+        for guest in guests:
+            self._hypervisor.stop(guest.seat.name, guest.domain)
+            del self.guests[guest.seat]
+        process.wait_for("guests to end", lambda: not any(guest.qemu.alive() for guest in guests), timeout_s=120)
+
+    def _boot(self, seats: list[Seat]) -> None:
+        """One more at a time than there are CPUs: that keeps them busy, and more would only crowd each other."""
+        booting: list[Guest] = []
+        while seats or booting:
+            if seats and len(booting) <= len(self.placement.guests):
+                booting.append(self.start(seats[0]))
+                seats = seats[1:]
+            else:
+                # Asking costs the guests CPU too, so a slow boot is asked less often.
+                time.sleep(max(0.05, (time.monotonic() - booting[0].started) / 100))
+            booting = [guest for guest in booting if not self._is_up(guest)]
+
+    def _is_up(self, guest: Guest) -> bool:
+        if "ksmlab: booted" in guest.console() and self._answers(guest):
+            self._check_pinning(guest)
+            return True
+        trouble = guest.trouble()
+        if trouble is None and time.monotonic() - guest.started > self.spec.boot_timeout_s:
+            trouble = f"{guest.seat.name} was not serving after {self.spec.boot_timeout_s:g} s ({guest.last_answer})"
+        if trouble:
+            raise Mishap(
+                f"{trouble}\nIts console ends:\n{process.tail(guest.console(), 25)}{guest.last_words()}",
+                "give the guests more --memory"
+                if "out of memory" in trouble
+                else "check the workload's start and path; a large one may need more --memory or boot_timeout_seconds",
+            )
+        return False
+
+    def _answers(self, guest: Guest) -> bool:
+        if guest.seat == BALANCER:
+            try:
+                return bool(self.balancer.ask("show info", timeout_s=5))
+            except LabError:
+                return False
+        body = guest.fetch(self.spec.workload)
+        if body is not None:
+            self.reply_bytes = len(body)
+        return body is not None
+
+    def _check_pinning(self, guest: Guest) -> None:
+        wanted = self.placement.balancer if guest.seat == BALANCER else self.placement.guests
+        for allowed in threads.affinities(guest.qemu.pid) - {wanted}:
+            raise LabError(
+                f"{guest.seat.name} can run on CPUs {sysfs.spell_cpus(allowed)}, not on {sysfs.spell_cpus(wanted)} as"
+                " planned",
+                "start the lab outside any cpuset that narrows its CPUs",
+            )
+
+
+@contextmanager
+def fleet(
+    spec: GuestSpec, layout: Layout, placement: Placement, own: Callable[[int], None] = lambda _: None
+) -> Iterator[Fleet]:
+    """An empty fleet in a new sandbox. `own` is told the sandbox's PID 1 before any guest exists."""
+    with interrupts.Cleanup() as cleanup:
+        box = cleanup.enter_context(sandbox(spec.image, spec.accel, huge_pages=spec.huge_pages))
+        own(box.pid)
+        yield Fleet(cleanup.enter_context(connect(box)), spec, layout, placement)

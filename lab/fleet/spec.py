@@ -1,0 +1,67 @@
+"""What the guests of a fleet are, and where each sits."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab.plan.choices import Accel
+from lab.plan.workload import Workload
+from lab.sandbox.namespaces import LAB, PREFIX_LENGTH
+
+POOL_NAMES = ("web", "twin")
+
+
+@dataclass(frozen=True)
+class GuestSpec:
+    """What every web guest of a fleet is made from."""
+
+    image: Path
+    accel: Accel
+    workload: Workload
+    memory_mib: int
+    huge_pages: bool = False
+    kernel_args: str = ""
+    boot_timeout_s: float = 180
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A fleet's pools of web guests, and whose RAM KSM may touch."""
+
+    slots: int
+    pools: int = 1
+    # None for guests that boot without custody of KSM, which must then stay out of its reach.
+    merging_pool: int | None = 0
+    # Whether either pool should be able to take that role, if QEMU allows it.
+    swap: bool = False
+    merges_balancer: bool = False
+
+
+@dataclass(frozen=True, order=True)
+class Seat:
+    """A guest's place on the lab's network. Number 0 is the balancer."""
+
+    number: int
+    pool: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{POOL_NAMES[self.pool]}{self.number}" if self.number else "balancer"
+
+    @property
+    def address(self) -> str:
+        return f"10.77.{self.pool + 1}.{self.number}" if self.number else "10.77.0.2"
+
+    @property
+    def mac(self) -> str:
+        return f"52:54:00:77:{self.pool + 1:02x}:{self.number:02x}"
+
+    @property
+    def kernel_args(self) -> str:
+        return f"ksmlab_name={self.name} ksmlab_address={self.address}/{PREFIX_LENGTH}"
+
+    @property
+    def console(self) -> str:
+        return f"{LAB}/console/{self.name}.log"
+
+
+BALANCER = Seat(0)

@@ -1,0 +1,41 @@
+"""The RAM and the time that an experiment will take."""
+
+from collections.abc import Iterable, Sequence
+
+from lab.plan.choices import Accel
+from lab.plan.experiment import Cell
+from lab.plan.schedule import Block
+
+BALANCER_MIB = 256
+# Left for the host itself.
+RESERVE_MIB = 512
+# QEMU's own memory beside the guest's RAM. The emulator also keeps the code that it has translated.
+QEMU_OVERHEAD_MIB = {Accel.KVM: 64, Accel.TCG: 192}
+# Rough costs for the estimate; once a sweep runs, its own pace replaces them.
+_SANDBOX_S = 3
+_BOOT_S = {Accel.KVM: 1.5, Accel.TCG: 3.5}
+_REQUESTS_PER_S = {Accel.KVM: 4000, Accel.TCG: 150}
+# Lead-ins, and starting the load tool for each slice.
+_SLICING = 1.25
+
+
+def ram_needed_mib(cells: Iterable[Cell], pools: int, accel: Accel) -> int:
+    """The largest fleet, with nothing merged, and the reserve."""
+    overhead = QEMU_OVERHEAD_MIB[accel]
+    web_mib = max(pools * max(cell.plan.vms) * (cell.memory_mib + overhead) for cell in cells)
+    return web_mib + BALANCER_MIB + overhead + RESERVE_MIB
+
+
+def estimate_s(blocks: Sequence[Block], pools: int, accel: Accel) -> list[float]:
+    """Roughly how long each block takes, with the guests that it must boot first."""
+    costs = []
+    fleet, running = 0, 0
+    for block in blocks:
+        plan, is_new = block.cell.plan, block.fleet != fleet
+        boots = pools * block.vms + 1 if is_new else pools * max(0, block.vms - running)
+        fleet, running = block.fleet, block.vms
+        load_s = plan.seconds or (plan.requests or 0) / _REQUESTS_PER_S[accel]
+        sides = len(block.labels) if pools == 1 else 2 * (len(block.labels) - 1)
+        side_s = plan.warmup_seconds + load_s * (_SLICING if pools > 1 else 1) + 0.25 * block.vms + 0.5
+        costs.append(is_new * _SANDBOX_S + boots * _BOOT_S[accel] + sides * side_s)
+    return costs

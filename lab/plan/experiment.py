@@ -1,0 +1,65 @@
+"""A plan with nothing left open. `resolve` makes it, once, and nothing edits it afterwards."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from lab.plan.choices import Pairing
+from lab.plan.contrast import Contrast
+from lab.plan.factors import FACTORS, Level, Scope
+from lab.plan.model import Plan
+from lab.plan.workload import WorkloadFile
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One combination of the factors' levels."""
+
+    # As rows and the report name them: a workload by its name, never its path.
+    levels: Mapping[str, Level]
+    # The whole plan at these levels, so that whatever applies a setting need not know whether it varies.
+    plan: Plan
+    workload: WorkloadFile
+
+    @property
+    def smt(self) -> str | None:
+        return self.plan.smt[0] if self.plan.smt else None
+
+    @property
+    def concurrency(self) -> int:
+        return self.plan.concurrency[0]
+
+    @property
+    def memory_mib(self) -> int:
+        return self.plan.memory or self.workload.spec.memory
+
+    @property
+    def fleet_levels(self) -> dict[str, Level]:
+        """Cells that agree in these can be measured on one fleet."""
+        return {key: level for key, level in self.levels.items() if FACTORS[key].scope >= Scope.BOOT}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    plan: Plan
+    cells: tuple[Cell, ...]
+    contrast: Contrast
+    seed: int
+    seed_was_drawn: bool
+    pairing: Pairing
+    pairing_reason: str
+    # A run that release 1 began goes on as it began: in that release's order, and with a merged balancer.
+    is_format_1: bool = False
+
+    @property
+    def pools(self) -> int:
+        return 2 if self.pairing is Pairing.TWINS else 1
+
+    @property
+    def cells_by_fleet(self) -> list[list[Cell]]:
+        groups: dict[tuple[Level, ...], list[Cell]] = {}
+        for cell in self.cells:
+            groups.setdefault(tuple(cell.fleet_levels.values()), []).append(cell)
+        return list(groups.values())
+
+    def merges_balancer(self, cell: Cell) -> bool:
+        return self.is_format_1 or (self.pairing is Pairing.TOGGLE and cell.plan.balancer_with_guests)

@@ -1,0 +1,102 @@
+"""Flags, file, defaults and host become one experiment."""
+
+import itertools
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lab.errors import BadInput
+from lab.plan import pairing
+from lab.plan.choices import Accel, Pairing
+from lab.plan.contrast import fix_contrast
+from lab.plan.experiment import Cell, Experiment
+from lab.plan.factors import LISTED, Level
+from lab.plan.files import read_plan, validate
+from lab.plan.layers import Flags, make_plan
+from lab.plan.model import Plan
+from lab.plan.workload import WorkloadFile, read_workload
+
+
+@dataclass(frozen=True)
+class Host:
+    """All that the plan's `auto`s depend on."""
+
+    guest: str
+    available_mib: int
+    # None until a guest has tried KVM.
+    accel: Accel | None = None
+
+    def likely_accel(self, plan: Plan) -> Accel:
+        """In doubt the emulator, which needs more RAM and more time."""
+        return (self.accel or Accel.TCG) if plan.accel == "auto" else Accel(plan.accel)
+
+
+@dataclass(frozen=True)
+class Begun:
+    """A stored run that is to be continued."""
+
+    source: str
+    # Its plan, as a plan file would give it.
+    values: Mapping[str, Any]
+    seed: int | None
+    # None in format 1.
+    pairing: Pairing | None
+
+
+def _workloads(names: Sequence[Level]) -> dict[Level, WorkloadFile]:
+    """Two files may have one name, and rows know a workload by its name alone."""
+    found: dict[Level, WorkloadFile] = {}
+    for name in names:
+        workload = read_workload(str(name))
+        taken = {one.name.lower() for one in found.values()}
+        candidates = itertools.chain([workload.name], (f"{workload.name[:36]}-{n}" for n in itertools.count(2)))
+        found[name] = workload._replace(name=next(one for one in candidates if one.lower() not in taken))
+    return found
+
+
+def _cells(plan: Plan, source: str) -> tuple[Cell, ...]:
+    workloads = _workloads(plan.vary.get("workload", [plan.workload]))
+    common = plan.model_dump(exclude={"vary", "contrast"})
+    cells = []
+    for combination in itertools.product(*plan.grid.values()):
+        levels = dict(zip(plan.grid, combination, strict=True))
+        own = validate(Plan, common | levels, lambda _: source)
+        workload = workloads[own.workload]
+        workload.stack(own.guest)  # so that a missing section shows before anything starts
+        named = levels | ({"workload": workload.name} if "workload" in levels else {})
+        shown = {key: level for key, level in named.items() if key not in LISTED or len(plan.grid[key]) > 1}
+        cells.append(Cell(shown, own, workload))
+    return tuple(cells)
+
+
+def _with_guests_named(plan: Plan, host: Host) -> Plan:
+    guests = tuple(host.guest if guest == "auto" else guest for guest in plan.vary.get("guest", [plan.guest]))
+    if len(set(guests)) < len(guests):
+        raise BadInput(f"vary guest: auto is {host.guest} on this host, so that level is given twice", "leave out auto")
+    vary = plan.vary | ({"guest": guests} if "guest" in plan.vary else {})
+    return plan.model_copy(update={"guest": guests[0], "vary": vary})
+
+
+def resolve(name: str | None, flags: Flags, host: Host, begun: Begun | None = None) -> Experiment:
+    """`name` is a plan's file or a shipped plan. Without one, a run that has `begun` gives the values."""
+    values, source = read_plan(name) if name else (begun.values, begun.source) if begun else ({}, "the flags")
+    plan = _with_guests_named(make_plan(values, source, flags), host)
+    cells = _cells(plan, source)
+    contrast = fix_contrast(plan.contrast, plan.arms, plan.vms, plan.smt or (), plan.concurrency)
+    if begun and plan.pairing == "auto":
+        paired, reason = begun.pairing or Pairing.TOGGLE, "the run began so"
+    else:
+        paired, reason = pairing.choose(plan, cells, contrast, host.likely_accel(plan), host.available_mib)
+    known_seed = begun.seed if begun and plan.seed is None else plan.seed
+    seed = secrets.randbelow(2**32) if known_seed is None else known_seed
+    return Experiment(
+        plan=plan.model_copy(update={"seed": seed, "pairing": paired.value}),
+        cells=cells,
+        contrast=contrast,
+        seed=seed,
+        seed_was_drawn=known_seed is None,
+        pairing=paired,
+        pairing_reason=reason,
+        is_format_1=begun is not None and begun.pairing is None,
+    )

@@ -1,0 +1,38 @@
+"""How the load is cut into slices under twins."""
+
+import random
+from dataclasses import dataclass
+
+# An arm meets the baseline twice, with the same order of pools, so that each has every place in that order once.
+ROUNDS = 2
+# A slice ramps up to its concurrency and drains again. With fewer requests a client, it does little else.
+REQUESTS_PER_CLIENT = 6
+
+
+@dataclass(frozen=True)
+class Slicing:
+    groups: int
+    # One of the two is set. A counted slice leaves no request under way when it ends.
+    requests: int | None = None
+    seconds: int | None = None
+
+
+def slice_order(rng: random.Random, groups: int) -> list[int]:
+    """The pool of each slice of a round. Within each group of four, a steady drift falls on both pools alike."""
+    return [pool for _ in range(groups) for pool in rng.choice(((0, 1, 1, 0), (1, 0, 0, 1)))]
+
+
+def _groups(seconds: int, slice_s: float) -> int:
+    return max(1, round(seconds / (2 * ROUNDS * slice_s)))
+
+
+def counted(seconds: int, slice_s: float, rps: float, concurrency: int) -> Slicing:
+    """Slices of about `slice_s` that add up to about `seconds` for each pool, if the rate stays as it is."""
+    fewest = REQUESTS_PER_CLIENT * concurrency
+    groups = _groups(seconds, max(slice_s, fewest / rps)) if rps else 1
+    return Slicing(groups, requests=max(fewest, round(rps * seconds / (2 * ROUNDS * groups))))
+
+
+def timed(seconds: int, slice_s: float) -> Slicing:
+    whole_s = max(1, round(slice_s))
+    return Slicing(_groups(seconds, whole_s), seconds=whole_s)

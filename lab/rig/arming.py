@@ -1,0 +1,75 @@
+"""Bring KSM into an arm, and see that it stays there."""
+
+import time
+
+from lab.fleet.pools import Fleet
+from lab.host.custody import Custody
+from lab.host.ksm import SCAN, STOP
+from lab.host.merging import FLAT_OUT, merge_until_level
+from lab.plan.arms import Arm
+from lab.plan.factors import FACTORS, Scope
+from lab.plan.model import Plan
+from lab.rig.evidence import Reached
+
+CHECK_EVERY_S = 0.4
+
+
+def ksm_settings(plan: Plan, *, scanning: bool) -> dict[str, str | None]:
+    """The factors that are KSM's own settings: those for the scanner, or those for every merge. None is as found."""
+    keys = (f.key for f in FACTORS.values() if f.scope is Scope.ARM and f.needs_scanning == scanning)
+    values = {key: getattr(plan, key) for key in keys}
+    return {
+        key: None if one is None else str(int(one) if isinstance(one, bool) else one) for key, one in values.items()
+    }
+
+
+def reach(arm: Arm, plan: Plan, custody: Custody, fleet: Fleet, pool: int) -> Reached:
+    def settings(*, scanning: bool) -> dict[str, str]:
+        wanted = ksm_settings(plan, scanning=scanning).items()
+        return {key: value for key, one in wanted if (value := one or custody.found.ksm.get(key))}
+
+    treatment = arm.treatment
+    custody.unmerge()
+    fleet.make_mergeable(pool)
+    merge = merge_until_level(custody, FLAT_OUT | settings(scanning=False)) if treatment.merges else None
+    if merge and not treatment.shares:
+        custody.unmerge()
+    counters = custody.ksm.counters()
+    saved_kib = sum(ram.saved_kib for guest in list(fleet.guests.values()) if guest.mergeable and (ram := guest.ram()))
+    if treatment.scans:
+        # smart_scan goes back to the kernel's default, since this arm stands for a host in production.
+        custody.scan(settings(scanning=True) | {"smart_scan": "1"})
+    return Reached(merge, counters, saved_kib)
+
+
+class Guard:
+    """Watches KSM's settings from the moment when an arm is reached."""
+
+    def __init__(self, arm: Arm, pool: int, custody: Custody) -> None:
+        self.arm, self.pool = arm, pool
+        self.changed: set[str] = set()
+        self._ksm = custody.ksm
+        self._expected = custody.ksm.settings()
+        if self._expected.get("advisor_mode", "none") != "none":
+            del self._expected["pages_to_scan"]
+        self._watch_newcomers = custody.newcomer_watch()
+        self._checked = time.monotonic()
+
+    def check(self) -> None:
+        now = self._ksm.settings()
+        self.changed.update(name for name, value in self._expected.items() if now[name] != value)
+        if self.arm.treatment.scans:
+            self._watch_newcomers()
+        self._checked = time.monotonic()
+
+    def check_if_due(self) -> None:
+        if time.monotonic() - self._checked > CHECK_EVERY_S:
+            self.check()
+
+    def let_scan(self, allowed: bool) -> None:
+        """Pause ksmd or let it go on, if this arm has it running."""
+        wanted = SCAN if allowed and self.arm.treatment.scans else STOP
+        if wanted != self._expected["run"]:
+            self.check()
+            self._ksm.run(wanted)
+            self._expected["run"] = wanted

@@ -1,0 +1,114 @@
+"""What the rig observes, as plain data. What a machine cannot tell is None."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass, field
+from typing import NamedTuple, Self
+
+from lab.fleet.balancer import Backend
+from lab.host.ksm import Counters
+from lab.host.memory import Memory
+from lab.host.merging import Merge
+from lab.load.generator import Outcome
+from lab.load.pooling import total
+
+
+@dataclass(frozen=True)
+class FleetFacts:
+    smt: str | None
+    guest_cpus: frozenset[int]
+    balancer_cpus: int
+    balancer_vcpus: int
+    # Whether either pool can be the one that merges.
+    swaps: bool
+
+
+@dataclass(frozen=True)
+class Reached:
+    """An arm before any load: the one moment when KSM's counters and the mappings must agree."""
+
+    merge: Merge | None
+    counters: Counters
+    saved_kib: int
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One pool and the balancer at rest, just before or just after the load."""
+
+    counters: Counters
+    # By guest name.
+    memory: Mapping[str, Memory]
+    # Every seat of the pool, taken or not.
+    backends: Mapping[str, Backend]
+    # The web guests', by thread.
+    context_switches: Mapping[int, int] = field(default_factory=dict)
+    guest_polling_s: float | None = None
+    balancer_polling_s: float | None = None
+    # By all pools, since the balancer's polling is on behalf of them all.
+    all_served: int = 0
+
+    @property
+    def saved_kib(self) -> int:
+        return sum(guest.saved_kib for guest in self.memory.values())
+
+
+@dataclass(frozen=True)
+class Spent:
+    """Cumulative counters, or how much they grew."""
+
+    elapsed_s: float | None = None
+    guest_cpu_s: float | None = None
+    balancer_cpu_s: float | None = None
+    # Of that, QEMU's main thread, which carries the network.
+    balancer_network_cpu_s: float | None = None
+    ksmd_cpu_s: float | None = None
+    lab_cpu_s: float | None = None
+    pages_scanned: float | None = None
+    full_scans: float | None = None
+    cow_ksm: float | None = None
+    swapped_pages: float | None = None
+    steal_s: float | None = None
+    throttle_events: float | None = None
+
+    def since(self, earlier: Self) -> Self:
+        return type(self)(*map(growth, astuple(earlier), astuple(self)))
+
+    @classmethod
+    def total(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(total, zip(*map(astuple, parts), strict=True)))
+
+
+def growth(first: float | None, last: float | None) -> float | None:
+    """A counter that ran backwards has lost its process or been reset, so its growth is unknown."""
+    return None if first is None or last is None or last < first else last - first
+
+
+class Traffic(NamedTuple):
+    """TCP segments to and from the load generator so far."""
+
+    at_s: float
+    sent: int
+    received: int
+
+
+@dataclass(frozen=True)
+class Burst:
+    """One run of the load tool against one pool."""
+
+    outcome: Outcome
+    spent: Spent
+    traffic: list[Traffic] = field(default_factory=list)
+    # The longest wait for one of the requests that the tool left under way.
+    drain_gap_s: float = 0
+    frequencies_mhz: list[float] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Aftermath:
+    """What happened between entering an arm and leaving it."""
+
+    changed_settings: frozenset[str] = frozenset()
+    # The longest time for which the lab itself did not run.
+    pause_s: float = 0
+    # Of the pages saved after the load, those that were merged with each other and hold only zeros.
+    zero_pages: int | None = None

@@ -1,0 +1,144 @@
+"""From an experiment to a lab that is ready to boot: the refusals, the images, the accelerator and the cores."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from lab.fleet import accelerator
+from lab.fleet.accelerator import Acceleration
+from lab.fleet.pools import fleet
+from lab.fleet.spec import GuestSpec, Layout
+from lab.host import checks, custody, memory, packages, topology
+from lab.host.custody import Custody
+from lab.host.placement import Placement, place
+from lab.image import cache
+from lab.image.cache import Image
+from lab.image.recipe import make_recipe, resolve_guest
+from lab.plan.choices import Accel
+from lab.plan.costs import ram_needed_mib
+from lab.plan.experiment import Cell, Experiment
+from lab.plan.model import Plan
+from lab.plan.resolve import Host
+from lab.rig.arming import ksm_settings
+from lab.sandbox.hypervisor import bindings
+
+Say = Callable[[str], None]
+
+
+def this_host() -> Host:
+    known = accelerator.remembered()
+    return Host(resolve_guest("auto"), memory.meminfo_mib("MemAvailable"), known.accel if known else None)
+
+
+def usable_cores() -> list[topology.Core]:
+    return topology.read_cores(frozenset(os.sched_getaffinity(0)))
+
+
+def placement_for(cell: Cell) -> Placement:
+    return place(usable_cores(), cell.plan.cores, balancer_with_guests=cell.plan.balancer_with_guests)
+
+
+def _anywhere() -> Placement:
+    cpus = frozenset(os.sched_getaffinity(0))
+    return Placement(cpus, cpus, cpus, None)
+
+
+def guest_spec(cell: Cell, image: Image, accel: Accel) -> GuestSpec:
+    return GuestSpec(
+        image=image.folder,
+        accel=accel,
+        workload=cell.workload.spec,
+        memory_mib=cell.memory_mib,
+        huge_pages=cell.plan.huge_pages,
+        kernel_args=cell.plan.kernel_args,
+        boot_timeout_s=cell.plan.boot_timeout_seconds,
+    )
+
+
+def _trial(cell: Cell, image: Image, accel: Accel) -> GuestSpec:
+    """For a boot that tests the image or KVM, and so must not fail through the plan's memory or kernel arguments."""
+    memory_mib = max(cell.memory_mib, cell.workload.spec.memory)
+    # With huge pages it takes fewer faults, which are dear under nested KVM.
+    return replace(guest_spec(cell, image, accel), memory_mib=memory_mib, huge_pages=True, kernel_args="")
+
+
+def serve_a_page(cell: Cell, image: Image, placement: Placement) -> None:
+    accel = Accel.TCG if cell.plan.accel == Accel.TCG else this_host().accel or Accel.TCG
+    with fleet(_trial(cell, image, accel), Layout(1, merging_pool=None), placement) as guests:
+        guests.resize(1)
+        guests.check_health()
+
+
+def try_kvm(cell: Cell, image: Image, say: Say) -> Acceleration:
+    return accelerator.probe(_trial(cell, image, Accel.KVM), _anywhere(), cell.plan.kvm_probe_seconds, say)
+
+
+def require_tools() -> None:
+    checks.root()
+    checks.x86_64()
+    packages.require(packages.in_group("core"))
+    bindings()
+
+
+def ensure_image(cell: Cell, say: Say, *, rebuild: bool = False) -> Image:
+    recipe = make_recipe(cell.plan, cell.workload)
+    if not rebuild and (image := cache.find(recipe)):
+        return image
+    packages.require(packages.in_group(recipe.guest))
+    return cache.build(recipe, lambda built: serve_a_page(cell, built, _anywhere()), say)
+
+
+def _require_features(cell: Cell, held: Custody) -> None:
+    plan = cell.plan
+    if plan.smt:
+        held.smt.require_switchable()
+    if plan.huge_pages:
+        checks.huge_pages_possible()
+    if plan.use_zero_pages:
+        checks.zero_pages_counted(held.ksm)
+    for key in ksm_settings(plan, scanning=False) | ksm_settings(plan, scanning=True):
+        if getattr(plan, key) != Plan.model_fields[key].default:
+            checks.setting_exists(held.ksm, key)
+
+
+@dataclass(frozen=True)
+class Kept:
+    """What a run that has begun goes on with, though this release would choose otherwise."""
+
+    images: Mapping[Cell, Image] = field(default_factory=dict)
+    placements: Mapping[Cell, Placement] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Lab:
+    experiment: Experiment
+    custody: Custody
+    acceleration: Acceleration
+    images: Mapping[Cell, Image]
+    # With the CPUs that the cores had when the lab opened.
+    placements: Mapping[Cell, Placement]
+
+    @property
+    def cell(self) -> Cell:
+        """The only one, where nothing varies."""
+        return self.experiment.cells[0]
+
+
+@contextmanager
+def open_lab(experiment: Experiment, say: Say, kept: Kept | None = None) -> Iterator[Lab]:
+    """Refuse, or prepare everything. The host's settings change only once a fleet is asked for."""
+    require_tools()
+    plan, cells, kept = experiment.plan, experiment.cells, kept or Kept()
+    with custody.take(say) as held:
+        for cell in cells:
+            _require_features(cell, held)
+        placements = {cell: kept.placements.get(cell) or placement_for(cell) for cell in cells}
+        # Before an image is built for nothing: KVM is the least that it can take.
+        checks.enough_ram(ram_needed_mib(cells, experiment.pools, Accel.KVM))
+        images = {cell: kept.images.get(cell) or ensure_image(cell, say) for cell in cells}
+        found = accelerator.choose(plan.accel, lambda: try_kvm(cells[0], images[cells[0]], say))
+        if found.accel is Accel.TCG:
+            say(f"emulating: {found.reason}. Speeds will describe the emulator, not KVM")
+        checks.enough_ram(ram_needed_mib(cells, experiment.pools, found.accel))
+        yield Lab(experiment, held, found, images, placements)

@@ -1,0 +1,42 @@
+"""Open the lab and the run's folder, and hand both to the runner."""
+
+from pathlib import Path
+
+from lab import interrupts
+from lab.host import checks, packages
+from lab.load.generator import local_version
+from lab.load.remote import Peer
+from lab.load.tools import TOOLS
+from lab.plan.experiment import Experiment
+from lab.plan.schedule import Block
+from lab.results.run import Run, require_unused
+from lab.rig.live import live_rig
+from lab.rig.preparation import open_lab
+from lab.sweep import record, resume
+from lab.sweep.runner import Progress, Sweep
+
+
+def sweep(experiment: Experiment, out: Path, stored: Run | None, progress: Progress) -> list[Block]:
+    """Run into `out`, or continue the `stored` run there. Return the blocks still without a valid result."""
+    plan, tools = experiment.plan, sorted({cell.plan.tool for cell in experiment.cells})
+    if stored is None:
+        require_unused(out)
+    checks.root()
+    checks.room_for_results(out, plan.measurements)
+    packages.require(["ssh"] if plan.load_host else tools)
+    peers = {tool: Peer.reach(plan.load_host, TOOLS[tool]) for tool in tools} if plan.load_host else {}
+    versions = {tool: peers[tool].tool_version if peers else local_version(TOOLS[tool]) for tool in tools}
+
+    with open_lab(experiment, progress.say, resume.kept(stored, experiment) if stored else None) as lab:
+        info = record.describe(lab, versions)
+        with interrupts.shielded():
+            if stored:
+                resume.require_same_lab(stored.info, info)
+                stored.mend_tail()
+                run = stored
+            else:
+                run = Run.create(out, info)
+                record.keep_workloads(experiment, out)
+        progress.say(f"pairing: {experiment.pairing}, because {experiment.pairing_reason}")
+        with live_rig(lab, peers.get(tools[0])) as rig:
+            return Sweep(experiment, rig, run, progress).take()

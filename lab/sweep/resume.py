@@ -1,0 +1,115 @@
+"""Whether, and with what, a stored run may be continued."""
+
+from collections.abc import Mapping
+
+from pydantic import TypeAdapter, ValidationError
+
+from lab.errors import BadInput, LabError
+from lab.host.placement import Placement
+from lab.image import cache
+from lab.plan.choices import Pairing
+from lab.plan.experiment import Cell, Experiment
+from lab.plan.model import Plan
+from lab.plan.resolve import Begun
+from lab.results.files import PRIVATE
+from lab.results.run import Run, RunInfo
+from lab.rig.preparation import Kept, usable_cores
+from lab.sweep import record
+
+_START_ANEW = "start a new run with another --out; `report` compares the two"
+
+
+def _damaged(run: Run, what: str) -> BadInput:
+    return BadInput(f"--resume: {run.folder} is damaged: {what}", "restore it from a copy, or choose another --out")
+
+
+def begun(run: Run) -> Begun:
+    """The run's plan, in the form that a plan file has."""
+    info = run.info
+    if info.imported:
+        raise BadInput(f"--resume: {run.folder} was imported, so there is no sweep to continue", "choose another --out")
+    values = {key: value for key, value in info.plan.items() if value is not None and value != PRIVATE}
+    try:
+        stored = Plan.model_validate(info.plan | {key: None for key, value in info.plan.items() if value == PRIVATE})
+        pairing = Pairing(stored.pairing) if "pairing" in values else None
+    except ValidationError as errors:
+        raise _damaged(run, f"run.json: plan.{'.'.join(map(str, errors.errors()[0]['loc']))} is not valid") from None
+    except ValueError:
+        raise _damaged(run, "run.json: plan.pairing is neither twins nor toggle") from None
+    if info.seed is None or not {"vms", "ksm", "workload"} <= values.keys() or "memory_mib" not in info.host:
+        raise _damaged(run, "run.json lacks its plan, its seed or its host")
+    copies = [
+        record.workload_copy(run.folder, None if name is None else str(name))
+        for name in stored.vary.get("workload", [None])
+    ]
+    if missing := [copy for copy in copies if not copy.is_file()]:
+        raise _damaged(run, f"{missing[0].relative_to(run.folder)} is missing")
+    values["workload"] = str(copies[0])
+    if "workload" in stored.vary:
+        values["vary"] = stored.vary | {"workload": list(map(str, copies))}
+    return Begun(str(run.folder / "run.json"), values, info.seed, pairing)
+
+
+def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> str:
+    changed = [key for key in old if key in new and old[key] != new[key]]
+    return "; ".join(f"{key} was {str(old[key])[:60]} and is {str(new[key])[:60]}" for key in changed)
+
+
+def require_same_plan(run: Run, experiment: Experiment) -> None:
+    # A key that the run's release did not have was, in effect, at its default.
+    old = Plan(pairing=Pairing.TOGGLE).model_dump(mode="json") | run.info.plan
+    new = record.shareable(experiment)
+    if old["load_host"] and not new["load_host"]:
+        raise BadInput("--resume: the run had --load-host, whose value is not stored", "give it again")
+    # The image's digest and the workloads' text speak for these.
+    changes = _differences(
+        {k: v for k, v in old.items() if k not in ("description", "workload", "mirror", "gpg_key")}, new
+    )
+    texts = record.workload_texts(experiment, run.folder)
+    if not changes and any(path.read_text(encoding="utf-8") != text for path, text in texts.items()):
+        changes = "the workload is another"
+    if changes:
+        raise BadInput(
+            f"--resume: the plan has changed: {changes}",
+            "give the plan and flags as they were, or choose another --out",
+        )
+
+
+def kept(run: Run, experiment: Experiment) -> Kept:
+    """The run's own images, where the cache still has them, and its own cores."""
+    info, cached = run.info, {image.key: image for image in cache.listing()}
+    stored = [(fleet.image, fleet.placement) for fleet in info.fleets] or [(info.image, info.placement)]
+    if len(stored) != len(experiment.cells_by_fleet):
+        raise _damaged(run, "run.json does not describe every fleet of its plan")
+    images: dict[Cell, cache.Image] = {}
+    placements: dict[Cell, Placement] = {}
+    usable = {cpu for core in usable_cores() for cpu in core.cpus}
+    for cells, (image, cpus) in zip(experiment.cells_by_fleet, stored, strict=True):
+        try:
+            placement = TypeAdapter(Placement).validate_python(cpus)
+        except ValidationError:
+            raise _damaged(run, "run.json: placement is not valid") from None
+        if not placement.guests | placement.balancer | placement.load <= usable:
+            raise LabError("--resume: the host has changed: some of the run's CPUs cannot be used", _START_ANEW)
+        placements |= dict.fromkeys(cells, placement)
+        if found := cached.get(image.get("key", "")):
+            images |= dict.fromkeys(cells, found)
+    return Kept(images, placements)
+
+
+def require_same_lab(old: RunInfo, new: RunInfo) -> None:
+    def digests(info: RunInfo) -> set[str | None]:
+        return {image.get("digest") for image in (info.image, *(fleet.image for fleet in info.fleets))}
+
+    if digests(old) != digests(new):
+        raise LabError("--resume: the guest image has changed", _START_ANEW)
+
+    def machine(info: RunInfo) -> dict[str, object]:
+        # The caches follow from the CPU and the placement, and format 1 recorded those of CPU 0.
+        found = info.host | info.versions | {"accel": info.accel, "caches_kib": None}
+        # The RAM that the kernel reports differs a little from boot to boot.
+        same_ram = abs(info.host["memory_mib"] - old.host["memory_mib"]) < 0.01 * old.host["memory_mib"]
+        return found | ({"memory_mib": old.host["memory_mib"]} if same_ram else {})
+
+    if changes := _differences(machine(old), machine(new)):
+        raise LabError(f"--resume: the host has changed: {changes}", _START_ANEW)

@@ -1,0 +1,171 @@
+"""From what was observed to a row."""
+
+import statistics
+from collections import Counter
+
+from lab.fleet.spec import BALANCER
+from lab.host import perf
+from lab.host.memory import PAGE_KIB
+from lab.load.pooling import total
+from lab.plan.experiment import Cell
+from lab.results.files import scrub
+from lab.results.point import FailedIn, Point
+from lab.rig.evidence import FleetFacts
+from lab.sweep import validity
+from lab.sweep.measurement import Measurement, Side, Stay
+
+Columns = dict[str, object]
+
+
+def _mib(kib: float) -> float:
+    return round(kib / 1024, 2)
+
+
+def _ratio(amount: float | None, per: float | None, scale: float = 1) -> float | None:
+    return None if amount is None or not per else round(scale * amount / per, 4)
+
+
+def _working_ms_per_request(side: Side, cpu_s: float | None, polling_s: float | None) -> float | None:
+    return None if cpu_s is None else _ratio(max(0, cpu_s - (polling_s or 0)), side.reading.complete, 1000)
+
+
+def _guest_cpu(side: Side) -> float | None:
+    return _working_ms_per_request(side, side.spent.guest_cpu_s, side.guest_polling_s)
+
+
+def _load(side: Side) -> Columns:
+    served: Counter[int] = Counter()
+    for stay in side.stays:
+        served.update(dict(enumerate(stay.served[name] for name in stay.names)))
+    warmups = [burst.outcome.reading for stay in side.stays for burst in stay.warmup.bursts]
+    copied = ("rps", "complete", "failed", "non_2xx", "p50_ms", "p90_ms", "p99_ms", "seconds", "errors")
+    return {name: getattr(side.reading, name) for name in copied} | {
+        "served_min": min(served.values()),
+        "served_max": max(served.values()),
+        "warmup_rps": side.stays[-1].warmup.rps,
+        "warmup_spent_seconds": _ratio(total(reading.seconds for reading in warmups), 1),
+        "warmup_errors": sum(reading.errors for reading in side.unmeasured),
+        "longest_gap_seconds": round(validity.longest_gap_s(side), 2),
+    }
+
+
+def _memory(stay: Stay) -> Columns:
+    after, zero_pages = stay.after, stay.aftermath.zero_pages
+    guests = after.memory.values()
+    in_zero_page_kib = sum(guest.zero_kib or 0 for guest in guests)
+    return {
+        "saved_before_mib": _mib(stay.before.saved_kib),
+        "saved_mib": _mib(after.saved_kib),
+        "retained": _ratio(stay.retained, 1),
+        "zero_mib": None if zero_pages is None else _mib(zero_pages * PAGE_KIB + in_zero_page_kib),
+        "guest_ram_mib": _mib(sum(guest.ram_pss_kib for guest in guests)),
+        "qemu_mib": _mib(sum(guest.pss_kib - guest.ram_pss_kib for guest in guests)),
+        "pss_mib": _mib(sum(guest.pss_kib for guest in guests)),
+        "per_guest_mib": _mib(
+            statistics.fmean(ram.pss_kib for name, ram in after.memory.items() if name != BALANCER.name)
+        ),
+        "huge_mib": _mib(sum(guest.huge_kib for guest in guests)),
+        "guest_swap_mib": _mib(sum(guest.swap_kib for guest in guests)),
+    }
+
+
+def _merging(stay: Stay) -> Columns:
+    reached, counters = stay.reached, stay.after.counters
+    if reached is None:
+        # KSM's counters describe the other pool. This one was out of its reach, as its mappings prove.
+        pages = stay.after.saved_kib // PAGE_KIB
+        return {
+            **dict.fromkeys(("pages_sharing", "pages_shared", "pages_sharing_fresh"), pages),
+            "saved_fresh_mib": _mib(stay.before.saved_kib),
+            "ksm_overhead_mib": None if counters.general_profit is None else 0,
+        }
+    profit, merge = reached.counters.general_profit, reached.merge
+    return {
+        "pages_sharing": counters.pages_sharing,
+        "pages_shared": counters.pages_shared,
+        "pages_sharing_fresh": reached.counters.pages_sharing,
+        "saved_fresh_mib": _mib(reached.saved_kib),
+        "ksm_overhead_mib": None if profit is None else _mib(reached.counters.pages_saved * PAGE_KIB - profit / 1024),
+        "merge_seconds": merge and merge.seconds,
+        "merge_passes": merge and merge.passes,
+        "merge_curve": merge and [(seconds, _mib(pages * PAGE_KIB)) for seconds, pages in merge.curve],
+    }
+
+
+def _causes(side: Side, guest_cpus: int) -> Columns:
+    spent, requests, outcomes = side.spent, side.reading.complete, [burst.outcome for burst in side.bursts]
+    frequencies_mhz = [mhz for burst in side.bursts for mhz in burst.frequencies_mhz]
+    switches = sum(
+        count - stay.before.context_switches.get(thread, 0)
+        for stay in side.stays
+        for thread, count in stay.after.context_switches.items()
+    )
+    counted = [percent for stay in side.stays if (percent := stay.events.counted_percent) is not None]
+    return {
+        "ksmd_cpu_percent": _ratio(spent.ksmd_cpu_s, spent.elapsed_s, 100),
+        "pages_scanned": spent.pages_scanned,
+        "guest_cpu_ms_per_request": _guest_cpu(side),
+        "balancer_cpu_ms_per_request": _working_ms_per_request(side, spent.balancer_cpu_s, side.balancer_polling_s),
+        "guest_halt_poll_ms_per_request": _ratio(side.guest_polling_s, requests, 1000),
+        "balancer_halt_poll_ms_per_request": _ratio(side.balancer_polling_s, requests, 1000),
+        "load_cpu_ms_per_request": _ratio(total(outcome.cpu_s for outcome in outcomes), requests, 1000),
+        "relay_cpu_ms_per_request": _ratio(total(outcome.relay_cpu_s for outcome in outcomes), requests, 1000),
+        "lab_cpu_percent": _ratio(spent.lab_cpu_s, spent.elapsed_s, 100),
+        "context_switches_per_request": _ratio(switches, side.served),
+        "cow_ksm": spent.cow_ksm,
+        "swapped_pages": spent.swapped_pages,
+        "steal_percent": _ratio(spent.steal_s, (spent.elapsed_s or 0) * guest_cpus, 100),
+        "cpu_mhz": round(statistics.fmean(frequencies_mhz)) if frequencies_mhz else None,
+        "throttle_events": spent.throttle_events,
+        "perf_counted_percent": min(counted, default=None),
+        **{
+            name: _ratio(total(stay.events.totals.get(event) for stay in side.stays), side.served)
+            for event, name in perf.EVENTS.items()
+        },
+    }
+
+
+def _against(twin: Side) -> Columns:
+    return {
+        "baseline_rps": twin.reading.rps,
+        "baseline_p99_ms": twin.reading.p99_ms,
+        "baseline_guest_cpu_ms_per_request": _guest_cpu(twin),
+    }
+
+
+def failed(setting: Columns, problems: list[str], where: FailedIn) -> Point:
+    """A row without figures."""
+    first_lines = [scrub(problem.splitlines()[0]) for problem in problems]
+    return Point.model_validate(setting | {"valid": False, "problems": first_lines, "failed_in": where})
+
+
+def judged(setting: Columns, measurement: Measurement, cell: Cell, fleet: FleetFacts) -> Point:
+    own, twin = measurement.own, measurement.twin
+    problems = validity.problems(own, cell)
+    twin_problems = [one for one in validity.problems(twin, cell) if one not in problems] if twin else []
+    verdict = {
+        "valid": not (problems or twin_problems),
+        "problems": [*map(scrub, problems), *(f"in its twin, {scrub(problem)}" for problem in twin_problems)],
+        "failed_in": FailedIn.ARM if problems else FailedIn.TWIN if twin_problems else None,
+        "warnings": validity.warnings(own, cell.plan, fleet),
+        "bottleneck": validity.bottleneck(own, fleet),
+        "slices": len(own.bursts) if len(own.stays) > 1 else None,
+    }
+    last = own.stays[-1]
+    figures = _load(own) | _memory(last) | _merging(last) | _causes(own, len(fleet.guest_cpus))
+    return Point.model_validate(setting | figures | (_against(twin) if twin else {}) | verdict)
+
+
+def raw_output(side: Side) -> tuple[str, str]:
+    """The load tool's own output: of the measurement, and of the warm-up."""
+
+    def joined(parts: list[tuple[int, str]]) -> str:
+        if len(parts) == 1:
+            return parts[0][1]
+        return "".join(f"--- round {number}\n{output}" for number, output in parts)
+
+    stays = list(enumerate(side.stays, 1))
+    return (
+        joined([(number, burst.outcome.output) for number, stay in stays for burst in stay.bursts]),
+        joined([(number, burst.outcome.output) for number, stay in stays for burst in stay.warmup.bursts]),
+    )

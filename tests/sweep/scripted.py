@@ -1,0 +1,129 @@
+"""A rig without guests, whose speed and misfortunes a test scripts. All its numbers are made up."""
+
+from collections import Counter
+from contextlib import nullcontext
+
+from lab.errors import Mishap
+from lab.fleet.balancer import Backend
+from lab.fleet.spec import Seat
+from lab.host.ksm import Counters
+from lab.host.memory import PAGE_KIB, Memory
+from lab.host.merging import Merge
+from lab.host.perf import Counts
+from lab.load.generator import Outcome
+from lab.load.reading import Reading
+from lab.results.run import Run, RunInfo
+from lab.rig.evidence import Aftermath, Burst, FleetFacts, Reached, Snapshot, Spent
+from lab.sweep import record
+from lab.sweep.runner import Sweep
+
+RAM_KIB, SAVED_KIB = 100_000, 40_000
+
+
+class ScriptedRig:
+    """`rate(rig, pool)` gives requests a second; `before(rig, call, ...)` runs ahead of each call."""
+
+    def __init__(self, rate=lambda rig, pool: 1000, before=lambda rig, *call: None, can_swap=True):
+        self.rate, self.before, self.can_swap = rate, before, can_swap
+        self.calls, self.clock_s, self.boots = [], 0.0, 0
+        self.dead, self.errors, self.changed = None, 0, set()
+
+    def _call(self, *call):
+        self.calls.append(call)
+        self.before(self, *call)
+        if self.dead:
+            raise Mishap(f"{self.dead.name} died")
+
+    def called(self, name):
+        return [call[1:] for call in self.calls if call[0] == name]
+
+    def boot(self, cell, layout):
+        self.boots += 1
+        self.cell, self.layout, self.dead, self.served = cell, layout, None, Counter()
+        self.arm = self.pool = None
+        self._call("boot", cell, layout)
+
+    def resize(self, vms):
+        self._call("resize", vms)
+        self.vms = vms
+        return FleetFacts(self.cell.smt, frozenset({0, 1}), 2, 1, swaps=self.layout.swap and self.can_swap)
+
+    def shares(self, pool):
+        return pool == self.pool and self.arm.treatment.shares
+
+    def _counters(self):
+        return Counters(1, self.shares(self.pool) * self.vms * SAVED_KIB // PAGE_KIB, 3, 0, 0, 0)
+
+    def enter(self, arm, cell, pool=0):
+        assert cell.fleet_levels == self.cell.fleet_levels
+        assert (self.layout.swap and self.can_swap) or pool == self.layout.merging_pool
+        self.arm, self.pool = arm, pool
+        self._call("enter", arm, cell, pool)
+        merge = Merge([(0, 0), (1, 9)], 3) if arm.treatment.merges else None
+        return Reached(merge, self._counters(), self.shares(pool) * self.vms * SAVED_KIB)
+
+    def load(self, cell, pool, load):
+        self._call("load", pool, load)
+        rps = self.rate(self, pool)
+        requests = load.requests or round(rps * load.seconds)
+        seconds, errors, self.errors = requests / rps, self.errors, 0
+        self.clock_s += seconds
+        self.served[pool] += requests - errors
+        reading = Reading("ab", rps, requests, failed=0, non_2xx=errors, seconds=seconds)
+        reading.samples[1000 * cell.concurrency / rps] = requests
+        scanned = 100 * (pool == self.pool and self.arm.treatment.scans)
+        spent = Spent(elapsed_s=seconds, guest_cpu_s=2 * seconds, pages_scanned=scanned)
+        return Burst(Outcome(reading, f"{requests} requests\n", 0, 1), spent)
+
+    def observe(self, pool):
+        self._call("observe", pool)
+        names, saved = [Seat(n + 1, pool).name for n in range(self.vms)], self.shares(pool) * SAVED_KIB
+        ram = Memory(RAM_KIB, RAM_KIB - saved, 0, 0, 0, RAM_KIB - saved, mergeable=pool == self.pool)
+        served = {name: (self.served[pool] + place) // self.vms for place, name in enumerate(names)}
+        backends = {name: Backend(True, 0, count, 0) for name, count in served.items()}
+        return Snapshot(self._counters(), dict.fromkeys(names, ram), backends)
+
+    def counting(self, pool):
+        return nullcontext(Counts())
+
+    def leave(self):
+        self._call("leave")
+        changed, self.changed = frozenset(self.changed), set()
+        return Aftermath(changed)
+
+    def troubles(self, pool=None):
+        return [f"{self.dead.name} died"] if self.dead and pool in (None, self.dead.pool) else []
+
+    def consoles(self, *, only_new):
+        return {"web1": "its last words" if self.dead else "booted"}
+
+
+class Quiet:
+    def __getattr__(self, name):
+        return lambda *_: None
+
+
+def begin(folder, experiment):
+    info = RunInfo(
+        plan=record.shareable(experiment),
+        contrast=experiment.contrast,
+        seed=experiment.seed,
+        measurements=experiment.plan.measurements,
+        accel="tcg",
+        host={"memory_mib": 1000},
+    )
+    run = Run.create(folder, info)
+    record.keep_workloads(experiment, folder)
+    return run
+
+
+def sweep(folder, experiment, rig):
+    """Begin a run or go on with it. Returns its rows, and the blocks that stayed unfinished."""
+    run = Run.open(folder) if (folder / "run.json").exists() else begin(folder, experiment)
+    unfinished = Sweep(experiment, rig, run, Quiet()).take()
+    return list(run), unfinished
+
+
+def once(action, call, nth=1):
+    """A `before` that acts on the rig at the nth such call."""
+    return lambda rig, name, *_: action(rig) if name == call and len(rig.called(call)) == nth else None

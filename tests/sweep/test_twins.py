@@ -1,0 +1,84 @@
+"""What makes twins fair, on a scripted rig."""
+
+import itertools
+import math
+from collections import Counter
+
+import pytest
+
+from lab.fleet.spec import Seat
+from tests.experiments import experiment
+from tests.sweep.scripted import ScriptedRig, once, sweep
+
+
+def twins(tmp_path, rig, **flags):
+    plan = {"vms": "2", "ksm": "off,merged", "repeats": 1, "seconds": 4, "seed": 1, "pairing": "twins"} | flags
+    return sweep(tmp_path, experiment(**plan), rig)[0]
+
+
+def test_an_effect_is_found_at_its_size_under_a_drift_that_toggle_takes_for_one(tmp_path):
+    def rate(rig, pool):
+        return 1000 * math.exp(-0.02 * rig.clock_s) * (1.05 if rig.shares(pool) else 1)
+
+    merged, off = twins(tmp_path / "twins", ScriptedRig(rate))
+    assert merged.rps / merged.baseline_rps == pytest.approx(1.05, abs=0.002) and off.rps == merged.baseline_rps
+    toggled = {row.label: row.rps for row in twins(tmp_path / "toggle", ScriptedRig(rate), pairing="toggle")}
+    assert abs(toggled["merged"] / toggled["off"] - 1.05) > 0.05
+
+
+def test_swapping_roles_cancels_a_difference_between_the_pools(tmp_path):
+    merged, _ = twins(tmp_path, ScriptedRig(lambda _, pool: 1200 if pool else 1000))
+    assert merged.rps == merged.baseline_rps and merged.roles_swapped
+
+
+@pytest.mark.parametrize(
+    ("flags", "can_swap"), [({"huge_pages": True}, True), ({"fresh_fleets": True}, True), ({}, False)]
+)
+def test_with_fixed_roles_off_is_never_merged_and_the_pools_take_turns_by_repeat(tmp_path, flags, can_swap):
+    rig = ScriptedRig(can_swap=can_swap)
+    rows = twins(tmp_path, rig, repeats=4, **flags)
+    assert [pool for *_, pool in rig.called("enter")] == [0, 0, 1, 1, 1, 1, 0, 0] and rig.boots == 4
+    assert all(row.valid and row.roles_swapped is False for row in rows)
+
+
+@pytest.mark.parametrize("can_swap", [True, False])
+@pytest.mark.parametrize("seed", range(4))
+def test_each_arm_has_every_place_once_and_no_slice_starts_on_cold_caches(tmp_path, can_swap, seed):
+    loads = []
+
+    def note(rig, call, *details):
+        if call == "load" and (details[1].samples or details[1].lead_in):
+            loads.append((details[0] == rig.pool, details[1]))
+
+    twins(tmp_path, ScriptedRig(before=note, can_swap=can_swap), seed=seed)
+    in_arm = [is_arm for is_arm, load in loads if load.samples]
+    assert in_arm[:16] == [not is_arm for is_arm in in_arm[16:]]
+    assert {tuple(in_arm[start : start + 4]) for start in range(0, 32, 4)} == {(0, 1, 1, 0), (1, 0, 0, 1)}
+    assert all(load.lead_in or was_arm == is_arm for (was_arm, _), (is_arm, load) in itertools.pairwise(loads))
+    assert len(set(Counter(is_arm for is_arm, load in loads if load.lead_in).values())) == 1
+
+
+def test_each_arm_has_its_own_baseline_slices_and_the_baselines_row_covers_them_all(tmp_path):
+    rig = ScriptedRig(lambda rig, _: 500 if rig.arm == "scanning" else 1000)
+    rows = {row.label: row for row in twins(tmp_path, rig, ksm="off,merged,scanning")}
+    assert (rows["merged"].baseline_rps, rows["scanning"].baseline_rps, rows["off"].baseline_rps) == (1000, 500, None)
+    assert (rows["off"].rps, rows["off"].slices, rows["off"].seconds) == (750, 32, 8)
+    # Pooled, not averaged: two thirds of the requests took 8 ms.
+    assert (rows["off"].p50_ms, rows["off"].p99_ms) == (8, 16)
+    assert rows["off"].pages_sharing == rows["off"].saved_mib == rows["off"].pages_scanned == 0
+
+
+@pytest.mark.parametrize(("tool", "slices"), [("ab", 16), ("siege", 4), ("wrk", 4)])
+def test_the_slices_add_up_to_the_plans_seconds_with_every_tool(tmp_path, tool, slices):
+    assert {(row.seconds, row.slices) for row in twins(tmp_path, ScriptedRig(), tool=tool)} == {(4, slices)}
+
+
+def test_a_fault_in_the_baselines_slices_invalidates_the_arm_without_being_blamed_on_it(tmp_path):
+    def spoil(rig, call, *details):
+        if call == "load" and details[0] != rig.pool and details[1].samples:
+            rig.errors = 5
+
+    merged, off = twins(tmp_path / "errors", ScriptedRig(before=spoil), attempts=1)
+    assert (merged.failed_in, off.failed_in) == ("twin", "arm") and merged.problems[0].startswith("in its twin")
+    rig = ScriptedRig(before=once(lambda rig: setattr(rig, "dead", Seat(1, 1 - rig.pool)), "observe"))
+    assert [row.failed_in for row in twins(tmp_path / "death", rig, attempts=1)] == ["twin", "arm"]
