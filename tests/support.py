@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -17,10 +18,12 @@ COMMAND = [sys.executable, str(ROOT / "bench.py")]
 QUICK_PLAN = f"""
 guest = "debian"
 accel = "tcg"
+pairing = "toggle"
 cores = {min(2, psutil.cpu_count(logical=False))}
 repeats = 1
 seconds = 1
 warmup_seconds = 1
+warmup_limit_seconds = 1
 guest_warmup_requests = 30
 seed = 1
 """
@@ -69,7 +72,8 @@ def counter(name):
 
 
 def ksm_settings():
-    names = ("run", "pages_to_scan", "sleep_millisecs", "smart_scan", "use_zero_pages", "advisor_mode")
+    names = ("run", "pages_to_scan", "sleep_millisecs", "smart_scan", "use_zero_pages", "max_page_sharing")
+    names += ("advisor_mode", "advisor_target_scan_time")
     return {name: (KSM / name).read_text().strip() for name in names if (KSM / name).exists()}
 
 
@@ -109,6 +113,10 @@ def guests(child):
         for one, words in descendants(child, "qemu-system")
         if "-name" in words
     }
+
+
+def is_mergeable(process):
+    return bool(re.search(r"^VmFlags:.* mg", Path(f"/proc/{process.pid}/smaps").read_text(), re.MULTILINE))
 
 
 def rows(run):

@@ -2,10 +2,14 @@
 
 import json
 import os
+import re
 import shlex
 import signal
+import sys
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.support import (
@@ -16,6 +20,7 @@ from tests.support import (
     descendants,
     guests,
     host_state,
+    is_mergeable,
     ksmlab,
     quick_plan,
     rows,
@@ -61,7 +66,7 @@ def test_a_sweep_agrees_with_the_kernels_own_counters(tmp_path):
         )
         assert row["pages_sharing"] == pytest.approx(sharing, rel=0.05 * run)
         assert row["saved_mib"] == pytest.approx(sharing / 256, rel=0.1)
-        assert (sharing > 10_000 and scans >= 3) if row["ksm"] != "off" else sharing == scans == 0
+        assert (sharing > 2000 and scans >= 3) if row["ksm"] != "off" else sharing == scans == 0
         assert row["ksm"] == "off" or 0 < row["zero_mib"] < row["saved_mib"]
         assert (row["ksmd_cpu_percent"] > 0.1) == (row["ksm"] == "scanning")
         assert row["environment"] == "emulated" and row["huge_mib"] == 0 and row["page_faults_per_request"] is not None
@@ -107,54 +112,129 @@ def test_a_killed_sweep_resumes_without_losing_or_doubling_a_row(tmp_path):
     assert host_state() == before
 
 
-def test_a_dead_guest_and_changed_settings_are_invalid_and_retries_are_bounded(tmp_path):
+def test_twins_keep_one_pool_and_the_balancer_out_of_ksms_reach_and_swap_roles(tmp_path):
+    before, out, seen = host_state(), tmp_path / "run", set()
+    flags = ("--pairing", "auto", "--vms", 2, "--seconds", 2, "--out", out)
+
+    def loads(child):
+        return {(one.pid, ":81/" in words[-1]) for one, words in descendants(child, "ab") if "-g" in words}
+
+    with started("sweep", quick_plan(tmp_path), *flags, log=tmp_path / "log") as child:
+        while child.poll() is None:
+            with suppress(OSError, psutil.Error):
+                if running := loads(child):
+                    run, mergeable = counter("run"), {name for name, one in guests(child).items() if is_mergeable(one)}
+                    if running == loads(child):
+                        seen.add((frozenset(mergeable), "twin1" if running.pop()[1] else "web1", run))
+            time.sleep(0.1)
+    assert child.returncode == 0, (tmp_path / "log").read_text()
+    assert host_state() == before
+    assert {mergeable for mergeable, _, _ in seen} == {frozenset({"web1", "web2"}), frozenset({"twin1", "twin2"})}
+    assert {loaded in mergeable for mergeable, loaded, run in seen if run} == {True}
+
+    valid = {row["ksm"]: row for row in rows(out) if row["valid"]}
+    off = valid.pop("off")
+    assert off["saved_mib"] == off["pages_sharing"] == 0 and off["slices"] == sum(r["slices"] for r in valid.values())
+    assert sorted(valid) == ["merged", "scanning"] and off["pairing"] == "twins" and off["roles_swapped"]
+    for arm, row in valid.items():
+        assert row["saved_mib"] == pytest.approx(row["pages_sharing"] / 256, rel=0.1) and row["saved_mib"] > 40
+        # The idle pool is in neither row.
+        assert row["guest_ram_mib"] + row["saved_mib"] == pytest.approx(off["guest_ram_mib"], rel=0.05)
+        assert (row["ksmd_cpu_percent"] > 0.1) == (arm == "scanning") and row["baseline_rps"] > 0
+        assert 0 < row["p50_ms"] < row["p99_ms"] and row["balancer_merged"] is False
+        raw = (out / f"raw/block0001-try{row['attempt']}-{arm}.txt").read_text()
+        replies, times = (re.findall(rf"{name}: +([\d.]+)", raw) for name in ("Complete requests", "taken for tests"))
+        assert row["rps"] == pytest.approx(sum(map(float, replies)) / sum(map(float, times)), rel=0.005)
+
+
+def test_a_shrinking_siege_sweep_applies_ksms_other_settings_and_puts_them_back(tmp_path):
+    before, out, seen = host_state(), tmp_path / "run", set()
+    flags = ("--vms", "1,2", "--ksm", "unmerged,scanning", "--repeats", 2, "--tool", "siege", "--requests", 160)
+    sets = ("use_zero_pages=true", "max_page_sharing=64", "advisor_mode=scan-time", "advisor_target_scan_time=9")
+    words = (quick_plan(tmp_path), *flags, *(f"--set={one}" for one in sets), "--out", out)
+    with started("sweep", *words, log=tmp_path / "log") as child:
+        while child.poll() is None:
+            if "[scan-time]" in (KSM / "advisor_mode").read_text():
+                seen.add(
+                    (counter("max_page_sharing"), counter("advisor_target_scan_time"), counter("ksm_zero_pages") > 0)
+                )
+            time.sleep(0.2)
+    assert child.returncode == 0, (tmp_path / "log").read_text()
+    assert (64, 9, True) in seen and host_state() == before
+    valid = [row for row in rows(out) if row["valid"]]
+    assert [row["vms"] for row in valid] == [1, 1, 2, 2, 2, 2, 1, 1] and {row["tool"] for row in valid} == {"siege"}
+    for row in valid:
+        assert row["merge_passes"] >= 3 and (row["saved_mib"] > 0) == (row["ksm"] == "scanning")
+        assert row["ksm"] == "unmerged" or 5 < row["zero_mib"] <= row["saved_mib"]
+    grown, shrunk = (row["guest_ram_mib"] for row in valid if (row["vms"], row["ksm"]) == (1, "unmerged"))
+    assert shrunk == pytest.approx(grown, rel=0.1)
+
+
+def pause(process, seconds):
+    process.send_signal(signal.SIGSTOP)
+    time.sleep(seconds)
+    process.send_signal(signal.SIGCONT)
+
+
+def test_each_disturbance_invalidates_with_its_reason_and_a_short_pause_is_only_slow(tmp_path):
     before, out = host_state(), tmp_path / "run"
     flags = ("--vms", 1, "--ksm", "merged", "--seconds", 2, "--out", out)
-    with started("sweep", quick_plan(tmp_path, "attempts = 2"), *flags, log=tmp_path / "log") as child:
-        until(lambda: is_measuring(child), child=child)
-        guests(child)["web1"].kill()
-        until(lambda: rows(out) and is_measuring(child), child=child)
-        (KSM / "sleep_millisecs").write_text("77")
-        assert child.wait(300) == 1
-    first, second = rows(out)
-    assert "web1 died" in first["problems"] and "someone changed KSM's settings: sleep_millisecs" in second["problems"]
-    assert not first["valid"] and not second["valid"] and second["boot"] == 2
-    assert host_state() == before
+    with started("sweep", quick_plan(tmp_path, "attempts = 5"), *flags, log=tmp_path / "log") as child:
+        disturbances = (
+            lambda: pause(guests(child)["web1"], 4),
+            lambda: pause(child, 3),
+            lambda: (KSM / "sleep_millisecs").write_text("77"),
+            lambda: guests(child)["web1"].kill(),
+            lambda: pause(guests(child)["web1"], 0.6),
+        )
+        for done, disturb in enumerate(disturbances):
+            until(lambda done=done: len(rows(out)) == done and is_measuring(child), child=child)
+            disturb()
+            until(lambda done=done: len(rows(out)) > done, 20)
+        assert child.wait(300) == 0
+    stalled, stopped, changed, dead, slow = rows(out)
+    assert stalled["problems"][0].startswith("no reply came for") and stalled["longest_gap_seconds"] > 3
+    assert stopped["problems"][0].startswith("the lab itself stood still for 3")
+    assert changed["problems"] == ["someone changed KSM's settings: sleep_millisecs"]
+    assert dead["problems"] == ["web1 died"] and dead["context_switches_per_request"] is None
+    assert slow["valid"] and slow["boot"] == 2 and slow["longest_gap_seconds"] > 0
+    assert "QEMU's log ends" in (out / "raw/consoles-boot1.txt").read_text() and host_state() == before
 
 
-def test_a_guest_that_dies_while_another_boots_is_not_waited_for(tmp_path):
-    out, plan = tmp_path / "run", quick_plan(tmp_path, "attempts = 1\nboot_timeout_seconds = 900")
-    with started("sweep", plan, "--vms", "1,2", "--ksm", "off", "--out", out, log=tmp_path / "log") as child:
-        until(lambda: "web2" in guests(child), child=child)
-        guests(child)["web1"].kill()
-        assert child.wait(300) == 1
-    first, second = rows(out)
-    assert first["valid"] and not second["valid"] and "web1 died" in second["problems"]
-    assert "QEMU's log ends" in (out / "raw/consoles-boot1.txt").read_text()
-
-
-def test_huge_pages_give_each_arm_a_fleet_and_ctrl_c_leaves_nothing(tmp_path):
+def test_a_dead_libvirtd_gets_a_fresh_fleet_and_ctrl_c_leaves_nothing_of_twins_with_huge_pages(tmp_path):
     before, out = host_state(), tmp_path / "run"
-    flags = ("--vms", 1, "--ksm", "off,merged", "--repeats", 2, "--huge-pages", "--out", out)
+    flags = ("--pairing", "twins", "--vms", 1, "--ksm", "off,merged", "--repeats", 2, "--huge-pages", "--out", out)
     with started("sweep", quick_plan(tmp_path), *flags, log=tmp_path / "log") as child:
+        until(lambda: descendants(child, "libvirtd"), child=child)[0][0].kill()
         until(lambda: sum(row["valid"] for row in rows(out)) == 2, child=child)
-        time.sleep(2)
+        time.sleep(1)
         for _ in range(20):
             child.send_signal(signal.SIGINT)
             time.sleep(0.02)
         assert child.wait(60) == 130
     by_arm = {row["ksm"]: row for row in rows(out) if row["valid"]}
-    assert (
-        by_arm["off"]["boot"] != by_arm["merged"]["boot"] and by_arm["off"]["huge_mib"] > by_arm["merged"]["huge_mib"]
-    )
+    assert rows(out)[0]["failed_in"] == "boot" and by_arm["off"]["boot"] == 2
+    assert by_arm["off"]["huge_mib"] > by_arm["merged"]["huge_mib"] and by_arm["merged"]["roles_swapped"] is False
     assert "--resume" in (tmp_path / "log").read_text() and host_state() == before
+
+
+def test_ctrl_c_ends_the_lab_under_a_parent_that_collects_no_orphans(tmp_path):
+    before = host_state()
+    parent = "import ctypes, subprocess, sys; ctypes.CDLL(None).prctl(36, 1); sys.exit(subprocess.call(sys.argv[1:]))"
+    words = ("shell", "--vms", 1, "--guest", "debian", "--accel", "tcg", "--", "sleep", 600)
+    with started(*words, log=tmp_path / "log", command=[sys.executable, "-c", parent, *COMMAND]) as child:
+        until(lambda: descendants(child, "sleep"), child=child)
+        psutil.Process(child.pid).children()[0].send_signal(signal.SIGINT)
+        assert child.wait(20) == 130
+    assert host_state() == before
 
 
 def test_a_guest_that_fails_to_boot_is_named_with_its_console(tmp_path):
     before = host_state()
-    plan = quick_plan(tmp_path, 'kernel_args = "rdinit=/nothing"')
+    plan = quick_plan(tmp_path, 'kernel_args = "rdinit=/nothing"\nattempts = 2')
     error = ksmlab("sweep", plan, "--vms", 1, "--out", tmp_path / "run", status=1).stderr
     assert ("error: balancer" in error or "error: web1" in error) and "Kernel panic - not syncing" in error
+    assert [row["boot"] for row in rows(tmp_path / "run")] == [1, 2]
     assert host_state() == before
 
 

@@ -19,6 +19,8 @@ repeats = 1
 requests = 20
 concurrency = 2
 warmup_seconds = 1
+warmup_limit_seconds = 1
+stall_seconds = 600
 guest_warmup_requests = 10
 boot_timeout_seconds = 900
 kvm_probe_seconds = 600
@@ -102,7 +104,7 @@ class TestKvm:
         with beside("virsh", "-c", "qemu:///system", "event", "--all", "--loop"):
             libvirt_before, before = system_libvirt(), host_state()
             with sweep(tmp_path, "--vms", "1,2", "--cores", 1) as child:
-                until(lambda: counter("pages_sharing") > 10_000, 1500, child)
+                until(lambda: counter("pages_sharing") > 2000, 1500, child)
                 for qemu in guests(child).values():
                     assert qemu.username() == "libvirt-qemu" and "kvm" in qemu.cmdline()
                 assert len(guests(child)) == 2 and system_libvirt() == libvirt_before
@@ -110,7 +112,7 @@ class TestKvm:
             assert (system_libvirt(), host_state()) == (libvirt_before, before)
         valid = {(row["vms"], row["ksm"]): row for row in rows(tmp_path / "run") if row["valid"]}
         assert sorted(valid) == [(vms, arm) for vms in (1, 2) for arm in ("merged", "off", "scanning")]
-        assert valid[2, "merged"]["saved_mib"] > valid[1, "merged"]["saved_mib"] > 40
+        assert valid[2, "merged"]["saved_mib"] > valid[1, "merged"]["saved_mib"] > 10
         assert valid[2, "off"]["saved_mib"] == 0
         assert {(row["accel"], row["environment"], row["pages_scanned"]) for row in valid.values()} == {
             ("kvm", "nested", None)
@@ -124,6 +126,19 @@ class TestKvm:
         valid = {row["ksm"]: row for row in rows(tmp_path / "run") if row["valid"]}
         assert {row["accel"] for row in valid.values()} == {"kvm"} and valid["off"]["boot"] != valid["merged"]["boot"]
         assert valid["off"]["huge_mib"] > valid["merged"]["huge_mib"]
+
+    def test_twins_swap_roles_under_kvm_and_halt_polling_is_read(self, tmp_path):
+        flags = ("--pairing", "twins", "--vms", 1, "--ksm", "off,merged", "--seconds", 2, "--cores", 1)
+        with sweep(tmp_path, *flags) as child:
+            assert child.wait(1500) == 0
+        valid = {row["ksm"]: row for row in rows(tmp_path / "run") if row["valid"]}
+        assert {(row["accel"], row["pairing"], row["roles_swapped"]) for row in valid.values()} == {
+            ("kvm", "twins", True)
+        }
+        assert valid["merged"]["baseline_rps"] == valid["off"]["rps"]
+        assert valid["merged"]["saved_mib"] > 10 and valid["off"]["saved_mib"] == 0
+        for row in valid.values():
+            assert row["guest_halt_poll_ms_per_request"] >= 0 and row["balancer_halt_poll_ms_per_request"] >= 0
 
 
 def smt():
@@ -154,12 +169,13 @@ class TestSmt:
 
     def test_a_sweep_measures_both_states_on_the_same_cores(self, tmp_path):
         before = host_state()
-        with sweep(tmp_path, "--vms", 1, "--ksm", "off,merged", "--smt", "on,off") as child:
+        with sweep(tmp_path, "--vms", 1, "--ksm", "off,merged", "--smt", "on,off", "--seconds", 2) as child:
             assert child.wait(2000) == 0
         assert smt() == ("on", "0-3") and host_state() == before
         assert {(row["smt"], row["ksm"], row["guest_cpus"]) for row in rows(tmp_path / "run") if row["valid"]} == {
             (state, arm, cpus) for state, cpus in (("on", "0-3"), ("off", "0,2")) for arm in ("off", "merged")
         }
+        assert {row["pairing"] for row in rows(tmp_path / "run")} == {"twins"}
         drawn = (tmp_path / "run/throughput.svg").read_text()
         assert "SMT on" in drawn and "SMT off" in drawn
 

@@ -1,0 +1,72 @@
+"""Proofs with real guests that take minutes each. `make test-long` runs them."""
+
+import json
+import math
+import signal
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.support import descendants, guests, is_mergeable, ksmlab, quick_plan, rows, started, until
+
+pytestmark = [pytest.mark.vm, pytest.mark.long, pytest.mark.usefixtures("image")]
+A_A = ("--pairing", "twins", "--ksm", "off,again=off", "--vms", 2, "--repeats", 4, "--seconds", 6)
+
+
+def verdict(run):
+    found = json.loads(ksmlab("report", run, "--json").stdout)
+    print(f"\nratio {found['ratio']:.4f} ({found['low']:.4f} to {found['high']:.4f}): {found['verdict']}")
+    return found
+
+
+def test_the_api_and_php_workloads_serve_and_merge_as_levels_of_one_sweep(tmp_path):
+    flags = ("--vary", "workload=api,php", "--vms", 2, "--ksm", "off,merged", "--seconds", 2)
+    ksmlab("sweep", quick_plan(tmp_path), *flags, "--out", tmp_path / "run")
+    valid = {(row["workload"], row["ksm"]): row for row in rows(tmp_path / "run") if row["valid"]}
+    assert len(valid) == 4 and all(valid[name, "merged"]["saved_mib"] > 40 for name in ("api", "php"))
+    assert (
+        len({fleet["image"]["digest"] for fleet in json.loads((tmp_path / "run/run.json").read_text())["fleets"]}) == 2
+    )
+    assert "Nothing is left" in ksmlab("sweep", "--resume", "--dry-run", "--out", tmp_path / "run").stdout
+
+
+def test_twins_work_with_every_tool(tmp_path):
+    flags = ("--pairing", "twins", "--vary", "tool=siege,wrk", "--vms", 1, "--ksm", "off,unmerged", "--seconds", 4)
+    ksmlab("sweep", quick_plan(tmp_path), *flags, "--out", tmp_path / "run")
+    valid = {row["tool"]: row for row in rows(tmp_path / "run") if row["valid"] and row["ksm"] == "unmerged"}
+    assert valid["siege"]["baseline_rps"] > 0 and valid["siege"]["p99_ms"] is None
+    assert valid["wrk"]["baseline_rps"] > 0 and 0 < valid["wrk"]["p50_ms"] < valid["wrk"]["p99_ms"]
+
+
+def test_twins_find_nothing_where_nothing_is(tmp_path):
+    """A true method fails this once in a hundred runs."""
+    ksmlab("sweep", quick_plan(tmp_path), *A_A, "--out", tmp_path / "run")
+    found = verdict(tmp_path / "run")
+    # From the 95% interval of four repeats to the 99% one.
+    assert abs(math.log(found["ratio"])) < math.log(found["high"] / found["ratio"]) * 5.841 / 3.182
+
+
+def test_a_slowdown_planted_on_the_arms_pool_is_found_at_about_its_size(tmp_path):
+    stopped_s = total_s = 0
+    with started("sweep", quick_plan(tmp_path), *A_A, "--out", tmp_path / "run", log=tmp_path / "log") as child:
+        while child.poll() is None:
+            until(lambda: child.poll() is not None or descendants(child, "ab"))
+            with suppress(OSError, psutil.Error):
+                # The pool in the arm is the mergeable one, whichever that is in this round.
+                victims = [one for one in guests(child).values() if is_mergeable(one)]
+                for _ in range(8):
+                    began = time.monotonic()
+                    for number, seconds in ((signal.SIGSTOP, 0.025), (signal.SIGCONT, 0.1)):
+                        for victim in victims:
+                            with suppress(psutil.Error):
+                                victim.send_signal(number)
+                        stopped_s += (time.monotonic() - began) * (number == signal.SIGCONT)
+                        time.sleep(seconds)
+                    total_s += time.monotonic() - began
+    assert child.returncode == 0, (tmp_path / "log").read_text()
+    found, planted = verdict(tmp_path / "run"), stopped_s / total_s
+    print(f"planted: stopped for {planted:.1%} of the time")
+    # The balancer goes on with its part of the work while the pool is stopped, so a little less is lost.
+    assert found["verdict"] == "slower" and 1 - found["ratio"] == pytest.approx(planted, rel=1 / 3)
