@@ -4,8 +4,8 @@ import statistics
 from dataclasses import dataclass
 
 from lab.analysis.findings import Analysis
+from lab.analysis.measures import Measure
 from lab.analysis.table import Table
-from lab.plan.arms import Arm
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,12 @@ class Saving:
 
 def _cost_per_guest_mib(table: Table, label: str) -> float | None:
     """What one more merged guest adds, with QEMU's own memory and KSM's bookkeeping."""
-    costs = {
-        vms: total + (table.mean("ksm_overhead_mib", label, [vms]) or 0)
-        for vms in table.counts(label)
-        if (total := table.mean("pss_mib", label, [vms])) is not None
-    }
+    costs = {vms: mib for vms in table.counts(label) if (mib := table.mean(Measure.FLEET, label, [vms])) is not None}
     return statistics.linear_regression(list(costs), list(costs.values())).slope if len(costs) > 1 else None
 
 
 def saving(analysis: Analysis) -> Saving | None:
-    merged = [label for label, arm in analysis.arms.items() if arm in (Arm.MERGED, Arm.SCANNING)]
+    merged = [label for label, arm in analysis.arms.items() if arm.treatment.shares]
     if analysis.headline is None or not merged:
         return None
     table, label = analysis.headline.table, analysis.label if analysis.label in merged else merged[0]

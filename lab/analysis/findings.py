@@ -1,15 +1,24 @@
-"""What a run shows: ratios, a verdict per setting, crossovers, and the effect of hyperthreading."""
+"""What a run shows about speed: ratios, a verdict per setting, crossovers, and the effect of hyperthreading."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from lab.analysis import intervals
-from lab.analysis.intervals import Estimate, estimate
-from lab.analysis.table import Setting, Table, tabulate
+from lab.analysis import intervals, retries
+from lab.analysis.intervals import Estimate, Verdict, estimate
+from lab.analysis.measures import Measure
+from lab.analysis.retries import Failures
+from lab.analysis.setting import Grid, Setting, grid_of, place_in
+from lab.analysis.table import Table, arms_of, changes, paired, tabulate
 from lab.plan.arms import Arm
 from lab.plan.contrast import Contrast, fix_contrast
+from lab.plan.factors import LISTED
 from lab.results.point import Point
+
+# A measurement that is held back shows no effect, so this share of them dilutes one too little to hide it.
+BOTTLENECK_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -18,7 +27,32 @@ class Crossover:
 
     before: int
     after: int
-    becomes: str
+    becomes: Verdict
+
+
+@dataclass(frozen=True)
+class Bottleneck:
+    """The part outside the guests that was at its limit most often, and in how many measurements any was."""
+
+    part: str
+    flagged: int
+    compared: int
+
+    @property
+    def can_hide_an_effect(self) -> bool:
+        return self.flagged > max(1, BOTTLENECK_SHARE * self.compared)
+
+
+def crossover(ratios: dict[int, Estimate]) -> Crossover | None:
+    """Named only if, after Holm's correction, the counts that differ from 1 change side exactly once."""
+    tested = [(vms, one) for vms, one in sorted(ratios.items()) if one.p_value is not None]
+    stands = intervals.holm([one.p_value or 0 for _, one in tested])
+    sides = [(vms, one.ratio > 1) for vms, one in itertools.compress(tested, stands)]
+    turns = [(a, b) for a, b in itertools.pairwise(sides) if a[1] != b[1]]
+    if len(turns) != 1:
+        return None
+    (before, _), (after, above) = turns[0]
+    return Crossover(before, after, Verdict.FASTER if above else Verdict.SLOWER)
 
 
 @dataclass(frozen=True)
@@ -26,33 +60,84 @@ class Finding:
     """The answer under one setting."""
 
     table: Table
-    verdict: str
-    effect: Estimate | None
-    # The contrast's counts at which both arms have been measured.
-    counts: list[int]
-    repeats_needed: int | None
-    held_back_by: str | None
-    crossover: Crossover | None
-    ratios: dict[str, dict[int, Estimate]]
+    label: str
+    baseline: str
+    planned_counts: Sequence[int]
 
     @property
     def setting(self) -> Setting:
         return self.table.setting
+
+    @cached_property
+    def counts(self) -> list[int]:
+        """The contrast's counts at which both arms have been measured."""
+        return [vms for vms in self.planned_counts if self.table.pairs(Measure.SPEED, self.label, self.baseline, vms)]
+
+    def speed(self, label: str, counts: Sequence[int]) -> Estimate | None:
+        """Any arm over the baseline. It describes; only the planned contrast gives a verdict."""
+        return estimate(list(self.table.contrast(label, self.baseline, counts).values()))
+
+    def failures_at(self, label: str, counts: Sequence[int]) -> Failures:
+        return retries.failures(self.table.invalid, label, self.baseline, counts)
+
+    @cached_property
+    def effect(self) -> Estimate | None:
+        return self.speed(self.label, self.counts)
+
+    @cached_property
+    def failures(self) -> Failures:
+        return self.failures_at(self.label, self.planned_counts)
+
+    @cached_property
+    def ratios(self) -> dict[str, dict[int, Estimate]]:
+        return {
+            label: {vms: found for vms in self.table.counts(label) if (found := self.speed(label, [vms]))}
+            for label in self.table.cells
+            if label != self.baseline
+        }
+
+    @cached_property
+    def bottleneck(self) -> Bottleneck | None:
+        compared = self.table.points(self.label, self.counts) + self.table.points(self.baseline, self.counts)
+        parts = Counter(sorted(point.bottleneck for point in compared if point.bottleneck))
+        return Bottleneck(parts.most_common(1)[0][0], parts.total(), len(compared)) if parts else None
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        shown = intervals.verdict(self.effect)
+        hidden = shown is Verdict.SAME and self.bottleneck and self.bottleneck.can_hide_an_effect
+        return Verdict.INCONCLUSIVE if hidden or self.failures.lopsided else shown
+
+    @property
+    def _lacks_only_repeats(self) -> bool:
+        return intervals.verdict(self.effect) is Verdict.INCONCLUSIVE and not self.failures.lopsided
+
+    @property
+    def repeats_needed(self) -> int | None:
+        return intervals.repeats_needed(self.effect) if self._lacks_only_repeats else None
+
+    @property
+    def repeats_to_settle(self) -> int | None:
+        return intervals.repeats_to_settle(self.effect) if self._lacks_only_repeats else None
+
+    @cached_property
+    def crossover(self) -> Crossover | None:
+        selected = self.failures.lopsided or self.failures_at(self.label, self.table.all_counts).lopsided
+        return None if selected else crossover(self.ratios.get(self.label, {}))
 
 
 @dataclass(frozen=True)
 class Analysis:
     contrast: Contrast
     # Each label's arm, the baseline first.
-    arms: dict[str, str]
+    arms: dict[str, Arm]
+    grid: Grid
     findings: list[Finding]
     headline: Finding | None
-    # The contrast with SMT on over the contrast with SMT off, under the headline's other settings.
-    smt_effect: Estimate | None
 
     @property
-    def verdict(self) -> str:
-        return self.headline.verdict if self.headline else "inconclusive"
+    def verdict(self) -> Verdict:
+        return self.headline.verdict if self.headline else Verdict.INCONCLUSIVE
 
     @property
     def label(self) -> str:
@@ -62,79 +147,49 @@ class Analysis:
     def baseline(self) -> str:
         return self.contrast.baseline or ""
 
-    def effect(self, label: str, counts: Sequence[int]) -> Estimate | None:
-        """Another contrast under the headline's setting. It describes; only the planned one gives a verdict."""
-        logs = self.headline.table.contrast(label, self.baseline, counts) if self.headline else {}
-        return estimate(list(logs.values()))
+    @cached_property
+    def by_setting(self) -> dict[Setting, Finding]:
+        return {finding.setting: finding for finding in self.findings}
+
+    @cached_property
+    def smt_findings(self) -> list[Finding]:
+        """With SMT off and on, under the headline's other settings; empty unless the run has both."""
+        settings = [self.headline.setting.at("smt", state) for state in ("off", "on")] if self.headline else []
+        return [self.by_setting[one] for one in settings] if set(settings) <= self.by_setting.keys() else []
+
+    @cached_property
+    def smt_effect(self) -> Estimate | None:
+        """The contrast with SMT on over the contrast with SMT off."""
+        if not self.smt_findings:
+            return None
+        off, on = self.smt_findings
+        counts = sorted(set(on.counts) & set(off.counts))
+        without, with_smt = (one.table.contrast(self.label, self.baseline, counts) for one in (off, on))
+        return estimate(list(changes(paired(without, with_smt)).values()))
 
 
-def crossover(ratios: dict[int, Estimate]) -> Crossover | None:
-    """Named only if, after Holm's correction, the counts that differ from 1 change side exactly once."""
-    tested = [(vms, one) for vms, one in sorted(ratios.items()) if one.p_value is not None]
-    stands = intervals.holm([one.p_value or 0 for _, one in tested])
-    sides = [(vms, one.ratio > 1) for vms, one in itertools.compress(tested, stands)]
-    changes = [(a, b) for a, b in itertools.pairwise(sides) if a[1] != b[1]]
-    if len(changes) != 1:
-        return None
-    (before, _), (after, above) = changes[0]
-    return Crossover(before, after, "faster" if above else "slower")
+def _headline(findings: Sequence[Finding], contrast: Contrast, planned: Grid) -> Finding | None:
+    wanted = {key: levels[0] for key, levels in planned.items() if key not in LISTED}
+    wanted |= {key: level for key in LISTED if (level := getattr(contrast, key)) is not None}
+    named = [finding for finding in findings if finding.setting.levels(wanted) == wanted]
+    # Imported rows can differ in more than a plan names: then the fullest setting leads.
+    return max(named, key=lambda finding: finding.effect.repeats if finding.effect else 0, default=None)
 
 
-def _find(table: Table, label: str, baseline: str, planned: Sequence[int]) -> Finding:
-    ratios = {
-        other: {
-            vms: found
-            for vms in table.counts(other)
-            if (found := estimate(list(table.log_ratios((other, vms), (baseline, vms)).values())))
-        }
-        for other in table.cells
-        if other != baseline
-    }
-    counts = table.paired_counts(label, baseline, planned)
-    effect = estimate(list(table.contrast(label, baseline, counts).values()))
-    verdict = intervals.verdict(effect)
-    needed = intervals.repeats_needed(effect) if verdict == "inconclusive" else None
-    compared = table.points(label, counts) + table.points(baseline, counts)
-    held_back_by = min((point.bottleneck for point in compared if point.bottleneck), default=None)
-    if verdict == "same" and held_back_by:
-        verdict = "inconclusive"
-    return Finding(table, verdict, effect, counts, needed, held_back_by, crossover(ratios.get(label, {})), ratios)
-
-
-def _smt_effect(findings: Sequence[Finding], headline: Finding, label: str, baseline: str) -> Estimate | None:
-    by_setting = {finding.setting: finding for finding in findings}
-    on, off = (by_setting.get(headline.setting._replace(smt=state)) for state in ("on", "off"))
-    if on is None or off is None:
-        return None
-    counts = sorted(set(on.counts) & set(off.counts))
-    with_smt, without = (finding.table.contrast(label, baseline, counts) for finding in (on, off))
-    return estimate([with_smt[repeat] - without[repeat] for repeat in sorted(with_smt.keys() & without.keys())])
-
-
-def analyse(points: Sequence[Point], asked: Contrast) -> Analysis:
-    settings = {Setting.of(point) for point in points}
-    arms = {point.label: point.ksm for point in points}
+def analyse(points: Sequence[Point], asked: Contrast, planned: Grid | None = None) -> Analysis:
+    """`planned` has the levels of the varied keys in the user's order."""
+    arms, tables, planned = arms_of(points), tabulate(points), planned or {}
+    grid = grid_of((table.setting for table in tables), planned)
     contrast = fix_contrast(
         asked,
         arms,
         sorted({point.vms for point in points}),
-        sorted({setting.smt for setting in settings if setting.smt}),
-        sorted({setting.concurrency for setting in settings if setting.concurrency}),
+        [level for level in grid.get("smt", ()) if isinstance(level, str)],
+        [level for level in grid.get("concurrency", ()) if isinstance(level, int)],
     )
     label, baseline = contrast.label or "", contrast.baseline or ""
-    findings = [_find(table, label, baseline, contrast.vms or ()) for table in tabulate(points)]
-    named = [
-        finding
-        for finding in findings
-        if contrast.smt in (None, finding.setting.smt) and contrast.concurrency in (None, finding.setting.concurrency)
-    ]
-    # Imported rows can differ in more than a plan can name, such as the tool: then the fullest setting leads.
-    headline = max(named, key=lambda finding: finding.effect.repeats if finding.effect else 0, default=None)
+    measured = sorted((table for table in tables if table.cells), key=lambda table: place_in(grid, table.setting))
+    findings = [Finding(table, label, baseline, contrast.vms or ()) for table in measured]
     ordered = sorted(arms, key=lambda name: (name != baseline, list(Arm).index(arms[name]), name))
-    return Analysis(
-        contrast,
-        {name: arms[name] for name in ordered},
-        findings,
-        headline,
-        _smt_effect(findings, headline, label, baseline) if headline else None,
-    )
+    headline = _headline(findings, contrast, planned)
+    return Analysis(contrast, {name: arms[name] for name in ordered}, grid, findings, headline)

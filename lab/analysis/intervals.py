@@ -1,9 +1,11 @@
-"""Intervals for a ratio. The input is one log ratio per repeat, since the repeat is the unit of statistics."""
+"""Intervals and verdicts. The input is one value per repeat, since the repeat is the unit of statistics."""
 
+import bisect
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cache
 
 from scipy import special
@@ -13,6 +15,25 @@ MARGIN = 0.02
 ALPHA = 0.05
 POWER = 0.8
 MOST_REPEATS = 10_000
+
+
+class Verdict(StrEnum):
+    FASTER = "faster"
+    SLOWER = "slower"
+    SAME = "same"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True)
+class Mean:
+    """An arithmetic mean with its 95% interval. Below MIN_REPEATS there is no interval."""
+
+    value: float
+    repeats: int
+    low: float | None = None
+    high: float | None = None
+    p_value: float | None = None
+    sd: float | None = None
 
 
 @dataclass(frozen=True)
@@ -37,37 +58,55 @@ def _t(probability: float, freedom: int) -> float:
     return float(special.stdtrit(freedom, probability))
 
 
-def estimate(logs: Sequence[float]) -> Estimate | None:
-    count = len(logs)
-    if not count:
-        return None
-    mean = statistics.fmean(logs)
+def mean_of(values: Sequence[float]) -> Mean:
+    count, mean = len(values), statistics.fmean(values)
     if count < MIN_REPEATS:
-        return Estimate(math.exp(mean), count)
-    sd = math.sqrt(math.fsum((value - mean) ** 2 for value in logs) / (count - 1))
+        return Mean(mean, count)
+    sd = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (count - 1))
     error = sd / math.sqrt(count)
     half = _t(1 - ALPHA / 2, count - 1) * error
     p_value = 2 * float(special.stdtr(count - 1, -abs(mean) / error)) if error else float(mean == 0)
-    return Estimate(math.exp(mean), count, math.exp(mean - half), math.exp(mean + half), p_value, sd)
+    return Mean(mean, count, mean - half, mean + half, p_value, sd)
 
 
-def verdict(found: Estimate | None) -> str:
+def estimate(logs: Sequence[float]) -> Estimate | None:
+    if not logs:
+        return None
+    mean = mean_of(logs)
+    low, high = (None if end is None else math.exp(end) for end in (mean.low, mean.high))
+    return Estimate(math.exp(mean.value), mean.repeats, low, high, mean.p_value, mean.sd)
+
+
+def verdict(found: Estimate | None) -> Verdict:
     if found is None or found.low is None or found.high is None:
-        return "inconclusive"
+        return Verdict.INCONCLUSIVE
     if found.low >= 1 - MARGIN and found.high <= 1 + MARGIN:
-        return "same"
-    return {1: "faster", -1: "slower", 0: "inconclusive"}[found.direction]
+        return Verdict.SAME
+    return {1: Verdict.FASTER, -1: Verdict.SLOWER, 0: Verdict.INCONCLUSIVE}[found.direction]
+
+
+def _fewest_repeats(more_than: int, suffice: Callable[[int], bool]) -> int:
+    return more_than + 1 + bisect.bisect_left(range(more_than + 1, MOST_REPEATS), True, key=suffice)
 
 
 def repeats_needed(found: Estimate | None) -> int | None:
-    """About how many repeats would resolve an effect of the size seen, or of the margin if that is larger."""
+    """About how many repeats would show a real effect of the size seen, or of the margin if that is larger."""
     if found is None or found.log_sd is None:
         return None
-    effect = max(abs(math.log(found.ratio)), math.log(1 + MARGIN))
-    for count in range(found.repeats + 1, MOST_REPEATS):
-        if (_t(1 - ALPHA / 2, count - 1) + _t(POWER, count - 1)) * found.log_sd / math.sqrt(count) <= effect:
-            return count
-    return MOST_REPEATS
+    sd, effect = found.log_sd, max(abs(math.log(found.ratio)), math.log(1 + MARGIN))
+    return _fewest_repeats(
+        found.repeats, lambda n: (_t(1 - ALPHA / 2, n - 1) + _t(POWER, n - 1)) * sd / math.sqrt(n) <= effect
+    )
+
+
+def repeats_to_settle(found: Estimate | None) -> int | None:
+    """About how many would narrow the interval to half the margin: it then excludes 1 or lies within the margin."""
+    if found is None or found.log_sd is None:
+        return None
+    sd = found.log_sd
+    return _fewest_repeats(
+        found.repeats, lambda n: _t(1 - ALPHA / 2, n - 1) * sd / math.sqrt(n) <= math.log(1 + MARGIN) / 2
+    )
 
 
 def holm(p_values: Sequence[float]) -> list[bool]:

@@ -1,52 +1,96 @@
-"""A run's valid points, arranged so that only like is compared with like."""
+"""A run's points, arranged so that only like is compared with like."""
 
-import math
 import statistics
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
+from lab.analysis.measures import TIMED, Measure, fleet_mib, scaled, scaled_twin
+from lab.analysis.setting import Setting
+from lab.errors import BadInput
+from lab.plan.arms import Arm
+from lab.plan.choices import Pairing
 from lab.results.point import Point
 
 
-class Setting(NamedTuple):
-    """Everything but the arm and the VM count that can differ between rows. Settings are never pooled."""
+class Pair(NamedTuple):
+    """Two values from one repeat, on the scale on which effects add."""
 
-    smt: str | None
-    concurrency: int | None
-    tool: str | None
-    keep_alive: bool | None
-    accel: str | None
-    guest: str | None
-    workload: str | None
-    huge_pages: bool | None
+    before: float
+    after: float
 
-    @classmethod
-    def of(cls, point: Point) -> Self:
-        # siege reports a measured mean, which differs in every run of one setting.
-        asked = point.clients or (round(point.concurrency) if point.concurrency and point.tool != "siege" else None)
-        return cls(
-            point.smt, asked, point.tool, point.keep_alive, point.accel, point.guest, point.workload, point.huge_pages
-        )
 
-    def order(self) -> tuple[object, ...]:
-        return (self.smt != "on", self.concurrency or 0, *map(str, self))
+Pairs = dict[int, Pair]
+
+
+def paired(before: Mapping[int, float], after: Mapping[int, float]) -> Pairs:
+    return {repeat: Pair(before[repeat], after[repeat]) for repeat in sorted(before.keys() & after.keys())}
+
+
+def changes(pairs: Pairs) -> dict[int, float]:
+    return {repeat: after - before for repeat, (before, after) in pairs.items()}
+
+
+def averaged(parts: Iterable[Pairs]) -> Pairs:
+    """By repeat, the mean over the parts that have any pair. A repeat that lacks one would average something else."""
+    known = [part for part in parts if part]
+    whole = set.intersection(*map(set, known)) if known else set()
+    return {
+        repeat: Pair(*(sum(side) / len(known) for side in zip(*(part[repeat] for part in known), strict=True)))
+        for repeat in sorted(whole)
+    }
+
+
+def _pair(measure: Measure, baseline: Point, point: Point) -> Pair | None:
+    before, after = scaled(baseline, measure), scaled(point, measure)
+    if before is None or after is None:
+        return None
+    twinned = [one.baseline_rps is not None for one in (baseline, point)]
+    if measure not in TIMED or not (any(twinned) or point.pairing is Pairing.TWINS):
+        return Pair(before, after)
+    # Each row counts against the slices that it met. A row that met none is the twins' own baseline.
+    met_before = scaled_twin(baseline, measure) if twinned[0] else before
+    met_after = scaled_twin(point, measure) if twinned[1] else after
+    if met_before is None or met_after is None or not any(twinned):
+        return None
+    return Pair(met_after + (before - met_before), after)
 
 
 class Table:
-    """The valid points of one setting, by label, VM count and repeat."""
+    """The points of one setting: the valid ones by label, VM count and repeat, and the others as they came."""
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
         self.cells: dict[str, dict[int, dict[int, Point]]] = {}
+        self.invalid: list[Point] = []
+
+    def add(self, point: Point) -> None:
+        if not (point.valid and point.rps is not None and point.rps > 0):
+            self.invalid.append(point)
+            return
+        cell = self.cells.setdefault(point.label, {}).setdefault(point.vms, {})
+        if point.repeat in cell:
+            raise BadInput(
+                f"two valid rows are both repeat {point.repeat} of {point.label[:40]} at {point.vms} VMs, under one"
+                " setting",
+                "remove one from points.jsonl, or give it a repeat of its own",
+            )
+        cell[point.repeat] = point
 
     def counts(self, label: str) -> list[int]:
         return sorted(self.cells.get(label, {}))
+
+    @property
+    def all_counts(self) -> list[int]:
+        return sorted({vms for by_count in self.cells.values() for vms in by_count})
 
     def points(self, label: str, counts: Iterable[int]) -> list[Point]:
         return [point for vms in counts for point in self._at(label, vms).values()]
 
     def values(self, field: str, label: str, counts: Iterable[int]) -> list[float]:
-        return [value for point in self.points(label, counts) if (value := getattr(point, field)) is not None]
+        """`field` is a row's, or the fleet's memory."""
+        points = self.points(label, counts)
+        found = map(fleet_mib, points) if field == Measure.FLEET else (getattr(point, field) for point in points)
+        return [value for value in found if value is not None]
 
     def mean(self, field: str, label: str, counts: Iterable[int]) -> float | None:
         values = self.values(field, label, counts)
@@ -55,27 +99,39 @@ class Table:
     def _at(self, label: str, vms: int) -> dict[int, Point]:
         return self.cells.get(label, {}).get(vms, {})
 
-    def log_ratios(self, top: tuple[str, int], bottom: tuple[str, int]) -> dict[int, float]:
-        """By repeat, for the repeats that have both (label, count) cells."""
-        upper, lower = self._at(*top), self._at(*bottom)
-        return {r: math.log((upper[r].rps or 0) / (lower[r].rps or 0)) for r in sorted(upper.keys() & lower.keys())}
+    def series(self, measure: Measure, label: str, vms: int) -> dict[int, float]:
+        found = {repeat: scaled(point, measure) for repeat, point in self._at(label, vms).items()}
+        return {repeat: value for repeat, value in found.items() if value is not None}
 
-    def paired_counts(self, label: str, baseline: str, among: Iterable[int]) -> list[int]:
-        return [vms for vms in among if self._at(label, vms).keys() & self._at(baseline, vms).keys()]
+    def slopes(self, label: str, counts: Sequence[int]) -> dict[int, float]:
+        """What one more guest costs, in each repeat that has the fleet's memory at all the counts."""
+        sizes = [self.series(Measure.FLEET, label, vms) for vms in counts]
+        whole = set.intersection(*map(set, sizes)) if len(sizes) > 1 else set()
+        return {r: statistics.linear_regression(counts, [size[r] for size in sizes]).slope for r in sorted(whole)}
 
-    def contrast(self, label: str, baseline: str, counts: Sequence[int]) -> dict[int, float]:
-        """By repeat, the mean log ratio over the counts. A repeat that lacks one would average something else."""
-        ratios = [self.log_ratios((label, vms), (baseline, vms)) for vms in self.paired_counts(label, baseline, counts)]
-        whole = set.intersection(*map(set, ratios)) if ratios else set()
-        return {repeat: statistics.fmean(ratio[repeat] for ratio in ratios) for repeat in sorted(whole)}
+    def pairs(self, measure: Measure, label: str, baseline: str, vms: int) -> Pairs:
+        """An arm beside its baseline at one count, in each repeat in which both are valid."""
+        points, bases = self._at(label, vms), self._at(baseline, vms)
+        return {r: pair for r in sorted(points.keys() & bases.keys()) if (pair := _pair(measure, bases[r], points[r]))}
+
+    def contrast(self, label: str, baseline: str, counts: Iterable[int]) -> dict[int, float]:
+        """By repeat, the mean over the counts of the logarithm of the ratio of speeds."""
+        return changes(averaged(self.pairs(Measure.SPEED, label, baseline, vms) for vms in counts))
 
 
 def tabulate(points: Iterable[Point]) -> list[Table]:
     tables: dict[Setting, Table] = {}
     for point in points:
-        if point.valid and point.rps is not None and point.rps > 0:
-            setting = Setting.of(point)
-            if setting not in tables:
-                tables[setting] = Table(setting)
-            tables[setting].cells.setdefault(point.label, {}).setdefault(point.vms, {})[point.repeat] = point
-    return [tables[setting] for setting in sorted(tables, key=Setting.order)]
+        setting = Setting.of(point)
+        if setting not in tables:
+            tables[setting] = Table(setting)
+        tables[setting].add(point)
+    return list(tables.values())
+
+
+def arms_of(points: Iterable[Point]) -> dict[str, Arm]:
+    arms: dict[str, Arm] = {}
+    for point in points:
+        if arms.setdefault(point.label, point.ksm) is not point.ksm:
+            raise BadInput(f"the label '{point.label[:40]}' stands for two arms", "give each arm its own label")
+    return arms

@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.text import Text
 
 from lab.cli import options
 from lab.cli.console import out as console
 from lab.cli.console import print_table
 from lab.cli.options import text
 from lab.cli.output import print_json, printable, say
-from lab.errors import BadInput, nearest
+from lab.errors import BadInput, BadValue, nearest
 
 if TYPE_CHECKING:
+    from lab.report.study import Study
     from lab.results.run import Run
 
 
@@ -26,30 +28,38 @@ def _choice(flag: str, word: str, choices: Sequence[str]) -> str:
     return word.lower()
 
 
-def show(runs: Sequence["Run"], folder: Path, *, as_json: bool) -> None:
-    from lab.report import page, tables, words
-    from lab.report.study import Study
+def _print_study(study: "Study", name: str) -> None:
+    from lab.report import conditions, tables
+    from lab.report.answer import answer
 
-    studies = [Study.of(run) for run in runs]
-    names = page.names_of(studies)
-    differences = tables.differences(studies, names)
+    console.print(printable(" ".join([f"\nRun {name}.", *study.caveats])), style="bold")
+    shown = [(tables.results(study, finding), (1, 4)) for finding in study.analysis.findings]
+    for table, left in shown + [(table, (0, 1)) for table in tables.level_effects(study)]:
+        console.print(printable(f"\n{table.title}" if table.title else ""))
+        print_table(table.header, table.rows, left=left)
+    for topic, statement in [*answer(study), *conditions.in_detail(study)]:
+        console.print(Text.assemble("\n", (f"{printable(topic)}: ", "bold"), printable(statement)))
+
+
+def show(runs: Sequence["Run"], folder: Path, *, as_json: bool) -> None:
+    from lab.report import page, provenance
+    from lab.report.answer import answer
+    from lab.report.study import Study
+    from lab.results.export import labels_of
+
+    studies, names = [Study.of(run) for run in runs], labels_of(runs)
+    differences = provenance.differences(studies, names)
     written = page.write(studies, folder)
     if as_json:
         documents = [
-            study.to_json() | {"run": name, "answer": dict(words.answer(study))}
+            study.to_json() | {"run": name, "answer": dict(answer(study))}
             for study, name in zip(studies, names, strict=True)
         ]
         changed = {row[0]: row[1:] for row in differences.rows}
         print_json(documents[0] if len(runs) == 1 else {"runs": documents, "differences": changed})
     else:
         for study, name in zip(studies, names, strict=True):
-            console.print(printable(" ".join([f"\nRun {name}.", *study.caveats])), style="bold")
-            for finding in study.analysis.findings:
-                grid = tables.results(study, finding)
-                console.print(printable(grid.title))
-                print_table(grid.header, grid.rows, left=(1, 4))
-            for topic, statement in words.answer(study):
-                console.print(printable(f"\n{topic}: {statement}"))
+            _print_study(study, name)
         if len(runs) > 1:
             console.print("\nWhat differs between the runs", style="bold")
             print_table(differences.header, differences.rows, left=range(len(runs) + 1))
@@ -77,17 +87,17 @@ def report(
 
 
 def export(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder, or recorded-sweep.")],
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run folders, or recorded-sweep.")],
     kind: Annotated[str, text("csv|json", "Default: csv.", "--format")] = "csv",
 ) -> None:
-    """Print one row per measurement, the invalid ones too."""
+    """Print one row per measurement, the invalid ones too. Several runs make one table."""
     from lab.results.export import write_csv, write_json
     from lab.results.run import Run, find_run
 
     write = {"csv": write_csv, "json": write_json}[_choice("--format", kind, ("csv", "json"))]
     whole = io.StringIO()  # a damaged line must not leave half a table on stdout
-    write(Run.open(find_run(run)), whole)
-    sys.stdout.buffer.write(whole.getvalue().encode())
+    write([Run.open(find_run(name)) for name in runs], whole)
+    sys.stdout.buffer.write(whole.getvalue().encode(errors="replace"))
 
 
 def import_(
@@ -106,8 +116,8 @@ def import_(
 
     try:
         arm = None if ksm is None else arm_of(ksm)
-    except ValueError as error:
-        raise BadInput(*f"--ksm: {error}".split("; ", 1)) from None
+    except BadValue as error:
+        raise BadInput(f"--ksm: {error.message}", error.fix) from None
     mark = decimal and {"point": ".", "comma": ","}[_choice("--decimal", decimal, ("point", "comma"))]
     points = import_files(files, out, Labels(vms, arm, mark), append=append)
     invalid = [point for point in points if not point.valid]

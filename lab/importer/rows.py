@@ -1,17 +1,18 @@
 """Read the files given to `import`, and make a run of them."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from lab.analysis.table import Setting
-from lab.errors import BadInput
+from lab.analysis.setting import Setting
+from lab.errors import BadInput, BadValue
 from lab.importer import cells, sheet
+from lab.importer.question import Question, ignored_columns, joined_grid
 from lab.load.parse import parse
-from lab.load.reading import Reading
+from lab.load.reading import Reading, is_tolerable
+from lab.plan.arms import Arm
 from lab.plan.contrast import Contrast
 from lab.plan.files import read_text, validate
 from lab.results.point import Point, environment_of
@@ -26,7 +27,7 @@ class Labels:
     """What the command line says about files that do not say it themselves."""
 
     vms: int | None = None
-    ksm: str | None = None
+    ksm: Arm | None = None
     decimal_mark: str | None = None
 
     @property
@@ -38,7 +39,20 @@ class Labels:
 class Row:
     where: str
     values: dict[str, Any]
-    contrast: str = ""
+    question: Question = field(default_factory=Question)
+
+
+def _problems(values: dict[str, Any]) -> list[str]:
+    stated: list[str] = values.get("problems", [])
+    if not values.get("valid", True):
+        return stated or ["marked as not valid in the source"]
+    counts = {"requests failed": values.get("failed", 0), "replies were not 2xx": values.get("non_2xx", 0)}
+    errors = max(values.get("errors", 0), sum(counts.values()))
+    # The lab's own rule holds for a row that states its errors as the lab does, and claims to be valid with them.
+    if not ("errors" in values and "valid" in values and is_tolerable(errors, values.get("complete", 0) + errors)):
+        counts["requests had other errors"] = errors - sum(counts.values())
+        stated = stated + [f"{count} {fault}" for fault, count in counts.items() if count]
+    return stated + ([] if values.get("rps") else ["the row has no rate"])
 
 
 def _sheet_rows(found: sheet.Sheet, path: Path, labels: Labels) -> Iterator[Row]:
@@ -46,28 +60,24 @@ def _sheet_rows(found: sheet.Sheet, path: Path, labels: Labels) -> Iterator[Row]
         raise BadInput(f"{path}: more than the limit of {MAX_ROWS} rows", "split the file")
     if not found.rows:
         raise BadInput(f"{path}: the table has a header but no rows", "add the measurements")
-    mark = labels.decimal_mark or sheet.decimal_mark(found, cells.NUMERIC, str(path))
-    for line, row in found.rows:
-        where = f"{path}: line {line}"
+    ignored = ignored_columns(found)
+    mark = labels.decimal_mark or sheet.decimal_mark(found, cells.NUMERIC - ignored, str(path))
+    for line, whole in found.rows:
+        where, row = f"{path}: line {line}", {key: text for key, text in whole.items() if key not in ignored}
         try:
-            values = cells.values_of(row, mark)
-        except ValueError as error:
-            message, _, fix = str(error).partition("; ")
-            raise BadInput(f"{where}: {message}", fix or "correct that cell") from None
+            question = Question.read(row.get("contrast", ""), row.get("vary", ""))
+            values = cells.values_of(row, mark, question.grid)
+        except BadValue as error:
+            raise BadInput(f"{where}: {error.message}", error.fix) from None
+        if row.get("run"):
+            values["run"] = cells.plain(row["run"])
         for key, value in labels.given.items():
             if values.setdefault(key, value) != value:
                 raise BadInput(f"{where}: {key} is {values[key]}, but --{key} says {value}", f"leave out --{key}")
         needed = ["vms", "ksm", *(["repeat"] if "repeat" in row else [])]
         if empty := [key for key in needed if key not in values] + ["rps"] * ("rps" not in row):
             raise BadInput(f"{where}: {empty[0]} is empty", "fill it in, or remove the line")
-        problems = values.get("problems", [])
-        if values.get("valid", True):
-            faults = {"failed": "requests failed", "non_2xx": "replies were not 2xx"}
-            problems += [f"{values[key]} {fault}" for key, fault in faults.items() if values.get(key)]
-            problems += [] if values.get("rps") else ["the row has no rate"]
-        else:
-            problems = problems or ["marked as not valid in the source"]
-        yield Row(where, values | {"rps": values.get("rps") or None, "problems": problems}, row.get("contrast", ""))
+        yield Row(where, values | {"rps": values.get("rps") or None, "problems": _problems(values)}, question)
 
 
 def _output_rows(readings: Sequence[Reading], path: Path, labels: Labels) -> list[Row]:
@@ -148,20 +158,15 @@ def _points(rows: Sequence[Row], earlier: Sequence[Point]) -> list[Point]:
     return points
 
 
-def _contrast(rows: Sequence[Row]) -> Contrast:
-    stated = {row.contrast: row.where for row in rows if row.contrast}
-    if not stated:
-        return Contrast()
-    if len(stated) > 1:
+def _info(rows: Sequence[Row]) -> RunInfo:
+    asked = {row.question.contrast: row.where for row in rows if row.question.contrast}
+    if len(asked) > 1:
         raise BadInput(
-            f"{list(stated.values())[1]}: the rows come from runs that ask different questions",
-            "import each into its own folder and give both to `report`, or remove the contrast column",
+            f"{list(asked.values())[1]}: the rows come from runs that ask different questions",
+            "import each into its own folder and give both to `report`, or empty the contrast column",
         )
-    text, where = stated.popitem()
-    try:
-        return validate(Contrast, json.loads(text), lambda key: f"{where}: contrast {key}")
-    except (ValueError, RecursionError):
-        raise BadInput(f"{where}: the contrast is not as `export` wrote it", "remove that column") from None
+    grid = joined_grid(row.question for row in rows)
+    return RunInfo(imported=True, contrast=next(iter(asked), Contrast()), plan={"vary": grid} if grid else {})
 
 
 def import_files(paths: Sequence[Path], out: Path, labels: Labels, *, append: bool) -> list[Point]:
@@ -175,7 +180,7 @@ def import_files(paths: Sequence[Path], out: Path, labels: Labels, *, append: bo
         raise BadInput(f"{twice[0]} is given twice, so its rows would count twice", "give it once")
     rows = [row for path in paths for row in _read(path, labels)]
     points = _points(rows, list(run or ()))
-    run = run or Run.create(out, RunInfo(imported=True, contrast=_contrast(rows)))
+    run = run or Run.create(out, _info(rows))
     run.mend_tail()
     run.append(*points)
     return points

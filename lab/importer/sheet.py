@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from lab.errors import BadInput, nearest
 from lab.importer import numbers
+from lab.plan.factors import FACTORS
 from lab.results.export import COLUMNS, cell_text
 
 MOST_TITLE_LINES = 50
@@ -97,7 +98,7 @@ def find(text: str, name: str, required: Collection[str]) -> Sheet | None:
             else "add it"
         )
         raise BadInput(f"{name}: line {number}: the header has no column '{missing[0]}'", hint)
-    if twice := [column for column in COLUMNS if header.count(column) > 1]:
+    if twice := [column for column in (*COLUMNS, *FACTORS) if header.count(column) > 1]:
         raise BadInput(f"{name}: line {number}: two columns mean '{twice[0]}'", "rename or remove one")
     while not header[-1]:
         header.pop()

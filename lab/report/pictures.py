@@ -5,16 +5,22 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from lab.analysis.capacity import saving
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import MARGIN, Estimate
+from lab.analysis.measures import Measure
 from lab.plan.arms import Arm
-from lab.report import tables
-from lab.report.canvas import Picture, count_axis, pen, picture, short
+from lab.report import forest, tables
+from lab.report.canvas import Picture, count_axis, pen, picture, share_scale, short
 from lab.report.study import Study
 
 MOST_PANELS = 12
 MOST_ARMS = 8
+ARM_SPACING = 0.08
+
+
+def is_cut(study: Study) -> bool:
+    too_many_levels = len(forest.levels_of(study)) > forest.MOST_LEVELS
+    return len(study.analysis.findings) > MOST_PANELS or len(study.analysis.arms) > MOST_ARMS or too_many_levels
 
 
 def _findings(study: Study) -> list[Finding]:
@@ -30,11 +36,7 @@ def _pens(study: Study) -> Iterator[tuple[str, dict[str, Any], float]]:
     arms = dict(list(study.analysis.arms.items())[:MOST_ARMS])
     plain = all(label == arm for label, arm in arms.items())
     for place, label in enumerate(arms):
-        yield label, pen(list(Arm).index(Arm(label)) if plain else place), (place - (len(arms) - 1) / 2) * 0.08
-
-
-def _all_counts(finding: Finding) -> list[int]:
-    return sorted({vms for label in finding.table.cells for vms in finding.table.counts(label)})
+        yield label, pen(list(Arm).index(Arm(label)) if plain else place), (place - (len(arms) - 1) / 2) * ARM_SPACING
 
 
 def _draw_means(axes: Axes, study: Study, finding: Finding, field: str) -> None:
@@ -42,7 +44,7 @@ def _draw_means(axes: Axes, study: Study, finding: Finding, field: str) -> None:
         means = {vms: finding.table.mean(field, label, [vms]) for vms in finding.table.counts(label)}
         if known := {vms + shift: mean for vms, mean in means.items() if mean is not None}:
             axes.plot(list(known), list(known.values()), label=short(label), **style)
-    count_axis(axes, _all_counts(finding))
+    count_axis(axes, finding.table.all_counts)
     axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
 
 
@@ -84,9 +86,10 @@ def throughput(study: Study) -> Picture:
                 dots = {"s": 11, "color": style["color"], "alpha": 0.45, "linewidths": 0, "rasterized": len(raw) > 300}
                 axes.scatter([point.vms + shift for point in raw], rates, **dots)
                 top = max(top, *rates)
-            count_axis(axes, _all_counts(finding))
+            count_axis(axes, finding.table.all_counts)
             # A band from few repeats can be far taller than the data.
             axes.set(ylabel="requests per second", ylim=(0, min(max(axes.get_ylim()[1], 1.08 * top), 1.4 * top)))
+        share_scale(made.panels)
     return made
 
 
@@ -95,62 +98,78 @@ def ratio(study: Study) -> Picture:
     with picture("ratio", f"Throughput relative to {baseline}", _titles(study), study.caveats) as made:
         for axes, finding in zip(made.panels, _findings(study), strict=False):
             for label, style, shift in _pens(study):
-                draw_ratios(axes, finding.ratios.get(label, {}), label, style, 2 * shift)
+                draw_ratios(axes, finding.ratios.get(label, {}), label, style, 2 * shift - ARM_SPACING)
             _mark_parity(axes)
-            count_axis(axes, _all_counts(finding))
+            count_axis(axes, finding.table.all_counts)
             axes.set_ylabel("ratio (above 1 is faster)")
+        share_scale(made.panels)
     return made
+
+
+def _has(study: Study, field: str) -> bool:
+    return any(getattr(point, field) is not None for point in study.valid)
+
+
+def _note_next_guest(axes: Axes, study: Study, finding: Finding) -> None:
+    if effect := study.leading(finding, finding.label).get(Measure.NEXT_GUEST):
+        costs = ((finding.baseline, effect.change.before), (finding.label, effect.change.after))
+        text = "One more guest: " + ", ".join(f"{mib:,.0f} MiB {short(label, 12)}" for label, mib in costs)
+        axes.text(0.98, 0.04, text, ha="right", transform=axes.transAxes)
 
 
 def memory(study: Study) -> Picture:
-    in_use = any(point.guest_ram_mib is not None for point in study.points)
-    title = "RAM that the guests take up on the host" if in_use else "Memory saved"
-    saved = saving(study.analysis)
+    field, title = (
+        (Measure.FLEET, "Memory that the fleet uses, QEMU included")
+        if _has(study, "pss_mib")
+        else ("guest_ram_mib", "RAM that the guests take up on the host")
+        if _has(study, "guest_ram_mib")
+        else ("saved_mib", "Memory saved")
+    )
     with picture("memory", title, _titles(study), study.caveats) as made:
         for axes, finding in zip(made.panels, _findings(study), strict=False):
-            _draw_means(axes, study, finding, "guest_ram_mib" if in_use else "saved_mib")
+            _draw_means(axes, study, finding, field)
+            _note_next_guest(axes, study, finding)
             axes.set_ylabel("MiB after the load")
-            floor = saved and finding.table.mean("guest_ram_mib", saved.label, [saved.vms])
-            if saved and floor and finding is study.analysis.headline:
-                ends: dict[str, Any] = {"xy": (saved.vms, floor), "xytext": (saved.vms, floor + saved.saved_mib)}
-                axes.annotate("", **ends, arrowprops={"arrowstyle": "<->", "shrinkA": 6, "shrinkB": 6})
-                middle = (saved.vms, floor + 0.4 * saved.saved_mib)
-                axes.annotate(
-                    f"{saved.saved_mib:,.0f} MiB saved", middle, (-8, 0), textcoords="offset points", ha="right"
-                )
+        share_scale(made.panels)
     return made
 
 
-def merging(study: Study) -> Picture:
-    curves = {point.vms: point.merge_curve for point in reversed(study.points) if point.valid and point.merge_curve}
-    counts = sorted(curves)
-    shown = sorted({counts[round(part * (len(counts) - 1) / 3)] for part in range(4)}) if counts else []
-    with picture("merging", "Merging over time, with ksmd flat out", [""], study.caveats) as made:
-        for place, vms in enumerate(shown):
+def _draw_merges(axes: Axes, finding: Finding, shown: Sequence[int]) -> None:
+    for place, vms in enumerate(shown):
+        points = (point for label in finding.table.cells for point in finding.table.points(label, [vms]))
+        if curve := next((point.merge_curve for point in points if point.merge_curve), None):
             style: dict[str, Any] = pen(place) | {"marker": None}
-            made.panels[0].plot(*zip(*curves[vms], strict=True), label=f"{vms} VM{'s' * (vms > 1)}", **style)
-        made.panels[0].set(xlabel="seconds", ylabel="MiB saved")
+            axes.plot(*zip(*curve, strict=True), label=f"{vms} VM{'s' * (vms > 1)}", **style)
+    axes.set(xlabel="seconds", ylabel="MiB saved")
+
+
+def merging(study: Study) -> Picture:
+    counts = sorted({point.vms for point in study.valid if point.merge_curve})
+    shown = sorted({counts[round(part * (len(counts) - 1) / 3)] for part in range(4)}) if counts else []
+    titles = _titles(study) if shown else []
+    with picture("merging", "Merging over time, with ksmd flat out", titles, study.caveats) as made:
+        for axes, finding in zip(made.panels, _findings(study), strict=False):
+            _draw_merges(axes, finding, shown)
+        share_scale(made.panels)
     return made
 
 
 def _fields(study: Study, name: str, title: str, fields: Mapping[str, tuple[str, str]]) -> Picture:
-    """One panel for each field that the headline setting has."""
-    finding = study.analysis.headline
-    known = {
-        field: words for field, words in fields.items() if any(getattr(p, field) is not None for p in study.points)
-    }
-    setting = study.name_of(finding.setting) if finding else ""
-    titles = [", ".join(filter(None, [panel, setting])) for panel, _ in known.values()]
+    """A panel for each field that the run has; with several settings, for each setting's first field."""
+    findings, known = _findings(study), [field for field in fields if _has(study, field)]
+    panels = [(finding, field) for finding in findings for field in (known[:1] if len(findings) > 1 else known)]
+    titles = [": ".join(filter(None, [fields[field][0], study.name_of(one.setting)])) for one, field in panels]
     with picture(name, title, titles, study.caveats) as made:
-        for axes, (field, (_, unit)) in zip(made.panels, known.items(), strict=False):
-            if finding:
-                _draw_means(axes, study, finding, field)
-                axes.set_ylabel(unit)
+        for axes, (finding, field) in zip(made.panels, panels, strict=False):
+            _draw_means(axes, study, finding, field)
+            axes.set_ylabel(fields[field][1])
+        if len(findings) > 1:
+            share_scale(made.panels)
     return made
 
 
 def of_run(study: Study) -> list[Picture]:
-    latencies = {"p50_ms": ("median", "ms"), "p90_ms": ("90th percentile", "ms"), "p99_ms": ("99th percentile", "ms")}
+    latencies = {"p99_ms": ("99th percentile", "ms"), "p90_ms": ("90th percentile", "ms"), "p50_ms": ("median", "ms")}
     costs = {
         "guest_cpu_ms_per_request": ("web guests' CPU", "ms per request"),
         "llc_misses_per_request": ("last-level cache misses", "per request"),
@@ -163,6 +182,7 @@ def of_run(study: Study) -> list[Picture]:
         merging(study),
         _fields(study, "latency", "How long a request takes", latencies),
         _fields(study, "causes", "What a request costs", costs),
+        *([forest.draw(study, {label: style for label, style, _ in _pens(study)})] if study.level_effects else []),
     ]
 
 
@@ -175,7 +195,7 @@ def comparison(studies: Sequence[Study], names: Sequence[str]) -> Picture:
         for place, (study, name) in enumerate(zip(studies, names, strict=True)):
             analysis = study.analysis
             ratios = analysis.headline.ratios.get(analysis.label, {}) if analysis.headline else {}
-            label = f"{short(name, 18)}: {analysis.label}/{analysis.baseline}"
+            label = f"{short(name, 18)}: {short(f'{analysis.label}/{analysis.baseline}', 14)}"
             draw_ratios(made.panels[0], ratios, label, pen(place + 1), 0.1 * place)
             counts |= ratios.keys()
         _mark_parity(made.panels[0])

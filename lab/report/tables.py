@@ -1,24 +1,24 @@
 """The report's tables, as text cells that the page and the terminal both show."""
 
-import json
-import math
-import shlex
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Iterable
+from typing import NamedTuple
 
+from lab.analysis.effects import Effect
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import Estimate, estimate
-from lab.plan.arms import Arm
-from lab.plan.model import Plan
+from lab.analysis.measures import Measure
+from lab.analysis.setting import Setting
+from lab.plan.factors import FACTORS
 from lab.plan.values import spell_counts
+from lab.report.phrases import MEASURE_TITLES, change_cell, number, vms
 from lab.report.study import Study
 
-NOT_AVAILABLE = "not available"
 MOST_EXCLUDED_ROWS = 200
 CAUSES = {
     "guest_cpu_ms_per_request": "Web guests' CPU per request (ms)",
     "balancer_cpu_ms_per_request": "Balancer's CPU per request (ms)",
+    "guest_halt_poll_ms_per_request": "Web guests' halt polling per request (ms)",
     "load_cpu_ms_per_request": "Load generator's CPU per request (ms)",
     "relay_cpu_ms_per_request": "Relay's CPU per request (ms)",
     "ksmd_cpu_percent": "ksmd's CPU (% of one)",
@@ -41,121 +41,99 @@ CAUSES = {
     "dtlb_misses_per_request": "Data TLB misses per request",
     "itlb_misses_per_request": "Instruction TLB misses per request",
 }
-_ALWAYS_SHOWN = ("vms", "ksm", "concurrency", "seconds", "requests", "repeats", "guest", "accel", "seed")
-_FLAGS = (*_ALWAYS_SHOWN, "smt", "workload", "cores", "memory", "huge_pages", "tool", "keep_alive", "load_host")
+# Shown only by a run that has them.
+_OCCASIONAL_CAUSES = ("relay_cpu_ms_per_request", "guest_halt_poll_ms_per_request")
 
 
-class Grid(NamedTuple):
+class TextTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
 
 
-def number(value: float | None, missing: str = NOT_AVAILABLE) -> str:
-    if value is None:
-        return missing
-    return f"{value:,.0f}" if abs(value) >= 100 or value == 0 else f"{value:.3g}"
-
-
 def _ratio(found: Estimate | None) -> str:
     if found is None:
         return "-"
-    return f"{found.ratio:.2f}" + ("" if found.low is None else f" [{found.low:.2f}, {found.high:.2f}]")
+    return f"{found.ratio:.3f}" + ("" if found.low is None else f" [{found.low:.3f}, {found.high:.3f}]")
 
 
-def rate(finding: Finding, label: str, vms: int) -> Estimate | None:
+def rate(finding: Finding, label: str, count: int) -> Estimate | None:
     """The geometric mean of the repeats' requests per second, with its interval."""
-    return estimate([math.log(rps) for rps in finding.table.values("rps", label, [vms])])
+    return estimate(list(finding.table.series(Measure.SPEED, label, count).values()))
 
 
-def results(study: Study, finding: Finding) -> Grid:
-    analysis, table = study.analysis, finding.table
-    rows = []
-    for vms in sorted({vms for label in table.cells for vms in table.counts(label)}):
-        shown = [(label, mean) for label in analysis.arms if (mean := rate(finding, label, vms))]
-        for label, mean in shown:
-            saved = (
-                table.mean("saved_mib", label, [vms]) if analysis.arms[label] in (Arm.MERGED, Arm.SCANNING) else None
+def results(study: Study, finding: Finding) -> TextTable:
+    analysis, table, rows = study.analysis, finding.table, []
+    for count, (label, arm) in itertools.product(table.all_counts, analysis.arms.items()):
+        if mean := rate(finding, label, count):
+            ratio = _ratio(finding.ratios.get(label, {}).get(count))
+            memory = (
+                table.mean(Measure.FLEET, label, [count]),
+                table.mean("saved_mib", label, [count]) if arm.treatment.shares else None,
+                table.mean("per_guest_mib", label, [count]),
             )
-            ratio = _ratio(finding.ratios.get(label, {}).get(vms))
-            per_guest = number(table.mean("per_guest_mib", label, [vms]), "-")
-            rows.append([str(vms), label, str(mean.repeats), number(mean.ratio), ratio, number(saved, "-"), per_guest])
-    header = ["VMs", "arm", "n", "req/s", f"ratio to {analysis.baseline} [95%]", "saved MiB", "MiB/guest"]
-    return Grid(study.name_of(finding.setting), header, rows)
+            sizes = [number(mib, "-") for mib in memory]
+            rows.append([str(count), label, str(mean.repeats), number(mean.ratio), ratio, *sizes])
+    header = ["VMs", "arm", "n", "req/s", f"ratio to {analysis.baseline} [95%]", "fleet MiB", "saved", "a guest"]
+    return TextTable(study.name_of(finding.setting), header, rows)
 
 
-def causes(study: Study, finding: Finding) -> Grid:
+def _effects(title: str, effects: Iterable[Effect]) -> TextTable:
+    order = list(MEASURE_TITLES)
+    rows = [
+        [
+            MEASURE_TITLES[effect.measure],
+            effect.comparison.label,
+            spell_counts(effect.counts),
+            number(effect.change.before),
+            number(effect.change.after),
+            change_cell(effect.change),
+        ]
+        for effect in sorted(effects, key=lambda effect: order.index(effect.measure))
+        if effect.leads
+    ]
+    return TextTable(title, ["", "arm", "VMs", "from", "to", "change [95%]"], rows)
+
+
+def arm_effects(study: Study, finding: Finding) -> TextTable:
+    title = ", ".join(filter(None, [f"each arm against {finding.baseline}", study.name_of(finding.setting)]))
+    return _effects(title, study.arm_effects[finding.setting])
+
+
+def level_effects(study: Study) -> list[TextTable]:
+    found = []
+    for (key, level, first), group in itertools.groupby(study.level_effects, lambda effect: effect.comparison[:3]):
+        effects, factor = list(group), FACTORS[key]
+        settings = {setting for effect in effects for setting in effect.settings}
+        others = [one.title for one in FACTORS.values() if len({setting[one.key] for setting in settings}) > 1]
+        title = f"{factor.spell(level)} against {factor.spell_level(first)}"
+        found.append(_effects(title + f", averaged over {' and '.join(others)}" * bool(others), effects))
+    return found
+
+
+def causes(study: Study, finding: Finding) -> TextTable:
     labels, table = list(study.analysis.arms), finding.table
-    counts = finding.counts or sorted({vms for label in labels for vms in table.counts(label)})
+    counts = finding.counts or table.all_counts
     rows = [
         [title, *(number(table.mean(field, label, counts)) for label in labels)]
         for field, title in CAUSES.items()
-        if not field.startswith("relay") or any(table.values(field, label, counts) for label in labels)
+        if field not in _OCCASIONAL_CAUSES or any(table.values(field, label, counts) for label in labels)
     ]
-    title = ", ".join(filter(None, [study.name_of(finding.setting), f"means at {spell_counts(counts)} VMs"]))
-    return Grid(title, ["", *labels], rows)
+    title = ", ".join(filter(None, [study.name_of(finding.setting), f"means at {vms(counts)}"]))
+    return TextTable(title, ["", *labels], rows)
 
 
-def excluded(study: Study) -> Grid:
+def excluded(study: Study) -> TextTable:
     points = [point for point in study.points if not point.valid]
     rows = [
-        [str(point.repeat), str(point.vms), point.label, str(point.attempt or "-"), "; ".join(point.problems)]
+        [
+            str(point.repeat),
+            str(point.vms),
+            ", ".join(filter(None, [point.label, study.name_of(Setting.of(point))])),
+            str(point.attempt or "-"),
+            "; ".join(point.problems),
+        ]
         for point in points[:MOST_EXCLUDED_ROWS]
     ]
     title = f"the first {len(rows)} of {len(points)}; `ksmlab export` has them all" if len(rows) < len(points) else ""
-    return Grid(title, ["repeat", "VMs", "arm", "attempt", "why"], rows)
-
-
-def warnings(study: Study) -> list[str]:
-    counted = Counter(warning for point in study.points if point.valid for warning in point.warnings)
-    return [f"In {count} of {study.valid_count} valid measurements, {text}." for text, count in counted.most_common()]
-
-
-def _flatten(prefix: str, values: dict[str, Any]) -> dict[str, str]:
-    flat: dict[str, str] = {}
-    for key, value in values.items():
-        if isinstance(value, dict):
-            flat |= _flatten(f"{prefix}{key}.", value)
-        else:
-            text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-            flat[f"{prefix}{key}"] = (
-                text if value is not None else "not set" if prefix.startswith("plan") else NOT_AVAILABLE
-            )
-    return flat
-
-
-def facts(study: Study) -> dict[str, str]:
-    """All that run.json records, one line each."""
-    values = study.run.info.model_dump(mode="json", exclude={"format", "seed", "measurements", "contrast"})
-    values["plan"] = {key: value for key, value in values["plan"].items() if key not in ("contrast", "description")}
-    return _flatten("", values)
-
-
-def differences(studies: Sequence[Study], names: Sequence[str]) -> Grid:
-    known = [facts(study) for study in studies]
-    for study, own in zip(studies, known, strict=True):
-        # An imported run has no plan, so its rows must speak for it.
-        for field in ("vms", "label", "smt", "concurrency", "tool", "accel", "guest", "workload"):
-            seen = dict.fromkeys(str(value) for point in study.points if (value := getattr(point, field)) is not None)
-            if any(other.run.info.imported for other in studies):
-                own[f"rows.{field}"] = ", ".join(sorted(seen, key=lambda text: (len(text), text))[:20]) or NOT_AVAILABLE
-    keys = dict.fromkeys(key for own in known for key in own)
-    rows = [[key, *(own.get(key, NOT_AVAILABLE) for own in known)] for key in keys]
-    return Grid("", ["", *names], [row for row in rows if len(set(row[1:])) > 1])
-
-
-def repeat_command(study: Study) -> tuple[str, str]:
-    """The command that repeats the run, and the plan.toml that it needs for settings without a flag."""
-    defaults = Plan().model_dump(mode="json")
-    plan = {key: value for key, value in study.run.info.plan.items() if value is not None and key != "description"}
-    chosen = {key: value for key, value in plan.items() if key in _ALWAYS_SHOWN or value != defaults.get(key)}
-    lines = [f"{key} = {json.dumps(value)}" for key, value in chosen.items() if key not in (*_FLAGS, "contrast")]
-    lines += [f"contrast.{key} = {json.dumps(value)}" for key, value in chosen.get("contrast", {}).items() if value]
-    words = ["sudo", "ksmlab", "sweep", *(["plan.toml"] if lines else [])]
-    for key, value in ((key, value) for key, value in chosen.items() if key in _FLAGS):
-        if isinstance(value, list):
-            value = spell_counts(value) if key == "vms" else ",".join(map(str, value))
-        # The run keeps a copy of its workload, which may have been the user's own file.
-        value = f"{study.run.name}/workload.toml" if key == "workload" else value
-        words += [f"--{key.replace('_', '-')}", *([] if value is True else [str(value)])]
-    return shlex.join(words), "\n".join(lines)
+    return TextTable(title, ["repeat", "VMs", "arm", "attempt", "why"], rows)

@@ -1,22 +1,112 @@
-"""A run's rows as CSV or JSON."""
+"""Runs as one tidy table, in CSV or JSON."""
 
 import csv
 import json
-from collections.abc import Iterator
+import tomllib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
-from lab.results.point import Point
-from lab.results.run import Run
+from pydantic import TypeAdapter, ValidationError
 
-COLUMNS = (*Point.model_fields, "contrast")
+from lab.errors import BadInput
+from lab.plan.choices import Pairing
+from lab.plan.factors import FACTORS, LISTED, Level
+from lab.plan.workload import Workload
+from lab.results.point import Point
+from lab.results.run import Run, RunInfo
+
+_FIELDS = tuple(Point.model_fields)
+# Release 1's columns keep their places, so every later one comes after `contrast`.
+_RELEASED = _FIELDS.index("source") + 1
+COLUMNS = (*_FIELDS[:_RELEASED], "contrast", "run", "vary", *_FIELDS[_RELEASED:])
+GRID = TypeAdapter(dict[str, list[Level]])
 LIST_SEPARATOR = " | "
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
+# The column `seconds` is how long the load took, not how long it was meant to.
+_RENAMED = {"seconds": "planned_seconds"}
 
 
-def rows(run: Run) -> Iterator[dict[str, Any]]:
-    """Each row carries the plan's contrast, so that importing the rows asks the same question."""
-    contrast = run.info.contrast.model_dump(mode="json", exclude_none=True) or None
-    return (point.model_dump(mode="json") | {"contrast": contrast} for point in run)
+def labels_of(runs: Sequence[Run]) -> list[str]:
+    """Each run's folder name, with as many of the folders above it as tell it from the others."""
+    paths = [run.folder.resolve().parts[1:] for run in runs]
+    labels, seen = [], Counter[tuple[str, ...]]()
+    for path in paths:
+        others = set(paths) - {path}
+        depth = next((n for n in range(1, len(path)) if all(path[-n:] != one[-n:] for one in others)), len(path))
+        seen[path] += 1
+        labels.append("/".join(path[-depth:]) + f" ({seen[path]})" * (paths.count(path) > 1))
+    return labels
+
+
+def planned_grid(run: Run) -> dict[str, list[Level]]:
+    """The levels of each varied key, in the user's order."""
+    plan = run.info.plan
+    try:
+        lists = GRID.validate_python({key: plan[key] for key in LISTED if plan.get(key)})
+        lists |= GRID.validate_python(plan.get("vary") or {})
+    except ValidationError:
+        raise BadInput(
+            f"{run.folder / 'run.json'} is damaged: its plan's levels are not lists", "restore it from a copy"
+        ) from None
+    return {key: lists[key] for key in FACTORS if len(lists.get(key, ())) > 1}
+
+
+def predates_twins(info: RunInfo) -> bool:
+    """Such a run was toggled, with a merged balancer, and does not say so."""
+    return info.format == 1 and not info.imported
+
+
+def points_of(run: Run) -> Iterator[Point]:
+    """The rows, with what went without saying in format 1."""
+    implied = {"pairing": Pairing.TOGGLE, "balancer_merged": True}
+    for point in run:
+        yield point.model_copy(update=implied) if predates_twins(run.info) and point.pairing is None else point
+
+
+def guest_ram_mib(run: Run, levels: Mapping[str, Level]) -> int | None:
+    """A web guest's RAM under those levels, be it the plan's or the workload's."""
+    for fleet in run.info.fleets:
+        if all(levels.get(key) == level for key, level in fleet.levels.items()):
+            return fleet.memory_mib
+    if run.info.plan.get("memory"):
+        return int(run.info.plan["memory"])
+    try:
+        workload = tomllib.loads((run.folder / "workload.toml").read_text(encoding="utf-8"))
+        return int(workload.get("memory", Workload.model_fields["memory"].default))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def _settings(run: Run, point: Point, ram_mib: dict[str, int | None]) -> dict[str, Any]:
+    """The plan's keys that no column of a row states already."""
+    plan = {_RENAMED.get(key, key): value for key, value in run.info.plan.items() if key != "description"}
+    if (cell := repr(point.levels)) not in ram_mib:
+        ram_mib[cell] = guest_ram_mib(run, point.levels)
+    own = {key: value for key, value in point.levels.items() if (key, value) != ("memory", None)}
+    return {key: value for key, value in (plan | {"memory": ram_mib[cell]} | own).items() if key not in COLUMNS}
+
+
+def _rows(run: Run, label: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    asked = {
+        "contrast": run.info.contrast.model_dump(mode="json", exclude_none=True) or None,
+        "vary": planned_grid(run) or None,
+    }
+    ram_mib: dict[str, int | None] = {}
+    for point in points_of(run):
+        row = point.model_dump(mode="json")
+        # Rows that were imported from a table of several runs stay apart.
+        name = f"{label}/{row['run']}" if row.get("run") else label
+        yield row | asked | {"run": name}, _settings(run, point, ram_mib)
+
+
+def rows(*runs: Run) -> list[dict[str, Any]]:
+    """All have the same keys. Each carries its run's contrast and grid, so that importing it asks the same question."""
+    found = [pair for run, label in zip(runs, labels_of(runs), strict=True) for pair in _rows(run, label)]
+    keys = dict.fromkeys(key for _, settings in found for key in settings)
+    differing = [key for key in keys if any(settings.get(key) != found[0][1].get(key) for _, settings in found)]
+    columns = dict.fromkeys([*COLUMNS, *differing, *(key for row, _ in found for key in row)])
+    return [{key: row[key] if key in row else settings.get(key) for key in columns} for row, settings in found]
 
 
 def cell_text(value: Any) -> str:
@@ -30,11 +120,13 @@ def cell_text(value: Any) -> str:
     return f"'{value}" if value.startswith(FORMULA_STARTS) or value.lstrip().startswith(FORMULA_STARTS) else value
 
 
-def write_csv(run: Run, out: TextIO) -> None:
+def write_csv(runs: Run | Sequence[Run], out: TextIO) -> None:
+    table = rows(runs) if isinstance(runs, Run) else rows(*runs)
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    writer.writerows([cell_text(row[column]) for column in COLUMNS] for row in rows(run))
+    writer.writerow(map(cell_text, table[0] if table else COLUMNS))
+    writer.writerows(map(cell_text, row.values()) for row in table)
 
 
-def write_json(run: Run, out: TextIO) -> None:
-    out.write("[" + ",".join("\n" + json.dumps(row) for row in rows(run)) + "\n]\n")
+def write_json(runs: Run | Sequence[Run], out: TextIO) -> None:
+    table = rows(runs) if isinstance(runs, Run) else rows(*runs)
+    out.write("[" + ",".join("\n" + json.dumps(row) for row in table) + "\n]\n")

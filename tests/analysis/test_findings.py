@@ -6,8 +6,11 @@ from scipy import stats
 from lab.analysis.capacity import saving
 from lab.analysis.findings import Crossover, analyse
 from lab.analysis.intervals import estimate, holm
+from lab.analysis.retries import Failures, failed_attempts
+from lab.errors import BadInput
 from lab.plan.contrast import Contrast
-from tests.made_up import points
+from lab.results.point import REPLACED
+from tests.made_up import GRID, changed, grid_points, points
 
 
 def of(rows, **contrast):
@@ -50,6 +53,16 @@ def test_a_bottleneck_turns_same_into_inconclusive_but_leaves_a_difference():
     assert of(points(lambda _: 1.2, bottleneck="balancer")).verdict == "faster"
 
 
+@pytest.mark.parametrize(
+    ("repeats", "flagged", "verdict"),
+    [(3, 1, "same"), (3, 2, "inconclusive"), (20, 4, "same"), (20, 5, "inconclusive")],
+)
+def test_a_few_flagged_points_do_not_veto_same(repeats, flagged, verdict):
+    rows = points(noise=0.001, counts=[6], repeats=repeats)
+    finding = of(changed(rows[:flagged], bottleneck="balancer") + rows[flagged:]).headline
+    assert (finding.verdict, finding.bottleneck.part, finding.bottleneck.flagged) == (verdict, "balancer", flagged)
+
+
 def test_invalid_points_count_for_nothing_and_break_their_repeat():
     rows = points(lambda _: 1.1)
     rows[-1] = rows[-1].model_copy(update={"valid": False, "rps": 1e6})
@@ -65,7 +78,7 @@ def test_each_smt_state_has_its_own_verdict_and_the_plan_names_the_headline():
 
 def test_tools_are_never_pooled():
     analysis = of(points(lambda _: 1.2, tool="ab") + points(lambda _: 0.8, tool="wrk", repeats=3))
-    assert {f.setting.tool: (f.verdict, f.effect.repeats) for f in analysis.findings} == {
+    assert {f.setting["tool"]: (f.verdict, f.effect.repeats) for f in analysis.findings} == {
         "ab": ("faster", 5),
         "wrk": ("slower", 3),
     }
@@ -85,3 +98,71 @@ def test_room_for_more_divides_the_saving_by_what_a_merged_guest_adds():
     rows = [p.model_copy(update={"saved_mib": 100.0 * p.vms, "pss_mib": 200.0 + 50 * p.vms}) for p in points()]
     found = saving(of(rows))
     assert (found.vms, found.saved_mib, found.more_guests) == (8, 800, 16)
+
+
+def test_no_row_overwrites_another():
+    rows = points()
+    with pytest.raises(BadInput, match="both repeat 1 of off at 1 VMs"):
+        of([*rows, rows[0]])
+    with pytest.raises(BadInput, match="stands for two arms"):
+        of(rows + changed(rows[:1], ksm="scanning", repeat=9))
+
+
+def test_each_cell_of_a_grid_has_its_verdict_and_the_first_levels_lead():
+    analysis = analyse(grid_points(repeats=8, noise=0.002), Contrast(), GRID)
+    found = [(*one.setting.levels(GRID).values(), one.verdict) for one in analysis.findings]
+    assert found == [(256, "", "same"), (256, "nokaslr", "faster"), (192, "", "same"), (192, "nokaslr", "faster")]
+    assert analysis.headline is analysis.findings[0]
+
+
+def test_another_cell_never_stands_in_for_a_headline_without_data():
+    rows = [row for row in grid_points() if row.kernel_args]
+    assert analyse(rows, Contrast(), GRID).headline is None
+
+
+def test_a_level_that_is_not_set_is_a_level():
+    rows = points(max_page_sharing=None) + points(lambda _: 1.2, max_page_sharing=512)
+    assert analyse(rows, Contrast(), {"max_page_sharing": [512, None]}).verdict == "faster"
+    assert analyse(rows, Contrast(), {"max_page_sharing": [None, 512]}).verdict != "faster"
+
+
+def twins():
+    """By the rows alone merged would be ten times slower than off, and scanning as fast as merged."""
+    base = changed(points(noise=0)[::2], pairing="twins", rps=1000)
+    merged = changed(base, ksm="merged", label="merged", rps=110, baseline_rps=100)
+    return base + merged + changed(base, ksm="scanning", label="scanning", rps=110, baseline_rps=200)
+
+
+def test_twins_are_divided_by_the_slices_that_they_met():
+    assert of(twins()).headline.effect.ratio == pytest.approx(1.1)
+    assert of(twins(), label="scanning", baseline="merged").headline.effect.ratio == pytest.approx(0.5)
+
+
+def test_twins_need_their_slices_and_a_valid_baseline():
+    assert of(changed(twins(), baseline_rps=None)).headline.effect is None
+    rows = changed(twins(), lambda row: row.label == "off" and row.repeat == 1, valid=False)
+    assert of(rows).headline.effect.repeats == 4
+
+
+def failed(label, count, first_block=1, **fields):
+    row = changed(points(counts=[6], repeats=1)[:1], ksm=label, label=label, valid=False, attempt=1, **fields)
+    return [changed(row, block=first_block + block)[0] for block in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("merged", "off", "verdict"), [(3, 0, "faster"), (4, 0, "inconclusive"), (0, 4, "inconclusive"), (9, 7, "faster")]
+)
+def test_lopsided_failures_withhold_the_finding_and_the_crossover(merged, off, verdict):
+    finding = of(
+        points(lambda vms: 1.2 if vms > 4 else 0.8) + failed("merged", merged) + failed("off", off, 50)
+    ).headline
+    assert (finding.verdict, bool(finding.crossover), finding.repeats_needed) == (verdict, verdict == "faster", None)
+
+
+def test_a_failure_counts_once_and_against_the_arm_at_fault():
+    rows = points() + failed("merged", 5, problems=[REPLACED]) + failed("merged", 6, 10, failed_in="boot")
+    rows += failed("merged", 2, 20, failed_in="twin") + failed("off", 2, 20, failed_in="arm")
+    rows += failed("scanning", 4, 30, failed_in="twin") + failed("off", 4, 30, failed_in="arm")
+    rows += failed("merged", 1, 40, failed_in="arm")
+    assert of(rows).headline.failures == Failures(arm=1, baseline=2)
+    assert failed_attempts(rows, "off") == {"merged": 1, "off": 6, None: 6}

@@ -10,6 +10,7 @@ from lab.results import export
 from lab.results.run import Run
 from tests import made_up
 from tests.load.test_parse import text_of
+from tests.made_up import changed
 from tests.support import ROOT
 
 
@@ -52,6 +53,9 @@ def test_tables_as_people_save_them(tmp_path, data):
         ("vms,ksm,rate\n4,off,3\n", "no column 'rps'"),
         ("vms,ksm,rps,RPS\n4,off,3,4\n", "two columns"),
         ("repeat,vms,ksm,rps\n1,4,off,3\n1,4,off,4\n", "line 3: repeat 1 of off"),
+        ("vms,ksm,rps,contrast,vary\n4,off,3,,[1]\n", "line 2: the contrast or vary"),
+        ("vms,ksm,rps,cores\n4,off,3,two\n4,on,3,two\n", "line 2: cores: 'two'"),
+        ("vms,ksm,rps,pairing\n4,off,3,triplets\n", "line 2: pairing"),
         ("vms,ksm,rps\n", "no rows"),
         ("nothing here", "neither a table nor a run"),
         (bytes(range(256)), "neither a table nor a run"),
@@ -89,17 +93,70 @@ def controls():
     rows = made_up.points(
         lambda vms: 1.1 if vms < 3 else 0.9, smt="on", guest="=cmd()", accel="tcg", environment="emulated"
     )
-    return [row.model_copy(update={"label": "-again", "ksm": "off"}) if row.ksm == "merged" else row for row in rows]
+    return changed(rows, lambda row: row.ksm == "merged", label="-again", ksm="off")
+
+
+def awkward_grid(folder):
+    """Twins, with levels that read as unknown, tolerated errors, and a failure whose counter ran backwards."""
+    grid = {"kernel_args": ["nokaslr", ""], "max_page_sharing": [None, 256], "advisor_mode": ["none", "scan-time"]}
+    rows = [
+        row.model_copy(
+            update={"memory": 256, "max_page_sharing": None if row.memory == 192 else 256, "advisor_mode": mode}
+        )
+        for row in made_up.grid_points()
+        for mode in grid["advisor_mode"]
+    ]
+    rows = changed(rows, lambda row: row.block == 2, errors=3, failed=2)
+    rows += changed(rows[1:2], valid=False, failed_in="twin", problems=["web1 died"], cow_ksm=-5)
+    return made_up.run(folder, rows, plan={"vary": grid})
+
+
+SOURCES = {
+    "format 1": lambda _: Run.open(ROOT / "tests/samples/run-format-1-sweep"),
+    "own contrast": lambda folder: made_up.run(
+        folder, controls(), contrast=Contrast(label="-again", baseline="off", vms="1,2")
+    ),
+    "grid": awkward_grid,
+}
+
+
+def exported(write, *runs):
+    text = io.StringIO()
+    write(runs, text)
+    return text.getvalue()
 
 
 @pytest.mark.parametrize("write", [export.write_csv, export.write_json])
-@pytest.mark.parametrize("source", ["recorded", "own contrast"])
+@pytest.mark.parametrize("source", SOURCES)
 def test_export_then_import_gives_the_same_rows_and_analysis(tmp_path, write, source):
-    run = Run.open(ROOT / "results/recorded-sweep")
-    if source != "recorded":
-        run = made_up.run(tmp_path / "run", controls(), contrast=Contrast(label="-again", baseline="off", vms="1,2"))
-    text = io.StringIO()
-    write(run, text)
-    again = imported(tmp_path, text.getvalue())
-    assert [p.model_copy(update={"verified": False, "source": "mine.csv"}) for p in run] == list(again)
-    assert Study.of(again).to_json() == Study.of(run).to_json() | {"imported": True}
+    before = Study.of(SOURCES[source](tmp_path / "run"))
+    after = Study.of(imported(tmp_path, exported(write, before.run)))
+    assert changed(before.points, verified=False, source="mine.csv") == after.points
+    # The host is not in the rows.
+    assert after.to_json() | {"chance": None} == before.to_json() | {"imported": True, "chance": None}
+
+
+def test_the_runs_of_one_table_are_never_pooled_or_paired(tmp_path):
+    runs = [
+        made_up.run(tmp_path / name, made_up.points(lambda _, effect=effect: effect), plan={"cores": cores})
+        for name, effect, cores in (("a", 1.2, 2), ("b", 0.8, 2), ("c", 0.8, 4))
+    ]
+    found = Study.of(imported(tmp_path, exported(export.write_csv, *runs))).to_json()
+    assert [(one["run"], one["verdict"]) for one in found["verdicts"]] == [
+        ("a", "faster"),
+        ("b", "slower"),
+        ("c", "slower"),
+    ]
+    assert found["effects"] == []
+
+
+def test_a_users_column_is_a_factor_only_if_arms_share_its_levels(tmp_path):
+    lines = "1,4,off,10,,900\n1,4,on,11,,410\n2,4,off,10,nokaslr,905\n2,4,on,12,nokaslr,380\n"
+    analysis = Study.of(imported(tmp_path, "run,vms,ksm,rps,kernel_args,Memory (MB)\n" + lines)).analysis
+    assert analysis.grid == {"kernel_args": ["", "nokaslr"]}
+    assert [one.effect.ratio for one in analysis.findings] == pytest.approx([1.1, 1.2])
+
+
+def test_a_row_that_claims_to_be_valid_keeps_only_tolerable_errors(tmp_path):
+    run = imported(tmp_path, "vms,ksm,rps,valid,complete,errors\n1,off,9,true,100000,10\n1,off,9,true,100000,11\n")
+    assert [point.valid for point in run] == [True, False]

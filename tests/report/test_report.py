@@ -1,17 +1,18 @@
+"""The page and its pictures."""
+
 import html
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import xml.etree.ElementTree as ET
+from collections import defaultdict
 
 import pytest
 
-from lab.plan.files import make_plan, read_plan
-from lab.plan.model import Plan
-from lab.report import page, tables, words
+from lab.report import page
+from lab.report.answer import answer
 from lab.report.study import Study
 from lab.results.run import Run
 from tests import made_up
@@ -55,82 +56,67 @@ def in_chromium(folder, width):
     return json.loads(html.unescape(re.search("<title>(.*)</title>", dom.stdout, re.DOTALL)[1]))
 
 
-@pytest.fixture(scope="module")
-def recorded(tmp_path_factory):
-    return page.write([Study.of(Run.open(ROOT / "results/recorded-sweep"))], tmp_path_factory.mktemp("report")).parent
+def without_pictures(*runs):
+    return page.render([page.Section(run.name, Study.of(run), defaultdict(lambda: None)) for run in runs])
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("width", [360, 1280])
-def test_the_page_opens_offline_and_fits_the_screen(recorded, width):
-    seen = in_chromium(recorded, width)
+def test_the_page_opens_offline_and_fits_the_screen(tmp_path, width):
+    study = Study.of(Run.open(ROOT / "tests/samples/run-format-1-sweep"))
+    seen = in_chromium(page.write([study], tmp_path).parent, width)
     assert seen["overflow"] == 0 and len(seen["images"]) == 6 and all(seen["images"])
     assert seen["text"].index("emulator, not KVM") < seen["text"].index("requests per second")
     assert "extrapolation" in seen["text"] and "Cycles per request not available" in " ".join(seen["text"].split())
 
 
-def test_every_picture_of_an_emulated_run_says_so(recorded):
-    pictures = list(recorded.glob("*.svg"))
-    assert len(pictures) == 6
-    for path in pictures:
-        assert "<!-- EMULATED" in path.read_text() and "no huge pages" in path.read_text()
-        assert path.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+def test_a_grid_gets_a_panel_for_each_level_and_every_picture_its_caveats(tmp_path):
+    rows = [row for row in made_up.grid_points() if row.memory == 256]
+    run = made_up.run(tmp_path, made_up.changed(rows, huge_pages=False), accel="tcg")
+    text = page.write([Study.of(run)], tmp_path).read_text()
+    pictures = {path.stem: path.read_text() for path in tmp_path.glob("*.svg")}
+    assert len(pictures) == text.count("<img") == 7 and "kernel arguments nokaslr against none" in text
+    for name, picture in pictures.items():
+        assert "<!-- EMULATED" in picture and "no huge pages" in picture
+        assert "kernel arguments nokaslr" in picture and (name == "effects" or "kernel arguments none" in picture)
+        assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_shipped_report_says_what_the_analysis_says_now():
     study = Study.of(Run.open(ROOT / "results/recorded-sweep"))
     shipped = html.unescape((study.run.folder / "report.html").read_text())
-    assert all(statement.text in shipped for statement in words.answer(study))
+    assert all(statement.text in shipped for statement in answer(study))
+
+
+def hostile_runs(folder):
+    rows = made_up.changed(made_up.points(lambda _: 0.8), lambda row: row.ksm == "merged", label=HOSTILE)
+    rows += made_up.changed(rows, kernel_args=HOSTILE) + made_up.changed(rows[:1], valid=False, problems=[HOSTILE])
+    return [
+        made_up.run(
+            folder / "one", made_up.points(lambda _: 1.2), plan={"description": HOSTILE}, pairing_reason=HOSTILE
+        ),
+        made_up.run(folder / "two", rows, host={"cpu": HOSTILE}, imported=True),
+    ]
 
 
 def test_runs_are_compared_not_pooled_and_users_text_stays_text(tmp_path):
-    hostile = [
-        row.model_copy(update={"label": HOSTILE}) if row.ksm == "merged" else row
-        for row in made_up.points(lambda _: 0.8)
-    ]
-    hostile.append(hostile[0].model_copy(update={"valid": False, "problems": [HOSTILE]}))
-    runs = [
-        made_up.run(tmp_path / "one", made_up.points(lambda _: 1.2), host={"cpu": "first", "kernel": "same"}),
-        made_up.run(tmp_path / "two", hostile, host={"cpu": HOSTILE, "kernel": "same"}, imported=True),
-    ]
-    studies = [Study.of(run) for run in runs]
+    text = without_pictures(*hostile_runs(tmp_path))
+    assert "<script" not in text and HOSTILE in html.unescape(text)
+    assert "Faster:" in text and "Slower:" in text and "not verified by the lab" in text
+
+
+@pytest.mark.system
+def test_users_text_stays_text_in_a_browser_and_in_pictures(tmp_path):
+    studies = [Study.of(run) for run in hostile_runs(tmp_path)]
     seen = in_chromium(page.write(studies, tmp_path / "both").parent, 360)
     assert seen["scripts"] == seen["overflow"] == 0 and all(seen["images"]) and HOSTILE in seen["text"]
     assert seen["hidden"] == [0]
-    assert "Faster:" in seen["text"] and "Slower:" in seen["text"] and "not verified by the lab" in seen["text"]
-    differing = [row[0] for row in tables.differences(studies, "ab").rows]
-    assert "host.cpu" in differing and "host.kernel" not in differing
-    assert ET.parse(tmp_path / "both/run2-ratio.svg").getroot().tag.endswith("svg")
+    assert ET.parse(tmp_path / "both/run2-effects.svg").getroot().tag.endswith("svg")
 
 
-@pytest.mark.parametrize("kept", [0, 1, 5])
+@pytest.mark.parametrize("kept", [0, 1, 5, 9])
 def test_a_partial_run_reports_what_it_has(tmp_path, kept):
-    study = Study.of(made_up.run(tmp_path, made_up.points()[:kept], measurements=40))
-    text = page.write([study], tmp_path).read_text()
-    assert "Inconclusive" in text and f"{kept} of the 40 planned" in text
-
-
-def test_too_few_repeats_and_hyperthreading_are_put_in_words(tmp_path):
-    short = words.answer(Study.of(made_up.run(tmp_path / "a", made_up.points(repeats=2))))
-    assert "Fewer than 3 repeats" in short[0].text
-    rows = made_up.points(lambda _: 1.2, smt="on") + made_up.points(smt="off", seed=1)
-    answer = dict(words.answer(Study.of(made_up.run(tmp_path / "b", rows))))
-    assert answer["Hyperthreading"].startswith("KSM does better with hyperthreading on") and "Speed (SMT off)" in answer
-
-
-def test_the_2015_findings_stand_beside_the_runs(tmp_path):
-    rows = made_up.points(lambda _: 1.2, counts=(1, 2, 6, 10, 12))
-    above, below, *_ = words.beside_2015(Study.of(made_up.run(tmp_path, rows)))
-    assert above.text.startswith("Agrees") and below.text.startswith("Disagrees")
-
-
-def test_the_repeat_command_gives_the_same_plan(tmp_path):
-    plan = Plan(
-        vms="1-3,8", ksm="off,b=off", smt="on,off", seed=0, perf=False, attempts=5, contrast={"label": "b", "vms": "8"}
-    )
-    command, toml = tables.repeat_command(
-        Study.of(made_up.run(tmp_path / "run", [], plan=plan.model_dump(mode="json")))
-    )
-    (tmp_path / "plan.toml").write_text(toml)
-    pairs = shlex.split(command)[4:]
-    flags = {flag[2:].replace("-", "_"): value for flag, value in zip(pairs[::2], pairs[1::2], strict=True)}
-    assert make_plan(*read_plan(str(tmp_path / "plan.toml")), flags) == plan
+    run = made_up.grid_run(tmp_path, made_up.grid_points()[:kept], measurements=48)
+    text = without_pictures(run) if kept else page.write([Study.of(run)], tmp_path).read_text()
+    assert "Inconclusive" in text and f"{kept} of the 48 planned" in text
+    assert Study.of(run).to_json()["verdict"] == "inconclusive"

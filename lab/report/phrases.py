@@ -1,0 +1,74 @@
+"""How numbers and settings are put in words, the same wherever they appear."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from lab.analysis.effects import Change
+from lab.analysis.intervals import Estimate
+from lab.analysis.measures import Kind, Measure
+from lab.plan.factors import FACTORS, Level
+from lab.plan.values import spell_counts
+
+NOT_AVAILABLE = "not available"
+MEASURE_TITLES = {
+    Measure.SPEED: "requests per second",
+    Measure.GUEST_CPU: "guests' CPU, ms/request",
+    Measure.P99: "p99 latency, ms",
+    Measure.SPEED_RATIO: "speed over baseline arm",
+    Measure.FLEET: "fleet's memory, MiB",
+    Measure.NEXT_GUEST: "one more guest, MiB",
+}
+
+
+class Statement(NamedTuple):
+    topic: str
+    text: str
+
+
+def stated(topic: str, *sentences: str | None) -> list[Statement]:
+    """No statement, if there is nothing to say."""
+    text = " ".join(filter(None, sentences))
+    return [Statement(topic, text)] if text else []
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def number(value: float | None, missing: str = NOT_AVAILABLE) -> str:
+    if value is None:
+        return missing
+    return f"{value:,.0f}" if abs(value) >= 100 or value == 0 else f"{value:.3g}"
+
+
+def vms(counts: Sequence[int]) -> str:
+    spans = spell_counts(counts).split(",")
+    return f"{' and '.join(filter(None, [', '.join(spans[:-1]), spans[-1]]))} VM{'s' * (list(counts) != [1])}"
+
+
+def spell_setting(levels: Mapping[str, Level]) -> str:
+    return ", ".join(
+        FACTORS[key].spell(level) if key in FACTORS else f"{key} {level or 'unknown'}" for key, level in levels.items()
+    )
+
+
+def _sizes(found: Estimate | Change) -> list[str]:
+    """The estimate, and its interval's ends if it has one."""
+    size = found.ratio if isinstance(found, Estimate) else found.estimate
+    values = [value for value in (size, found.low, found.high) if value is not None]
+    if isinstance(found, Change) and found.kind is Kind.DIFFERENCE:
+        return [f"{value:+,.{int(abs(size) < 100)}f}" for value in values]
+    return [f"{value - 1:+.1%}" for value in values]
+
+
+def change(found: Estimate | Change) -> str:
+    size, *ends = _sizes(found)
+    size += " MiB" * (isinstance(found, Change) and found.kind is Kind.DIFFERENCE)
+    if not ends:
+        return f"{size} (no interval from {counted(found.repeats, 'repeat')})"
+    return f"{size} (95% interval {ends[0]} to {ends[1]})"
+
+
+def change_cell(found: Change) -> str:
+    size, *ends = _sizes(found)
+    return f"{size} [{', '.join(ends)}]" if ends else size

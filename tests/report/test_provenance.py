@@ -1,0 +1,45 @@
+import shlex
+import shutil
+
+from lab.report import provenance
+from lab.report.study import Study
+from lab.results.run import Run
+from tests import made_up
+from tests.support import ROOT
+
+OLD = ROOT / "tests/samples/run-format-1-sweep"
+
+
+def differing(*runs):
+    return {row[0]: row[1:] for row in provenance.differences([Study.of(run) for run in runs], "ab").rows}
+
+
+def test_what_differs_has_the_workloads_ram_and_text(tmp_path):
+    copy = shutil.copytree(OLD, tmp_path / "copy")
+    assert differing(Run.open(OLD), Run.open(copy)) == {}
+    (copy / "workload.toml").write_text("memory = 512")
+    found = differing(Run.open(OLD), Run.open(copy))
+    assert found.keys() == {"guest_ram_mib", "workload.toml"} and found["guest_ram_mib"] == ["256", "512"]
+
+
+def test_what_differs_has_every_key_of_the_plan_the_host_and_the_rows(tmp_path):
+    one = made_up.run(tmp_path / "a", [], plan={"vary": {"kernel_args": ["", "a,b"]}}, host={"cpu": "x", "os": "y"})
+    two = made_up.run(tmp_path / "b", made_up.points(cores=4), imported=True, host={"cpu": "z", "os": "y"})
+    found = differing(one, two)
+    assert found["plan.vary.kernel_args"] == [',"a,b"', "not set"] and found["rows.cores"][1] == "4"
+    assert "host.cpu" in found and "host.os" not in found
+
+
+def test_a_format_1_run_is_repeated_toggled_and_private_settings_are_asked_for():
+    run = Run.open(OLD)
+    run.info.plan |= dict.fromkeys(("mirror", "load_host", "gpg_key"), "(private)")
+    command, notes = provenance.repetition(Study.of(run))
+    assert "--pairing toggle" in command and "private" not in command
+    assert "--load-host, --mirror, --gpg-key" in notes[-2] and "balancer" in notes[-1]
+
+
+def test_users_text_stays_one_word_of_the_command(tmp_path):
+    run = made_up.run(tmp_path / "$(id) 'x", [], plan={"workload": "mine", "kernel_args": "a; b"})
+    (run.folder / "workload.toml").write_text("")
+    words = shlex.split(provenance.repetition(Study.of(run)).command)
+    assert "./$(id) 'x/workload.toml" in words and "kernel_args=a; b" in words
