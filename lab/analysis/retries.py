@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from scipy import special
 
+from lab.plan.choices import Pairing
 from lab.results.point import REPLACED, FailedIn, Point
 
 # Laxer than a finding's 5%, since a few failures are enough to bias a result: 4 against 0 is lopsided.
@@ -33,24 +34,32 @@ def fault_of(point: Point) -> FailedIn | None:
     return point.failed_in or FailedIn.ARM
 
 
-def _occasion(point: Point) -> object:
-    return id(point) if point.block is None else (point.block, point.attempt, point.boot)
+def _attempts(points: Iterable[Point]) -> list[dict[str, FailedIn]]:
+    """Each failed attempt at a block, with the fault of each label that failed in it."""
+    found: dict[object, dict[str, FailedIn]] = {}
+    for place, point in enumerate(points):
+        if fault := fault_of(point):
+            attempt = place if point.block is None else (point.block, point.attempt, point.boot)
+            found.setdefault(attempt, {})[point.label] = fault
+    return list(found.values())
 
 
 def failures(points: Iterable[Point], label: str, baseline: str, counts: Collection[int]) -> Failures:
-    faults = [(one.label, fault, _occasion(one)) for one in points if one.vms in counts and (fault := fault_of(one))]
+    failed = [point for point in points if point.vms in counts]
+    twins = any(point.pairing is Pairing.TWINS for point in failed)
     # Under twins the baseline meets every arm. Only the slices that met this one had the same chance to fail.
-    in_any_twin = {occasion for _, fault, occasion in faults if fault is FailedIn.TWIN}
-    counted = Counter((name, fault) for name, fault, _ in faults)
-    alone = sum((name, fault) == (baseline, FailedIn.ARM) and when not in in_any_twin for name, fault, when in faults)
-    return Failures(counted[label, FailedIn.ARM], counted[label, FailedIn.TWIN] + alone)
+    attempts = [one for one in _attempts(failed) if not twins or label in one or one.keys() == {baseline}]
+    return Failures(
+        arm=sum(one.get(label) is FailedIn.ARM for one in attempts),
+        baseline=sum(one.get(label) is FailedIn.TWIN or one.get(baseline) is FailedIn.ARM for one in attempts),
+    )
 
 
 def failed_attempts(points: Iterable[Point], baseline: str) -> Counter[str | None]:
     """By the label at fault; None stands for fleets that did not boot."""
-    blamed = {
-        ({FailedIn.ARM: point.label, FailedIn.TWIN: baseline, FailedIn.BOOT: None}[fault], _occasion(point))
-        for point in points
-        if (fault := fault_of(point))
-    }
-    return Counter(label for label, _ in blamed)
+    counted: Counter[str | None] = Counter()
+    for attempt in _attempts(points):
+        # The baseline's twin is an arm, whose own row takes the blame.
+        faults = [(label, fault) for label, fault in attempt.items() if (label, fault) != (baseline, FailedIn.TWIN)]
+        counted.update({{FailedIn.ARM: label, FailedIn.TWIN: baseline}.get(fault) for label, fault in faults})
+    return counted

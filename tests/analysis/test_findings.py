@@ -163,6 +163,8 @@ def test_a_failure_counts_once_and_against_the_arm_at_fault():
     rows = points() + failed("merged", 5, problems=[REPLACED]) + failed("merged", 6, 10, failed_in="boot")
     rows += failed("merged", 2, 20, failed_in="twin") + failed("off", 2, 20, failed_in="arm")
     rows += failed("scanning", 4, 30, failed_in="twin") + failed("off", 4, 30, failed_in="arm")
-    rows += failed("merged", 1, 40, failed_in="arm")
+    rows += failed("merged", 1, 40, failed_in="arm") + failed("off", 1, 40, failed_in="twin")
+    rows += failed("scanning", 3, 50, failed_in="arm") + failed("off", 3, 50, failed_in="arm")
+    rows = changed(rows, pairing="twins")
     assert of(rows).headline.failures == Failures(arm=1, baseline=2)
-    assert failed_attempts(rows, "off") == {"merged": 1, "off": 6, None: 6}
+    assert failed_attempts(rows, "off") == {"merged": 1, "off": 9, "scanning": 3, None: 6}
