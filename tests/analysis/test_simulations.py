@@ -1,56 +1,121 @@
-"""The statistics on the lab's real schedule, under drift, boot-to-boot offsets and noise. All numbers are made up."""
+"""How often the statistics are right. All numbers are made up; `pytest -s` prints the rates."""
 
 import math
-import random
+import statistics
 
 import pytest
 
+from lab.analysis import effects, intervals
 from lab.analysis.findings import analyse
+from lab.analysis.measures import Measure
 from lab.plan.contrast import Contrast
-from lab.plan.model import Plan
-from lab.plan.schedule import schedule
-from lab.results.point import Point
+from tests import made_up
+from tests.analysis.simulated import toggled, twinned
 
-RUNS = 600
-# Three standard errors of a 5% rate.
-SLACK = 3 * math.sqrt(0.05 * 0.95 / RUNS)
+RUNS = 300
+FOUND = ("faster", "slower")
 
 
-def simulate(seed, effect, *, repeats=5, noise=0.03, vms="2,5,8", fresh_fleets=False):
-    rng = random.Random(seed)
-    plan = Plan(vms=vms, ksm="off,merged", repeats=repeats, seed=seed, fresh_fleets=fresh_fleets)
-    slope, drift, boots, points = rng.gauss(0, 0.004), 0.0, {}, []
-    for block in schedule(plan):
-        # A boot shifts every rate, and also how much that fleet gains from merging.
-        offset, gain = boots.setdefault(block.fleet, (rng.gauss(0, 0.1), rng.gauss(0, 0.01)))
-        for label in block.labels:
-            drift += slope + rng.gauss(0, 0.005)
-            log_rate = offset + drift + rng.gauss(0, noise) + (math.log(effect) + gain) * (label == "merged")
-            rps = 5000 / block.vms**0.3 * math.exp(log_rate)
-            points.append(Point(repeat=block.repeat, vms=block.vms, ksm=label, label=label, rps=rps))
-    return analyse(points, Contrast()).headline
+def rate(name, outcomes):
+    share = statistics.fmean(map(bool, outcomes))
+    print(f"\n{name}: {share:.1%}", end="")
+    return share
+
+
+def slack(runs=RUNS):
+    """Three standard errors of a 5% rate."""
+    return 3 * math.sqrt(0.05 * 0.95 / runs)
+
+
+def covers(found, truth):
+    return found.low <= truth <= found.high
 
 
 @pytest.mark.parametrize("design", [{"repeats": 3}, {"repeats": 6}, {"fresh_fleets": True}], ids=str)
 def test_no_effect_is_rarely_called_one(design):
-    findings = [simulate(seed, 1.0, **design) for seed in range(RUNS)]
-    assert sum(finding.verdict in ("faster", "slower") for finding in findings) / RUNS <= 0.05 + SLACK
+    findings = [toggled(seed, 1.0, **design) for seed in range(RUNS)]
+    assert rate(f"false findings, {design}", (one.verdict in FOUND for one in findings)) <= 0.05 + slack()
 
 
 @pytest.mark.parametrize(("effect", "verdict"), [(1.1, "faster"), (0.9, "slower")])
 def test_a_tenth_is_found_and_the_intervals_cover_it(effect, verdict):
-    findings = [simulate(seed, effect) for seed in range(RUNS)]
-    assert sum(finding.verdict == verdict for finding in findings) / RUNS >= 0.9
-    for estimates in ([f.effect for f in findings], [f.ratios["merged"][5] for f in findings]):
-        assert sum(one.low <= effect <= one.high for one in estimates) / RUNS == pytest.approx(0.95, abs=SLACK)
+    findings = [toggled(seed, effect) for seed in range(RUNS)]
+    assert rate(f"{effect} found", (one.verdict == verdict for one in findings)) >= 0.9
+    for estimates in ([one.effect for one in findings], [one.ratios["merged"][5] for one in findings]):
+        assert rate("covered", (covers(one, effect) for one in estimates)) == pytest.approx(0.95, abs=slack())
 
 
-def test_noise_over_twelve_counts_rarely_makes_a_crossover():
-    assert sum(simulate(seed, 1.0, vms="1-12").crossover is not None for seed in range(200)) / 200 <= 0.05
+@pytest.mark.parametrize(("swap", "bias"), [(True, 0.05), (False, 0), (False, 0.05)])
+def test_twins_cover_the_truth_whatever_the_pools_differ_by(swap, bias):
+    found = [twinned(seed, 1.05, swap=swap, bias=bias).effect for seed in range(RUNS)]
+    covered = rate(f"twins covered, swapped {swap}, bias {bias}", (covers(one, 1.05) for one in found))
+    assert covered >= 0.95 - slack()
+    assert statistics.geometric_mean(one.ratio for one in found) == pytest.approx(1.05, abs=0.003)
+    # Swapping cancels the pools' offsets. Without it they widen the interval.
+    power = rate("and 1.05 found", (one.direction == 1 for one in found))
+    assert power > 0.9 if swap else power < 0.7
 
 
-def test_the_advised_repeats_usually_settle_it():
-    first = [simulate(seed, 1.03, repeats=4, noise=0.04) for seed in range(80)]
-    advice = [finding.repeats_needed for finding in first if finding.repeats_needed]
-    second = [simulate(1000 + seed, 1.03, repeats=min(count, 200), noise=0.04) for seed, count in enumerate(advice)]
-    assert len(second) > 30 and sum(finding.verdict != "inconclusive" for finding in second) / len(second) >= 0.6
+def with_failures(fails):
+    return [toggled(seed, 1.0, repeats=6, vms="5,6,8", noise=0.05, fails=fails, attempts=3) for seed in range(RUNS)]
+
+
+def test_failures_that_follow_one_arms_speed_do_not_make_findings():
+    findings = with_failures(lambda label, luck: label == "merged" and luck < -0.5)
+    unguarded = rate("false findings without the rule", (intervals.verdict(one.effect) in FOUND for one in findings))
+    assert unguarded >= 0.15
+    assert rate("with it", (one.verdict in FOUND for one in findings)) <= 0.05 + slack()
+
+
+@pytest.mark.parametrize("below", [-1.5, -0.8])
+def test_even_handed_failures_rarely_withhold_a_finding(below):
+    findings = with_failures(lambda _, luck: luck < below)
+    assert rate(f"withheld, both fail below {below} sd", (one.failures.lopsided for one in findings)) <= 0.1
+    assert rate("false findings", (one.verdict in FOUND for one in findings)) <= 0.05 + slack()
+
+
+@pytest.mark.parametrize("effect", [1.0, 1.08], ids=["no effect", "ahead everywhere"])
+def test_a_crossover_is_rarely_named_where_there_is_none(effect):
+    findings = (toggled(seed, effect, vms="1-8", repeats=4) for seed in range(100))
+    assert rate(f"false crossovers at {effect}", (one.crossover for one in findings)) <= 0.02
+
+
+@pytest.mark.parametrize(("step", "least", "most"), [(0.05, 0.9, 1), (0.01, 0, 0.2)])
+def test_a_named_crossover_holds_the_true_one_and_a_shallow_one_is_missed(step, least, most):
+    crossings = [
+        toggled(seed, lambda vms: 1 + step * (vms - 4.5), vms="1-8", repeats=6).crossover for seed in range(50)
+    ]
+    assert least <= rate(f"crossovers named at {step} a VM", crossings) <= most
+    right = [one.before < 4.5 < one.after and one.becomes == "faster" for one in crossings if one]
+    assert right.count(False) <= 2
+
+
+def settled(effect, advice):
+    """Whether a new run gives a verdict, for each first run that did not."""
+    first = (toggled(seed, effect, repeats=4, noise=0.015, vms="5") for seed in range(120))
+    counts = [count for one in first if (count := getattr(one, advice))]
+    again = (toggled(1000 + seed, effect, repeats=count, noise=0.015, vms="5") for seed, count in enumerate(counts))
+    return rate(f"settled by {advice} at {effect}", (one.verdict != "inconclusive" for one in again))
+
+
+@pytest.mark.parametrize("effect", [1.0, 1.01])
+def test_the_repeats_to_settle_usually_do_even_for_the_hardest_effects(effect):
+    assert settled(effect, "repeats_to_settle") >= 0.7
+
+
+def test_the_repeats_needed_do_only_for_an_effect_beyond_the_margin():
+    assert settled(1.03, "repeats_needed") >= 0.7 > settled(1.01, "repeats_needed")
+
+
+def test_a_levels_intervals_cover_its_effects():
+    truths = {Measure.SPEED: 1.05, Measure.P99: 1 / 1.05, Measure.FLEET: -36, Measure.NEXT_GUEST: -12}
+    runs = 60
+    found = [
+        effect
+        for seed in range(runs)
+        for effect in effects.of_levels(analyse(made_up.grid_points(seed=seed), Contrast(), made_up.GRID))
+        if effect.leads and effect.comparison == ("kernel_args", "nokaslr", "", "merged") and effect.measure in truths
+    ]
+    assert len(found) == runs * len(truths)
+    covered = rate("levels covered", (covers(one.change, truths[one.measure]) for one in found))
+    assert covered == pytest.approx(0.95, abs=slack(2 * runs))
