@@ -11,7 +11,7 @@ from lab.analysis.intervals import MARGIN, MIN_REPEATS, Verdict
 from lab.analysis.measures import Measure
 from lab.plan.factors import FACTORS
 from lab.report import conditions
-from lab.report.phrases import Statement, change, counted, number, stated, vms
+from lab.report.phrases import Statement, averaged_over, change, counted, number, stated, vms
 from lab.report.study import Study
 
 
@@ -162,7 +162,7 @@ def _levels(study: Study) -> list[Statement]:
             for effect in effects
             if effect.comparison.label == label and effect.measure in (*names, Measure.FLEET)
         ]
-        text = f"Against {factor.spell_level(first)}, in the arm '{label}': {'; '.join(parts)}."
+        text = f"Against {factor.spell_level(first)}, in the arm '{label}'{averaged_over(effects)}: {'; '.join(parts)}."
         found.append(Statement(f"Effect of {factor.spell(level)}", text))
     return found
 
@@ -182,7 +182,7 @@ def answer(study: Study) -> list[Statement]:
     lead += "This host is itself a virtual machine, so this describes nested KVM. " * study.nested
     lead += "These numbers were imported and are not verified by the lab. " * info.imported
     setting = headline and study.name_of(headline.setting)
-    tail = " The figures below that name no setting are from this one." * bool(setting)
+    tail = " KSM's other effects, below, are from this setting too." * bool(setting)
     found = [Statement(f"Speed ({setting})" if setting else "Speed", lead + _speed(study, headline) + tail)]
     found += [*(_costs(study, headline) if headline else []), *_saved(study)]
     if headline:

@@ -28,10 +28,13 @@ def _pairing(study: Study) -> list[Statement]:
     reason = (study.run.info.pairing_reason or "").rstrip(".")
     if predates_twins(study.run.info):
         reason = "the release that made this run had no other pairing"
+    swapped = {point.roles_swapped for point in study.valid if point.pairing is Pairing.TWINS}
     return stated(
         "Pairing",
         _PAIRINGS[study.pairing] if study.pairing else None,
-        reason and f"Why: {reason}.",
+        reason and f"It was chosen because {reason}.",
+        "The pools swapped roles within each block." if swapped == {True} else None,
+        "Where a pool kept its role, the pools' own difference widens the interval." if False in swapped else None,
         _BALANCER.get(frozenset(study.balancer_merged)),
     )
 
@@ -43,7 +46,7 @@ def cache(study: Study, finding: Finding) -> str | None:
     most, room = counts[-1], chance.with_room(counts)
     text = (
         f"The last-level cache of {number(chance.cache_mib)} MiB leaves {number(chance.cache_per_guest_mib(most))} MiB"
-        f" a guest at {vms([most])}; the 2015 post's {CACHE_2015_MIB} MB left {number(CACHE_2015_MIB / most)}."
+        f" a guest at {vms([most])}; the 2015 post's {CACHE_2015_MIB} MB left {number(CACHE_2015_MIB / most)} MiB."
     )
     if room:
         return f"{text} Its effect had room at {vms(room)}."

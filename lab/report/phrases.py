@@ -1,9 +1,9 @@
 """How numbers and settings are put in words, the same wherever they appear."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from lab.analysis.effects import Change
+from lab.analysis.effects import Change, Effect
 from lab.analysis.intervals import Estimate
 from lab.analysis.measures import Kind, Measure
 from lab.plan.factors import FACTORS, Level
@@ -50,6 +50,13 @@ def spell_setting(levels: Mapping[str, Level]) -> str:
     return ", ".join(
         FACTORS[key].spell(level) if key in FACTORS else f"{key} {level or 'unknown'}" for key, level in levels.items()
     )
+
+
+def averaged_over(effects: Iterable[Effect]) -> str:
+    """A clause that names the other factors, if there are any."""
+    settings = {setting for effect in effects for setting in effect.settings}
+    others = [factor.title for key, factor in FACTORS.items() if len({setting[key] for setting in settings}) > 1]
+    return f", averaged over {' and '.join(others)}" * bool(others)
 
 
 def _sizes(found: Estimate | Change) -> list[str]:

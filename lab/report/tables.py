@@ -11,7 +11,7 @@ from lab.analysis.measures import Measure
 from lab.analysis.setting import Setting
 from lab.plan.factors import FACTORS
 from lab.plan.values import spell_counts
-from lab.report.phrases import MEASURE_TITLES, change_cell, number, vms
+from lab.report.phrases import MEASURE_TITLES, averaged_over, change_cell, number, vms
 from lab.report.study import Study
 
 MOST_EXCLUDED_ROWS = 200
@@ -104,10 +104,8 @@ def level_effects(study: Study) -> list[TextTable]:
     found = []
     for (key, level, first), group in itertools.groupby(study.level_effects, lambda effect: effect.comparison[:3]):
         effects, factor = list(group), FACTORS[key]
-        settings = {setting for effect in effects for setting in effect.settings}
-        others = [one.title for one in FACTORS.values() if len({setting[one.key] for setting in settings}) > 1]
-        title = f"{factor.spell(level)} against {factor.spell_level(first)}"
-        found.append(_effects(title + f", averaged over {' and '.join(others)}" * bool(others), effects))
+        title = f"{factor.spell(level)} against {factor.spell_level(first)}{averaged_over(effects)}"
+        found.append(_effects(title, effects))
     return found
 
 

@@ -1,11 +1,15 @@
 import shlex
 import shutil
 
+import pytest
+
 from lab.report import provenance
 from lab.report.study import Study
 from lab.results.run import Run
+from lab.sweep.record import keep_workloads, shareable
 from tests import made_up
-from tests.support import ROOT
+from tests.experiments import experiment
+from tests.support import ROOT, ksmlab
 
 OLD = ROOT / "tests/samples/run-format-1-sweep"
 
@@ -43,3 +47,52 @@ def test_users_text_stays_one_word_of_the_command(tmp_path):
     (run.folder / "workload.toml").write_text("")
     words = shlex.split(provenance.repetition(Study.of(run)).command)
     assert "./$(id) 'x/workload.toml" in words and "kernel_args=a; b" in words
+
+
+def experiment_of(command):
+    words = shlex.split(command)[3:]
+    pairs = list(zip(words[::2], words[1::2], strict=True))
+    named = {flag[2:]: value for flag, value in pairs if flag not in ("--set", "--vary")}
+    sets, varies = ([value for flag, value in pairs if flag == wanted] for wanted in ("--set", "--vary"))
+    return experiment(sets=sets, varies=varies, **named)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {
+            "vms": "1-3,8",
+            "ksm": "off,b=off",
+            "smt": "on,off",
+            "sets": ["perf=false", "contrast.label=b", "contrast.vms=1,8"],
+        },
+        {"requests": 500, "huge_pages": True, "seed": 0, "sets": ["kernel_args=nokaslr a=b,c", "min_retained=0"]},
+        {
+            "varies": [
+                'kernel_args=,nokaslr,"a=1,2 b"',
+                "max_page_sharing=,512",
+                "keep_alive=true,false",
+                "concurrency=1,4",
+            ]
+        },
+        {"varies": ["workload=php,static.toml", "memory=256,"], "mirror": "file:///mirror", "load_host": "me@there"},
+    ],
+    ids=["contrast", "requests", "levels", "workloads and private keys"],
+)
+def test_the_repeat_command_gives_the_same_experiment(tmp_path, monkeypatch, given):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "static.toml").write_text((OLD / "workload.toml").read_text() + "# edited")
+    first = experiment(**given)
+    run = made_up.run(tmp_path / "my run", [], plan=shareable(first))
+    keep_workloads(first, run.folder)
+    (tmp_path / "static.toml").unlink()
+    again = experiment_of(provenance.repetition(Study.of(run)).command)
+    assert shareable(again) == shareable(first) | {"mirror": None, "load_host": None}
+    assert [cell.workload.text for cell in again.cells] == [cell.workload.text for cell in first.cells]
+
+
+def test_the_repeat_command_runs_as_printed():
+    run = Run.open(OLD)
+    run.info.plan |= {"mirror": "(private)", "vary": {"kernel_args": ["", "nokaslr"]}}
+    words = shlex.split(provenance.repetition(Study.of(run)).command)
+    assert "432 measurements" in ksmlab(*words[2:], "--dry-run", cwd=OLD.parent).stdout

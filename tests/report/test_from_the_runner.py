@@ -1,0 +1,34 @@
+"""The report on rows as the runner writes them."""
+
+import pytest
+
+from lab.fleet.spec import Seat
+from lab.report.study import Study
+from lab.results.run import Run
+from tests.experiments import experiment
+from tests.sweep.scripted import ScriptedRig, once, sweep
+
+SMALL = {"vms": "2", "ksm": "off,merged", "seconds": 1, "seed": 1, "pairing": "twins"}
+
+
+def reported(folder, rig, **flags):
+    sweep(folder, experiment(**SMALL | flags), rig)
+    return Study.of(Run.open(folder)).to_json()
+
+
+def test_a_gain_at_one_level_is_found_there(tmp_path):
+    def rate(rig, pool):
+        return 1100 if rig.shares(pool) and rig.cell.plan.kernel_args else 1000
+
+    found = reported(tmp_path, ScriptedRig(rate), repeats=3, varies=["kernel_args=,nokaslr"])
+    assert [(one["kernel_args"], one["verdict"]) for one in found["verdicts"]] == [("", "same"), ("nokaslr", "faster")]
+    speeds = {one["label"]: one["estimate"] for one in found["effects"] if one["measure"] == "rps"}
+    assert speeds == pytest.approx({"off": 1, "merged": 1.1}, abs=0.002)
+
+
+@pytest.mark.parametrize(("in_the_arm", "blamed"), [(True, {"off": 0, "merged": 1}), (False, {"off": 1, "merged": 0})])
+def test_a_death_counts_against_the_pool_that_it_was_in(tmp_path, in_the_arm, blamed):
+    rig = ScriptedRig(before=once(lambda rig: setattr(rig, "dead", Seat(1, rig.pool ^ (not in_the_arm))), "observe"))
+    found = reported(tmp_path, rig, repeats=1)
+    assert found["retries"]["arms"] == blamed
+    assert found["verdicts"][0]["failures"] == {"arm": blamed["merged"], "baseline": blamed["off"]}
