@@ -81,7 +81,7 @@ def facts(study: Study) -> dict[str, str]:
         if text := _read(copy):
             values[copy.relative_to(run.folder).as_posix()] = f"sha256:{hashlib.sha256(text).hexdigest()[:16]}"
     flat = _flatten("", values)
-    return {key: _absent(key) if value in (None, []) else _text(value) for key, value in flat.items()}
+    return {key: _absent(key) if value in (None, []) else _text(value) or '""' for key, value in flat.items()}
 
 
 def _row_facts(study: Study) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Runs as one tidy table, in CSV or JSON."""
 
 import csv
+import itertools
 import json
 import tomllib
 from collections import Counter
@@ -78,35 +79,39 @@ def guest_ram_mib(run: Run, levels: Mapping[str, Level]) -> int | None:
         return None
 
 
-def _settings(run: Run, point: Point, ram_mib: dict[str, int | None]) -> dict[str, Any]:
-    """The plan's keys that no column of a row states already."""
+def _settings(run: Run, levels: Mapping[str, Level]) -> dict[str, Any]:
+    """The plan's keys at those levels, but for the keys that every row states already."""
     plan = {_RENAMED.get(key, key): value for key, value in run.info.plan.items() if key != "description"}
-    if (cell := repr(point.levels)) not in ram_mib:
-        ram_mib[cell] = guest_ram_mib(run, point.levels)
-    own = {key: value for key, value in point.levels.items() if (key, value) != ("memory", None)}
-    return {key: value for key, value in (plan | {"memory": ram_mib[cell]} | own).items() if key not in COLUMNS}
+    settings = plan | dict(levels) | {"memory": levels.get("memory") or guest_ram_mib(run, levels)}
+    return {key: value for key, value in settings.items() if key not in COLUMNS}
 
 
-def _rows(run: Run, label: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    asked = {
-        "contrast": run.info.contrast.model_dump(mode="json", exclude_none=True) or None,
-        "vary": planned_grid(run) or None,
-    }
-    ram_mib: dict[str, int | None] = {}
-    for point in points_of(run):
-        row = point.model_dump(mode="json")
-        # Rows that were imported from a table of several runs stay apart.
-        name = f"{label}/{row['run']}" if row.get("run") else label
-        yield row | asked | {"run": name}, _settings(run, point, ram_mib)
-
-
-def rows(*runs: Run) -> list[dict[str, Any]]:
+def rows(*runs: Run) -> Iterator[dict[str, Any]]:
     """All have the same keys. Each carries its run's contrast and grid, so that importing it asks the same question."""
-    found = [pair for run, label in zip(runs, labels_of(runs), strict=True) for pair in _rows(run, label)]
-    keys = dict.fromkeys(key for _, settings in found for key in settings)
-    differing = [key for key in keys if any(settings.get(key) != found[0][1].get(key) for _, settings in found)]
-    columns = dict.fromkeys([*COLUMNS, *differing, *(key for row, _ in found for key in row)])
-    return [{key: row[key] if key in row else settings.get(key) for key in columns} for row, settings in found]
+    cells: dict[tuple[Run, str], dict[str, Any]] = {}
+
+    def settings_of(run: Run, point: Point) -> dict[str, Any]:
+        if (cell := (run, repr(point.levels))) not in cells:
+            cells[cell] = _settings(run, point.levels)
+        return cells[cell]
+
+    # The runs are read twice, since the header needs every row, and a large run's rows need not fit in memory.
+    own_keys: dict[str, Any] = {}
+    for run in runs:
+        for point in run:
+            own_keys |= point.model_extra or {}
+            settings_of(run, point)
+    keys = dict.fromkeys(key for settings in cells.values() for key in settings)
+    differing = [key for key in keys if len({repr(settings.get(key)) for settings in cells.values()}) > 1]
+    columns = dict.fromkeys([*COLUMNS, *differing, *own_keys])
+    for run, label in zip(runs, labels_of(runs), strict=True):
+        contrast = run.info.contrast.model_dump(mode="json", exclude_none=True)
+        asked = {"contrast": contrast or None, "vary": planned_grid(run) or None}
+        for point in points_of(run):
+            row = settings_of(run, point) | point.model_dump(mode="json") | asked
+            # Rows that were imported from a table of several runs stay apart.
+            row["run"] = f"{label}/{row['run']}" if row.get("run") else label
+            yield {key: row.get(key) for key in columns}
 
 
 def cell_text(value: Any) -> str:
@@ -120,13 +125,16 @@ def cell_text(value: Any) -> str:
     return f"'{value}" if value.startswith(FORMULA_STARTS) or value.lstrip().startswith(FORMULA_STARTS) else value
 
 
+def _rows_of(runs: Run | Sequence[Run]) -> Iterator[dict[str, Any]]:
+    return rows(runs) if isinstance(runs, Run) else rows(*runs)
+
+
 def write_csv(runs: Run | Sequence[Run], out: TextIO) -> None:
-    table = rows(runs) if isinstance(runs, Run) else rows(*runs)
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(map(cell_text, table[0] if table else COLUMNS))
-    writer.writerows(map(cell_text, row.values()) for row in table)
+    table, writer = _rows_of(runs), csv.writer(out, lineterminator="\n")
+    first = list(itertools.islice(table, 1))
+    writer.writerow(map(cell_text, first[0] if first else COLUMNS))
+    writer.writerows(map(cell_text, row.values()) for row in itertools.chain(first, table))
 
 
 def write_json(runs: Run | Sequence[Run], out: TextIO) -> None:
-    table = rows(runs) if isinstance(runs, Run) else rows(*runs)
-    out.write("[" + ",".join("\n" + json.dumps(row) for row in table) + "\n]\n")
+    out.write("[" + ",".join("\n" + json.dumps(row) for row in _rows_of(runs)) + "\n]\n")
