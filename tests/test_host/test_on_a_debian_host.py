@@ -1,4 +1,4 @@
-"""Boot an ordinary Debian host under emulation, with the wheel installed, and run inside.py in it."""
+"""Boot an ordinary Debian 12 host under emulation, with the wheel installed, and run inside.py in it."""
 
 import os
 import shutil
@@ -15,9 +15,11 @@ from lab.image.recipe import make_recipe
 from lab.plan.model import Plan
 from lab.plan.workload import Stack, read_workload
 from tests.cli.test_installed import build_wheel
-from tests.support import ROOT
+from tests.support import ROOT, ksmlab
 
 pytestmark = pytest.mark.vm
+# Whatever this host runs: inside.py checks the older KSM interface of this release's Linux 6.1.
+RELEASE, PYTHON, GLIBC_MINOR = "bookworm", "3.11", 36
 PACKAGES = """
     linux-image-cloud-amd64 initramfs-tools udev systemd-sysv dbus apparmor mount login procps
     libvirt-daemon-system libvirt-clients dnsmasq-base iptables qemu-system-x86 virtinst ksmtuned
@@ -43,23 +45,31 @@ MACHINES = {
 }
 
 
+def download_wheels(folder):
+    """For the test host's Python and glibc. All pins, since pip would judge dependencies by its own Python."""
+    platforms = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(5, GLIBC_MINOR + 1))]
+    target = [f"--python-version={PYTHON}", *(f"--platform={platform}_x86_64" for platform in platforms)]
+    download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:", *target]
+    subprocess.run([*download, "--dest", folder, "--requirement", ROOT / "constraints.txt"], check=True)
+
+
 @pytest.fixture(scope="module")
-def work(image, tmp_path_factory):
+def work(tmp_path_factory):
     """KSMLAB_TEST_HOST names a folder in which to keep the installed system between runs."""
     work = Path(os.environ.get("KSMLAB_TEST_HOST") or tmp_path_factory.mktemp("test-host"))
-    root, guest = work / "root", make_recipe(Plan(guest="debian"), read_workload("static"))
+    root, guest = work / "root", make_recipe(Plan(guest="debian", release=RELEASE), read_workload("static"))
     wheels = root / "opt/wheels"
 
     def chroot(*argv):
         process.run([*process.CONTAINED, "chroot", root, *argv], timeout_s=900)
 
+    ksmlab("image", "build", "--guest", "debian", "--release", RELEASE, "--accel", "tcg")
     if not wheels.exists():
         work.mkdir(exist_ok=True)
         bare = guest.distribution.model_copy(update={"packages": ()})
         install(guest.model_copy(update={"distribution": bare, "stack": Stack(packages=PACKAGES, start="-")}), root)
         chroot("python3", "-m", "venv", "/opt/ksmlab")
-        download = [sys.executable, "-m", "pip", "download", "--quiet", "--constraint", ROOT / "constraints.txt"]
-        subprocess.run([*download, "--dest", wheels, build_wheel(work)], check=True)
+    download_wheels(wheels)
     wheel = f"/opt/wheels/{build_wheel(wheels / 'own').relative_to(wheels)}"
     for options in (["--force-reinstall", "--no-deps"], []):
         chroot(
