@@ -22,6 +22,7 @@ Vagrant.configure("2") do |config|
     libvirt.machine_virtual_size = 20
   end
 
+  config.vm.provision "shell", path: "scripts/grow-root.sh"
   config.vm.provision "shell", privileged: false, inline: <<~SHELL
     set -e
     command -v make >/dev/null || sudo dnf install -y make
