@@ -10,9 +10,10 @@ _MISSING = re.compile(r"(?:Unable to locate package|No match for argument:) (\S+
 _NO_SPACE = re.compile(r"No space left on device|more space (?:needed )?on the|don't have enough free space")
 _OUT_OF_DATE = re.compile(r"Release file for \S+ is (?:expired|not valid yet)")
 _SCRIPT = re.compile(
-    r"(?<!warning: )%\w+\((\S+)\) scriptlet failed|Error in \S+ scriptlet in rpm package (\S+)"
+    r"Error in \S+ scriptlet(?::| in rpm package) (\S+)"
     r"|(?:installed|new) (\S+) package \S+(?: maintainer)? script subprocess"
 )
+_UNRESOLVED = re.compile(r"nothing provides|conflicting requests|unmet dependencies|Unable to satisfy dependencies")
 # Only words of refusal: dnf speaks of the key in every log, when it imports it.
 _BAD_SIGNATURE = re.compile(
     r"GPG check FAILED|is not signed|Signature verification failed|OpenPGP check .* failed|NO_PUBKEY|BADSIG|Missing key"
@@ -28,6 +29,11 @@ def _cause(recipe: Recipe, log: str) -> tuple[str, str]:
         return (
             f"the mirror's index of {name} has expired, or this host's clock is wrong",
             "check the clock, or use another mirror; for a snapshot, set Acquire::Check-Valid-Until in the host's apt",
+        )
+    if _UNRESOLVED.search(log):
+        return (
+            f"the packages asked of {name} conflict, or need one that the mirror lacks",
+            f"correct the package list of workload {recipe.workload}, or use another mirror or release",
         )
     if scripts := _SCRIPT.findall(log):
         return f"a script of {name}'s package {''.join(scripts[-1])} failed", "try another release"

@@ -31,6 +31,7 @@ Release: 1
 Summary: stand-in
 License: various
 AutoReqProv: no
+{provides}
 %global __os_install_post %{{nil}}
 %global _build_id_links none
 %global _binary_payload w1.gzdio
@@ -164,7 +165,10 @@ def build(image, work):
             else:
                 target.write_bytes(content)
                 target.chmod(0o755)
-        spec = SPEC.format(name=name, tree=tree, scripts=scripts.get(name, ""), files="\n".join(files))
+        provides = "Provides: /bin/sh" if "/usr/bin/sh" in files else ""
+        spec = SPEC.format(
+            name=name, provides=provides, tree=tree, scripts=scripts.get(name, ""), files="\n".join(files)
+        )
         (work / "spec").write_text(spec)
         run(
             "rpmbuild",
