@@ -38,24 +38,29 @@ sweeper=$!
 exec 9>"$pipe"
 rm "$pipe"
 
-building=""
-trap '[ -z "$building" ] || kill -KILL "$building" 2>/dev/null || true; exec 9>&-; wait "$sweeper"' EXIT
+job=""
+trap '[ -z "$job" ] || kill -KILL "$job" 2>/dev/null || true; exec 9>&-; wait "$sweeper"' EXIT
 trap 'exit 130' HUP INT TERM
 
-# Both steps run in the background, because a shell takes no signal while it waits for a command in the foreground.
+# Waits for a background job: a shell takes no signal while it waits for a command in the foreground.
+await() {
+    job=$1 status=0
+    wait "$job" || status=$?
+    job=""
+    return $status
+}
+
+# The steps that fill the root keep the pipe open, so that the root is removed only after they have ended.
 if [ ! -e "$root/.ksmlab-suite" ]; then
     echo "Building a bare root of $suite in $root"
     setpriv --pdeathsig KILL unshare --mount --pid --fork --kill-child --mount-proc \
-        "$scripts/distro/make-root.sh" "$suite" "$root" 7<&- 8<&- 9>&- &
-    building=$! status=0
-    wait "$building" || status=$?
-    building=""
-    [ $status = 0 ] || fail "the root of $suite could not be built" "see mmdebstrap's message above"
+        "$scripts/distro/make-root.sh" "$suite" "$root" &
+    await $! || fail "the root of $suite could not be built" "see mmdebstrap's message above"
     echo "$suite" >"$root/.ksmlab-suite"
 fi
-"$scripts/distro/copy-checkout.sh" "$root/root/ksmlab" 9>&-
+"$scripts/distro/copy-checkout.sh" "$root/root/ksmlab"
 
 # A background job inherits SIGINT as ignored, which the lab and its tests must not.
-env --default-signal=INT,QUIT unshare --mount \
+env --default-signal=INT,QUIT setpriv --pdeathsig KILL unshare --mount \
     "$scripts/distro/enter.sh" "$root" "${KSMLAB_DISTRO_COMMAND:-make demo && make test}" <&8 7<&- 8<&- 9>&- &
-wait $!
+await $!
