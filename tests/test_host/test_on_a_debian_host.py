@@ -63,7 +63,6 @@ def work(tmp_path_factory):
     def chroot(*argv):
         process.run([*process.CONTAINED, "chroot", root, *argv], timeout_s=900)
 
-    ksmlab("image", "build", "--guest", "debian", "--release", RELEASE, "--accel", "tcg")
     if not wheels.exists():
         work.mkdir(exist_ok=True)
         bare = guest.distribution.model_copy(update={"packages": ()})
@@ -76,6 +75,7 @@ def work(tmp_path_factory):
             "/opt/ksmlab/bin/pip", "--isolated", "install", "--no-index", "--find-links=/opt/wheels", *options, wheel
         )
     chroot("/opt/ksmlab/bin/python", "-c", "import matplotlib.font_manager")  # slow to index under emulation
+    ksmlab("image", "build", "--guest", "debian", "--release", RELEASE, "--accel", "tcg")
     shutil.copytree(cache.find(guest).folder, root / "var/cache/ksmlab" / guest.key, dirs_exist_ok=True)
     (root / "opt/checks/tests").mkdir(parents=True, exist_ok=True)
     for file in ("__init__.py", "support.py", "test_host/inside.py"):
