@@ -21,7 +21,7 @@ def _fresh_folder() -> Path:
 def sweep(
     plan_name: options.PlanName = None,
     vms: Annotated[str | None, text("COUNTS", "Web VM counts, such as 1-12 (the default) or 1,2,4.")] = None,
-    ksm: Annotated[str | None, text("list(Arm)", "Default: off,merged,scanning.")] = None,
+    ksm: Annotated[str | None, text("ARMS", "Default: off,merged,scanning.")] = None,
     pairing: Annotated[
         str | None, text("NAME", "twins (two pools, loaded in turn), toggle (one pool), or auto: twins if they fit.")
     ] = None,
