@@ -45,15 +45,15 @@ def inspect(as_json: options.Json = False) -> None:
     cpu = found["ksmd_cpu_percent"]
     print(f"KSM is {found['state']}; ksmd's CPU: {'not available' if cpu is None else f'{cpu}% of one'}")
     print(printable(f"Managed by: {'; '.join(found['managers']) or 'nothing that the lab knows of'}"))
-    for title in ("settings", "counters"):
-        print(f"{title.capitalize()}:")
-        for name, value in found[title].items():
-            print(f"  {name:<20}{'not available' if value is None else value}")
+    for title, values in (("Settings", found["settings"]), ("Counters", found["counters"])):
+        print(f"{title}:")
+        for name, value in values.items():
+            print(f"  {name:<27}{'not available' if value is None else value}")
     print()
     if found["processes"]:
-        sizes = ("resident_mib", "pss_mib", "saved_mib")
         rows = [
-            [p["name"], "VM" if p["vm"] else "other", str(p["pid"]), *(f"{p[k]:,.1f}" for k in sizes)]
+            [p["name"], "VM" if p["vm"] else "other", str(p["pid"])]
+            + [f"{mib:,.1f}" for mib in (p["resident_mib"], p["pss_mib"], p["saved_mib"])]
             for p in found["processes"]
         ]
         print_table(["name", "kind", "pid", "resident MiB", "Pss MiB", "saved MiB"], rows, left=(0, 1))

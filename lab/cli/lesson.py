@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,7 +15,7 @@ from lab.errors import LabError
 from lab.host import checks
 
 if TYPE_CHECKING:
-    from lab.lessons.slides import Recording, Show
+    from lab.lessons.slides import Recording, Result, Show
 
 app = typer.Typer(help="Teaching demos on the real kernel, or from a recording.", no_args_is_help=True)
 Replay = Annotated[bool, typer.Option("--replay", help="Play a recording. Needs neither root nor Linux.")]
@@ -43,7 +43,7 @@ def _require_root(name: str) -> None:
         raise LabError(error.message, f"run it with sudo on Linux, or watch: ksmlab lesson {name} --replay") from None
 
 
-def _teach(name: str, teach: "Callable[[Show], dict[str, Any]]", as_json: bool) -> "Recording | None":
+def _teach(name: str, teach: "Callable[[Show], Result]", as_json: bool) -> "Recording | None":
     """None if the viewer quit early."""
     from lab.cli.screen import screen
     from lab.lessons import slides

@@ -2,11 +2,11 @@
 
 import platform
 import re
-from typing import Any
+from typing import TypedDict
 
 from lab import process
 from lab.host import checks, memory, sysfs, topology
-from lab.host.ksm import OBSERVED, Ksm
+from lab.host.ksm import Ksm
 from lab.host.smt import Smt
 
 _CPU = sysfs.SYS / "devices/system/cpu"
@@ -15,6 +15,25 @@ _VERSION_COMMANDS = {
     "libvirt": ["libvirtd", "--version"],
     "perf": ["perf", "--version"],
 }
+
+
+class HostFacts(TypedDict):
+    cpu: str
+    cpus: int
+    cores: int
+    caches_kib: dict[str, int]
+    memory_mib: int
+    swap_mib: int
+    kernel: str
+    os: str | None
+    virtual_machine: bool
+    smt_control: str | None
+    transparent_huge_pages: str | None
+    governor: str | None
+    turbo: bool | None
+    max_page_sharing: str | None
+    merge_across_nodes: str | None
+    mitigations: dict[str, str | None]
 
 
 def _turbo() -> bool | None:
@@ -33,11 +52,11 @@ def caches_kib(cpu: int) -> dict[str, int]:
     return {f"L{level}": size for level, (size, _) in sorted(topology.caches(cpu).items())}
 
 
-def host_facts(used: frozenset[int] = frozenset()) -> dict[str, Any]:
+def host_facts(used: frozenset[int] = frozenset()) -> HostFacts:
     """The caches and the governor are those of the `used` CPUs, since a host's cores need not be alike."""
     cpuinfo = (sysfs.PROC / "cpuinfo").read_text()
     model = re.search(r"^model name\s*: (.*)$", cpuinfo, re.MULTILINE)
-    smt = Smt()
+    smt, ksm = Smt(), Ksm().settings()
     online = smt.online()
     cpu = min(used or online)
     return {
@@ -54,7 +73,8 @@ def host_facts(used: frozenset[int] = frozenset()) -> dict[str, Any]:
         "transparent_huge_pages": checks.huge_page_mode(),
         "governor": sysfs.optional(_CPU / f"cpu{cpu}/cpufreq/scaling_governor"),
         "turbo": _turbo(),
-        **{name: Ksm().settings().get(name) for name in OBSERVED},
+        "max_page_sharing": ksm.get("max_page_sharing"),
+        "merge_across_nodes": ksm.get("merge_across_nodes"),
         "mitigations": {file.name: sysfs.optional(file) for file in sorted(_CPU.glob("vulnerabilities/*"))},
     }
 

@@ -14,8 +14,8 @@ SETTINGS = (
     *("advisor_max_cpu", "advisor_target_scan_time", "advisor_min_pages_to_scan", "advisor_max_pages_to_scan"),
     *("advisor_mode", "pages_to_scan", "sleep_millisecs", "smart_scan", "use_zero_pages", "max_page_sharing", "run"),
 )
-# What a run records of the host, because it shapes what merges. The lab never writes merge_across_nodes.
-OBSERVED = ("max_page_sharing", "merge_across_nodes")
+# The lab never writes this, but it shapes what merges.
+OBSERVED = ("merge_across_nodes",)
 STOP, SCAN, UNMERGE = "0", "1", "2"
 
 
@@ -45,7 +45,7 @@ class Ksm:
         return text and sysfs.selected(text)
 
     def settings(self) -> dict[str, str]:
-        return {name: value for name in dict.fromkeys(SETTINGS + OBSERVED) if (value := self._read(name)) is not None}
+        return {name: value for name in SETTINGS + OBSERVED if (value := self._read(name)) is not None}
 
     def counters(self) -> Counters:
         always = [int((self.folder / name).read_text()) for name in ("pages_shared", "pages_sharing", "full_scans")]

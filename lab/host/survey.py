@@ -3,13 +3,36 @@
 import os
 import time
 from dataclasses import asdict
-from typing import Any
+from typing import TypedDict
 
 from lab.host import checks, memory, procfs
 from lab.host.ksm import Ksm
 from lab.host.managers import managers
 
 SAMPLE_S = 1.0
+
+
+class Sharer(TypedDict):
+    pid: int
+    name: str
+    vm: bool
+    resident_mib: float
+    pss_mib: float
+    saved_mib: float
+
+
+class Survey(TypedDict):
+    state: str
+    settings: dict[str, str]
+    counters: dict[str, int | None]
+    managers: list[str]
+    ksmd_cpu_percent: float | None
+    processes: list[Sharer]
+    all_processes_visible: bool
+    saved_mib: float | None
+    saved_mib_by_counters: float
+    unmerge_needs_mib: float
+    available_mib: int
 
 
 def _ksmd_cpu_percent() -> float | None:
@@ -22,7 +45,7 @@ def _ksmd_cpu_percent() -> float | None:
     return round(100 * ((procfs.cpu_seconds(ksmd) or before) - before) / (time.monotonic() - started), 2)
 
 
-def _process(pid: int) -> dict[str, Any] | None:
+def _process(pid: int) -> Sharer | None:
     try:
         held = memory.read(pid)
     except PermissionError:
@@ -40,7 +63,7 @@ def _process(pid: int) -> dict[str, Any] | None:
     }
 
 
-def survey() -> dict[str, Any]:
+def survey() -> Survey:
     ksm = Ksm()
     checks.ksm_present(ksm)
     settings, counters, complete = ksm.settings(), ksm.counters(), os.geteuid() == 0

@@ -5,7 +5,6 @@ import mmap
 import os
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
 
 from lab.analysis.intervals import Estimate, estimate
 from lab.errors import LabError
@@ -16,7 +15,7 @@ from lab.host.merging import FLAT_OUT, merge_until_level
 from lab.host.placement import place
 from lab.lessons.exact import scan_until_exact
 from lab.lessons.holder import Holder, start_holder
-from lab.lessons.slides import Show, Slide
+from lab.lessons.slides import Result, Show, Slide
 from lab.plan.costs import RESERVE_MIB
 from lab.plan.schedule import counterbalanced
 
@@ -60,11 +59,11 @@ def chart(ratios: Mapping[int, Estimate], top: float) -> list[str]:
     return [*lines, f"{'':8}| marks 1: no gain"]
 
 
-def _rows(ratios: Mapping[int, Estimate]) -> list[dict[str, Any]]:
+def _rows(ratios: Mapping[int, Estimate]) -> list[Result]:
     return [{"copies": copies, "ratio": one.ratio, "low": one.low, "high": one.high} for copies, one in ratios.items()]
 
 
-def teach(custody: Custody, show: Show) -> dict[str, Any]:
+def teach(custody: Custody, show: Show) -> Result:
     cpu = min(place(topology.read_cores(frozenset(os.sched_getaffinity(0))), 1).guests)
     levels = topology.caches(cpu)
     if not levels:

@@ -9,13 +9,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict
 
 from lab import interrupts
 from lab.errors import LabError
 from lab.host import checks, memory, procfs
 from lab.host.facts import host_facts
-from lab.lessons.slides import Show, Slide
+from lab.lessons.slides import Result, Show, Slide
 from lab.load.generator import Local
 from lab.load.tools import TOOLS, Job
 from lab.plan.arms import Arm
@@ -40,7 +40,24 @@ BAR_WIDTH = 30
 ReadKey = Callable[[float], str | None]
 
 
-def dashboard(frame: dict[str, Any]) -> list[str]:
+class GuestBar(TypedDict):
+    name: str
+    resident_mib: float
+    pss_mib: float
+    # Of the requests.
+    share: float | None
+
+
+class Frame(TypedDict):
+    arm: str
+    status: str
+    rps: float
+    saved_mib: float
+    ksmd_cpu_percent: float
+    guests: list[GuestBar]
+
+
+def dashboard(frame: Frame) -> list[str]:
     largest = max((guest["resident_mib"] for guest in frame["guests"]), default=1) or 1
     lines = [
         f"arm {frame['arm']:<9} saved {frame['saved_mib']:>5.0f} MiB   {frame['rps']:>7.0f} requests/s"
@@ -49,7 +66,7 @@ def dashboard(frame: dict[str, Any]) -> list[str]:
         f"{'guest':<9}{'RAM: # its cost  . saved':<{BAR_WIDTH + 2}}cost MiB  saved MiB  requests",
     ]
     for guest in frame["guests"]:
-        cost, whole = (round(guest[key] / largest * BAR_WIDTH) for key in ("pss_mib", "resident_mib"))
+        cost, whole = (round(mib / largest * BAR_WIDTH) for mib in (guest["pss_mib"], guest["resident_mib"]))
         share = "" if guest["share"] is None else f"{guest['share']:.0%}"
         figures = f"{guest['pss_mib']:>10.0f}{guest['resident_mib'] - guest['pss_mib']:>11.0f}{share:>10}"
         lines.append(f"{guest['name']:<9}{('#' * cost).ljust(whole, '.'):<{BAR_WIDTH}}{figures}")
@@ -66,7 +83,7 @@ class Classroom:
     # When the fleet and the arm were last reached; infinite while either changes.
     steady_since: float = 0
     status: str = ""
-    frames: list[dict[str, Any]] = field(default_factory=list)
+    frames: list[Frame] = field(default_factory=list)
     over: threading.Event = field(default_factory=threading.Event)
     failures: list[Exception] = field(default_factory=list)
 
@@ -84,7 +101,7 @@ class Classroom:
         served = {name: backend.served for name, backend in self.rig.fleet.balancer.backends().items()}
         return time.monotonic(), procfs.cpu_seconds(self.lab.custody.ksmd) or 0, served
 
-    def _frames(self) -> Iterator[dict[str, Any]]:
+    def _frames(self) -> Iterator[Frame]:
         """The rate is HAProxy's count of good replies, so an error page is never counted."""
         before = self._totals()
         while not self.over.wait(1):
@@ -95,7 +112,7 @@ class Classroom:
                 guest.seat.name: memory.read(guest.qemu.pid)
                 for _, guest in sorted(self.rig.fleet.guests.copy().items())
             }
-            guests = [
+            guests: list[GuestBar] = [
                 {
                     "name": name,
                     "resident_mib": round(one.rss_kib / 1024, 1),
@@ -171,7 +188,7 @@ def tour() -> ReadKey:
     return next_key
 
 
-def teach(lab: Lab, show: Show, read_key: ReadKey) -> dict[str, Any]:
+def teach(lab: Lab, show: Show, read_key: ReadKey) -> Result:
     environment = environment_of(lab.acceleration.accel, host_facts()["virtual_machine"])
     label = {"emulated": " (EMULATED: the rate is not KVM's)", "nested": " (NESTED)"}.get(environment or "", "")
     show(

@@ -3,7 +3,6 @@
 import mmap
 import statistics
 from dataclasses import dataclass, field
-from typing import Any
 
 from lab import interrupts, process
 from lab.errors import LabError
@@ -13,7 +12,7 @@ from lab.host.ksm import STOP
 from lab.host.merging import FLAT_OUT
 from lab.lessons.exact import scan_until_exact
 from lab.lessons.holder import Holder, start_holder
-from lab.lessons.slides import Show, Slide
+from lab.lessons.slides import Result, Show, Slide
 
 NAMES = "ABC"
 COMMON, OWN, WRITTEN = 24, 8, 8
@@ -26,7 +25,7 @@ FRAME_S = 0.1
 class Board:
     custody: Custody
     addresses: dict[str, tuple[Holder, int]]
-    steps: list[dict[str, Any]] = field(default_factory=list)
+    steps: list[Result] = field(default_factory=list)
 
     def picture(self) -> list[str]:
         lines = [f"{'':11}{f'{COMMON} pages, the same in all three':<{2 * COMMON + 2}}{OWN} of its own"]
@@ -75,7 +74,7 @@ class Board:
             )
 
 
-def teach(custody: Custody, show: Show) -> dict[str, Any]:
+def teach(custody: Custody, show: Show) -> Result:
     sharing = COMMON * (len(NAMES) - 1)
     custody.unmerge()
     with interrupts.Cleanup() as cleanup:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -28,6 +27,8 @@ class Slide(BaseModel):
 
 
 Show = Callable[[Slide], None]
+# What a lesson adds to its JSON.
+Result = dict[str, object]
 
 
 class Recording(BaseModel, extra="allow"):
@@ -39,7 +40,7 @@ class Recording(BaseModel, extra="allow"):
     slides: list[Slide]
 
 
-def record(name: str, teach: Callable[[Show], dict[str, Any]], show: Show) -> Recording:
+def record(name: str, teach: Callable[[Show], Result], show: Show) -> Recording:
     from lab.host.facts import host_facts
 
     slides: list[Slide] = []

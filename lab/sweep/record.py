@@ -74,7 +74,7 @@ def describe(lab: Lab, tool_versions: dict[str, str | None]) -> RunInfo:
         accel=lab.acceleration.accel,
         accel_reason=scrub(lab.acceleration.reason),
         pairing_reason=experiment.pairing_reason,
-        host=facts.host_facts(lab.placements[lab.cell].guests),
+        host=dict(facts.host_facts(lab.placements[lab.cell].guests)),
         versions=facts.tool_versions() | tool_versions,
         image=fleets[0].image,
         placement=fleets[0].placement,
