@@ -16,7 +16,7 @@ from lab.host.sysfs import spell_cpus
 from lab.load.generator import Local
 from lab.load.tools import TOOLS, Job
 from lab.rig.preparation import Lab
-from lab.sandbox.namespaces import BRIDGE, IMAGE, LIBVIRT_SOCKET, Sandbox, sandbox
+from lab.sandbox.namespaces import BRIDGE, IMAGE, Sandbox, sandbox
 
 KERNEL_DEFAULTS = {"advisor_mode": "none", "pages_to_scan": "100", "sleep_millisecs": "20", "smart_scan": "1"}
 TIMEOUT_S = 900
@@ -111,7 +111,7 @@ def by_hand(counts: Sequence[int], seconds: int, warmup_s: int) -> Figures:
     with timed(figures), lab_for(vms=list(counts)) as lab, empty_sandbox(lab, max(counts)) as box:
         lab.custody.unmerge()
         lab.custody.confine_ksmd(lab.placements[lab.cell].guests)
-        process.wait_for("libvirtd", box.path(LIBVIRT_SOCKET).exists, timeout_s=60)
+        process.wait_for("libvirtd", box.libvirtd_listens, timeout_s=60)
         load, path, running = Local(box, lab.placements[lab.cell].load), lab.cell.workload.spec.path, 0
         for vms in counts:
             seats, running = [Seat(number) for number in range(running, vms + 1)], vms + 1

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from lab import process
 from lab.errors import LabError, Mishap
 from lab.host import sysfs
-from lab.sandbox.namespaces import LIBVIRT_SOCKET, Sandbox, SandboxFailed
+from lab.sandbox.namespaces import Sandbox, SandboxFailed
 
 T = TypeVar("T")
 TIMEOUT_S = 300
@@ -42,7 +42,7 @@ class Hypervisor:
         # The bindings would print each error as well as raise it.
         self._libvirt.registerErrorHandler(lambda _context, _error: None, None)
         try:
-            process.wait_for("the lab's libvirtd to listen", box.path(LIBVIRT_SOCKET).exists, timeout_s=60)
+            process.wait_for("the lab's libvirtd to listen", box.libvirtd_listens, timeout_s=60)
             self._connection = self._call("connect", lambda: self._libvirt.open(box.uri))
         except LabError as error:
             raise SandboxFailed(f"{error}\n{process.tail(box.libvirtd_log())}", "run `ksmlab doctor`") from None

@@ -87,6 +87,15 @@ class Sandbox:
         counts = dict(zip(*rows, strict=True))
         return int(counts["OutSegs"]), int(counts["InSegs"])
 
+    def libvirtd_listens(self) -> bool:
+        if self.path(LIBVIRT_SOCKET).exists():
+            return True
+        # Until a guest starts, PID 1 has only libvirtd and the `cat` in which it waits.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if all(one.name() == "cat" for one in psutil.Process(self.pid).children()):
+                raise LabError("the lab's libvirtd ended as it started")
+        return False
+
     def libvirtd_log(self) -> str:
         return sysfs.optional(self.path(f"{LAB}/libvirtd.log")) or ""
 

@@ -93,11 +93,11 @@ def longest_gap_s(side: Side) -> float:
 
 def _load_problems(side: Side, stall_s: float) -> Iterator[str]:
     reading, unmeasured = side.reading, side.unmeasured
+    if (gap_s := longest_gap_s(side)) > stall_s:
+        yield f"no reply came for {gap_s:.1f} s (stall_seconds is {stall_s:g})"
     yield from (fault for burst in side.bursts for fault in burst.outcome.reading.faults)
     if not is_tolerable(reading.errors, reading.complete or 0):
         yield from reading.error_counts
-    if (gap_s := longest_gap_s(side)) > stall_s:
-        yield f"no reply came for {gap_s:.1f} s (stall_seconds is {stall_s:g})"
     yield from (f"in the warm-up, {complaint}" for one in unmeasured for complaint in one.complaints)
     errors = sum(one.errors for one in unmeasured)
     if not is_tolerable(errors, sum(one.complete or 0 for one in (reading, *unmeasured))):
