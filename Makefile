@@ -1,7 +1,10 @@
 BIN := .venv/bin
-# Under sudo, caches would leave files in the checkout that its owner cannot delete.
-export PYTHONDONTWRITEBYTECODE := 1
 PYTEST := KSMLAB_NO_SKIPS=1 $(BIN)/pytest -p no:cacheprovider
+# Under sudo, caches would leave files in the checkout that its owner cannot delete.
+ifdef SUDO_UID
+export PYTHONDONTWRITEBYTECODE := 1
+export MYPY_CACHE_DIR := /dev/null
+endif
 
 .PHONY: help setup demo setup-test lint check test test-long test-host test-distro bench pictures
 
@@ -29,7 +32,7 @@ lint:
 	@scripts/setup.sh --venv-only test
 	$(BIN)/ruff check --no-cache
 	$(BIN)/ruff format --no-cache --check
-	$(BIN)/mypy --cache-dir=/dev/null
+	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
 check: lint

@@ -10,11 +10,13 @@ from scipy import special
 from benchmarks.measuring import announce_accelerator, judge
 from benchmarks.sweeps import run_sweep
 from lab.plan.choices import Pairing
+from lab.plan.model import Plan
 from lab.plan.schedule import counterbalanced
 from lab.results.point import Point
 
 # An A/A plan at the default lengths. Two repeats, so that the fleet both grows and shrinks.
-PLAN: dict[str, Any] = {"vms": [1, 2, 3, 4], "ksm": "off,again=off", "repeats": 2, "seconds": 10, "warmup_seconds": 2}
+PLAN: dict[str, Any] = {"vms": [1, 2, 3, 4], "ksm": "off,again=off", "repeats": 2}
+PLAN |= Plan().model_dump(include={"seconds", "warmup_seconds", "warmup_limit_seconds"})
 BLOCKS = 8
 
 

@@ -58,6 +58,8 @@ def run_sweep(watch: Watch = lambda *_: None, **plan: Any) -> tuple[Figures, lis
         "seconds": SECONDS,
         "warmup_seconds": WARMUP_S,
     }
+    # The by-hand side does not lengthen its warm-up either.
+    settings["warmup_limit_seconds"] = WARMUP_S
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "plan.toml").write_text(tomli_w.dumps(settings | plan))

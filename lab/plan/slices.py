@@ -1,5 +1,6 @@
 """How the load is cut into slices under twins."""
 
+import math
 import random
 from dataclasses import dataclass
 
@@ -7,6 +8,8 @@ from dataclasses import dataclass
 ROUNDS = 2
 # A slice ramps up to its concurrency and drains again. With fewer requests a client, it does little else.
 REQUESTS_PER_CLIENT = 6
+# Every slice's output is kept, so a long load gets longer slices and not more.
+MOST_GROUPS = 50
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ def slice_order(rng: random.Random, groups: int) -> list[int]:
 
 
 def _groups(seconds: int, slice_s: float) -> int:
-    return max(1, round(seconds / (2 * ROUNDS * slice_s)))
+    return min(MOST_GROUPS, max(1, round(seconds / (2 * ROUNDS * slice_s))))
 
 
 def counted(seconds: int, slice_s: float, rps: float, concurrency: int) -> Slicing:
@@ -34,5 +37,5 @@ def counted(seconds: int, slice_s: float, rps: float, concurrency: int) -> Slici
 
 
 def timed(seconds: int, slice_s: float) -> Slicing:
-    whole_s = max(1, round(slice_s))
+    whole_s = max(1, round(slice_s), math.ceil(seconds / (2 * ROUNDS * MOST_GROUPS)))
     return Slicing(_groups(seconds, whole_s), seconds=whole_s)

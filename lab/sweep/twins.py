@@ -49,6 +49,8 @@ class _Meeting:
     rng: random.Random
     # The pool in the arm, in the round under way.
     pool: int = 0
+    # The load tool has failed in a slice.
+    is_spoilt: bool = False
     _slices: tuple[list[int], Load, Load] | None = None
 
     def _plan_slices(self, warmups: dict[int, Warmup]) -> tuple[list[int], Load, Load]:
@@ -70,10 +72,14 @@ class _Meeting:
         before = {one: rig.observe(one) for one in turn}
         with rig.counting(0) as first_events, rig.counting(1) as second_events:
             previous = None
-            for one in (planned ^ mirrored for planned in order):
+            for place, one in enumerate(planned ^ mirrored for planned in order):
+                # The row is lost, and each further slice might wait for a time-out. Both pools have had a slice.
+                if self.is_spoilt and place >= len(POOLS):
+                    break
                 if one != previous:
                     lead_ins[one].append(rig.load(cell, one, lead_in))
                 bursts[one].append(rig.load(cell, one, load))
+                self.is_spoilt = self.is_spoilt or bool(bursts[one][-1].outcome.reading.faults)
                 previous = one
         after = {one: rig.observe(one) for one in turn}
         aftermath = rig.leave()

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support import COMMAND, descendants, quick_plan, rows, started, until
+from tests.support import COMMAND, descendants, ksmlab, quick_plan, rows, started, until
 
 pytestmark = [pytest.mark.vm, pytest.mark.usefixtures("image")]
 LAB, PEER, STRANGER = "10.201.0.1", "10.201.0.2", "10.201.0.3"
@@ -97,3 +97,15 @@ def test_when_the_network_falls_silent_the_generator_ends_by_itself(hosts, tmp_p
         until(lambda: not descendants(peer, "ab"), 25)
         assert child.wait(300) == 1
     assert "the connection to the load host was lost" in rows(out)[0]["problems"]
+
+
+@pytest.mark.long
+def test_twins_are_loaded_from_the_peer_through_a_relay_each(hosts, tmp_path, monkeypatch):
+    monkeypatch.delenv("SUDO_UID", raising=False)
+    out = tmp_path / "run"
+    flags = ("--pairing", "twins", "--vms", 1, "--ksm", "off,merged", "--seconds", 4, "--load-host", f"root@{PEER}")
+    ksmlab("sweep", quick_plan(tmp_path), *flags, "--out", out, command=inside(hosts[0], *COMMAND))
+    merged, off = (row for row in rows(out) if row["valid"])
+    assert merged["baseline_rps"] == off["rps"] and merged["saved_mib"] > 10 and off["saved_mib"] == 0
+    assert all(row["relay_cpu_ms_per_request"] > 0 and 0 < row["p50_ms"] < row["p99_ms"] for row in (merged, off))
+    assert not any(PEER.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())

@@ -10,6 +10,7 @@ import pytest
 
 from lab.load.tools import EXTRA_OUTPUT, TOOLS, Job
 
+pytestmark = pytest.mark.system
 SIZE = 3000
 
 

@@ -26,7 +26,7 @@ class ScriptedRig:
     def __init__(self, rate=lambda rig, pool: 1000, before=lambda rig, *call: None, can_swap=True):
         self.rate, self.before, self.can_swap = rate, before, can_swap
         self.calls, self.clock_s, self.boots = [], 0.0, 0
-        self.dead, self.errors, self.changed = None, 0, set()
+        self.dead, self.errors, self.changed, self.complaints = None, 0, set(), []
 
     def _call(self, *call):
         self.calls.append(call)
@@ -69,7 +69,7 @@ class ScriptedRig:
         seconds, errors, self.errors = requests / rps, self.errors, 0
         self.clock_s += seconds
         self.served[pool] += requests - errors
-        reading = Reading("ab", rps, requests, failed=0, non_2xx=errors, seconds=seconds)
+        reading = Reading("ab", rps, requests, failed=0, non_2xx=errors, seconds=seconds, complaints=self.complaints)
         reading.samples[1000 * cell.concurrency / rps] = requests
         scanned = 100 * (pool == self.pool and self.arm.treatment.scans)
         spent = Spent(elapsed_s=seconds, guest_cpu_s=2 * seconds, pages_scanned=scanned)

@@ -82,3 +82,13 @@ def test_a_fault_in_the_baselines_slices_invalidates_the_arm_without_being_blame
     assert (merged.failed_in, off.failed_in) == ("twin", "arm") and merged.problems[0].startswith("in its twin")
     rig = ScriptedRig(before=once(lambda rig: setattr(rig, "dead", Seat(1, 1 - rig.pool)), "observe"))
     assert [row.failed_in for row in twins(tmp_path / "death", rig, attempts=1)] == ["twin", "arm"]
+
+
+def test_once_the_load_tool_has_failed_the_remaining_slices_are_not_waited_for(tmp_path):
+    rig = ScriptedRig(before=once(lambda rig: setattr(rig, "complaints", ["the connection was lost"]), "observe"))
+    rows = twins(tmp_path, rig, attempts=1)
+    assert [(row.problems[0], row.slices) for row in rows] == [("the connection was lost", 2)] * 2
+
+
+def test_a_long_load_gets_longer_slices_not_thousands(tmp_path):
+    assert {(row.seconds, row.slices) for row in twins(tmp_path, ScriptedRig(), seconds=3600)} == {(3600, 200)}
