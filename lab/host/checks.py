@@ -98,7 +98,7 @@ def enough_disk(folder: Path, needed_mib: int, fix: str = "free some space, or c
 
 
 def room_for_results(folder: Path, measurements: int) -> None:
-    # A point with the raw output of its slices takes 100 KiB, and at most 500; the rest is for the report and the consoles.
+    # A point with the raw output of its slices takes about 100 KiB; the rest is for the report and the consoles.
     enough_disk(folder, 16 + measurements * 256 // 1024)
 
 

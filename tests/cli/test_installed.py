@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import ROOT, ksmlab, quick_plan, rows
 
+pytestmark = pytest.mark.system
 # What a Mac or Windows lacks, for a process that must do without.
 ELSEWHERE = """
 import sys
