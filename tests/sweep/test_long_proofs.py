@@ -12,7 +12,7 @@ import pytest
 from tests.support import descendants, guests, is_mergeable, ksmlab, quick_plan, rows, started, until
 
 pytestmark = [pytest.mark.vm, pytest.mark.long, pytest.mark.usefixtures("image")]
-A_A = ("--pairing", "twins", "--ksm", "off,again=off", "--vms", 2, "--repeats", 4, "--seconds", 6)
+A_A = ("--pairing", "twins", "--ksm", "off,again=off", "--vms", 2, "--repeats", 4)
 
 
 def verdict(run):
@@ -42,7 +42,7 @@ def test_twins_work_with_every_tool(tmp_path):
 
 def test_twins_find_nothing_where_nothing_is(tmp_path):
     """A true method fails this once in a hundred runs."""
-    ksmlab("sweep", quick_plan(tmp_path), *A_A, "--out", tmp_path / "run")
+    ksmlab("sweep", quick_plan(tmp_path), *A_A, "--seconds", 35, "--out", tmp_path / "run")
     found = verdict(tmp_path / "run")
     # From the 95% interval of four repeats to the 99% one.
     assert abs(math.log(found["ratio"])) < math.log(found["high"] / found["ratio"]) * 5.841 / 3.182
@@ -50,7 +50,8 @@ def test_twins_find_nothing_where_nothing_is(tmp_path):
 
 def test_a_slowdown_planted_on_the_arms_pool_is_found_at_about_its_size(tmp_path):
     stopped_s = total_s = 0
-    with started("sweep", quick_plan(tmp_path), *A_A, "--out", tmp_path / "run", log=tmp_path / "log") as child:
+    words = (quick_plan(tmp_path), *A_A, "--seconds", 5, "--out", tmp_path / "run")
+    with started("sweep", *words, log=tmp_path / "log") as child:
         while child.poll() is None:
             until(lambda: child.poll() is not None or descendants(child, "ab"))
             with suppress(OSError, psutil.Error):
