@@ -13,7 +13,7 @@ help:
 	@echo "sudo make setup       install missing system packages and make .venv"
 	@echo "make check            lint, type-check and run the tests that need neither root nor VMs"
 	@echo "sudo make test        make check, and then the tests with the real kernel and real VMs"
-	@echo "sudo make test-long   the slow proofs with real VMs: more workloads, and that twins are fair"
+	@echo "sudo make test-long   the slow proofs with real VMs: more workloads, the lessons' controls, and that twins are fair"
 	@echo "sudo make test-host   run the installed product in an emulated host with KVM, and one with SMT"
 	@echo "sudo make test-distro SUITE=trixie|sid   run make demo and make test in a bare root of that release"
 	@echo "sudo make bench       measure the lab's own speed"

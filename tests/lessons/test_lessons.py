@@ -1,12 +1,13 @@
 import json
 import shlex
+import sys
 
 import pytest
 
 from lab.cli.screen import layout
 from lab.lessons import slides
 from lab.lessons.fleet import MOST_VMS, QUESTIONS, dashboard
-from tests.support import COMMAND, counter, host_state, ksmlab, terminal, until
+from tests.support import COMMAND, ROOT, counter, host_state, ksmlab, terminal, until
 
 KSMLAB = shlex.join(COMMAND)
 
@@ -66,7 +67,20 @@ def test_pages_waits_for_a_key_and_ctrl_c_leaves_the_host_as_found(odd_settings,
 
 
 @pytest.mark.kernel
+def test_cache_merges_exactly_what_it_expects_and_records_the_cache_that_it_used(odd_settings):
+    before = host_state()
+    small = "from lab.lessons import cache; cache.REPEATS, cache.READ_S, cache.set_bytes = 3, 0.01, lambda _: 1 << 18"
+    command = [sys.executable, "-c", f"{small}; from lab.cli.main import main; main()"]
+    # The lesson ends with an error if the kernel's count is off by a page.
+    result = json.loads(ksmlab("lesson", "cache", "--json", command=command, cwd=ROOT).stdout)
+    assert [row["copies"] for row in result["ratios"]] == [row["copies"] for row in result["control_ratios"]]
+    assert result["cache_mib"] * 1024 == max(result["host"]["caches_kib"].items())[1] and host_state() == before
+
+
+@pytest.mark.kernel
+@pytest.mark.long
 def test_cache_is_a_positive_control(odd_settings):
+    """It needs a cache that holds one set, which a VM whose neighbours fill the cache may not have."""
     before = host_state()
     result = json.loads(ksmlab("lesson", "cache", "--json").stdout)
     assert any(row["low"] > 1 for row in result["ratios"] if row["copies"] > 1)
@@ -102,6 +116,7 @@ def test_the_dashboard_follows_its_keys(image, odd_settings, tmp_path):
 
 
 @pytest.mark.vm
+@pytest.mark.long
 def test_a_frame_names_an_arm_only_if_it_held_throughout(image):
     tour = ksmlab("lesson", "fleet", "--vms", 1, "--guest", "debian", "--accel", "tcg", "--json")
     frames = json.loads(tour.stdout)["frames"]

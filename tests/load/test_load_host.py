@@ -86,6 +86,7 @@ def test_load_comes_from_the_peer_alone_and_a_lost_connection_stops_it(hosts, tm
     assert not any(PEER.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())
 
 
+@pytest.mark.long
 def test_when_the_network_falls_silent_the_generator_ends_by_itself(hosts, tmp_path, monkeypatch):
     monkeypatch.delenv("SUDO_UID", raising=False)
     lab, peer = hosts
