@@ -21,8 +21,9 @@ from tests.support import ROOT
 SAMPLES = ROOT / "tests/samples"
 
 
-def test_format_1_opens_whole():
-    run = Run.open(SAMPLES / "run-format-1")
+@pytest.mark.parametrize("name", ["run-format-1", "run-format-2"])
+def test_each_format_opens_whole(name):
+    run = Run.open(SAMPLES / name)
     stored = [json.loads(line) for line in (run.folder / "points.jsonl").read_text().splitlines()]
     exported = list(export.rows(run))
     assert len(exported) == len(stored) > 0
@@ -35,6 +36,11 @@ def test_format_1_opens_whole():
 def test_a_plan_with_every_key_of_format_1_opens():
     plan = make_plan(*read_plan(str(SAMPLES / "plan-format-1.toml")), Flags())
     assert plan.arms == {"off": "off", "again": "off", "merged": "merged"} and plan.contrast.vms == (2, 3)
+
+
+def test_a_plan_with_the_keys_of_format_2_opens():
+    plan = make_plan(*read_plan(str(SAMPLES / "plan-format-2.toml")), Flags())
+    assert (plan.pairing, plan.cell_count, plan.advisor_mode) == ("twins", 4, "scan-time")
 
 
 def test_a_newer_format_is_refused(tmp_path):

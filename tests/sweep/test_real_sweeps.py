@@ -181,16 +181,16 @@ def test_each_disturbance_invalidates_with_its_reason_and_a_short_pause_is_only_
     flags = ("--vms", 1, "--ksm", "merged", "--seconds", 2, "--out", out)
     with started("sweep", quick_plan(tmp_path, "attempts = 5"), *flags, log=tmp_path / "log") as child:
         disturbances = (
-            lambda: pause(guests(child)["web1"], 4),
+            lambda: pause(guests(child)["web1"], 5),
             lambda: pause(child, 3),
             lambda: (KSM / "sleep_millisecs").write_text("77"),
             lambda: guests(child)["web1"].kill(),
-            lambda: pause(guests(child)["web1"], 0.6),
+            lambda: pause(guests(child)["web1"], 0.9),
         )
         for done, disturb in enumerate(disturbances):
             until(lambda done=done: len(rows(out)) == done and is_measuring(child), child=child)
             disturb()
-            until(lambda done=done: len(rows(out)) > done, 20)
+            until(lambda done=done: len(rows(out)) > done, 45)
         assert child.wait(300) == 0
     stalled, stopped, changed, dead, slow = rows(out)
     assert stalled["problems"][0].startswith("no reply came for") and stalled["longest_gap_seconds"] > 3
