@@ -79,7 +79,13 @@ class Tool(ABC):
 
 
 def _exact_percentiles(output: str) -> dict[int, float]:
-    return {int(p): float(ms) for p, ms in re.findall(r"^(\d+),(\d+\.\d+)$", output, re.MULTILINE)}
+    exact = {int(p): float(ms) for p, ms in re.findall(r"^(\d+),(\d+\.\d+)$", output, re.MULTILINE)}
+    if exact.keys() >= set(range(101)):
+        # With 50 requests or fewer, ab reads the top percentiles from beyond its last request. They are the longest.
+        for percent in range(1, 100):
+            if not exact[percent - 1] <= exact[percent] <= exact[100]:
+                exact[percent] = exact[100]
+    return exact
 
 
 class Ab(Tool):
