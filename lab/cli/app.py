@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from lab import __version__
-from lab.cli import host, lesson, report, sweep
+from lab.cli import export, host, importing, inspect, lesson, report, sweep
 
 
 def _examples(*commands: str) -> str:
@@ -49,13 +49,13 @@ app.command(
     )
 )(sweep.sweep)
 app.command(epilog=_examples("ksmlab report results/short", "ksmlab report results/a results/b"))(report.report)
-app.command(epilog=_examples("ksmlab export results/short > short.csv"))(report.export)
+app.command(epilog=_examples("ksmlab export results/short > short.csv"))(export.export)
 app.command(
     "import",
     epilog=_examples("ksmlab import mine.csv --out mine", "ksmlab import ab.txt --vms 4 --ksm off --out mine --append"),
-)(report.import_)
+)(importing.import_)
 app.command()(host.doctor)
-app.command()(host.inspect)
+app.command()(inspect.inspect)
 app.command()(host.restore)
 app.add_typer(host.image, name="image")
 app.add_typer(lesson.app, name="lesson")

@@ -1,8 +1,11 @@
 """Flags that several commands share. They arrive as text and are checked with the plan, so errors read alike."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
+
+from lab.errors import BadInput, nearest
 
 
 def text(metavar: str, explanation: str, *names: str) -> Any:
@@ -19,3 +22,9 @@ Cores = Annotated[str | None, text("K", "Physical cores that the guests and ksmd
 Release = Annotated[str | None, text("NAME", "The guest's release, such as 44 or bookworm.")]
 Mirror = Annotated[str | None, text("URL", "Where to fetch the guest's packages.")]
 GpgKey = Annotated[str | None, text("FILE", "The public key that signed the mirror's packages.")]
+
+
+def choice(flag: str, word: str, choices: Sequence[str]) -> str:
+    if word.lower() not in choices:
+        raise BadInput(f"{flag}: '{word}' is not known", nearest(word, choices))
+    return word.lower()

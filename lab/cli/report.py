@@ -1,8 +1,6 @@
-"""ksmlab report, export and import. They need neither root nor libvirt nor Linux."""
+"""ksmlab report. It needs neither root nor libvirt nor Linux."""
 
-import io
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,17 +13,10 @@ from lab.cli.console import out as console
 from lab.cli.console import print_table
 from lab.cli.options import text
 from lab.cli.output import print_json, printable, say
-from lab.errors import BadInput, BadValue, nearest
 
 if TYPE_CHECKING:
     from lab.report.study import Study
     from lab.results.run import Run
-
-
-def _choice(flag: str, word: str, choices: Sequence[str]) -> str:
-    if word.lower() not in choices:
-        raise BadInput(f"{flag}: '{word}' is not known", nearest(word, choices))
-    return word.lower()
 
 
 def _print_study(study: "Study", name: str) -> None:
@@ -84,43 +75,3 @@ def report(
 
     opened = [Run.open(find_run(name)) for name in runs]
     show(opened, out or _default_folder(opened, runs[0]), as_json=as_json)
-
-
-def export(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run folders, or recorded-sweep.")],
-    kind: Annotated[str, text("csv|json", "Default: csv.", "--format")] = "csv",
-) -> None:
-    """Print one row per measurement, the invalid ones too. Several runs make one table."""
-    from lab.results.export import write_csv, write_json
-    from lab.results.run import Run, find_run
-
-    write = {"csv": write_csv, "json": write_json}[_choice("--format", kind, ("csv", "json"))]
-    whole = io.StringIO()  # a damaged line must not leave half a table on stdout
-    write([Run.open(find_run(name)) for name in runs], whole)
-    sys.stdout.buffer.write(whole.getvalue().encode(errors="replace"))
-
-
-def import_(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="CSV, or saved output of ab, siege or wrk.")],
-    out: Annotated[Path, text("DIR", "The new run's folder.")],
-    vms: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=10**6, help="The VM count of every run in the files.")
-    ] = None,
-    ksm: Annotated[str | None, text("ARM", "The arm of every run in the files.")] = None,
-    append: Annotated[bool, typer.Option("--append", help="Add to the imported run in --out.")] = False,
-    decimal: Annotated[str | None, text("point|comma", "The decimal mark, where the numbers do not show it.")] = None,
-) -> None:
-    """Make a run from your own numbers. It is labelled as not verified by the lab."""
-    from lab.importer.cells import arm_of
-    from lab.importer.rows import Labels, import_files
-
-    try:
-        arm = None if ksm is None else arm_of(ksm)
-    except BadValue as error:
-        raise BadInput(f"--ksm: {error.message}", error.fix) from None
-    mark = decimal and {"point": ".", "comma": ","}[_choice("--decimal", decimal, ("point", "comma"))]
-    points = import_files(files, out, Labels(vms, arm, mark), append=append)
-    invalid = [point for point in points if not point.valid]
-    for point in invalid[:10]:
-        say(f"kept as invalid: {point.source}, {point.label} at {point.vms} VMs: {'; '.join(point.problems)}")
-    say(f"Imported {len(points)} rows ({len(invalid)} invalid), not verified by the lab. Next: ksmlab report {out}")

@@ -2,6 +2,7 @@
 
 import platform
 import re
+from pathlib import Path
 from typing import TypedDict
 
 from lab import process
@@ -34,6 +35,8 @@ class HostFacts(TypedDict):
     max_page_sharing: str | None
     merge_across_nodes: str | None
     mitigations: dict[str, str | None]
+    # Whether ksmtuned starts at boot, and so would overwrite any other settings.
+    ksmtuned: bool
 
 
 def _turbo() -> bool | None:
@@ -76,6 +79,7 @@ def host_facts(used: frozenset[int] = frozenset()) -> HostFacts:
         "max_page_sharing": ksm.get("max_page_sharing"),
         "merge_across_nodes": ksm.get("merge_across_nodes"),
         "mitigations": {file.name: sysfs.optional(file) for file in sorted(_CPU.glob("vulnerabilities/*"))},
+        "ksmtuned": any(Path("/etc/systemd/system").glob("*.wants/ksmtuned.service")),
     }
 
 

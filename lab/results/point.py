@@ -125,6 +125,10 @@ class Point(BaseModel):
     balancer_halt_poll_ms_per_request: float | None = None
     perf_counted_percent: float | None = None
 
+    touched_mib: float | None = None
+    idle_cpu_percent: float | None = None
+    idle_disk_kib_per_s: float | None = None
+
     @property
     def levels(self) -> dict[str, Level]:
         """The factors that the row states, in the order of their table."""

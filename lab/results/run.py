@@ -42,6 +42,8 @@ class RunInfo(BaseModel):
 
     format: int = FORMAT
     ksmlab: str = __version__
+    # Of the lab's own checkout, with "+changes" if its files differed from it. None if it was not installed from one.
+    commit: str | None = None
     imported: bool = False
     started: str = Field(default_factory=now)
     plan: dict[str, Any] = Field(default_factory=dict)
