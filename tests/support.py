@@ -25,6 +25,7 @@ seconds = 1
 warmup_seconds = 1
 warmup_limit_seconds = 1
 guest_warmup_requests = 30
+ramp_limit_seconds = 0
 seed = 1
 """
 

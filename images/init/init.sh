@@ -1,5 +1,5 @@
 #!/ksmlab/busybox sh
-# PID 1 of every guest. The kernel passes ksmlab_name and ksmlab_address from its command line.
+# PID 1 of every guest. The kernel passes the ksmlab_ variables from its command line.
 # The lab reads the lines that start with "ksmlab:" from the console.
 bb=/ksmlab/busybox
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root
@@ -19,6 +19,16 @@ echo 10000 65535 >/proc/sys/net/ipv4/ip_local_port_range
 $bb ip link set lo up
 $bb ip address add "$ksmlab_address" dev eth0
 $bb ip link set eth0 up
+
+# Pages that are not zeros, and all differ from one another. Guests share those that begin with the same word.
+hold() {
+    $bb mkdir "/run/$1" && $bb mount -t tmpfs -o size=100% data "/run/$1" &&
+        $bb awk -v word="$1" -v pages=$(($2 * 256)) \
+            'BEGIN { for (n = 0; n < pages; n++) printf "%-4095s\n", word " " n }' >"/run/$1/data" ||
+        echo "ksmlab: the server exited: no room for $2 MiB of data"
+}
+[ -z "$ksmlab_common_mib" ] || hold common "$ksmlab_common_mib"
+[ -z "$ksmlab_unique_mib" ] || hold "$ksmlab_name" "$ksmlab_unique_mib"
 echo "ksmlab: booted"
 
 (

@@ -7,7 +7,7 @@ from lab.cli.output import duration, printable
 from lab.plan import factors
 from lab.plan.choices import Accel, Pairing
 from lab.plan.costs import estimate_s, ram_needed_mib
-from lab.plan.experiment import Experiment
+from lab.plan.experiment import Cell, Experiment
 from lab.plan.factors import FACTORS, LISTED
 from lab.plan.resolve import Host
 from lab.plan.schedule import Block
@@ -43,8 +43,10 @@ def _print_grid(experiment: Experiment) -> None:
             print(printable(f"  cell {number}: {factors.spell(cell.levels)}"))
 
 
-def show(experiment: Experiment, host: Host, blocks: Sequence[Block], finished: int | None) -> None:
-    """`blocks` are those still to do; `finished` counts the others, in a run that is resumed."""
+def show(
+    experiment: Experiment, host: Host, blocks: Sequence[Block], finished: int | None, ramps: Sequence[Cell]
+) -> None:
+    """`blocks` and `ramps` are those still to do; `finished` counts the others, in a run that is resumed."""
     plan, cells = experiment.plan, experiment.cells
 
     def listed(values: list[object]) -> str:
@@ -53,9 +55,10 @@ def show(experiment: Experiment, host: Host, blocks: Sequence[Block], finished: 
     if plan.description:
         print(printable(plan.description.strip()), end="\n\n")
     if finished is not None:
-        print(
-            f"{finished} of {finished + len(blocks)} blocks are finished. {'Left:' if blocks else 'Nothing is left.'}"
-        )
+        left = "Left:" if blocks or ramps else "Nothing is left."
+        print(f"{finished} of {finished + len(blocks)} blocks are finished. {left}")
+    if ramps:
+        print(f"After the blocks, fresh fleets time the saving at the scanner's own rate: {len(ramps)} of them.\n")
     if not blocks:
         return
     _print_blocks(experiment, blocks)
@@ -64,15 +67,14 @@ def show(experiment: Experiment, host: Host, blocks: Sequence[Block], finished: 
     length = f"{plan.seconds} s" if plan.seconds else f"{plan.requests} requests"
     count, tools = sum(len(block.labels) for block in blocks), listed([cell.plan.tool for cell in cells])
     print(f"\n{count} measurements of {length} with {tools}, in {len(blocks)} blocks")
-    print(
-        f"Guests: {listed([cell.plan.guest for cell in cells])}, workload {listed([c.workload.name for c in cells])},"
-        f" {listed([cell.memory_mib for cell in cells])} MiB each, on {listed([c.plan.cores for c in cells])} cores"
-    )
+    kinds = [cell.plan.disk or f"{cell.plan.guest}, workload {cell.workload.name}" for cell in cells]
+    sizes, cores = listed([cell.memory_mib for cell in cells]), listed([cell.plan.cores for cell in cells])
+    print(printable(f"Guests: {listed([*kinds])}, {sizes} MiB each, on {cores} cores"))
     print(f"Pairing: {experiment.pairing}, because {experiment.pairing_reason}")
     for accel, how in ((Accel.KVM, "With KVM"), (Accel.TCG, "Emulated")):
         if plan.accel in ("auto", accel):
             ram_mib = ram_needed_mib(cells, experiment.pools, accel)
-            time = duration(sum(estimate_s(blocks, experiment.pools, accel)))
+            time = duration(sum(estimate_s(blocks, experiment.pools, accel, ramps)))
             print(f"{how}: RAM needed {ram_mib} MiB; estimated time {time}")
             if ram_mib > host.available_mib:
                 print(f"  warning: that is more RAM than the {host.available_mib} MiB that this host has available")

@@ -65,9 +65,11 @@ def build_image(
     preparation.require_tools()
     # Rebuilding replaces files that a running sweep boots from.
     with custody.lock() if rebuild else nullcontext():
-        for cell in {(one.plan.guest, one.plan.release, one.workload.name): one for one in cells}.values():
+        for cell in {
+            (one.plan.guest, one.plan.release, one.serving.image_workload.name): one for one in cells
+        }.values():
             built = preparation.ensure_image(cell, say, rebuild=rebuild)
-            what = f"{built.guest} {built.release}, workload {cell.workload.name}, kernel {built.kernel}"
+            what = f"{built.guest} {built.release}, workload {cell.serving.image_workload.name}, kernel {built.kernel}"
             print(f"{built.key}: {what}, in {built.folder}")
 
 
@@ -107,6 +109,11 @@ def shell(
     workload: options.Workload = None,
     accel: options.Accel = None,
     memory: options.Memory = None,
+    vcpus: options.Vcpus = None,
+    disk: options.Disk = None,
+    port: options.Port = None,
+    path: options.UrlPath = None,
+    user_data: options.UserData = None,
     cores: options.Cores = None,
     release: options.Release = None,
     mirror: options.Mirror = None,

@@ -11,8 +11,9 @@ from rich.text import Text
 from lab.cli.console import err
 from lab.cli.output import duration, printable, say
 from lab.plan import factors
-from lab.plan.schedule import Block
 from lab.results.point import Environment, Point
+from lab.sweep.runner import Step
+from lab.sweep.validity import RESTLESS
 
 
 class Progress:
@@ -22,6 +23,7 @@ class Progress:
         self._done = 0
         self._started = self._last_done = time.monotonic()
         self._latest = ""
+        self._warned: set[str] = set()
 
     def say(self, text: str) -> None:
         say(text)
@@ -38,10 +40,13 @@ class Progress:
         left_s = pace * sum(self._costs_s) - elapsed_s
         return f"[{self._done + 1}/{len(self._costs_s)}, about {duration(max(1, left_s))} left]"
 
-    def step(self, block: Block, doing: str) -> None:
-        levels = f", {factors.spell(block.cell.levels)}" if block.cell.levels else ""
-        line = f"{self._position()} repeat {block.repeat}{levels}, {block.vms} VM{'s' * (block.vms > 1)}: {doing}"
-        line = printable(line)
+    def step(self, step: Step, doing: str) -> None:
+        where = [
+            step.repeat and f"repeat {step.repeat}",
+            factors.spell(step.levels),
+            f"{step.vms} VM{'s' * (step.vms > 1)}",
+        ]
+        line = printable(f"{self._position()} {', '.join(str(part) for part in where if part)}: {doing}")
         if self._live:
             self._live.update(Text(f"{line}\n{self._latest}".strip()), refresh=True)
         else:
@@ -52,8 +57,11 @@ class Progress:
         if not point.valid:
             say(f"  {what}: INVALID: {'; '.join(point.problems)}")
             return
+        for warning in (one for one in point.warnings if one.startswith(RESTLESS) and one not in self._warned):
+            self._warned.add(warning)
+            say(f"  warning: {warning}")
         label = "" if point.environment == Environment.HARDWARE else f" ({point.environment})"
-        self._latest = f"  {what}: {point.rps:,.1f} req/s, {point.saved_mib:,.0f} MiB saved{label}"
+        self._latest = f"  {what}: {point.rps:,.1f} req/s, the guests use {point.guest_ram_mib:,.0f} MiB{label}"
         if not self._live:
             say(self._latest)
 

@@ -37,6 +37,11 @@ def sweep(
     accel: options.Accel = None,
     cores: options.Cores = None,
     memory: options.Memory = None,
+    vcpus: options.Vcpus = None,
+    disk: options.Disk = None,
+    port: options.Port = None,
+    path: options.UrlPath = None,
+    user_data: options.UserData = None,
     huge_pages: Annotated[bool | None, text("", "Let guests have huge pages; off then gets guests of its own.")] = None,
     tool: Annotated[str | None, text("NAME", "ab (the default), siege or wrk.")] = None,
     keep_alive: Annotated[bool | None, text("", "Reuse connections.")] = None,
@@ -67,7 +72,7 @@ def sweep(
     from lab.results.run import Run
     from lab.rig.preparation import this_host
     from lab.sweep import launch
-    from lab.sweep.history import History
+    from lab.sweep.history import History, missing_ramps
     from lab.sweep.resume import begun, require_same_plan
 
     if resume and out is None:
@@ -80,7 +85,13 @@ def sweep(
     if dry_run:
         blocks = schedule(experiment)
         left = history.unfinished(blocks)
-        preview.show(experiment, this_host(), left, len(blocks) - len(left) if stored else None)
+        preview.show(
+            experiment,
+            this_host(),
+            left,
+            len(blocks) - len(left) if stored else None,
+            missing_ramps(experiment, stored),
+        )
         return
 
     folder, plan = out or _fresh_folder(), experiment.plan

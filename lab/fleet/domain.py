@@ -5,10 +5,11 @@ import xml.etree.ElementTree as ET
 
 from lab import process
 from lab.errors import LabError
-from lab.fleet.spec import BALANCER, GuestSpec, Seat
+from lab.fleet.clones import BASE, OVERLAYS
+from lab.fleet.spec import BALANCER, GuestSpec, OwnDisk, Seat
 from lab.host.placement import Placement
 from lab.host.sysfs import spell_cpus
-from lab.plan.choices import Accel
+from lab.plan.choices import Accel, Firmware
 from lab.plan.costs import BALANCER_MIB
 from lab.sandbox.namespaces import BRIDGE, IMAGE, LAB, Sandbox, SandboxFailed
 
@@ -56,8 +57,26 @@ def virt_install_options(accel: Accel) -> dict[str, str]:
     }
 
 
-def describe(box: Sandbox, accel: Accel) -> ET.Element:
-    options = virt_install_options(accel)
+def disk_options(spec: GuestSpec) -> dict[str, str]:
+    """A user's disk gets the machine that virt-install gives a current system, or the older one for a name in ens."""
+    return {key: value for key, value in virt_install_options(spec.accel).items() if key != "events"} | {
+        "machine": "pc" if _slot(spec) else "q35",
+        # Some distributions need x86-64-v3. Five-level paging only slows the emulator.
+        "cpu": "host-passthrough" if spec.accel is Accel.KVM else "mode=maximum,disable=la57,disable=svm",
+        "boot": "hd,bios.useserial=yes",
+        # GRUB in some cloud images resets a machine that has no display.
+        "video": "vga",
+        "rng": "/dev/urandom",
+    }
+
+
+def _slot(spec: GuestSpec) -> int | None:
+    """The PCI slot in which the network card gets the name that the guest expects."""
+    name = spec.workload.interface
+    return int(name.removeprefix("ens")) if name.startswith("ens") else None
+
+
+def describe(box: Sandbox, options: dict[str, str]) -> ET.Element:
     argv = ["virt-install", "--import", "--print-xml", "--dry-run", *(f"--{k}={v}" for k, v in options.items())]
     try:
         return ET.fromstring(process.run([*box.enter(mounts=True), *argv], timeout_s=300, env=OWN_HOME))
@@ -71,6 +90,29 @@ def _at(domain: ET.Element, path: str) -> ET.Element:
     return element
 
 
+def _boot_the_disk(domain: ET.Element, seat: Seat, spec: GuestSpec, disk: OwnDisk) -> None:
+    files, system, card = f"{OVERLAYS}/{seat.name}", _at(domain, "os"), _at(domain, "devices/interface")
+    overlay = _at(domain, "devices/disk")
+    _at(domain, "devices").append(seed := copy.deepcopy(overlay))
+    _at(seed, "source").set("file", f"{files}.seed")
+    _at(seed, "target").set("dev", "vdb")
+    overlay.remove(_at(overlay, "readonly"))
+    _at(overlay, "driver").set("type", "qcow2")
+    _at(overlay, "source").set("file", f"{files}.qcow2")
+    # The whole chain is spelt out, so that neither libvirt nor QEMU looks in the disk for more.
+    base = ET.SubElement(overlay, "backingStore", type="file")
+    base.extend([ET.Element("format", type=disk.format), ET.Element("source", file=BASE), ET.Element("backingStore")])
+    # Copies of a production system must not find each other, and form a cluster.
+    ET.SubElement(card, "port", isolated="yes")
+    if slot := _slot(spec):
+        ET.SubElement(card, "address", type="pci", bus="0", slot=str(slot))
+    if disk.firmware is Firmware.UEFI:
+        system.remove(_at(system, "bios"))
+        system.set("firmware", "efi")
+        ET.SubElement(ET.SubElement(system, "firmware"), "feature", name="secure-boot", enabled="no")
+        ET.SubElement(system, "nvram").text = f"{files}.nvram"
+
+
 def xml_for(template: ET.Element, seat: Seat, spec: GuestSpec, placement: Placement, *, mergeable: bool) -> str:
     is_balancer, node = seat == BALANCER, placement.node
     memory_mib = BALANCER_MIB if is_balancer else spec.memory_mib
@@ -79,8 +121,13 @@ def xml_for(template: ET.Element, seat: Seat, spec: GuestSpec, placement: Placem
     _at(domain, "name").text = seat.name
     _at(domain, "memory").text = _at(domain, "currentMemory").text = str(memory_mib * 1024)
     _at(domain, "vcpu").set("cpuset", spell_cpus(placement.balancer if is_balancer else placement.guests))
-    _at(domain, "vcpu").text = str(placement.balancer_vcpus if is_balancer else 1)
-    _at(domain, "os/cmdline").text = f"{KERNEL_ARGS} {seat.kernel_args} {spec.kernel_args}".strip()
+    _at(domain, "vcpu").text = str(placement.balancer_vcpus if is_balancer else spec.vcpus)
+    if spec.disk and not is_balancer:
+        _boot_the_disk(domain, seat, spec, spec.disk)
+    else:
+        data = {"unique": spec.workload.unique_mib, "common": spec.workload.common_mib}
+        own = [f"ksmlab_{kind}_mib={mib}" for kind, mib in data.items() if mib and not is_balancer]
+        _at(domain, "os/cmdline").text = " ".join([KERNEL_ARGS, seat.kernel_args, *own, spec.kernel_args]).strip()
     _at(domain, "devices/interface/mac").set("address", seat.mac)
     _at(domain, "devices/serial/log").set("file", seat.console)
     if node is not None:

@@ -15,7 +15,13 @@ from lab.sandbox.hypervisor import Hypervisor
 
 _OUT_OF_MEMORY = re.compile(r"Out of memory|oom-kill|OutOfMemoryError|deadlocked on memory")
 _FAILED = re.compile(r"ksmlab: the server exited.*|Kernel panic")
+# Firmware and systemd draw on the console as on a terminal.
+_ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|[]P][^\x07\x1b\n]*|.)|[\x00-\x08\x0b-\x1f]")
 _POLLING = ["halt_poll_success_ns", "halt_poll_fail_ns"]
+
+
+def plain(console: str) -> str:
+    return _ESCAPES.sub("", console).strip()
 
 
 @dataclass
@@ -29,7 +35,7 @@ class Guest:
     last_answer: str = "no answer"
 
     def console(self) -> str:
-        return sysfs.optional(self.hypervisor.box.path(self.seat.console)) or ""
+        return plain(sysfs.optional(self.hypervisor.box.path(self.seat.console)) or "")
 
     def last_words(self) -> str:
         """If its QEMU has ended, the end of that QEMU's log: a crash leaves nothing on the console."""
@@ -77,6 +83,10 @@ class Guest:
         vcpus = self._ask("query-stats", target="vcpu", providers=[{"provider": "kvm", "names": _POLLING}])
         values = [stat["value"] for vcpu in vcpus or () for stat in vcpu["stats"]]
         return sum(values) / 1e9 if values else None
+
+    def disk_bytes(self) -> int:
+        """Read and written so far."""
+        return sum(one["stats"]["rd_bytes"] + one["stats"]["wr_bytes"] for one in self._ask("query-blockstats") or ())
 
     def _ask(self, command: str, **arguments: object) -> Any:
         return self.hypervisor.ask_qemu(self.seat.name, self.domain, command, **arguments)

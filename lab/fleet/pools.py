@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from lab import interrupts, process
 from lab.errors import LabError, Mishap
-from lab.fleet import domain
+from lab.fleet import booting, clones, domain
 from lab.fleet.balancer import POOL_PORTS, Balancer, configuration
+from lab.fleet.clones import Clones
 from lab.fleet.guest import Guest
 from lab.fleet.spec import BALANCER, GuestSpec, Layout, Seat
 from lab.host import sysfs, threads
@@ -18,7 +19,9 @@ from lab.sandbox.namespaces import sandbox
 
 
 class Fleet:
-    def __init__(self, hypervisor: Hypervisor, spec: GuestSpec, layout: Layout, placement: Placement) -> None:
+    def __init__(
+        self, hypervisor: Hypervisor, spec: GuestSpec, layout: Layout, placement: Placement, copies: Clones | None
+    ) -> None:
         self.box = hypervisor.box
         self.spec = spec
         self.layout = layout
@@ -30,7 +33,9 @@ class Fleet:
         # The size of a right reply, as a guest gave it to the lab itself.
         self.reply_bytes = 0
         self._hypervisor = hypervisor
-        self._template = domain.describe(self.box, spec.accel)
+        self._clones = copies
+        self._template = domain.describe(self.box, domain.virt_install_options(spec.accel))
+        self._web_template = domain.describe(self.box, domain.disk_options(spec)) if spec.disk else self._template
         config = self.box.path(domain.BALANCER_CONFIG)
         config.write_bytes(configuration(layout, spec.workload))
         config.chmod(0o644)
@@ -84,14 +89,21 @@ class Fleet:
         for guest in self.guests.values():
             if not guest.qemu.alive():
                 raise Mishap(f"{guest.seat.name} died")
+        if self._clones:
+            self._clones.require_sound()
+
+    def _clones_for(self, seat: Seat) -> Clones | None:
+        return None if seat == BALANCER else self._clones
 
     def start(self, seat: Seat) -> Guest:
         """Start a guest without waiting for it."""
         self.box.path(seat.console).unlink(missing_ok=True)
         is_fixed_role = not self.swaps and seat.pool == self.layout.merging_pool
         mergeable = self.layout.merges_balancer if seat == BALANCER else is_fixed_role
-        xml = domain.xml_for(self._template, seat, self.spec, self.placement, mergeable=mergeable)
-        started, pid = self._hypervisor.start(seat.name, xml)
+        template, copies = self._template if seat == BALANCER else self._web_template, self._clones_for(seat)
+        xml = domain.xml_for(template, seat, self.spec, self.placement, mergeable=mergeable)
+        with copies.files_for(seat) if copies else nullcontext():
+            started, pid = self._hypervisor.start(seat.name, xml)
         guest = self.guests[seat] = Guest(seat, self._hypervisor, started, Identity.of(pid), mergeable)
         if seat == BALANCER and self.layout.swap:
             self.swaps = guest.set_mergeable(not mergeable) and guest.set_mergeable(mergeable)
@@ -105,30 +117,26 @@ class Fleet:
 
     def _boot(self, seats: list[Seat]) -> None:
         """One more at a time than there are CPUs: that keeps them busy, and more would only crowd each other."""
-        booting: list[Guest] = []
-        while seats or booting:
-            if seats and len(booting) <= len(self.placement.guests):
-                booting.append(self.start(seats[0]))
+        starting: list[Guest] = []
+        while seats or starting:
+            if seats and len(starting) * self.spec.vcpus <= len(self.placement.guests):
+                starting.append(self.start(seats[0]))
                 seats = seats[1:]
             else:
                 # Asking costs the guests CPU too, so a slow boot is asked less often.
-                time.sleep(max(0.05, (time.monotonic() - booting[0].started) / 100))
-            booting = [guest for guest in booting if not self._is_up(guest)]
+                time.sleep(max(0.05, (time.monotonic() - starting[0].started) / 100))
+            starting = [guest for guest in starting if not self._is_up(guest)]
 
     def _is_up(self, guest: Guest) -> bool:
-        if "ksmlab: booted" in guest.console() and self._answers(guest):
+        copies = self._clones_for(guest.seat)
+        has_address = copies.has_address(guest.seat) if copies else None
+        if (has_address or (not copies and "ksmlab: booted" in guest.console())) and self._answers(guest):
             self._check_pinning(guest)
             return True
-        trouble = guest.trouble()
-        if trouble is None and time.monotonic() - guest.started > self.spec.boot_timeout_s:
-            trouble = f"{guest.seat.name} was not serving after {self.spec.boot_timeout_s:g} s ({guest.last_answer})"
-        if trouble:
-            raise Mishap(
-                f"{trouble}\nIts console ends:\n{process.tail(guest.console(), 25)}{guest.last_words()}",
-                "give the guests more --memory"
-                if "out of memory" in trouble
-                else "check the workload's start and path; a large one may need more --memory or boot_timeout_seconds",
-            )
+        if copies:
+            copies.require_sound()
+        if guest.trouble() or time.monotonic() - guest.started > self.spec.boot_timeout_s:
+            raise booting.failure(guest, self.spec, has_address=has_address)
         return False
 
     def _answers(self, guest: Guest) -> bool:
@@ -158,6 +166,9 @@ def fleet(
 ) -> Iterator[Fleet]:
     """An empty fleet in a new sandbox. `own` is told the sandbox's PID 1 before any guest exists."""
     with interrupts.Cleanup() as cleanup:
+        folder = cleanup.enter_context(clones.scratch_folder()) if spec.disk else None
         box = cleanup.enter_context(sandbox(spec.image, spec.accel, huge_pages=spec.huge_pages))
         own(box.pid)
-        yield Fleet(cleanup.enter_context(connect(box)), spec, layout, placement)
+        hypervisor = cleanup.enter_context(connect(box))
+        copies = clones.set_up(box, spec.disk, layout, folder) if spec.disk and folder else None
+        yield Fleet(hypervisor, spec, layout, placement, copies)

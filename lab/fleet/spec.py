@@ -3,11 +3,24 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.plan.choices import Accel
+from lab.plan.attachments import Attachment
+from lab.plan.choices import Accel, Firmware
 from lab.plan.workload import Workload
 from lab.sandbox.namespaces import LAB, PREFIX_LENGTH
 
 POOL_NAMES = ("web", "twin")
+
+
+@dataclass(frozen=True)
+class OwnDisk:
+    """A user's disk that has been examined, and is held open for reading."""
+
+    file: Attachment
+    fd: int
+    format: str
+    virtual_bytes: int
+    firmware: Firmware
+    user_data: bytes | None
 
 
 @dataclass(frozen=True)
@@ -21,6 +34,9 @@ class GuestSpec:
     huge_pages: bool = False
     kernel_args: str = ""
     boot_timeout_s: float = 180
+    vcpus: int = 1
+    # If there is one, only the balancer boots the image.
+    disk: OwnDisk | None = None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,11 @@ class Accel(StrEnum):
     TCG = "tcg"
 
 
+class Firmware(StrEnum):
+    BIOS = "bios"
+    UEFI = "uefi"
+
+
 class Pairing(StrEnum):
     """How an arm meets its baseline: on a second pool of guests, or on the same guests a little later."""
 

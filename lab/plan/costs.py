@@ -14,6 +14,9 @@ QEMU_OVERHEAD_MIB = {Accel.KVM: 64, Accel.TCG: 192}
 # Rough costs for the estimate; once a sweep runs, its own pace replaces them.
 _SANDBOX_S = 3
 _BOOT_S = {Accel.KVM: 1.5, Accel.TCG: 3.5}
+_DISK_BOOT_S = {Accel.KVM: 10, Accel.TCG: 35}
+# What an idle guest of the lab's own has touched, and so what one pass of ksmd covers.
+_PAGES_PER_GUEST = 30_000
 _REQUESTS_PER_S = {Accel.KVM: 4000, Accel.TCG: 150}
 # Lead-ins, and starting the load tool for each slice.
 _SLICING = 1.25
@@ -26,8 +29,19 @@ def ram_needed_mib(cells: Iterable[Cell], pools: int, accel: Accel) -> int:
     return web_mib + BALANCER_MIB + overhead + RESERVE_MIB
 
 
-def estimate_s(blocks: Sequence[Block], pools: int, accel: Accel) -> list[float]:
-    """Roughly how long each block takes, with the guests that it must boot first."""
+def _boot_s(cell: Cell, accel: Accel) -> float:
+    return (_DISK_BOOT_S if cell.serving.disk else _BOOT_S)[accel]
+
+
+def _ramp_s(cell: Cell, accel: Accel) -> float:
+    """A fleet of its own, and three passes at the cell's rate."""
+    plan, guests = cell.plan, max(cell.plan.vms)
+    scan_s = 3 * guests * _PAGES_PER_GUEST / plan.pages_to_scan * max(1, plan.sleep_millisecs) / 1000
+    return _SANDBOX_S + (guests + 1) * _boot_s(cell, accel) + min(scan_s, plan.ramp_limit_seconds)
+
+
+def estimate_s(blocks: Sequence[Block], pools: int, accel: Accel, ramps: Iterable[Cell] = ()) -> list[float]:
+    """Roughly how long each block takes, with the guests that it must boot first; and then each ramp."""
     costs = []
     fleet, running = 0, 0
     for block in blocks:
@@ -37,5 +51,5 @@ def estimate_s(blocks: Sequence[Block], pools: int, accel: Accel) -> list[float]
         load_s = plan.seconds or (plan.requests or 0) / _REQUESTS_PER_S[accel]
         sides = len(block.labels) if pools == 1 else 2 * (len(block.labels) - 1)
         side_s = plan.warmup_seconds + load_s * (_SLICING if pools > 1 else 1) + 0.25 * block.vms + 0.5
-        costs.append(is_new * _SANDBOX_S + boots * _BOOT_S[accel] + sides * side_s)
-    return costs
+        costs.append(is_new * _SANDBOX_S + boots * _boot_s(block.cell, accel) + sides * side_s)
+    return costs + [_ramp_s(cell, accel) for cell in ramps]

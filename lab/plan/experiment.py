@@ -7,6 +7,7 @@ from lab.plan.choices import Pairing
 from lab.plan.contrast import Contrast
 from lab.plan.factors import FACTORS, Level, Scope
 from lab.plan.model import Plan
+from lab.plan.serving import Serving
 from lab.plan.workload import WorkloadFile
 
 
@@ -14,11 +15,15 @@ from lab.plan.workload import WorkloadFile
 class Cell:
     """One combination of the factors' levels."""
 
-    # As rows and the report name them: a workload by its name, never its path.
+    # As rows and the report name them: a workload by its name and a disk by its digest, never by a path.
     levels: Mapping[str, Level]
     # The whole plan at these levels, so that whatever applies a setting need not know whether it varies.
     plan: Plan
-    workload: WorkloadFile
+    serving: Serving
+
+    @property
+    def workload(self) -> WorkloadFile:
+        return self.serving.workload
 
     @property
     def smt(self) -> str | None:
@@ -36,6 +41,10 @@ class Cell:
     def fleet_levels(self) -> dict[str, Level]:
         """Cells that agree in these can be measured on one fleet."""
         return {key: level for key, level in self.levels.items() if FACTORS[key].scope >= Scope.BOOT}
+
+    @property
+    def idle_levels(self) -> dict[str, Level]:
+        return {key: level for key, level in self.levels.items() if FACTORS[key].scope > Scope.LOAD}
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,13 @@ class Experiment:
         for cell in self.cells:
             groups.setdefault(tuple(cell.fleet_levels.values()), []).append(cell)
         return list(groups.values())
+
+    @property
+    def ramp_cells(self) -> list[Cell]:
+        """One cell for each way in which an idle fleet is scanned."""
+        if not any(arm.treatment.scans for arm in self.plan.arms.values()):
+            return []
+        return list({tuple(cell.idle_levels.values()): cell for cell in self.cells}.values())
 
     def merges_balancer(self, cell: Cell) -> bool:
         return self.is_format_1 or (self.pairing is Pairing.TOGGLE and cell.plan.balancer_with_guests)

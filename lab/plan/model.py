@@ -11,6 +11,7 @@ from lab.plan.arms import Arm
 from lab.plan.choices import Accel, Pairing
 from lab.plan.contrast import Contrast
 from lab.plan.factors import FACTORS, LISTED, Level
+from lab.plan.shared_keys import DataMib, FileName, FirmwareName, Interface, Port, RamMib, UrlPath
 from lab.plan.values import MAX_GUESTS, NUMBER, Strict, counts, one_of, pick, shaped, some
 
 MAX_MEASUREMENTS = 100_000
@@ -43,11 +44,16 @@ class Plan(Strict):
     requests: Annotated[int, Field(ge=10, le=20_000_000), NUMBER] | None = None
     repeats: Annotated[int, Field(ge=1, le=1000), NUMBER] = 6
     guest: Annotated[str, one_of("auto", "fedora", "debian")] = "auto"
-    workload: Annotated[str, Field(min_length=1, max_length=4096)] = "static"
+    workload: FileName = "static"
     accel: Annotated[str, one_of("auto", *Accel)] = "auto"
     pairing: Annotated[str, one_of("auto", *Pairing)] = "auto"
     cores: Annotated[int, Field(ge=1, le=1024), NUMBER] = 2
-    memory: Annotated[int, Field(ge=96, le=65536), NUMBER] | None = None
+    memory: RamMib | None = None
+    vcpus: Annotated[int, Field(ge=1, le=64), NUMBER] = 1
+    disk: FileName | None = None
+    user_data: FileName | None = None
+    port: Port | None = None
+    path: UrlPath | None = None
     huge_pages: bool = False
     tool: Annotated[str, one_of("ab", "siege", "wrk")] = "ab"
     keep_alive: bool = False
@@ -73,6 +79,12 @@ class Plan(Strict):
     advisor_target_scan_time: Annotated[int, Field(ge=1, le=86_400), NUMBER] | None = None
     advisor_min_pages_to_scan: Pages | None = None
     advisor_max_pages_to_scan: Pages | None = None
+    ramp_limit_seconds: Annotated[int, Field(ge=0, le=86_400), NUMBER] = 600
+    unique_mib: DataMib | None = None
+    common_mib: DataMib | None = None
+    firmware: FirmwareName | None = None
+    interface: Interface | None = None
+    settle_limit_seconds: Seconds = 90
     fresh_fleets: bool = False
     balancer_with_guests: bool = False
     perf: bool = True
@@ -83,7 +95,7 @@ class Plan(Strict):
     mirror: Annotated[str, shaped(r"(https?|file)://[\w.:/~%@+=\[\]-]{1,500}", "an http, https or file URL")] | None = (
         None
     )
-    gpg_key: Annotated[str, Field(min_length=1, max_length=4096)] | None = None
+    gpg_key: FileName | None = None
 
     @property
     def arms(self) -> dict[str, Arm]:
@@ -130,6 +142,13 @@ class Plan(Strict):
             raise BadValue("requests: wrk runs for a time, not a count", "use seconds")
         if self.requests is not None and self.requests < max(*self.concurrency, *self.vms):
             raise BadValue("requests: must be at least the concurrency and the number of VMs")
+        if self.disk and "workload" in self.vary:
+            raise BadValue("vary workload: the disk would replace each of them", "name the disk in a workload file")
+        if None in self.vary.get("disk", ()):
+            raise BadValue(
+                "vary disk: a level is empty",
+                "to compare a disk with the lab's own guests, name it in a workload file and vary the workload",
+            )
         least, most = self.advisor_min_pages_to_scan, self.advisor_max_pages_to_scan
         if least and most and least > most:
             raise BadValue("advisor_min_pages_to_scan: is more than advisor_max_pages_to_scan", "swap them")

@@ -1,5 +1,6 @@
 """Flags, file, defaults and host become one experiment."""
 
+import functools
 import itertools
 import secrets
 from collections.abc import Mapping, Sequence
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lab.errors import BadInput
-from lab.plan import pairing
+from lab.plan import attachments, pairing
 from lab.plan.choices import Accel, Pairing
 from lab.plan.contrast import fix_contrast
 from lab.plan.experiment import Cell, Experiment
@@ -15,6 +16,7 @@ from lab.plan.factors import LISTED, Level
 from lab.plan.files import read_plan, validate
 from lab.plan.layers import Flags, make_plan
 from lab.plan.model import Plan
+from lab.plan.serving import serving
 from lab.plan.workload import WorkloadFile, read_workload
 
 
@@ -56,17 +58,23 @@ def _workloads(names: Sequence[Level]) -> dict[Level, WorkloadFile]:
 
 
 def _cells(plan: Plan, source: str) -> tuple[Cell, ...]:
-    workloads = _workloads(plan.vary.get("workload", [plan.workload]))
+    # Cached, so that each disk is hashed once.
+    workloads, attach = _workloads(plan.vary.get("workload", [plan.workload])), functools.cache(attachments.attach)
     common = plan.model_dump(exclude={"vary", "contrast"})
     cells = []
     for combination in itertools.product(*plan.grid.values()):
         levels = dict(zip(plan.grid, combination, strict=True))
         own = validate(Plan, common | levels, lambda _: source)
-        workload = workloads[own.workload]
-        workload.stack(own.guest)  # so that a missing section shows before anything starts
-        named = levels | ({"workload": workload.name} if "workload" in levels else {})
-        shown = {key: level for key, level in named.items() if key not in LISTED or len(plan.grid[key]) > 1}
-        cells.append(Cell(shown, own, workload))
+        served = serving(own, workloads[own.workload], attach)
+        shown = {key: level for key, level in levels.items() if key not in LISTED or len(plan.grid[key]) > 1}
+        if "workload" in shown:
+            shown["workload"] = workloads[own.workload].name
+        if "disk" in shown and served.disk:
+            shown["disk"] = served.disk.name
+        files = {key: str(file.path) for key in attachments.KEYS if (file := getattr(served, key))}
+        cells.append(Cell(shown, own.model_copy(update=files), served))
+    if len({tuple(cell.levels.values()) for cell in cells}) < len(cells):
+        raise BadInput("vary disk: two of the disks have the same content", "give each once")
     return tuple(cells)
 
 

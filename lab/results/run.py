@@ -33,6 +33,8 @@ class FleetInfo(BaseModel):
     kernel_args: str
     memory_mib: int
     balancer_merged: bool
+    # The user's own, by its digest. The image and the kernel arguments are then the balancer's alone.
+    disk: dict[str, str | int | None] | None = None
 
 
 class RunInfo(BaseModel):

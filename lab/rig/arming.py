@@ -1,6 +1,7 @@
 """Bring KSM into an arm, and see that it stays there."""
 
 import time
+from functools import partial
 
 from lab.fleet.pools import Fleet
 from lab.host.custody import Custody
@@ -23,11 +24,15 @@ def ksm_settings(plan: Plan, *, scanning: bool) -> dict[str, str | None]:
     }
 
 
-def reach(arm: Arm, plan: Plan, custody: Custody, fleet: Fleet, pool: int) -> Reached:
-    def settings(*, scanning: bool) -> dict[str, str]:
-        wanted = ksm_settings(plan, scanning=scanning).items()
-        return {key: value for key, one in wanted if (value := one or custody.found.ksm.get(key))}
+def settings_for(plan: Plan, custody: Custody, *, scanning: bool) -> dict[str, str]:
+    wanted = ksm_settings(plan, scanning=scanning).items()
+    found = {key: value for key, one in wanted if (value := one or custody.found.ksm.get(key))}
+    # smart_scan has the kernel's default, since a scanning arm stands for a host in production.
+    return found | {"smart_scan": "1"} if scanning else found
 
+
+def reach(arm: Arm, plan: Plan, custody: Custody, fleet: Fleet, pool: int) -> Reached:
+    settings = partial(settings_for, plan, custody)
     treatment = arm.treatment
     custody.unmerge()
     fleet.make_mergeable(pool)
@@ -37,8 +42,7 @@ def reach(arm: Arm, plan: Plan, custody: Custody, fleet: Fleet, pool: int) -> Re
     counters = custody.ksm.counters()
     saved_kib = sum(ram.saved_kib for guest in list(fleet.guests.values()) if guest.mergeable and (ram := guest.ram()))
     if treatment.scans:
-        # smart_scan goes back to the kernel's default, since this arm stands for a host in production.
-        custody.scan(settings(scanning=True) | {"smart_scan": "1"})
+        custody.scan(settings(scanning=True))
     return Reached(merge, counters, saved_kib)
 
 

@@ -18,7 +18,7 @@ from lab.load.tools import TOOLS
 from lab.plan.choices import Accel
 from lab.plan.costs import ram_needed_mib
 from lab.plan.experiment import Experiment
-from lab.rig import preparation, trials
+from lab.rig import disks, preparation, trials
 from lab.sandbox.hypervisor import bindings
 
 
@@ -122,4 +122,6 @@ def examine(experiment: Experiment, say: preparation.Say) -> Iterator[Requiremen
     yield _check("perf (for CPU counters)", trials.count_events, required=False)
     for tool in ("siege", "wrk"):
         yield _check(f"{tool} (for --tool)", partial(trials.load_a_page, TOOLS[tool]), required=False)
+    yield _check("qemu-img, dnsmasq and mtools (for --disk)", partial(packages.require, disks.TOOLS), required=False)
+    yield _check("UEFI firmware (for --disk)", disks.require_uefi, required=False)
     yield _check("ssh (for --load-host)", partial(packages.require, ["ssh"]), required=False)

@@ -11,6 +11,28 @@ from lab.host.merging import Merge
 from lab.load.generator import Outcome
 from lab.load.pooling import total
 
+QUIET_CPU_PERCENT, QUIET_DISK_KIB_PER_S = 5, 100
+
+
+@dataclass(frozen=True)
+class Idle:
+    """The most that any web guest used while no load ran."""
+
+    cpu_percent: float
+    disk_kib_per_s: float
+
+    @property
+    def uses_cpu(self) -> bool:
+        return self.cpu_percent > QUIET_CPU_PERCENT
+
+    @property
+    def uses_disk(self) -> bool:
+        return self.disk_kib_per_s > QUIET_DISK_KIB_PER_S
+
+    @property
+    def is_quiet(self) -> bool:
+        return not (self.uses_cpu or self.uses_disk)
+
 
 @dataclass(frozen=True)
 class FleetFacts:
@@ -20,6 +42,8 @@ class FleetFacts:
     balancer_vcpus: int
     # Whether either pool can be the one that merges.
     swaps: bool
+    # The lab's own image runs nothing but its server, so only a user's disk is watched.
+    idle: Idle | None = None
 
 
 @dataclass(frozen=True)

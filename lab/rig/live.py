@@ -19,7 +19,8 @@ from lab.load.remote import Peer, opened_to
 from lab.load.tools import TOOLS, Job
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell
-from lab.rig import arming, meters
+from lab.results.ramp import Ramp
+from lab.rig import arming, meters, ramping, settling
 from lab.rig.evidence import Aftermath, Burst, FleetFacts, Reached, Snapshot, Traffic
 from lab.rig.heartbeat import Heartbeat, beating
 from lab.rig.preparation import Lab, guest_spec, usable_cores
@@ -56,7 +57,7 @@ class LiveRig:
         if not placement.guests:
             raise LabError("the guests' cores have no usable CPU left", "start the lab outside any cpuset")
         custody.confine_ksmd(placement.guests)
-        spec = guest_spec(cell, self.lab.images[cell], self.lab.acceleration.accel)
+        spec = guest_spec(cell, self.lab.images[cell], self.lab.acceleration.accel, self.lab.disks.get(cell))
         self.fleet = self._running.enter_context(fleet(spec, layout, placement, custody.own))
         self._guests, box = self.fleet.guests, self.fleet.box
         self._generators = [
@@ -71,13 +72,15 @@ class LiveRig:
         newcomers = self.fleet.resize(vms)
         self._warm(newcomers)
         self.fleet.check_health(None if check_all else newcomers)
-        placement = self.fleet.placement
+        placement, limit_s = self.fleet.placement, self.lab.experiment.plan.settle_limit_seconds
+        waits = check_all and self.fleet.spec.disk
         return FleetFacts(
             smt=self.lab.custody.smt.state(),
             guest_cpus=placement.guests,
             balancer_cpus=len(placement.balancer),
             balancer_vcpus=placement.balancer_vcpus,
             swaps=self.fleet.swaps,
+            idle=settling.settle(self.fleet, limit_s, has_booted=bool(newcomers)) if waits else None,
         )
 
     def _warm(self, newcomers: Sequence[Guest]) -> None:
@@ -157,6 +160,10 @@ class LiveRig:
             merged = (guest for guest in self._guests.values() if guest.mergeable)
             zero_pages = frames.zero_pages_saved({one.qemu.pid: ram.areas for one in merged if (ram := one.ram())})
         return Aftermath(frozenset(guard.changed), pause_s, zero_pages)
+
+    def ramp(self, cell: Cell) -> Ramp:
+        self._heartbeat.longest_pause_s()
+        return ramping.measure(cell, self.lab.custody, self.fleet, self._heartbeat)
 
     def troubles(self, pool: int | None = None) -> list[str]:
         guests = (guest for seat, guest in self._guests.items() if seat == BALANCER or pool in (None, seat.pool))

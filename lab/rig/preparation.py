@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from lab.fleet import accelerator
 from lab.fleet.accelerator import Acceleration
 from lab.fleet.pools import fleet
-from lab.fleet.spec import GuestSpec, Layout
+from lab.fleet.spec import GuestSpec, Layout, OwnDisk
 from lab.host import checks, custody, memory, packages, topology
 from lab.host.custody import Custody
 from lab.host.placement import Placement, place
@@ -20,6 +20,7 @@ from lab.plan.costs import ram_needed_mib
 from lab.plan.experiment import Cell, Experiment
 from lab.plan.model import Plan
 from lab.plan.resolve import Host
+from lab.rig import disks
 from lab.rig.arming import ksm_settings
 from lab.sandbox.hypervisor import bindings
 
@@ -44,7 +45,7 @@ def _anywhere() -> Placement:
     return Placement(cpus, cpus, cpus, None)
 
 
-def guest_spec(cell: Cell, image: Image, accel: Accel) -> GuestSpec:
+def guest_spec(cell: Cell, image: Image, accel: Accel, disk: OwnDisk | None = None) -> GuestSpec:
     return GuestSpec(
         image=image.folder,
         accel=accel,
@@ -53,14 +54,17 @@ def guest_spec(cell: Cell, image: Image, accel: Accel) -> GuestSpec:
         huge_pages=cell.plan.huge_pages,
         kernel_args=cell.plan.kernel_args,
         boot_timeout_s=cell.plan.boot_timeout_seconds,
+        vcpus=cell.plan.vcpus,
+        disk=disk,
     )
 
 
 def _trial(cell: Cell, image: Image, accel: Accel) -> GuestSpec:
     """For a boot that tests the image or KVM, and so must not fail through the plan's memory or kernel arguments."""
-    memory_mib = max(cell.memory_mib, cell.workload.spec.memory)
+    workload = cell.serving.image_workload.spec.model_copy(update={"unique_mib": 0, "common_mib": 0})
+    memory_mib = workload.memory if cell.serving.disk else max(cell.memory_mib, workload.memory)
     # With huge pages it takes fewer faults, which are dear under nested KVM.
-    return replace(guest_spec(cell, image, accel), memory_mib=memory_mib, huge_pages=True, kernel_args="")
+    return GuestSpec(image.folder, accel, workload, memory_mib, True, boot_timeout_s=cell.plan.boot_timeout_seconds)
 
 
 def serve_a_page(cell: Cell, image: Image, placement: Placement) -> None:
@@ -82,7 +86,7 @@ def require_tools() -> None:
 
 
 def ensure_image(cell: Cell, say: Say, *, rebuild: bool = False) -> Image:
-    recipe = make_recipe(cell.plan, cell.workload)
+    recipe = make_recipe(cell.plan, cell.serving.image_workload)
     if not rebuild and (image := cache.find(recipe)):
         return image
     packages.require(packages.in_group(recipe.guest))
@@ -118,6 +122,7 @@ class Lab:
     images: Mapping[Cell, Image]
     # With the CPUs that the cores had when the lab opened.
     placements: Mapping[Cell, Placement]
+    disks: Mapping[Cell, OwnDisk]
 
     @property
     def cell(self) -> Cell:
@@ -130,7 +135,7 @@ def open_lab(experiment: Experiment, say: Say, kept: Kept | None = None) -> Iter
     """Refuse, or prepare everything. The host's settings change only once a fleet is asked for."""
     require_tools()
     plan, cells, kept = experiment.plan, experiment.cells, kept or Kept()
-    with custody.take(say) as held:
+    with custody.take(say) as held, disks.opened(experiment, say) as own_disks:
         for cell in cells:
             _require_features(cell, held)
         placements = {cell: kept.placements.get(cell) or placement_for(cell) for cell in cells}
@@ -141,4 +146,4 @@ def open_lab(experiment: Experiment, say: Say, kept: Kept | None = None) -> Iter
         if found.accel is Accel.TCG:
             say(f"emulating: {found.reason}. Speeds will describe the emulator, not KVM")
         checks.enough_ram(ram_needed_mib(cells, experiment.pools, found.accel))
-        yield Lab(experiment, held, found, images, placements)
+        yield Lab(experiment, held, found, images, placements, own_disks)

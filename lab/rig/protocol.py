@@ -8,6 +8,7 @@ from lab.fleet.spec import Layout
 from lab.host.perf import Counts
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell
+from lab.results.ramp import Ramp
 from lab.rig.evidence import Aftermath, Burst, FleetFacts, Reached, Snapshot
 
 
@@ -43,6 +44,9 @@ class Rig(Protocol):
 
     def leave(self) -> Aftermath:
         """Stop ksmd. What is merged stays so."""
+
+    def ramp(self, cell: Cell) -> Ramp:
+        """Merge a fresh, idle pool at the cell's own rate."""
 
     def troubles(self, pool: int | None = None) -> list[str]:
         """What has gone wrong in the balancer and in one pool, or in all."""

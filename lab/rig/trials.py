@@ -32,7 +32,7 @@ def start_an_empty_guest(workload: Workload, placement: Placement) -> None:
             (image / file).chmod(0o644)
         with sandbox(image, Accel.TCG, huge_pages=False) as box, connect(box) as hypervisor:
             seat, spec = Seat(1), GuestSpec(image, Accel.TCG, workload, memory_mib=96)
-            template = domain.describe(box, spec.accel)
+            template = domain.describe(box, domain.virt_install_options(spec.accel))
             guest = ET.fromstring(domain.xml_for(template, seat, spec, placement, mergeable=False))
             for boot in guest.findall("os"):
                 boot[:] = [element for element in boot if element.tag not in ("kernel", "initrd", "cmdline")]

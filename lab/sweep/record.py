@@ -1,14 +1,19 @@
 """What a run stores of its experiment and its lab."""
 
+import tomllib
 from dataclasses import asdict
 from pathlib import Path
 
+import tomli_w
 from pydantic import JsonValue
 
+from lab import provenance
 from lab.fleet.domain import KERNEL_ARGS
+from lab.fleet.spec import OwnDisk
 from lab.host import facts
 from lab.image.cache import digest_of
-from lab.plan.experiment import Experiment
+from lab.plan import attachments
+from lab.plan.experiment import Cell, Experiment
 from lab.plan.model import PRIVATE_KEYS
 from lab.results import files
 from lab.results.files import PRIVATE, scrub
@@ -21,10 +26,22 @@ def workload_copy(folder: Path, name: str | None) -> Path:
     return folder / ("workload.toml" if name is None else f"workloads/{name}.toml")
 
 
+def _attached(cell: Cell) -> dict[str, str]:
+    return {key: file.name for key in attachments.KEYS if (file := getattr(cell.serving, key))}
+
+
+def _without_paths(cell: Cell) -> str:
+    """The workload as it was written; or, if it names files, with their digests in their place."""
+    values = tomllib.loads(cell.workload.text)
+    named = {key: name for key, name in _attached(cell).items() if key in values}
+    return tomli_w.dumps(values | named) if named else cell.workload.text
+
+
 def workload_texts(experiment: Experiment, folder: Path) -> dict[Path, str]:
     varies = "workload" in experiment.plan.vary
     return {
-        workload_copy(folder, cell.workload.name if varies else None): cell.workload.text for cell in experiment.cells
+        workload_copy(folder, cell.workload.name if varies else None): _without_paths(cell)
+        for cell in reversed(experiment.cells)
     }
 
 
@@ -41,7 +58,23 @@ def shareable(experiment: Experiment) -> dict[str, JsonValue]:
     values["workload"] = names[0]
     if "workload" in values["vary"]:
         values["vary"]["workload"] = names
+    for key, name in (pair for cell in reversed(experiment.cells) for pair in _attached(cell).items()):
+        # Workloads that vary have each their own.
+        if values[key] or "workload" not in values["vary"]:
+            values[key] = name
+    if "disk" in values["vary"]:
+        values["vary"]["disk"] = list(dict.fromkeys(cell.levels["disk"] for cell in experiment.cells))
     return values | {key: PRIVATE for key in PRIVATE_KEYS if values[key] is not None}
+
+
+def _disk(cell: Cell, disk: OwnDisk) -> dict[str, str | int | None]:
+    return {
+        "sha256": disk.file.sha256,
+        "format": disk.format,
+        "firmware": disk.firmware.value,
+        "virtual_mib": disk.virtual_bytes >> 20,
+        "user_data_sha256": cell.serving.user_data.sha256 if cell.serving.user_data else None,
+    }
 
 
 def _fleets(lab: Lab) -> list[FleetInfo]:
@@ -59,6 +92,7 @@ def _fleets(lab: Lab) -> list[FleetInfo]:
                 kernel_args=f"{KERNEL_ARGS} {cell.plan.kernel_args}".strip(),
                 memory_mib=cell.memory_mib,
                 balancer_merged=lab.experiment.merges_balancer(cell),
+                disk=_disk(cell, lab.disks[cell]) if cell in lab.disks else None,
             )
         )
     return fleets
@@ -67,6 +101,7 @@ def _fleets(lab: Lab) -> list[FleetInfo]:
 def describe(lab: Lab, tool_versions: dict[str, str | None]) -> RunInfo:
     experiment, fleets = lab.experiment, _fleets(lab)
     return RunInfo(
+        commit=provenance.commit(),
         plan=shareable(experiment),
         contrast=experiment.contrast,
         seed=experiment.seed,

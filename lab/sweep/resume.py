@@ -7,6 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from lab.errors import BadInput, LabError
 from lab.host.placement import Placement
 from lab.image import cache
+from lab.plan import attachments
 from lab.plan.choices import Pairing
 from lab.plan.experiment import Cell, Experiment
 from lab.plan.model import Plan
@@ -61,6 +62,13 @@ def require_same_plan(run: Run, experiment: Experiment) -> None:
     new = record.shareable(experiment)
     if old["load_host"] and not new["load_host"]:
         raise BadInput("--resume: the run had --load-host, whose value is not stored", "give it again")
+    for key in attachments.KEYS:
+        if old[key] and new[key] and old[key] != new[key]:
+            raise BadInput(
+                f"--resume: the {key.replace('_', ' ')} has changed: its digest began with {old[key]}, and now begins"
+                f" with {new[key]}",
+                "give it as it was, or choose another --out",
+            )
     # The image's digest and the workloads' text speak for these.
     changes = _differences(
         {k: v for k, v in old.items() if k not in ("description", "workload", "mirror", "gpg_key")}, new

@@ -3,7 +3,6 @@
 import statistics
 from collections import Counter
 
-from lab.fleet.spec import BALANCER
 from lab.host import perf
 from lab.host.memory import PAGE_KIB
 from lab.load.pooling import total
@@ -51,7 +50,7 @@ def _load(side: Side) -> Columns:
 
 def _memory(stay: Stay) -> Columns:
     after, zero_pages = stay.after, stay.aftermath.zero_pages
-    guests = after.memory.values()
+    guests, web = after.memory.values(), [after.memory[name] for name in stay.names]
     in_zero_page_kib = sum(guest.zero_kib or 0 for guest in guests)
     return {
         "saved_before_mib": _mib(stay.before.saved_kib),
@@ -61,9 +60,8 @@ def _memory(stay: Stay) -> Columns:
         "guest_ram_mib": _mib(sum(guest.ram_pss_kib for guest in guests)),
         "qemu_mib": _mib(sum(guest.pss_kib - guest.ram_pss_kib for guest in guests)),
         "pss_mib": _mib(sum(guest.pss_kib for guest in guests)),
-        "per_guest_mib": _mib(
-            statistics.fmean(ram.pss_kib for name, ram in after.memory.items() if name != BALANCER.name)
-        ),
+        "per_guest_mib": _mib(statistics.fmean(ram.pss_kib for ram in web)),
+        "touched_mib": _mib(statistics.fmean(ram.rss_kib + (ram.zero_kib or 0) for ram in web)),
         "huge_mib": _mib(sum(guest.huge_kib for guest in guests)),
         "guest_swap_mib": _mib(sum(guest.swap_kib for guest in guests)),
     }
@@ -149,6 +147,8 @@ def judged(setting: Columns, measurement: Measurement, cell: Cell, fleet: FleetF
         "failed_in": FailedIn.ARM if problems else FailedIn.TWIN if twin_problems else None,
         "warnings": validity.warnings(own, cell.plan, fleet),
         "bottleneck": validity.bottleneck(own, fleet),
+        "idle_cpu_percent": fleet.idle and fleet.idle.cpu_percent,
+        "idle_disk_kib_per_s": fleet.idle and fleet.idle.disk_kib_per_s,
         "slices": len(own.bursts) if len(own.stays) > 1 else None,
     }
     last = own.stays[-1]

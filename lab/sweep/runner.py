@@ -1,7 +1,7 @@
 """The sweep: fleets, blocks and arms in the schedule's order, with each row on disk as it is measured."""
 
-from collections.abc import Iterator, Sequence
-from typing import Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol, Self
 
 from lab import interrupts
 from lab.errors import Mishap
@@ -9,22 +9,34 @@ from lab.fleet.spec import Layout
 from lab.plan.choices import Accel, Pairing
 from lab.plan.costs import estimate_s
 from lab.plan.experiment import Cell, Experiment
-from lab.plan.factors import LISTED
+from lab.plan.factors import LISTED, Level
 from lab.plan.schedule import Block, schedule
+from lab.plan.serving import DISK
 from lab.plan.values import spell_counts
 from lab.results.point import FailedIn, Point, environment_of
+from lab.results.ramp import add_ramp
 from lab.results.run import Run, now
 from lab.rig.evidence import FleetFacts
 from lab.rig.protocol import Rig
 from lab.sweep import rows, toggle, twins
-from lab.sweep.history import History
+from lab.sweep.history import History, missing_ramps
 from lab.sweep.measurement import Measurement, Wreck
+
+
+class Step(NamedTuple):
+    repeat: int | None
+    levels: Mapping[str, Level]
+    vms: int
+
+    @classmethod
+    def of(cls, block: Block) -> Self:
+        return cls(block.repeat, block.cell.levels, block.vms)
 
 
 class Progress(Protocol):
     def say(self, text: str) -> None: ...
     def begin(self, costs_s: Sequence[float]) -> None: ...
-    def step(self, block: Block, doing: str) -> None: ...
+    def step(self, step: Step, doing: str) -> None: ...
     def measured(self, point: Point) -> None: ...
     def block_done(self) -> None: ...
 
@@ -43,14 +55,31 @@ class Sweep:
     def take(self) -> list[Block]:
         """Measure what the run still lacks. Return the blocks that got no valid result."""
         blocks = self.history.unfinished(self._blocks)
-        self.progress.begin(estimate_s(blocks, self.experiment.pools, Accel(self.run.info.accel or Accel.TCG)))
+        accel, ramps = Accel(self.run.info.accel or Accel.TCG), missing_ramps(self.experiment, self.run)
+        self.progress.begin(estimate_s(blocks, self.experiment.pools, accel, ramps))
         for block in blocks:
             for attempts_left in reversed(range(self.experiment.plan.attempts)):
                 self._attempt(block, last=not attempts_left)
                 if not self.history.unfinished([block]):
                     break
             self.progress.block_done()
+        for cell in ramps:
+            self._ramp(cell)
+            self.progress.block_done()
         return self.history.unfinished(blocks)
+
+    def _ramp(self, cell: Cell) -> None:
+        """On guests of its own: those that have been merged once have lost their huge pages."""
+        vms = max(cell.plan.vms)
+        for _ in range(cell.plan.attempts):
+            self.progress.step(Step(None, cell.idle_levels, vms), "timing the saving at the scanner's own rate")
+            try:
+                self.rig.boot(cell, Layout(vms))
+                self.rig.resize(vms)
+                return add_ramp(self.run.folder, self.rig.ramp(cell))
+            except Mishap as mishap:
+                self.progress.say(f"  not timed: {mishap.message.splitlines()[0]}")
+        return None
 
     def _attempt(self, block: Block, *, last: bool) -> None:
         attempt = self.history.attempts.get(block.number, 0) + 1
@@ -60,8 +89,9 @@ class Sweep:
             setting = self._setting(block, attempt, block.labels[0], None)
             self._store(rows.failed(setting, self.rig.troubles() or [mishap.message], FailedIn.BOOT))
             self._give_up_fleet(f"before block {block.number}")
-            # Guests that have never booted will not do so for the next block either.
-            if last and not any(cell.fleet_levels == block.cell.fleet_levels for cell in self._proven):
+            # Guests that have never booted will not do so for the next block either. A disk's boot takes minutes.
+            is_proven = any(cell.fleet_levels == block.cell.fleet_levels for cell in self._proven)
+            if (last or block.cell.serving.disk) and not is_proven:
                 raise
             return
         if self.history.valid.pop(block.number, None):
@@ -81,7 +111,7 @@ class Sweep:
         if self._fleet is not None and (troubles := self.rig.troubles()):
             self.progress.say(f"{troubles[0]}; booting a new fleet")
             self._give_up_fleet(f"before block {block.number}")
-        self.progress.step(block, "getting the guests ready")
+        self.progress.step(Step.of(block), "getting the guests ready")
         if self._fleet != block.fleet:
             self.history.boots += 1
             self.rig.boot(block.cell, self._layout(block.cell, block.repeat))
@@ -102,7 +132,7 @@ class Sweep:
 
     def _measure(self, block: Block, attempt: int, fleet: FleetFacts) -> Iterator[Measurement | Wreck]:
         def announce(what: str) -> None:
-            self.progress.step(block, f"measuring {what}")
+            self.progress.step(Step.of(block), f"measuring {what}")
 
         if not self._is_twins:
             return toggle.measure(self.rig, block, announce)
@@ -135,7 +165,7 @@ class Sweep:
             "accel": info.accel,
             "environment": environment_of(info.accel, info.host.get("virtual_machine")),
             "verified": True,
-            "guest": plan.guest,
+            "guest": DISK if cell.serving.disk else plan.guest,
             "workload": info.plan["workload"],
             "tool": plan.tool,
             "keep_alive": plan.keep_alive,

@@ -19,6 +19,7 @@ SHARE_TOLERANCE = 0.05
 SWAP_TOLERANCE_PAGES = 256
 SATURATED = 0.85
 CLIMB = 1.2
+RESTLESS = "guests were restless"
 
 
 def _scanner_problems(stay: Stay) -> Iterator[str]:
@@ -155,5 +156,7 @@ def warnings(side: Side, plan: Plan, fleet: FleetFacts) -> list[str]:
         "the CPU was throttled": side.spent.throttle_events,
         "the host swapped a little, outside the guests": 0 < (side.spent.swapped_pages or 0) <= SWAP_TOLERANCE_PAGES,
         "the guests got no huge pages": plan.huge_pages and last.arm is Arm.OFF and no_huge_pages,
+        f"{RESTLESS}: they used CPU while no load ran": fleet.idle and fleet.idle.uses_cpu,
+        f"{RESTLESS}: they used their disks while no load ran": fleet.idle and fleet.idle.uses_disk,
     }
     return [warning for warning, applies in found.items() if applies]

@@ -4,8 +4,7 @@ import pytest
 
 from lab.cli import progress
 from lab.cli.output import duration
-from lab.plan.schedule import Block
-from tests.experiments import experiment
+from lab.sweep.runner import Step
 
 
 @pytest.mark.parametrize(
@@ -20,5 +19,5 @@ def test_time_left_follows_the_hosts_pace(monkeypatch, capsys, ended_at_s, now_s
     shown.begin([60] * 10)
     for _ in ended_at_s:
         shown.block_done()
-    shown.step(Block(1, 1, 1, experiment().cells[0], 1, ("off",)), "booting")
+    shown.step(Step(1, {}, 1), "booting")
     assert f"about {duration(left_s)} left" in capsys.readouterr().err

@@ -12,6 +12,7 @@ from lab.host.merging import Merge
 from lab.host.perf import Counts
 from lab.load.generator import Outcome
 from lab.load.reading import Reading
+from lab.results.ramp import Ramp
 from lab.results.run import Run, RunInfo
 from lab.rig.evidence import Aftermath, Burst, FleetFacts, Reached, Snapshot, Spent
 from lab.sweep import record
@@ -90,6 +91,11 @@ class ScriptedRig:
         self._call("leave")
         changed, self.changed = frozenset(self.changed), set()
         return Aftermath(changed)
+
+    def ramp(self, cell):
+        self._call("ramp", cell)
+        made_up = {"curve": [(0, 0), (5, 9)], "saving_mib": 9, "seconds_to_90_percent": 5, "ksmd_cpu_percent": 1}
+        return Ramp(levels=cell.idle_levels, vms=self.vms, settings={}, limit_seconds=600, **made_up)
 
     def troubles(self, pool=None):
         return [f"{self.dead.name} died"] if self.dead and pool in (None, self.dead.pool) else []

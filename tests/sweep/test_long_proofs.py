@@ -71,3 +71,13 @@ def test_a_slowdown_planted_on_the_arms_pool_is_found_at_about_its_size(tmp_path
     print(f"planted: stopped for {planted:.1%} of the time")
     # The balancer goes on with its part of the work while the pool is stopped, so a little less is lost.
     assert found["verdict"] == "slower" and 1 - found["ratio"] == pytest.approx(planted, rel=1 / 3)
+
+
+def test_common_data_merges_and_a_guests_own_data_does_not(tmp_path):
+    flags = ("--vary", "unique_mib=0,48", "--vary", "common_mib=0,48", "--vms", 2, "--ksm", "merged", "--vcpus", 2)
+    ksmlab("sweep", quick_plan(tmp_path), *flags, "--out", tmp_path / "run")
+    valid = {(row["unique_mib"], row["common_mib"]): row for row in rows(tmp_path / "run") if row["valid"]}
+    used = {levels: row["guest_ram_mib"] - valid[0, 0]["guest_ram_mib"] for levels, row in valid.items()}
+    print(f"\nMiB more than without data, by own and common data: {used}")
+    # The data first fills pages that the guest's boot had touched and freed, some of which were its own before.
+    assert [used[48, 0], used[0, 48], used[48, 48]] == pytest.approx([96, 48, 144], abs=16)

@@ -36,7 +36,8 @@ def test_every_arm_gets_one_row_at_every_count_as_the_fleet_grows_and_shrinks(tm
     )
     assert not left and all(row.valid and row.pairing == pairing for row in rows)
     assert len(set(valid(rows))) == len(rows) == 24
-    assert rig.called("resize") == [(1,), (2,), (4,), (4,), (2,), (1,)] and rig.boots == 2
+    # The last fleet is the ramp's.
+    assert rig.called("resize") == [(1,), (2,), (4,), (4,), (2,), (1,), (4,)] and rig.boots == 3
     assert all((row.saved_mib > 0) == (row.ksm in ("merged", "scanning")) for row in rows)
 
 

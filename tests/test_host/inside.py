@@ -22,6 +22,7 @@ warmup_seconds = 1
 warmup_limit_seconds = 1
 stall_seconds = 600
 guest_warmup_requests = 10
+ramp_limit_seconds = 0
 boot_timeout_seconds = 900
 kvm_probe_seconds = 600
 seed = 1

@@ -1,0 +1,111 @@
+"""What copies of a user's disk need around them: an overlay and a NoCloud seed each, and a DHCP server."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import jinja2
+
+from lab import interrupts, paths, process
+from lab.errors import LabError
+from lab.fleet.spec import Layout, OwnDisk, Seat
+from lab.host import sysfs
+from lab.plan.attachments import Stamp
+from lab.sandbox import mounts
+from lab.sandbox.namespaces import BRIDGE, LAB, Sandbox, qemu_user
+
+# As seen from inside the sandbox.
+BASE, OVERLAYS = f"{LAB}/disk", f"{LAB}/overlays"
+_DHCP_LOG = f"{LAB}/dnsmasq.log"
+# Free space to ask for, for each guest; and the least that guests may leave to the host.
+OVERLAY_MIB, FLOOR_MIB = 256, 256
+MORE_ROOM = "free some space, or point KSMLAB_CACHE at a larger disk"
+_HERE = Path(__file__).parent
+
+
+def scratch() -> Path:
+    """Only whoever has custody of KSM uses it."""
+    return paths.image_cache() / "overlays"
+
+
+def remove_overlays() -> None:
+    shutil.rmtree(scratch(), ignore_errors=True)
+
+
+class Clones:
+    def __init__(self, box: Sandbox, disk: OwnDisk, folder: Path) -> None:
+        self._box, self._disk, self._folder = box, disk, folder
+        # Where the DHCP log stood when the guest in each seat started.
+        self._log_start: dict[Seat, int] = {}
+
+    def require_sound(self) -> None:
+        """Cheap enough to repeat during a load."""
+        if Stamp.of(os.fstat(self._disk.fd)) != self._disk.file.stamp:
+            raise LabError(
+                f"disk: something else has written to {self._disk.file.path} since the lab read it",
+                "give the lab a copy that nothing else uses",
+            )
+        if shutil.disk_usage(self._folder).free >> 20 < FLOOR_MIB:
+            raise LabError(f"the guests' writes have left under {FLOOR_MIB} MiB free in {scratch().parent}", MORE_ROOM)
+
+    def _make_seed(self, seat: Seat, seed: Path) -> None:
+        contents = {
+            "meta-data": f"instance-id: ksmlab-{seat.name}\nlocal-hostname: {seat.name}\n".encode(),
+            "user-data": self._disk.user_data or b"#cloud-config\n{}\n",
+            "startup.nsh": (_HERE / "startup.nsh").read_bytes(),
+        }
+        process.run(["mformat", "-C", "-T", "8192", "-h", "2", "-s", "32", "-v", "CIDATA", "-i", seed, "::"])
+        for name, data in contents.items():
+            process.run(["mcopy", "-i", seed, "-", f"::{name}"], feed=data)
+
+    @contextmanager
+    def files_for(self, seat: Seat) -> Iterator[None]:
+        """They have names only until QEMU has opened them, so the kernel frees them however the guest ends."""
+        self.require_sound()
+        overlay, seed = (self._folder / f"{seat.name}.{suffix}" for suffix in ("qcow2", "seed"))
+        try:
+            backing = ("-u", "-b", BASE, "-F", self._disk.format)
+            process.run(["qemu-img", "create", "-f", "qcow2", *backing, overlay, str(self._disk.virtual_bytes)])
+            self._make_seed(seat, seed)
+            for file in (overlay, seed):
+                os.chown(file, *qemu_user())
+            self._log_start[seat] = len(self._dhcp_log())
+            yield
+        finally:
+            for file in self._folder.glob(f"{seat.name}.*"):
+                file.unlink()
+
+    def _dhcp_log(self) -> str:
+        return sysfs.optional(self._box.path(_DHCP_LOG)) or ""
+
+    def has_address(self, seat: Seat) -> bool:
+        return f"DHCPACK({BRIDGE}) {seat.address} {seat.mac}" in self._dhcp_log()[self._log_start[seat] :]
+
+
+def _start_dhcp(box: Sandbox, layout: Layout) -> None:
+    seats = [Seat(number, pool) for pool in range(layout.pools) for number in range(1, layout.slots + 1)]
+    template = jinja2.Template((_HERE / "dnsmasq.conf.j2").read_text(), trim_blocks=True)
+    box.path(f"{LAB}/dnsmasq.conf").write_text(template.render(bridge=BRIDGE, log=_DHCP_LOG, seats=seats))
+    # It leaves for the background, and ends with the sandbox.
+    process.run([*box.enter(mounts=True), "dnsmasq", f"--conf-file={LAB}/dnsmasq.conf"])
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Overlays hold the guests' data, so on the host only root may enter."""
+    with interrupts.Cleanup() as cleanup:
+        cleanup.callback(remove_overlays)
+        scratch().mkdir(0o700, parents=True, exist_ok=True)
+        (folder := scratch() / "fleet").mkdir(exist_ok=True)
+        folder.chmod(0o711)
+        yield folder
+
+
+def set_up(box: Sandbox, disk: OwnDisk, layout: Layout, folder: Path) -> Clones:
+    with mounts.read_only(disk.fd, disk.file.path) as base, mounts.writable(folder) as overlays:
+        mounts.attach(box, base, BASE)
+        mounts.attach(box, overlays, OVERLAYS)
+    _start_dhcp(box, layout)
+    return Clones(box, disk, folder)

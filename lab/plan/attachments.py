@@ -1,0 +1,87 @@
+"""A user's disk or user data. A run knows such a file by its digest alone, and the cache remembers where it lay."""
+
+import hashlib
+import os
+import re
+import stat
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from lab import paths
+from lab.errors import BadInput
+
+# Plan and workload keys that name one.
+KEYS = ("disk", "user_data")
+NAME_DIGITS = 12
+
+
+class Stamp(NamedTuple):
+    """Any write changes it, and unlike the digest it costs nothing to read."""
+
+    inode: int
+    size: int
+    modified_ns: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> Self:
+        return cls(status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+@dataclass(frozen=True)
+class Attachment:
+    path: Path
+    stamp: Stamp
+
+    @cached_property
+    def sha256(self) -> str:
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    @property
+    def name(self) -> str:
+        return self.sha256[:NAME_DIGITS]
+
+    def remember(self) -> None:
+        link = _link(self.name)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(self.path)
+
+
+def _link(name: str) -> Path:
+    return paths.image_cache() / "attachments" / name
+
+
+def _at(key: str, path: Path) -> Attachment:
+    try:
+        status = path.stat()
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise BadInput(f"{key}: {str(path)[:300]}: {cause}", "give the path of a readable file") from None
+    if not stat.S_ISREG(status.st_mode):
+        copy = "copy the volume into one: qemu-img convert -O qcow2 VOLUME FILE"
+        raise BadInput(f"{key}: {path} is not a file", copy if stat.S_ISBLK(status.st_mode) else "give a file's path")
+    if not os.access(path, os.R_OK):
+        raise BadInput(f"{key}: {path} may not be read", "run the same command with sudo")
+    return Attachment(path.resolve(), Stamp.of(status))
+
+
+def attach(key: str, given: str, folder: Path = Path()) -> Attachment:
+    """`given` is a path, relative to `folder`, or the name by which a run knows a file."""
+    path = folder / os.path.expanduser(given)  # noqa: PTH111 (Path's can raise)
+    if not re.fullmatch(f"[0-9a-f]{{{NAME_DIGITS}}}", given) or path.exists():
+        return _at(key, path)
+    if not _link(given).exists():
+        raise BadInput(
+            f"{key}: a run stores no path, and the file with the digest {given} is not where it last was",
+            f"name it again with --{key.replace('_', '-')}, or as the run first did",
+        )
+    found = _at(key, _link(given))
+    if found.name != given:
+        raise BadInput(
+            f"{key}: {found.path} has changed: its digest began with {given}, and now begins with {found.name}",
+            f"give a copy of it as it was with --{key.replace('_', '-')}, or start a new run",
+        )
+    return found

@@ -1,0 +1,74 @@
+"""Time the saving as a host would see it after turning KSM on."""
+
+import time
+from typing import NamedTuple
+
+from lab.errors import Mishap
+from lab.fleet.pools import Fleet
+from lab.host import procfs
+from lab.host.custody import Custody
+from lab.host.merging import FLAT_OUT, is_level, merge_until_level
+from lab.plan.arms import Arm
+from lab.plan.experiment import Cell
+from lab.results.ramp import Ramp
+from lab.rig.arming import Guard, settings_for
+from lab.rig.heartbeat import Heartbeat
+
+SHARE = 0.9
+# Looser than for an arm: the last pages cannot move the time to 90%, and a slow pass is dear.
+LEVEL_TOLERANCE = 0.02
+# The time that is reported is that of a sample, so it is late by at most 3% and 0.1 s.
+SAMPLE_GROWTH, SAMPLE_S = 1.03, 0.1
+
+
+class Sample(NamedTuple):
+    seconds: float
+    fallen_mib: float
+    ksmd_cpu_s: float
+
+
+def first_at_share(samples: list[Sample], saving_mib: float) -> Sample | None:
+    return next((one for one in samples[1:] if one.fallen_mib >= SHARE * saving_mib > 0), None)
+
+
+def measure(cell: Cell, custody: Custody, fleet: Fleet, heartbeat: Heartbeat) -> Ramp:
+    def used_mib() -> float:
+        found = sum(ram.ram_pss_kib for guest in fleet.web() if (ram := guest.ram())) / 1024
+        fleet.require_alive()
+        return found
+
+    plan, start_mib, first_pass = cell.plan, used_mib(), custody.ksm.counters().full_scans
+    merging = settings_for(plan, custody, scanning=False)
+    started, cpu_s = time.monotonic(), procfs.cpu_seconds(custody.ksmd) or 0
+    custody.scan(merging | settings_for(plan, custody, scanning=True))
+    guard, settings = Guard(Arm.SCANNING, 0, custody), custody.ksm.settings()
+    samples, is_over = [Sample(0, 0, 0)], False
+    after_pass: dict[int, int] = {}
+    while not is_over:
+        time.sleep(SAMPLE_S)
+        guard.check_if_due()
+        if (counters := custody.ksm.counters()).full_scans > first_pass:
+            after_pass.setdefault(counters.full_scans, counters.pages_saved)
+        elapsed_s = time.monotonic() - started
+        is_over = is_level(list(after_pass.values()), LEVEL_TOLERANCE) or elapsed_s >= plan.ramp_limit_seconds
+        if is_over or elapsed_s > samples[-1].seconds * SAMPLE_GROWTH:
+            fallen_mib, spent_s = start_mib - used_mib(), (procfs.cpu_seconds(custody.ksmd) or 0) - cpu_s
+            samples.append(Sample(round(time.monotonic() - started, 2), round(fallen_mib, 2), spent_s))
+    guard.let_scan(False)
+    if (pause_s := heartbeat.longest_pause_s()) > plan.stall_seconds:
+        raise Mishap(f"the lab itself stood still for {pause_s:.1f} s")
+    if guard.changed:
+        raise Mishap(f"someone changed KSM's settings: {', '.join(sorted(guard.changed))}")
+    merge_until_level(custody, FLAT_OUT | merging)
+    saving_mib = start_mib - used_mib()
+    reached = first_at_share(samples, saving_mib)
+    return Ramp(
+        levels=cell.idle_levels,
+        vms=len(fleet.web()),
+        settings=settings,
+        curve=[(one.seconds, one.fallen_mib) for one in samples],
+        saving_mib=round(saving_mib, 2),
+        seconds_to_90_percent=reached.seconds if reached else None,
+        limit_seconds=plan.ramp_limit_seconds,
+        ksmd_cpu_percent=round(100 * reached.ksmd_cpu_s / reached.seconds, 2) if reached else None,
+    )
