@@ -2,13 +2,20 @@
 
 import json
 import math
+import os
 import signal
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import psutil
 import pytest
 
+from lab.plan.arms import Arm
+from lab.rig.live import one_pool
+from lab.rig.preparation import open_lab
+from lab.rig.protocol import Load
+from tests.experiments import experiment
 from tests.support import descendants, guests, is_mergeable, ksmlab, quick_plan, rows, started, until
 
 pytestmark = [pytest.mark.vm, pytest.mark.long, pytest.mark.usefixtures("image")]
@@ -81,3 +88,16 @@ def test_common_data_merges_and_a_guests_own_data_does_not(tmp_path):
     print(f"\nMiB more than without data, by own and common data: {used}")
     # The data first fills pages that the guest's boot had touched and freed, some of which were its own before.
     assert [used[48, 0], used[0, 48], used[48, 48]] == pytest.approx([96, 48, 144], abs=16)
+
+
+def test_a_balancer_with_two_vcpus_boots_and_spreads_the_load():
+    """A host with few cores would never give it two."""
+    small = experiment(guest="debian", accel="tcg", pairing="toggle", vms=2, cores=1)
+    with open_lab(small, print) as lab:
+        wide = replace(lab.placements[lab.cell], balancer=frozenset(os.sched_getaffinity(0)), balancer_vcpus=2)
+        with one_pool(replace(lab, placements={lab.cell: wide}), 2) as rig:
+            assert rig.resize(2).balancer_vcpus == 2
+            assert "Nbthread: 2" in rig.fleet.balancer.ask("show info")
+            rig.enter(Arm.OFF, lab.cell)
+            assert not rig.load(lab.cell, 0, Load(requests=200)).outcome.reading.problems
+            assert [backend.served for backend in rig.observe(0).backends.values()] == pytest.approx([100, 100], abs=8)
