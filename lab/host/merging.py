@@ -27,9 +27,9 @@ class Merge:
         return self.curve[-1][0]
 
 
-def is_level(after_pass: list[int], tolerance: float = LEVEL_TOLERANCE) -> bool:
+def is_level(after_pass: list[int]) -> bool:
     """The first pass only takes checksums and the second merges, so only a third can show that nothing is left."""
-    return len(after_pass) >= 3 and after_pass[-1] - after_pass[-2] <= tolerance * after_pass[-1]
+    return len(after_pass) >= 3 and after_pass[-1] - after_pass[-2] <= LEVEL_TOLERANCE * after_pass[-1]
 
 
 def merge_until_level(custody: Custody, settings: Mapping[str, str] = FLAT_OUT) -> Merge:

@@ -25,7 +25,7 @@ class Ramp(BaseModel):
     curve: list[tuple[float, float]]
     # The whole fall, once a merge at full speed had finished the work.
     saving_mib: float
-    # None if the scan was ended at `limit_seconds`, short of 90%.
+    # None if the scan became level, or was ended at `limit_seconds`, short of 90%.
     seconds_to_90_percent: float | None
     limit_seconds: int
     # Of one CPU, up to 90% of the saving.

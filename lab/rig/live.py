@@ -161,9 +161,9 @@ class LiveRig:
             zero_pages = frames.zero_pages_saved({one.qemu.pid: ram.areas for one in merged if (ram := one.ram())})
         return Aftermath(frozenset(guard.changed), pause_s, zero_pages)
 
-    def ramp(self, cell: Cell) -> Ramp:
+    def ramp(self, cell: Cell, *, patient: bool) -> Ramp:
         self._heartbeat.longest_pause_s()
-        return ramping.measure(cell, self.lab.custody, self.fleet, self._heartbeat)
+        return ramping.measure(cell, self.lab.custody, self.fleet, self._heartbeat, patient=patient)
 
     def troubles(self, pool: int | None = None) -> list[str]:
         guests = (guest for seat, guest in self._guests.items() if seat == BALANCER or pool in (None, seat.pool))

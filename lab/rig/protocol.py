@@ -45,8 +45,8 @@ class Rig(Protocol):
     def leave(self) -> Aftermath:
         """Stop ksmd. What is merged stays so."""
 
-    def ramp(self, cell: Cell) -> Ramp:
-        """Merge a fresh, idle pool at the cell's own rate."""
+    def ramp(self, cell: Cell, *, patient: bool) -> Ramp:
+        """Merge a fresh, idle pool at the cell's own rate. A `patient` scan waits out smart_scan's false plateaus."""
 
     def troubles(self, pool: int | None = None) -> list[str]:
         """What has gone wrong in the balancer and in one pool, or in all."""

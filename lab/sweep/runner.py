@@ -70,16 +70,21 @@ class Sweep:
 
     def _ramp(self, cell: Cell) -> None:
         """On guests of its own: those that have been merged once have lost their huge pages."""
-        vms = max(cell.plan.vms)
-        for _ in range(cell.plan.attempts):
+        vms, patient, mishaps = max(cell.plan.vms), False, 0
+        while mishaps < cell.plan.attempts:
             self.progress.step(Step(None, cell.idle_levels, vms), "timing the saving at the scanner's own rate")
             try:
                 self.rig.boot(cell, Layout(vms))
                 self.rig.resize(vms)
-                return add_ramp(self.run.folder, self.rig.ramp(cell))
+                ramp = self.rig.ramp(cell, patient=patient)
             except Mishap as mishap:
+                mishaps += 1
                 self.progress.say(f"  not timed: {mishap.message.splitlines()[0]}")
-        return None
+                continue
+            if patient or ramp.seconds_to_90_percent is not None or ramp.curve[-1][0] >= ramp.limit_seconds:
+                add_ramp(self.run.folder, ramp)
+                return
+            patient = True
 
     def _attempt(self, block: Block, *, last: bool) -> None:
         attempt = self.history.attempts.get(block.number, 0) + 1

@@ -26,6 +26,7 @@ class ScriptedRig:
 
     def __init__(self, rate=lambda rig, pool: 1000, before=lambda rig, *call: None, can_swap=True):
         self.rate, self.before, self.can_swap = rate, before, can_swap
+        self.ramp_s = 5
         self.calls, self.clock_s, self.boots = [], 0.0, 0
         self.dead, self.errors, self.changed, self.complaints = None, 0, set(), []
 
@@ -92,9 +93,14 @@ class ScriptedRig:
         changed, self.changed = frozenset(self.changed), set()
         return Aftermath(changed)
 
-    def ramp(self, cell):
-        self._call("ramp", cell)
-        made_up = {"curve": [(0, 0), (5, 9)], "saving_mib": 9, "seconds_to_90_percent": 5, "ksmd_cpu_percent": 1}
+    def ramp(self, cell, *, patient):
+        self._call("ramp", patient)
+        made_up = {
+            "curve": [(0, 0), (5, 9)],
+            "saving_mib": 9,
+            "seconds_to_90_percent": self.ramp_s,
+            "ksmd_cpu_percent": 1,
+        }
         return Ramp(levels=cell.idle_levels, vms=self.vms, settings={}, limit_seconds=600, **made_up)
 
     def troubles(self, pool=None):
