@@ -107,7 +107,10 @@ def _boot_the_disk(domain: ET.Element, seat: Seat, spec: GuestSpec, disk: OwnDis
     if slot := _slot(spec):
         ET.SubElement(card, "address", type="pci", bus="0", slot=str(slot))
     if disk.firmware is Firmware.UEFI:
-        system.remove(_at(system, "bios"))
+        system[:] = [element for element in system if element.tag not in ("bios", "boot")]
+        # The firmware sees only the disks that it may boot, and its shell must find startup.nsh on the seed.
+        for order, device in enumerate((overlay, seed), 1):
+            ET.SubElement(device, "boot", order=str(order))
         system.set("firmware", "efi")
         ET.SubElement(ET.SubElement(system, "firmware"), "feature", name="secure-boot", enabled="no")
         ET.SubElement(system, "nvram").text = f"{files}.nvram"
