@@ -86,7 +86,6 @@ def test_common_data_merges_and_a_guests_own_data_does_not(tmp_path):
     valid = {(row["unique_mib"], row["common_mib"]): row for row in rows(tmp_path / "run") if row["valid"]}
     used = {levels: row["guest_ram_mib"] - valid[0, 0]["guest_ram_mib"] for levels, row in valid.items()}
     print(f"\nMiB more than without data, by own and common data: {used}")
-    # The data first fills pages that the guest's boot had touched and freed, some of which were its own before.
     assert [used[48, 0], used[0, 48], used[48, 48]] == pytest.approx([96, 48, 144], abs=16)
 
 
