@@ -5,6 +5,7 @@ import math
 import random
 
 from lab.results.point import Point
+from lab.results.ramp import Ramp, add_ramp
 from lab.results.run import Run, RunInfo
 
 
@@ -70,3 +71,48 @@ def grid_run(folder, rows=None, **info):
 
 def changed(rows, where=lambda row: True, **fields):
     return [Point(**(row.model_dump() | fields)) if where(row) else row for row in rows]
+
+
+OPERATOR = {
+    "accel": "kvm",
+    "plan": {"pages_to_scan": 1250, "sleep_millisecs": 10, "use_zero_pages": False, "memory": 400},
+    "host": {"memory_mib": 32_768},
+    "ksm_found": {"advisor_mode": "none", "advisor_max_cpu": "70", "smart_scan": "0", "max_page_sharing": "256"},
+}
+
+
+def operator_points(*, counts=(4, 8), repeats=3, speed=0.98, noise=0.002, shared=100, zeros=20, released=30, **fields):
+    """A guest has 300 MiB resident and a QEMU of 40, and the balancer 200 in all. The other sizes are a guest's too."""
+    rng, rows = random.Random(0), []
+    for repeat, vms, arm in itertools.product(range(1, repeats + 1), counts, ("off", "scanning")):
+        on = arm == "scanning"
+        ram = 300 - on * (shared + released)
+        rps = 1000 * (speed if on else 1) * math.exp(rng.gauss(0, noise))
+        row = {"repeat": repeat, "vms": vms, "ksm": arm, "label": arm, "rps": rps, "p99_ms": 2e4 / rps}
+        row |= {"guest_ram_mib": 160 + ram * vms, "qemu_mib": 40 + 40 * vms, "pss_mib": 200 + (ram + 40) * vms}
+        row |= {"saved_mib": on * shared * vms, "zero_mib": zeros * vms if on else None, "per_guest_mib": ram + 40}
+        row |= {"ksm_overhead_mib": on * 2 * vms, "touched_mib": 300 - on * released, "huge_pages": True}
+        rows.append(Point(**row | {"ksmd_cpu_percent": on * fields.get("pages_to_scan", 1250) / 50} | fields))
+    return rows
+
+
+def ramp(seconds, *, reached=900, **levels):
+    curve = [(0, 0), ((seconds or 600) / 2, reached / 10), (seconds or 600, reached)]
+    own = {"seconds_to_90_percent": seconds, "limit_seconds": 600, "ksmd_cpu_percent": 30}
+    return Ramp(levels=levels, vms=8, settings={}, curve=curve, saving_mib=1000, **own)
+
+
+def operator_run(folder, rows=None, ramps=(), *, vary=None, **info):
+    plan = OPERATOR["plan"] | {"vary": vary or {}} | info.pop("plan", {})
+    made = run(folder, operator_points() if rows is None else rows, **OPERATOR | info | {"plan": plan})
+    for one in ramps:
+        add_ramp(folder, one)
+    return made
+
+
+def rates_run(folder, **info):
+    """100 is too slow, 400 loses a third of the saving under load, and 1250 and 5000 both hold it."""
+    rates = {5000: (5, 100), 1250: (20, 97), 400: (70, 60), 100: (None, 100)}
+    rows = [row for rate, (_, shared) in rates.items() for row in operator_points(shared=shared, pages_to_scan=rate)]
+    ramps = [ramp(seconds, reached=900 if seconds else 500, pages_to_scan=rate) for rate, (seconds, _) in rates.items()]
+    return operator_run(folder, rows, ramps, vary={"pages_to_scan": list(rates)}, **info)

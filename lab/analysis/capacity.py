@@ -1,56 +1,101 @@
-"""The memory that merging saved, and what it might hold."""
+"""How much of their RAM the guests use, how many of them a host would hold, and what it should keep free."""
 
-import statistics
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from lab.analysis.findings import Analysis
-from lab.analysis.measures import Measure
+from lab.analysis.saving import Saving
 from lab.analysis.table import Table
+
+# Guests that have touched less of their RAM than this say little about guests that fill it.
+ENOUGH_TOUCHED = 0.5
+# Any merged page splits when its guest writes to it, as a reboot or an upgrade does.
+LEAST_RESERVE = 0.25
 
 
 @dataclass(frozen=True)
-class Saving:
-    """Means over the repeats, at the largest count measured."""
+class Touched:
+    """Of one unmerged web guest."""
 
-    label: str
+    mib: float
+    of_mib: int
+
+    @property
+    def share(self) -> float:
+        return self.mib / self.of_mib
+
+    @property
+    def is_little(self) -> bool:
+        return self.share < ENOUGH_TOUCHED
+
+
+def touched_in(table: Table, label: str, guest_mib: int | None) -> Touched | None:
+    counts = table.counts(label)[-1:]
+    if not counts or not guest_mib:
+        return None
+    mib, ram = table.mean("touched_mib", label, counts), table.mean("guest_ram_mib", label, counts)
+    if mib is None and ram is not None:
+        # The column includes the balancer's.
+        mib = ram / (counts[0] + 1)
+    return None if mib is None else Touched(mib, guest_mib)
+
+
+class Line(NamedTuple):
+    """The RAM that a fleet uses. The fixed part is the balancer, and the one copy of each merged page."""
+
+    fixed_mib: float
+    guest_mib: float
+
+    def fit(self, host_mib: int, extra_mib: float = 0) -> int:
+        return max(0, int((host_mib - self.fixed_mib) / (self.guest_mib + extra_mib)))
+
+
+@dataclass(frozen=True)
+class Fits:
+    off: int
+    ksm: int
+    # Guests that fill their RAM with data of their own, which leaves KSM nothing.
+    full: int | None
+    host_mib: int
+
+
+@dataclass(frozen=True)
+class Reserve:
+    mib: float
+    # For this many guests: as many as fit, or else as many as were measured.
     vms: int
-    saved_mib: float
-    zero_mib: float | None
-    # The share of the guests' RAM, and of everything that their QEMU processes hold.
-    share_of_guest_ram: float | None
-    share_of_total: float | None
-    overhead_mib: float | None
-    # An extrapolation: how many more merged guests the net saving would hold.
-    more_guests: int | None
+    share_of_saving: float
 
 
-def _cost_per_guest_mib(table: Table, label: str) -> float | None:
-    """What one more merged guest adds, with QEMU's own memory and KSM's bookkeeping."""
-    costs = {vms: mib for vms in table.counts(label) if (mib := table.mean(Measure.FLEET, label, [vms])) is not None}
-    return statistics.linear_regression(list(costs), list(costs.values())).slope if len(costs) > 1 else None
-
-
-def saving(analysis: Analysis) -> Saving | None:
-    merged = [label for label, arm in analysis.arms.items() if arm.treatment.shares]
-    if analysis.headline is None or not merged:
+def _lines(table: Table, saving: Saving) -> tuple[Line, Line] | None:
+    """Unmerged and merged. One count gives no slope: a guest's mean share then stands in, which understates KSM."""
+    if saving.next_guest:
+        off, merged = saving.next_guest.before, saving.next_guest.after
+    else:
+        off, merged = (table.mean("per_guest_mib", arm, [saving.vms]) or 0 for arm in (saving.baseline, saving.label))
+        merged += bool(merged) * (table.mean("ksm_overhead_mib", saving.label, [saving.vms]) or 0) / saving.vms
+    if min(off, merged) <= 0 or not saving.with_qemu:
         return None
-    table, label = analysis.headline.table, analysis.label if analysis.label in merged else merged[0]
-    largest = [vms for vms in table.counts(label) if table.values("saved_mib", label, [vms])][-1:]
-    if not largest:
-        return None
-    saved, zero, ram, total, overhead = (
-        table.mean(field, label, largest)
-        for field in ("saved_mib", "zero_mib", "guest_ram_mib", "pss_mib", "ksm_overhead_mib")
+    return (
+        Line(max(0, saving.used.before - off * saving.vms), off),
+        Line(max(0, saving.used.after - merged * saving.vms), merged),
     )
-    assert saved is not None
-    cost = _cost_per_guest_mib(table, label)
-    return Saving(
-        label,
-        largest[0],
-        saved,
-        zero,
-        share_of_guest_ram=saved / (saved + ram) if ram else None,
-        share_of_total=saved / (saved + total) if total else None,
-        overhead_mib=overhead,
-        more_guests=max(0, int((saved - (overhead or 0)) / cost)) if cost and cost > 0 else None,
-    )
+
+
+def _reserved_share(saving: Saving) -> float:
+    """Zeros and the unused parts of huge pages are RAM that the guests have yet to use, so it will be wanted back."""
+    parts = saving.parts
+    unused = (parts.zeros_mib or 0) + max(0, parts.released_mib) if parts else 0
+    return min(1, max(LEAST_RESERVE, unused / saving.mib)) if saving.mib > 0 else 1
+
+
+def capacity(
+    table: Table, saving: Saving, host_mib: int | None, touched: Touched | None
+) -> tuple[Fits | None, Reserve]:
+    lines, share = _lines(table, saving), _reserved_share(saving)
+    if lines is None or not host_mib:
+        return None, Reserve(share * max(0, saving.mib), saving.vms, share)
+    off, merged = lines
+    each_mib = share * max(0, off.guest_mib - merged.guest_mib)
+    full = off.fit(host_mib, max(0, touched.of_mib - touched.mib)) if touched else None
+    fits = Fits(off.fit(host_mib), merged.fit(host_mib, each_mib), full, host_mib)
+    return fits, Reserve(fits.ksm * each_mib, fits.ksm, share)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lab.analysis.setting import Setting
+from lab.analysis.setting import Setting, boots_own_disk, fleet_of
 from lab.plan.contrast import KNEE_2015
 from lab.results.run import RunInfo
 
@@ -31,13 +31,15 @@ class Chance:
 
 
 def chance_of(info: RunInfo, setting: Setting) -> Chance:
-    fleet = next((one for one in info.fleets if setting.levels(one.levels) == one.levels), None)
+    fleet = fleet_of(info, setting)
     if fleet:
         caches, cpus, arguments = fleet.caches_kib, fleet.placement.get("guests"), fleet.kernel_args
     else:
         caches, cpus, own = info.host.get("caches_kib") or {}, info.placement.get("guests"), setting["kernel_args"]
         arguments = info.kernel_args or "" if own is None else str(own)
     known = fleet is not None or info.kernel_args is not None or setting["kernel_args"] is not None
+    # A user's disk boots its own kernel. The recorded arguments are then the balancer's.
+    known = known and not boots_own_disk(info, setting)
     return Chance(
         cache_mib=caches[max(caches)] / 1024 if caches else None,
         guest_cpus=len(cpus) if isinstance(cpus, list) else None,

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from lab.analysis.measures import Measure
 from lab.analysis.retries import Failures
 from lab.analysis.setting import Grid, Setting, grid_of, place_in
 from lab.analysis.table import Table, arms_of, changes, paired, tabulate
-from lab.plan.arms import Arm
+from lab.plan.arms import Arm, Treatment
 from lab.plan.contrast import Contrast, fix_contrast
 from lab.plan.factors import LISTED
 from lab.results.point import Point
@@ -146,6 +146,23 @@ class Analysis:
     @property
     def baseline(self) -> str:
         return self.contrast.baseline or ""
+
+    def _first(self, wanted: Callable[[Treatment], bool], preferred: str) -> str | None:
+        labels = [label for label, arm in self.arms.items() if wanted(arm.treatment)]
+        return min(labels, key=lambda label: (label != preferred, label != self.arms[label]), default=None)
+
+    @property
+    def merged(self) -> str | None:
+        """The arm whose saving is reported: the contrast's, if its pages are merged."""
+        return self._first(lambda treatment: treatment.shares, self.label)
+
+    @property
+    def scanning(self) -> str | None:
+        return self._first(lambda treatment: treatment.scans, self.label)
+
+    @property
+    def unmerged(self) -> str | None:
+        return self._first(lambda treatment: not treatment.shares, self.baseline)
 
     @cached_property
     def by_setting(self) -> dict[Setting, Finding]:

@@ -7,6 +7,7 @@ from typing import Self
 
 from lab.plan.factors import FACTORS, Level
 from lab.results.point import Point
+from lab.results.run import FleetInfo, RunInfo
 
 # No plan varies these, but imported rows can differ in them.
 CIRCUMSTANCES = ("run", "accel", "pairing")
@@ -44,6 +45,14 @@ class Setting:
 
     def levels(self, keys: Iterable[str]) -> dict[str, Level]:
         return {key: self[key] for key in keys}
+
+
+def fleet_of(info: RunInfo, setting: Setting) -> FleetInfo | None:
+    return next((one for one in info.fleets if setting.levels(one.levels) == one.levels), None)
+
+
+def boots_own_disk(info: RunInfo, setting: Setting) -> bool:
+    return setting["guest"] == "disk" or bool(getattr(fleet_of(info, setting), "disk", None))
 
 
 def _natural(level: Level) -> tuple[bool, int, str]:

@@ -109,10 +109,13 @@ class Table:
         whole = set.intersection(*map(set, sizes)) if len(sizes) > 1 else set()
         return {r: statistics.linear_regression(counts, [size[r] for size in sizes]).slope for r in sorted(whole)}
 
-    def pairs(self, measure: Measure, label: str, baseline: str, vms: int) -> Pairs:
-        """An arm beside its baseline at one count, in each repeat in which both are valid."""
+    def beside(self, label: str, baseline: str, vms: int) -> dict[int, tuple[Point, Point]]:
+        """The baseline's row and the arm's at one count, in each repeat in which both are valid."""
         points, bases = self._at(label, vms), self._at(baseline, vms)
-        return {r: pair for r in sorted(points.keys() & bases.keys()) if (pair := _pair(measure, bases[r], points[r]))}
+        return {repeat: (bases[repeat], points[repeat]) for repeat in sorted(points.keys() & bases.keys())}
+
+    def pairs(self, measure: Measure, label: str, baseline: str, vms: int) -> Pairs:
+        return {r: pair for r, rows in self.beside(label, baseline, vms).items() if (pair := _pair(measure, *rows))}
 
     def contrast(self, label: str, baseline: str, counts: Iterable[int]) -> dict[int, float]:
         """By repeat, the mean over the counts of the logarithm of the ratio of speeds."""

@@ -13,48 +13,72 @@ from lab.cli.console import out as console
 from lab.cli.console import print_table
 from lab.cli.options import text
 from lab.cli.output import print_json, printable, say
+from lab.errors import BadInput
 
 if TYPE_CHECKING:
     from lab.report.study import Study
     from lab.results.run import Run
 
 
-def _print_study(study: "Study", name: str) -> None:
+def _print_statement(topic: str, statement: str) -> None:
+    console.print(Text.assemble((f"{printable(topic)}: ", "bold"), printable(statement)))
+
+
+def _print_study(study: "Study", name: str, prefix: str) -> None:
     from lab.report import conditions, tables
     from lab.report.answer import answer
 
     console.print(printable(" ".join([f"\nRun {name}.", *study.caveats])), style="bold")
-    shown = [(tables.results(study, finding), (1, 4)) for finding in study.analysis.findings]
-    for table, left in shown + [(table, (0, 1)) for table in tables.level_effects(study)]:
+    results = [tables.results(study, finding) for finding in study.analysis.findings]
+    for table in results + tables.level_effects(study) + tables.rates(study):
         console.print(printable(f"\n{table.title}" if table.title else ""))
-        print_table(table.header, table.rows, left=left)
-    for topic, statement in [*answer(study), *conditions.in_detail(study)]:
-        console.print(Text.assemble("\n", (f"{printable(topic)}: ", "bold"), printable(statement)))
+        print_table(table.header, table.rows, left=table.text_columns)
+    for statement in [*conditions.in_detail(study), *answer(study, prefix)]:
+        console.print()
+        _print_statement(*statement)
 
 
-def show(runs: Sequence["Run"], folder: Path, *, as_json: bool) -> None:
-    from lab.report import page, provenance
+def _print_summary(study: "Study", title: str, prefix: str) -> None:
+    from lab.report.summary import summary
+
+    console.print(printable(f"\n{title}"), style="bold underline")
+    for statement in summary(study, prefix):
+        _print_statement(*statement)
+
+
+def show(runs: Sequence["Run"], folder: Path, *, as_json: bool, as_markdown: bool = False, paper: bool = False) -> None:
+    from lab.report import markdown, page, provenance
     from lab.report.answer import answer
+    from lab.report.paper import write as write_paper
     from lab.report.study import Study
+    from lab.report.summary import summary
     from lab.results.export import labels_of
 
     studies, names = [Study.of(run) for run in runs], labels_of(runs)
-    differences = provenance.differences(studies, names)
-    written = page.write(studies, folder)
+    differences, prefixes = provenance.differences(studies, names), page.prefixes(studies)
+    each = list(zip(studies, names, prefixes, strict=True))
+    where = f"\nThe report is {page.write(studies, folder)}; the pictures are beside it, as PNG and SVG."
+    if paper:
+        where += f"\nThe PDFs, the table and the method for a paper are in {write_paper(studies, prefixes, folder)}."
     if as_json:
         documents = [
-            study.to_json() | {"run": name, "answer": dict(answer(study))}
-            for study, name in zip(studies, names, strict=True)
+            study.to_json()
+            | {"run": name, "answer": dict(answer(study, prefix)), "summary": dict(summary(study, prefix))}
+            for study, name, prefix in each
         ]
         changed = {row[0]: row[1:] for row in differences.rows}
         print_json(documents[0] if len(runs) == 1 else {"runs": documents, "differences": changed})
+    elif as_markdown:
+        print(markdown.render(studies, names, prefixes), end="")
     else:
-        for study, name in zip(studies, names, strict=True):
-            _print_study(study, name)
+        for one in each:
+            _print_study(*one)
         if len(runs) > 1:
             console.print("\nWhat differs between the runs", style="bold")
             print_table(differences.header, differences.rows, left=range(len(runs) + 1))
-    say(f"\nThe report is {written}; the pictures are beside it, as PNG and SVG.")
+    say(where)
+    for study, name, prefix in [] if as_json or as_markdown else each:
+        _print_summary(study, "In short" + f": {name}" * (len(runs) > 1), prefix)
 
 
 def _default_folder(runs: Sequence["Run"], as_given: str) -> Path:
@@ -68,10 +92,14 @@ def _default_folder(runs: Sequence["Run"], as_given: str) -> Path:
 def report(
     runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run folders, or recorded-sweep.")],
     as_json: options.Json = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print the answer and its table as Markdown.")] = False,
+    paper: Annotated[bool, typer.Option("--paper", help="Also write PDFs, a table and a method for LaTeX.")] = False,
     out: Annotated[Path | None, text("DIR", "Where to write. Default: the run's folder; A-vs-B for several.")] = None,
 ) -> None:
     """Answer the question: write report.html and the pictures, and print the verdict. Several runs are compared."""
     from lab.results.run import Run, find_run
 
+    if as_json and markdown:
+        raise BadInput("--json and --markdown both ask for the output", "give one of the two")
     opened = [Run.open(find_run(name)) for name in runs]
-    show(opened, out or _default_folder(opened, runs[0]), as_json=as_json)
+    show(opened, out or _default_folder(opened, runs[0]), as_json=as_json, as_markdown=markdown, paper=paper)

@@ -4,13 +4,12 @@ import itertools
 from collections import Counter
 
 from lab.analysis import intervals
-from lab.analysis.capacity import saving
 from lab.analysis.effects import Change
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import MARGIN, MIN_REPEATS, Verdict
 from lab.analysis.measures import Measure
 from lab.plan.factors import FACTORS
-from lab.report import conditions
+from lab.report import advice, conditions, memory
 from lab.report.phrases import Statement, averaged_over, change, counted, number, stated, vms
 from lab.report.study import Study
 
@@ -76,48 +75,22 @@ def _moved(found: Change, unit: str) -> str:
 
 
 def _costs(study: Study, finding: Finding) -> list[Statement]:
-    leading, found, memory = study.leading(finding, finding.label), [], []
+    leading, found, used = study.leading(finding, finding.label), [], []
     if cpu := leading.get(Measure.GUEST_CPU):
         found += stated("CPU per request", f"The web guests' CPU per request went {_moved(cpu.change, 'ms')}.")
     if p99 := leading.get(Measure.P99):
         found += stated("Latency", f"The 99th percentile went {_moved(p99.change, 'ms')}.")
     if fleet := leading.get(Measure.FLEET):
-        memory.append(f"With {vms(fleet.counts)} the fleet, QEMU included, went {_moved(fleet.change, 'MiB')}.")
+        used.append(f"With {vms(fleet.counts)} the fleet, QEMU included, went {_moved(fleet.change, 'MiB')}.")
     if guest := leading.get(Measure.NEXT_GUEST):
-        memory.append(f"The cost of one more guest went {_moved(guest.change, 'MiB')}.")
-    return found + stated("Memory used", *memory)
-
-
-def _saved(study: Study) -> list[Statement]:
-    saved = saving(study.analysis)
-    if saved is None:
-        return [Statement("Memory saved", "Not available: this run has no memory figures from a merged arm.")]
-    parts = [f"With {vms([saved.vms])}, merging saved {saved.saved_mib:,.0f} MiB, measured after the load."]
-    if saved.share_of_guest_ram is not None and saved.share_of_total is not None:
-        parts.append(
-            f"That is {saved.share_of_guest_ram:.0%} of the RAM that the guests (the balancer too) had in use,"
-            f" or {saved.share_of_total:.0%} counting QEMU's own memory."
-        )
-    if saved.zero_mib is not None:
-        parts.append(f"{saved.zero_mib:,.0f} MiB of it were pages of zeros, which busier guests would have fewer of.")
-    if saved.overhead_mib is None:
-        parts.append("KSM's bookkeeping is not known, and is in no figure here.")
-    else:
-        parts.append(f"KSM's bookkeeping took {saved.overhead_mib:,.0f} MiB.")
-    found = stated("Memory saved", *parts)
-    if saved.more_guests is not None:
-        found += stated(
-            "Room for more",
-            f"The saving would hold about {counted(saved.more_guests, 'more such guest')}. This is an extrapolation:",
-            "it assumes that they stay as alike and as small as these, and ignores their CPU.",
-        )
-    return found
+        used.append(f"The cost of one more guest went {_moved(guest.change, 'MiB')}.")
+    return found + stated("Memory used", *used)
 
 
 def _scanning(study: Study, finding: Finding) -> list[Statement]:
     labels, found = [label for label, arm in study.analysis.arms.items() if arm.treatment.scans], []
     for label in labels:
-        cpu = finding.table.mean("ksmd_cpu_percent", label, finding.table.counts(label))
+        cpu = finding.table.mean("ksmd_cpu_percent", label, finding.table.counts(label)[-1:])
         effect = finding.speed(label, finding.planned_counts) if label != finding.baseline else None
         selected = effect and finding.failures_at(label, finding.planned_counts).lopsided
         found += stated(
@@ -176,7 +149,7 @@ def _told_apart(statements: list[Statement]) -> list[Statement]:
     return found
 
 
-def answer(study: Study) -> list[Statement]:
+def findings(study: Study) -> list[Statement]:
     analysis, info, headline = study.analysis, study.run.info, study.analysis.headline
     lead = "This describes QEMU's emulator, not KVM. " * study.emulated
     lead += "This host is itself a virtual machine, so this describes nested KVM. " * study.nested
@@ -184,7 +157,7 @@ def answer(study: Study) -> list[Statement]:
     setting = headline and study.name_of(headline.setting)
     tail = " KSM's other effects, below, are from this setting too." * bool(setting)
     found = [Statement(f"Speed ({setting})" if setting else "Speed", lead + _speed(study, headline) + tail)]
-    found += [*(_costs(study, headline) if headline else []), *_saved(study)]
+    found += [*(_costs(study, headline) if headline else []), *memory.in_the_answer(study)]
     if headline:
         found += _scanning(study, headline) + stated("Crossover", crossover(headline) if headline.crossover else None)
     found += stated("Hyperthreading", hyperthreading(study)) + _levels(study)
@@ -194,3 +167,8 @@ def answer(study: Study) -> list[Statement]:
     if info.measurements and len(study.valid) < info.measurements:
         found += stated("Partial run", f"{len(study.valid)} of the {info.measurements} planned measurements are valid.")
     return _told_apart(found)
+
+
+def answer(study: Study, prefix: str = "") -> list[Statement]:
+    """`prefix` is that of the run's files, in a report on several."""
+    return findings(study) + advice.in_the_answer(study, prefix)

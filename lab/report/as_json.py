@@ -1,17 +1,21 @@
 """The JSON of `report`. docs/report.md defines its fields."""
 
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, fields
+from typing import Any
 
-from lab.analysis.capacity import saving
-from lab.analysis.effects import Effect
+from lab.analysis.advice import Advice
+from lab.analysis.capacity import Fits, Touched
+from lab.analysis.effects import Change, Effect
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import Estimate
 from lab.analysis.measures import Measure
+from lab.analysis.rates import KSM_KEYS, Rate, holds
 from lab.analysis.retries import failed_attempts
-
-if TYPE_CHECKING:
-    from lab.report.study import Study
+from lab.analysis.saving import Saving
+from lab.analysis.sharing import sharing
+from lab.report.advice import RISK, reasons
+from lab.report.settings_files import settings_files
+from lab.report.study import Study
 
 # Release 1 gave these whether they varied or not.
 _ALWAYS_STATED = ("smt", "concurrency", "tool", "keep_alive", "accel", "guest", "workload", "huge_pages")
@@ -23,18 +27,83 @@ def _bounds(found: Estimate | None) -> dict[str, Any]:
     return {"ratio": found.ratio, "low": found.low, "high": found.high, "repeats": found.repeats}
 
 
-def _setting(study: "Study", finding: Finding) -> dict[str, Any]:
+def _setting(study: Study, finding: Finding) -> dict[str, Any]:
     return finding.setting.levels([*_ALWAYS_STATED, *study.analysis.grid])
 
 
-def _guest_cpu(study: "Study", finding: Finding | None) -> dict[str, Any] | None:
+def _guest_cpu(study: Study, finding: Finding | None) -> dict[str, Any] | None:
     effect = study.leading(finding, finding.label).get(Measure.GUEST_CPU) if finding else None
     if effect is None:
         return None
     return _bounds(Estimate(effect.change.estimate, effect.change.repeats, effect.change.low, effect.change.high))
 
 
-def _verdict(study: "Study", finding: Finding) -> dict[str, Any]:
+def _change(found: Change | None) -> dict[str, Any] | None:
+    return asdict(found) if found else None
+
+
+def _saving(saving: Saving | None) -> dict[str, Any] | None:
+    if saving is None:
+        return None
+    low, high = saving.bounds_mib or (None, None)
+    return {
+        "label": saving.label,
+        "baseline": saving.baseline,
+        "vms": saving.vms,
+        "mib": saving.mib,
+        "low": low,
+        "high": high,
+        "repeats": saving.used.repeats,
+        "share": saving.share,
+        "before_mib": saving.used.before,
+        "after_mib": saving.used.after,
+        "with_qemu": saving.with_qemu,
+        "parts": saving.parts and asdict(saving.parts),
+        "next_guest": _change(saving.next_guest),
+    }
+
+
+def _touched(found: Touched | None) -> dict[str, Any] | None:
+    return asdict(found) | {"little": found.is_little} if found else None
+
+
+def _pace(rate: Rate | None) -> dict[str, Any]:
+    return {
+        "seconds_to_90_percent": rate and rate.ramp and rate.ramp.seconds_to_90_percent,
+        "ramp_limit_seconds": rate and rate.ramp and rate.ramp.limit_seconds,
+        "ksmd_cpu_percent": rate and rate.ksmd_cpu_percent,
+        "saving": _saving(rate.saving) if rate else None,
+    }
+
+
+def _advice(study: Study, advice: Advice) -> dict[str, Any]:
+    said, fits, reserve = reasons(advice), advice.fits, advice.reserve
+    return {
+        "enable": advice.enable,
+        "reasons": list(said.values()),
+        "reason_codes": list(said),
+        "settings": advice.tuning,
+        "files": list(settings_files(study)),
+        **_pace(advice.rate),
+        "speed": _change(advice.speed),
+        "p99": _change(advice.p99),
+        "fits": asdict(fits) if fits else dict.fromkeys(field.name for field in fields(Fits)),
+        "reserve_mib": reserve and reserve.mib,
+        "reserve_vms": reserve and reserve.vms,
+        "risk": RISK,
+        "rates": [
+            {
+                "levels": rate.finding.setting.levels(key for key in study.analysis.grid if key in KSM_KEYS),
+                "holds": holds(rate, advice.rates),
+                "chosen": rate is advice.rate,
+                **_pace(rate),
+            }
+            for rate in advice.rates
+        ],
+    }
+
+
+def _verdict(study: Study, finding: Finding) -> dict[str, Any]:
     return {
         "verdict": finding.verdict,
         **_setting(study, finding),
@@ -49,10 +118,12 @@ def _verdict(study: "Study", finding: Finding) -> dict[str, Any]:
         "failures": asdict(finding.failures),
         "withheld": finding.failures.lopsided,
         "guest_cpu": _guest_cpu(study, finding),
+        "saving": _saving(study.savings.get(finding.setting)),
+        "touched": _touched(study.touched.get(finding.setting)),
     }
 
 
-def _effect(study: "Study", effect: Effect) -> dict[str, Any]:
+def _effect(study: Study, effect: Effect) -> dict[str, Any]:
     return {
         **effect.comparison._asdict(),
         "vms": effect.counts[0] if len(effect.counts) == 1 else None,
@@ -63,7 +134,7 @@ def _effect(study: "Study", effect: Effect) -> dict[str, Any]:
     }
 
 
-def _chance(study: "Study", finding: Finding) -> dict[str, Any]:
+def _chance(study: Study, finding: Finding) -> dict[str, Any]:
     chance, counts = study.chance(finding), finding.table.all_counts
     return {
         "cache_mib": chance.cache_mib,
@@ -74,8 +145,8 @@ def _chance(study: "Study", finding: Finding) -> dict[str, Any]:
     }
 
 
-def document(study: "Study") -> dict[str, Any]:
-    analysis, headline, saved = study.analysis, study.analysis.headline, saving(study.analysis)
+def document(study: Study) -> dict[str, Any]:
+    analysis, headline, shared = study.analysis, study.analysis.headline, sharing(study.analysis)
     failed = failed_attempts(study.points, analysis.baseline)
     return {
         "verdict": analysis.verdict,
@@ -87,7 +158,11 @@ def document(study: "Study") -> dict[str, Any]:
         "imported": study.run.info.imported,
         "verdicts": [_verdict(study, finding) for finding in analysis.findings],
         "smt_effect": analysis.smt_effect and _bounds(analysis.smt_effect),
-        "memory": saved and asdict(saved),
+        "memory": shared and asdict(shared),
+        "saving": _saving(study.saving),
+        "touched": _touched(study.touched.get(headline.setting)) if headline else None,
+        "advice": study.advice and _advice(study, study.advice),
+        "commit": study.run.info.commit,
         "ratios": [
             {"vms": vms, "ksm": arm, "label": label, **_setting(study, finding), **_bounds(found)}
             for finding in analysis.findings

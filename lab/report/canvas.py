@@ -1,6 +1,7 @@
-"""What all pictures share: colours, type sizes, the caveats beneath, and the two file formats."""
+"""What all pictures share: colours, type sizes, the caveats beneath, and the file formats."""
 
 import io
+import math
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -11,26 +12,27 @@ from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import ScaledTranslation
 
 from lab.results import files
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness. Shape and dash repeat the difference.
 _COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666")
 _MARKERS = "os^DvP*X"
-_DASHES = ("-", "-", "--", ":", "-.")
+_DASHES = ((0, (4, 2)), "-", ":", "-.", (0, (8, 2)), (0, (4, 1, 1, 1, 1, 1)), (0, (1, 3)), (0, (2, 1)))
 _STYLE: dict[Any, Any] = {
-    "font.size": 13,
-    "axes.titlesize": 13,
+    "axes.titlesize": "medium",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "grid.color": "#e4e4e4",
     "axes.axisbelow": True,
-    "lines.linewidth": 2.2,
+    # Arms that agree lie on one another, and must show through.
+    "markers.fillstyle": "none",
+    # TrueType: publishers refuse the default, Type 3.
+    "pdf.fonttype": 42,
     "legend.frameon": False,
     # A label is text, even with dollar signs in it.
     "text.parse_math": False,
@@ -39,8 +41,43 @@ _STYLE: dict[Any, Any] = {
 }
 
 
+@dataclass(frozen=True)
+class Medium:
+    inches: float
+    points: float
+    formats: tuple[str, ...]
+    # A paper has a caption for it.
+    shows_title: bool
+
+    @property
+    def line_inches(self) -> float:
+        return 1.25 * self.points / 72
+
+    @property
+    def characters(self) -> int:
+        """About how many fit in a line."""
+        return int(self.inches * 72 / (0.56 * self.points))
+
+    @property
+    def style(self) -> dict[Any, Any]:
+        sizes = {
+            "font.size": 1,
+            "legend.fontsize": 0.92,
+            "lines.linewidth": 0.15,
+            "lines.markersize": 0.6,
+            "lines.markeredgewidth": 0.12,
+        }
+        return _STYLE | {key: share * self.points for key, share in sizes.items()}
+
+
+SCREEN = Medium(7, 13, ("png", "svg"), shows_title=True)
+INLINE = Medium(7, 13, ("svg",), shows_title=True)
+# The narrower of ACM's and IEEE's columns.
+COLUMN = Medium(3.33, 8, ("pdf",), shows_title=False)
+
+
 def pen(index: int) -> dict[str, Any]:
-    return {"color": _COLOURS[index % 8], "marker": _MARKERS[index % 8], "linestyle": _DASHES[index % 5]}
+    return {"color": _COLOURS[index % 8], "marker": _MARKERS[index % 8], "linestyle": _DASHES[index % 8]}
 
 
 @dataclass
@@ -48,14 +85,15 @@ class Picture:
     name: str
     title: str
     panels: list[Axes] = field(default_factory=list)
-    png: bytes = b""
-    svg: bytes = b""
+    # By their format.
+    files: dict[str, bytes] = field(default_factory=dict)
+    is_empty: bool = False
 
 
 def save(picture: Picture, folder: Path, prefix: str = "") -> Picture:
     files.make_folder(folder)
-    files.replace(folder / f"{prefix}{picture.name}.png", picture.png)
-    files.replace(folder / f"{prefix}{picture.name}.svg", picture.svg)
+    for kind, content in picture.files.items():
+        files.replace(folder / f"{prefix}{picture.name}.{kind}", content)
     return picture
 
 
@@ -77,28 +115,30 @@ def count_axis(axes: Axes, counts: Sequence[int], label: str = "web VMs") -> Non
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
-def _render(figure: Figure, kind: str, **options: Any) -> bytes:
+def _render(figure: Figure, kind: str, title: str) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=130, **options)
+    # Without a date, the same data give the same file.
+    metadata = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}.get(kind)
+    figure.savefig(buffer, format=kind, dpi=130, metadata=metadata and {"Title": title, **metadata})
+    figure.set_layout_engine("none")
     return buffer.getvalue()
 
 
-def _add_legend(panels: Sequence[Axes]) -> None:
-    """One for all the panels, above the first one's title."""
-    handles = {
-        (text, to_hex(line.get_color())): line
-        for axes in panels
-        for line in axes.get_lines()
-        if not (text := str(line.get_label())).startswith("_")
-    }
-    if not handles:
-        return
-    first, texts = panels[0], [text for text, _ in handles]
-    title_points = 18 * len(first.get_title("left").splitlines())
-    above = first.transAxes + ScaledTranslation(0, title_points / 72, first.figure.dpi_scale_trans)
-    columns = 4 if max(map(len, texts)) < 10 else 2
-    place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0.1}
-    first.legend(handles.values(), texts, ncols=columns, bbox_transform=above, **place)
+def _add_legend(figure: SubFigure, panels: Sequence[Axes], medium: Medium) -> int:
+    """One for all the panels, above them. Returns its rows."""
+    seen = {}
+    for axes in panels:
+        for handle, text in zip(*axes.get_legend_handles_labels(), strict=True):
+            seen[text, handle.get_color() if isinstance(handle, Line2D) else None] = handle
+    if not seen:
+        return 0
+    style: dict[str, Any] = {"loc": "outside upper left", "columnspacing": 1.2, "handlelength": 2.6, "borderpad": 0.2}
+    for columns in range(min(4, len(seen)), 0, -1):
+        legend = figure.legend(seen.values(), [text for text, _ in seen], ncols=columns, **style)
+        if columns == 1 or legend.get_window_extent().width < 0.97 * medium.inches * figure.dpi:
+            break
+        legend.remove()
+    return math.ceil(len(seen) / columns)
 
 
 def share_scale(panels: Sequence[Axes]) -> None:
@@ -110,30 +150,40 @@ def share_scale(panels: Sequence[Axes]) -> None:
 
 @contextmanager
 def picture(
-    name: str, title: str, panel_titles: Sequence[str], caveats: Sequence[str], *, panel_inches: float | None = None
+    name: str,
+    title: str,
+    panel_titles: Sequence[str],
+    caveats: Sequence[str],
+    *,
+    rows: float | None = None,
+    medium: Medium = SCREEN,
 ) -> Iterator[Picture]:
-    """Panels stand one above the other, so that they stay legible on a phone. The files are made as the block ends."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    """Panels stand one above the other, so that they stay legible on a phone. The files are made as the block ends.
+
+    `rows` sizes a panel for that many labelled rows.
+    """
+    with matplotlib.rc_context(medium.style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        notes = [line for caveat in caveats for line in textwrap.wrap(caveat, 78)]
-        titles = list(panel_titles) or [""]
-        height = panel_inches or (3.7 if len(titles) == 1 else 2.9)
-        figure = Figure(figsize=(7.6, 1.1 + height * len(titles) + 0.2 * len(notes)))
-        figure.set_layout_engine("constrained")
-        figure.suptitle(title, fontweight="bold", fontsize=15, x=0.01, ha="left")
-        figure.supxlabel("\n".join(notes), fontsize=11, color="#7a2e00", x=0.01, ha="left")
-        made = Picture(name, title, [figure.add_subplot(len(titles), 1, row + 1) for row in range(len(titles))])
+        notes = [line for caveat in caveats for line in textwrap.wrap(caveat, int(1.2 * medium.characters))]
+        titles = [textwrap.fill(short(text, 180), medium.characters - 12) for text in panel_titles] or [""]
+        figure = Figure((medium.inches, medium.inches), layout="constrained")
+        if medium.shows_title:
+            figure.suptitle(title, fontweight="bold", fontsize="large", x=0.01, ha="left")
+        if notes:
+            figure.supxlabel("\n".join(notes), fontsize="small", color="#7a2e00", x=0.01, ha="left")
+        body = figure.add_subfigure(figure.add_gridspec()[0])
+        made = Picture(name, title, [body.add_subplot(len(titles), 1, row + 1) for row in range(len(titles))])
         for axes, panel_title in zip(made.panels, titles, strict=True):
-            axes.set_title(textwrap.fill(short(panel_title, 180), 62), loc="left")
+            axes.set_title(panel_title, loc="left")
         yield made
+        made.is_empty = not any(axes.has_data() for axes in made.panels)
         for axes in made.panels:
             if not axes.has_data():
                 axes.text(0.5, 0.5, "not available in this run", ha="center", transform=axes.transAxes)
                 axes.set_axis_off()
-        _add_legend(made.panels)
-        made.png = _render(figure, "png")
-        figure.set_layout_engine("none")
-        made.svg = _render(
-            figure, "svg", metadata={"Date": None, "Creator": None, "Title": f"{title}. {' '.join(caveats)}"}
-        )
+        panel_lines = 2 if made.is_empty else 2.5 + 1.5 * rows if rows else 13 if len(titles) == 1 else 11.5
+        lines = panel_lines * len(titles) + sum(len(text.splitlines()) for text in titles) + 0.85 * len(notes)
+        lines += 2 + 1.1 * _add_legend(body, made.panels, medium)
+        figure.set_figheight(lines * medium.line_inches)
+        made.files = {kind: _render(figure, kind, f"{title}. {' '.join(caveats)}") for kind in medium.formats}
         made.panels = []

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from lab.analysis.effects import Change, Effect
 from lab.analysis.intervals import Estimate
 from lab.analysis.measures import Kind, Measure
+from lab.plan.arms import Arm
 from lab.plan.factors import FACTORS, Level
 from lab.plan.values import spell_counts
 
@@ -17,6 +18,12 @@ MEASURE_TITLES = {
     Measure.SPEED_RATIO: "speed over baseline arm",
     Measure.FLEET: "fleet's memory, MiB",
     Measure.NEXT_GUEST: "one more guest, MiB",
+}
+ARM_NAMES = {
+    Arm.OFF: "KSM off",
+    Arm.MERGED: "merged, scanner stopped",
+    Arm.SCANNING: "merged, scanner running",
+    Arm.UNMERGED: "merged, then split again",
 }
 
 
@@ -41,9 +48,25 @@ def number(value: float | None, missing: str = NOT_AVAILABLE) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 or value == 0 else f"{value:.3g}"
 
 
+def mib(amount: float) -> str:
+    return f"{round(amount):,}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.{int(seconds < 10)}f} s" if seconds < 1000 else f"{seconds / 60:,.0f} min"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
 def vms(counts: Sequence[int]) -> str:
-    spans = spell_counts(counts).split(",")
-    return f"{' and '.join(filter(None, [', '.join(spans[:-1]), spans[-1]]))} VM{'s' * (list(counts) != [1])}"
+    return f"{listed(spell_counts(counts).split(','))} VM{'s' * (list(counts) != [1])}"
+
+
+def arm_name(label: str, arm: Arm) -> str:
+    """In a newcomer's words, after the user's own label if there is one."""
+    return ARM_NAMES[arm] if label == arm else f"{label}: {ARM_NAMES[arm]}"
 
 
 def spell_setting(levels: Mapping[str, Level]) -> str:

@@ -1,21 +1,20 @@
 """The report's pictures."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.markers import MarkerStyle
 
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import MARGIN, Estimate
 from lab.analysis.measures import Measure
 from lab.plan.arms import Arm
-from lab.report import forest, tables
-from lab.report.canvas import Picture, count_axis, pen, picture, share_scale, short
+from lab.report import bars, forest, tables
+from lab.report.canvas import COLUMN, Picture, count_axis, pen, picture, share_scale, short
+from lab.report.phrases import ARM_NAMES, mib
 from lab.report.study import Study
-
-MOST_PANELS = 12
-MOST_ARMS = 8
-ARM_SPACING = 0.08
+from lab.report.view import MOST_ARMS, MOST_PANELS, View
 
 
 def is_cut(study: Study) -> bool:
@@ -23,41 +22,24 @@ def is_cut(study: Study) -> bool:
     return len(study.analysis.findings) > MOST_PANELS or len(study.analysis.arms) > MOST_ARMS or too_many_levels
 
 
-def _findings(study: Study) -> list[Finding]:
-    return sorted(study.analysis.findings, key=lambda finding: finding is not study.analysis.headline)[:MOST_PANELS]
-
-
-def _titles(study: Study) -> list[str]:
-    return [study.name_of(finding.setting) for finding in _findings(study)]
-
-
-def _pens(study: Study) -> Iterator[tuple[str, dict[str, Any], float]]:
-    """Each label with its pen, and a small shift that keeps the arms from hiding each other."""
-    arms = dict(list(study.analysis.arms.items())[:MOST_ARMS])
-    plain = all(label == arm for label, arm in arms.items())
-    for place, label in enumerate(arms):
-        yield label, pen(list(Arm).index(Arm(label)) if plain else place), (place - (len(arms) - 1) / 2) * ARM_SPACING
-
-
-def _draw_means(axes: Axes, study: Study, finding: Finding, field: str) -> None:
-    for label, style, shift in _pens(study):
+def _draw_means(axes: Axes, view: View, finding: Finding, field: str) -> None:
+    for label, legend, style in view.series:
         means = {vms: finding.table.mean(field, label, [vms]) for vms in finding.table.counts(label)}
-        if known := {vms + shift: mean for vms, mean in means.items() if mean is not None}:
-            axes.plot(list(known), list(known.values()), label=short(label), **style)
+        if known := {vms: mean for vms, mean in means.items() if mean is not None}:
+            axes.plot(list(known), list(known.values()), label=legend, **style)
     count_axis(axes, finding.table.all_counts)
-    axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
+    axes.set_ylim(0, axes.get_ylim()[1] * 1.08)
 
 
-def draw_ratios(
-    axes: Axes, ratios: Mapping[int, Estimate], label: str, style: dict[str, Any], shift: float = 0
-) -> None:
+def draw_ratios(axes: Axes, ratios: Mapping[int, Estimate], label: str, style: dict[str, Any]) -> None:
     if not ratios:
         return
-    axes.plot([x + shift for x in ratios], [one.ratio for one in ratios.values()], label=short(label, 34), **style)
-    spans = [(x + shift, one.low, one.high) for x, one in ratios.items() if one.low and one.high]
-    if spans:
+    axes.plot(list(ratios), [one.ratio for one in ratios.values()], label=label, **style)
+    if spans := [(x, one.low, one.high) for x, one in ratios.items() if one.low and one.high]:
         places, lows, highs = zip(*spans, strict=True)
-        axes.vlines(places, lows, highs, color=style["color"], alpha=0.55, linewidth=2)
+        axes.vlines(places, lows, highs, color=style["color"], alpha=0.55)
+        # Several arms' bars stand on one count, so only their ends tell them apart.
+        axes.plot(places * 2, lows + highs, color=style["color"], linestyle="", marker="_")
 
 
 def _mark_parity(axes: Axes) -> None:
@@ -66,25 +48,25 @@ def _mark_parity(axes: Axes) -> None:
         axes.axhspan(1 - MARGIN, 1 + MARGIN, color="#999999", alpha=0.25, linewidth=0)
 
 
-def throughput(study: Study) -> Picture:
-    with picture("throughput", "Throughput", _titles(study), study.caveats) as made:
-        for axes, finding in zip(made.panels, _findings(study), strict=False):
+def throughput(view: View) -> Picture:
+    with view.picture("throughput", "Throughput") as made:
+        for axes, finding in zip(made.panels, view.findings, strict=False):
             top = 0.0
-            for label, style, shift in _pens(study):
+            for label, legend, style in view.series:
                 counts = finding.table.counts(label)
                 means = {vms: mean for vms in counts if (mean := tables.rate(finding, label, vms))}
                 if not means:
                     continue
-                axes.plot(
-                    [vms + shift for vms in means], [m.ratio for m in means.values()], label=short(label), **style
-                )
-                if band := [(vms + shift, m.low, m.high) for vms, m in means.items() if m.low and m.high]:
+                axes.plot(list(means), [mean.ratio for mean in means.values()], label=legend, **style)
+                if band := [(vms, m.low, m.high) for vms, m in means.items() if m.low and m.high]:
                     places, lows, highs = zip(*band, strict=True)
                     axes.fill_between(places, lows, highs, color=style["color"], alpha=0.1, linewidth=0)
                 raw = finding.table.points(label, counts)
                 rates = [point.rps or 0 for point in raw]
-                dots = {"s": 11, "color": style["color"], "alpha": 0.45, "linewidths": 0, "rasterized": len(raw) > 300}
-                axes.scatter([point.vms + shift for point in raw], rates, **dots)
+                dots = {"s": 0.06 * view.medium.points**2, "color": style["color"], "alpha": 0.45, "linewidths": 0}
+                dots["marker"] = MarkerStyle("o", "full")
+                dots["rasterized"] = len(raw) > 300 and view.medium is not COLUMN
+                axes.scatter([point.vms for point in raw], rates, **dots)
                 top = max(top, *rates)
             count_axis(axes, finding.table.all_counts)
             # A band from few repeats can be far taller than the data.
@@ -93,43 +75,42 @@ def throughput(study: Study) -> Picture:
     return made
 
 
-def ratio(study: Study) -> Picture:
-    baseline = short(study.analysis.baseline)
-    with picture("ratio", f"Throughput relative to {baseline}", _titles(study), study.caveats) as made:
-        for axes, finding in zip(made.panels, _findings(study), strict=False):
-            for label, style, shift in _pens(study):
-                draw_ratios(axes, finding.ratios.get(label, {}), label, style, 2 * shift - ARM_SPACING)
+def ratio(view: View) -> Picture:
+    label, arms = view.study.analysis.baseline, view.study.analysis.arms
+    baseline = ARM_NAMES[Arm.OFF] if label == arms.get(label) == Arm.OFF else short(label, 16)
+    with view.picture("ratio", f"Throughput relative to {baseline}") as made:
+        for axes, finding in zip(made.panels, view.findings, strict=False):
+            for series in view.series:
+                draw_ratios(axes, finding.ratios.get(series.label, {}), series.legend, series.pen)
             _mark_parity(axes)
             count_axis(axes, finding.table.all_counts)
-            axes.set_ylabel("ratio (above 1 is faster)")
+            axes.set_ylabel(f"speed / {baseline}")
         share_scale(made.panels)
     return made
 
 
-def _has(study: Study, field: str) -> bool:
-    return any(getattr(point, field) is not None for point in study.valid)
-
-
 def _note_next_guest(axes: Axes, study: Study, finding: Finding) -> None:
-    if effect := study.leading(finding, finding.label).get(Measure.NEXT_GUEST):
-        costs = ((finding.baseline, effect.change.before), (finding.label, effect.change.after))
-        text = "One more guest: " + ", ".join(f"{mib:,.0f} MiB {short(label, 12)}" for label, mib in costs)
-        axes.text(0.98, 0.04, text, ha="right", transform=axes.transAxes)
+    if (saving := study.savings.get(finding.setting)) and (cost := saving.next_guest):
+        merged = sum(arm.treatment.shares for arm in study.analysis.arms.values())
+        arm = "with KSM" if merged == 1 else short(saving.label, 12)
+        text = f"One more VM: {mib(cost.after)} MiB {arm}, {mib(cost.before)} without"
+        axes.text(0.98, 0.04, text + " KSM" * (merged > 1), ha="right", fontsize="small", transform=axes.transAxes)
 
 
-def memory(study: Study) -> Picture:
+def memory(view: View) -> Picture:
+    study = view.study
     field, title = (
-        (Measure.FLEET, "Memory that the fleet uses, QEMU included")
-        if _has(study, "pss_mib")
-        else ("guest_ram_mib", "RAM that the guests take up on the host")
-        if _has(study, "guest_ram_mib")
-        else ("saved_mib", "Memory saved")
+        (Measure.FLEET, "RAM in use, QEMU included")
+        if study.has("pss_mib")
+        else ("guest_ram_mib", "The guests' RAM, without QEMU's own")
+        if study.has("guest_ram_mib")
+        else ("saved_mib", "Merged pages" if study.has("saved_mib") else "RAM in use")
     )
-    with picture("memory", title, _titles(study), study.caveats) as made:
-        for axes, finding in zip(made.panels, _findings(study), strict=False):
-            _draw_means(axes, study, finding, field)
+    with view.picture("memory", title) as made:
+        for axes, finding in zip(made.panels, view.findings, strict=False):
+            _draw_means(axes, view, finding, field)
             _note_next_guest(axes, study, finding)
-            axes.set_ylabel("MiB after the load")
+            axes.set_ylabel("MiB merged" if field == "saved_mib" else "RAM in use, MiB")
         share_scale(made.panels)
     return made
 
@@ -140,35 +121,35 @@ def _draw_merges(axes: Axes, finding: Finding, shown: Sequence[int]) -> None:
         if curve := next((point.merge_curve for point in points if point.merge_curve), None):
             style: dict[str, Any] = pen(place) | {"marker": None}
             axes.plot(*zip(*curve, strict=True), label=f"{vms} VM{'s' * (vms > 1)}", **style)
-    axes.set(xlabel="seconds", ylabel="MiB saved")
+    axes.set(xlabel="seconds, ksmd flat out", ylabel="MiB merged")
 
 
-def merging(study: Study) -> Picture:
-    counts = sorted({point.vms for point in study.valid if point.merge_curve})
+def merging(view: View) -> Picture:
+    counts = sorted({point.vms for point in view.study.valid if point.merge_curve})
     shown = sorted({counts[round(part * (len(counts) - 1) / 3)] for part in range(4)}) if counts else []
-    titles = _titles(study) if shown else []
-    with picture("merging", "Merging over time, with ksmd flat out", titles, study.caveats) as made:
-        for axes, finding in zip(made.panels, _findings(study), strict=False):
+    with view.picture("merging", "Merging over time, with ksmd flat out", view.titles if shown else []) as made:
+        for axes, finding in zip(made.panels, view.findings, strict=False):
             _draw_merges(axes, finding, shown)
         share_scale(made.panels)
     return made
 
 
-def _fields(study: Study, name: str, title: str, fields: Mapping[str, tuple[str, str]]) -> Picture:
+def _fields(view: View, name: str, title: str, fields: Mapping[str, tuple[str, str]]) -> Picture:
     """A panel for each field that the run has; with several settings, for each setting's first field."""
-    findings, known = _findings(study), [field for field in fields if _has(study, field)]
-    panels = [(finding, field) for finding in findings for field in (known[:1] if len(findings) > 1 else known)]
+    study, several = view.study, len(view.study.analysis.findings) > 1
+    known = [field for field in fields if study.has(field)]
+    panels = [(finding, field) for finding in view.findings for field in (known[:1] if several else known)]
     titles = [": ".join(filter(None, [fields[field][0], study.name_of(one.setting)])) for one, field in panels]
-    with picture(name, title, titles, study.caveats) as made:
+    with view.picture(name, title, titles) as made:
         for axes, (finding, field) in zip(made.panels, panels, strict=False):
-            _draw_means(axes, study, finding, field)
+            _draw_means(axes, view, finding, field)
             axes.set_ylabel(fields[field][1])
-        if len(findings) > 1:
+        if several:
             share_scale(made.panels)
     return made
 
 
-def of_run(study: Study) -> list[Picture]:
+def by_setting(view: View) -> list[Picture]:
     latencies = {"p99_ms": ("99th percentile", "ms"), "p90_ms": ("90th percentile", "ms"), "p50_ms": ("median", "ms")}
     costs = {
         "guest_cpu_ms_per_request": ("web guests' CPU", "ms per request"),
@@ -176,13 +157,22 @@ def of_run(study: Study) -> list[Picture]:
         "cow_ksm": ("merged pages split by a write", "per measurement"),
     }
     return [
-        throughput(study),
-        ratio(study),
-        memory(study),
-        merging(study),
-        _fields(study, "latency", "How long a request takes", latencies),
-        _fields(study, "causes", "What a request costs", costs),
-        *([forest.draw(study, {label: style for label, style, _ in _pens(study)})] if study.level_effects else []),
+        throughput(view),
+        ratio(view),
+        memory(view),
+        merging(view),
+        _fields(view, "latency", "How long a request takes", latencies),
+        _fields(view, "causes", "What a request costs", costs),
+    ]
+
+
+def across_settings(view: View) -> list[Picture]:
+    study, advice = view.study, view.study.advice
+    return [
+        *([forest.draw(view)] if study.level_effects else []),
+        *([bars.saving(view)] if len(study.savings) > 1 else []),
+        *([bars.trade(view, advice)] if advice and len(advice.rates) > 1 else []),
+        *([bars.ramps(view, advice)] if advice and any(rate.ramp for rate in advice.rates) else []),
     ]
 
 
@@ -196,7 +186,7 @@ def comparison(studies: Sequence[Study], names: Sequence[str]) -> Picture:
             analysis = study.analysis
             ratios = analysis.headline.ratios.get(analysis.label, {}) if analysis.headline else {}
             label = f"{short(name, 18)}: {short(f'{analysis.label}/{analysis.baseline}', 14)}"
-            draw_ratios(made.panels[0], ratios, label, pen(place + 1), 0.1 * place)
+            draw_ratios(made.panels[0], ratios, label, pen(place + 1))
             counts |= ratios.keys()
         _mark_parity(made.panels[0])
         count_axis(made.panels[0], sorted(counts))

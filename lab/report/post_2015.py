@@ -11,6 +11,7 @@ from lab.report import answer, conditions
 from lab.report.phrases import Statement, change, stated, vms
 from lab.report.study import Study
 
+URL = "https://dummywarhead.blogspot.com/2015/04/just-little-vm-tuning-memory-and-cpu.html"
 FLAT_FROM_2015 = 10
 
 

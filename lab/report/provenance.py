@@ -13,7 +13,7 @@ from lab import paths
 from lab.analysis.setting import KEYS, Setting
 from lab.plan.model import PRIVATE_KEYS, Plan
 from lab.plan.values import spell_counts
-from lab.report.phrases import NOT_AVAILABLE
+from lab.report.phrases import NOT_AVAILABLE, counted
 from lab.report.study import Study
 from lab.report.tables import TextTable
 from lab.results.export import guest_ram_mib, predates_twins
@@ -29,10 +29,13 @@ _FLAGS = (
     "repeats",
     "guest",
     "workload",
+    "disk",
+    "user_data",
     "accel",
     "pairing",
     "seed",
 )
+_OWN_FILES = ("disk", "user_data")
 MOST_LEVELS_SHOWN = 20
 
 
@@ -68,6 +71,18 @@ def _absent(key: str) -> str:
     return "not set" if key.startswith(("plan.", "contrast.")) else NOT_AVAILABLE
 
 
+def lab(study: Study) -> str:
+    info = study.run.info
+    return f"ksmlab {info.ksmlab}" + f" (commit {info.commit})" * bool(info.commit)
+
+
+def origin(study: Study) -> str:
+    info = study.run.info
+    host = f" on {info.host['cpu']}" if info.host.get("cpu") else ""
+    made = f"Imported on {info.started[:10]}" if info.imported else f"Measured on {info.started[:10]}{host}"
+    return f"{made}, with {lab(study)}: {counted(len(study.valid), 'valid measurement')}."
+
+
 def facts(study: Study) -> dict[str, str]:
     """All that the run records of its host and settings, one line each."""
     run = study.run
@@ -80,6 +95,10 @@ def facts(study: Study) -> dict[str, str]:
     for copy in [run.folder / "workload.toml", *sorted(run.folder.glob("workloads/*.toml"))]:
         if text := _read(copy):
             values[copy.relative_to(run.folder).as_posix()] = f"sha256:{hashlib.sha256(text).hexdigest()[:16]}"
+    # A user's disk boots its own kernel, which leaves these to describe the balancer alone.
+    on_disks = [fleet for fleet in values["fleets"] if fleet.get("disk")]
+    for described in on_disks + [values] * bool(on_disks and on_disks[0] is values["fleets"][0]):
+        described |= {f"balancer_{key}": described.pop(key) for key in ("image", "kernel_args")}
     flat = _flatten("", values)
     return {key: _absent(key) if value in (None, []) else _text(value) or '""' for key, value in flat.items()}
 
@@ -125,6 +144,11 @@ def repetition(study: Study) -> Repetition:
         vary["workload"] = [_workload(run, name, f"workloads/{name}.toml") for name in vary["workload"]]
     elif "workload" in plan:
         plan["workload"] = _workload(run, plan["workload"], "workload.toml")
+    # The run knows the user's files only by their digests.
+    own = [key for key in _OWN_FILES if plan.get(key) or key in vary]
+    plan |= {key: key.upper() for key in own if plan.get(key)}
+    if "disk" in vary:
+        vary["disk"] = [level and f"DISK-{level}" for level in vary["disk"]]
     words = ["sudo", "ksmlab", "sweep"]
     for key, value in _flatten("", plan).items():
         if value is not None and key not in vary and (key in _FLAGS or value != defaults.get(key)):
@@ -137,6 +161,11 @@ def repetition(study: Study) -> Repetition:
             f"./{run.name}/" in word for word in words
         ),
         f"Add your own {', '.join(map(_flag, private))}: a run does not store private settings.": bool(private),
+        f"Put your own files in place of {' and '.join(map(str.upper, own))}: a run stores only their digests.": bool(
+            own
+        ),
+        "A workload's copy has its files' digests in place of their paths: put the paths back.": "workload" in vary
+        and any(getattr(fleet, "disk", None) for fleet in run.info.fleets),
         "This run merged the balancer along with the guests. A new one leaves it unmerged.": predates_twins(run.info)
         and not plan.get("balancer_with_guests"),
     }

@@ -5,17 +5,20 @@ from functools import cached_property
 from typing import Any, Self
 
 from lab.analysis import effects
+from lab.analysis.advice import Advice, advise
+from lab.analysis.capacity import Touched, touched_in
 from lab.analysis.chance import Chance, chance_of
 from lab.analysis.effects import Effect
 from lab.analysis.findings import Analysis, Finding, analyse
 from lab.analysis.measures import Measure
+from lab.analysis.saving import Saving, saving_of
 from lab.analysis.setting import Setting
 from lab.errors import BadInput
 from lab.plan.choices import Accel, Pairing
-from lab.report import as_json
 from lab.report.phrases import spell_setting
-from lab.results.export import planned_grid, points_of, predates_twins
+from lab.results.export import guest_ram_mib, planned_grid, points_of, predates_twins
 from lab.results.point import Environment, Point
+from lab.results.ramp import Ramp, read_ramps
 from lab.results.run import Run
 
 
@@ -24,12 +27,13 @@ class Study:
     run: Run
     points: list[Point]
     analysis: Analysis
+    ramps: list[Ramp]
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        points, planned = list(points_of(run)), planned_grid(run)
+        points, planned, ramps = list(points_of(run)), planned_grid(run), read_ramps(run.folder)
         try:
-            return cls(run, points, analyse(points, run.info.contrast, planned))
+            return cls(run, points, analyse(points, run.info.contrast, planned), ramps)
         except BadInput as error:
             raise BadInput(f"{run.folder}: {error.message}", error.fix) from None
 
@@ -74,12 +78,52 @@ class Study:
         }
         return [caveat for caveat, applies in found.items() if applies]
 
+    def has(self, field: str) -> bool:
+        return any(getattr(point, field) is not None for point in self.valid)
+
     def name_of(self, setting: Setting) -> str:
         """What tells this setting from the run's others; empty if there are none."""
         return spell_setting(setting.levels(self.analysis.grid))
 
     def chance(self, finding: Finding) -> Chance:
         return chance_of(self.run.info, finding.setting)
+
+    def guest_mib(self, setting: Setting) -> int | None:
+        """A web guest's RAM."""
+        stated = setting["memory"]
+        return stated if isinstance(stated, int) else guest_ram_mib(self.run, dict(setting.stated))
+
+    @cached_property
+    def savings(self) -> dict[Setting, Saving]:
+        found = {one.setting: saving_of(self.analysis, one.table) for one in self.analysis.findings}
+        return {setting: saving for setting, saving in found.items() if saving}
+
+    @property
+    def saving(self) -> Saving | None:
+        return self.savings.get(self.analysis.headline.setting) if self.analysis.headline else None
+
+    @cached_property
+    def touched(self) -> dict[Setting, Touched]:
+        label = self.analysis.unmerged or ""
+        found = {f.setting: touched_in(f.table, label, self.guest_mib(f.setting)) for f in self.analysis.findings}
+        return {setting: touched for setting, touched in found.items() if touched}
+
+    @cached_property
+    def advice(self) -> Advice | None:
+        return advise(self.analysis, self.run.info, self.ramps, self.guest_mib, emulated=self.emulated)
+
+    @cached_property
+    def rivals(self) -> set[Setting]:
+        """The settings among which the advice chose, if the contrast is about its arm."""
+        about_it = self.analysis.label == self.analysis.scanning
+        return {rate.finding.setting for rate in self.advice.rates} if self.advice and about_it else set()
+
+    @property
+    def lead(self) -> Finding | None:
+        """The setting that a summary speaks of: the advised one, or else the headline."""
+        if self.rivals and self.advice and self.advice.rate:
+            return self.analysis.by_setting[self.advice.rate.finding.setting]
+        return self.analysis.headline
 
     @cached_property
     def level_effects(self) -> list[Effect]:
@@ -95,4 +139,7 @@ class Study:
         return {effect.measure: effect for effect in found if effect.leads and effect.comparison.label == label}
 
     def to_json(self) -> dict[str, Any]:
-        return as_json.document(self)
+        # The document is made of words about a study, so its module comes after this one.
+        from lab.report.as_json import document
+
+        return document(self)

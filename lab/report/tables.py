@@ -8,10 +8,14 @@ from lab.analysis.effects import Effect
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import Estimate, estimate
 from lab.analysis.measures import Measure
+from lab.analysis.rates import holds
+from lab.analysis.saving import used
 from lab.analysis.setting import Setting
+from lab.plan.choices import Pairing
 from lab.plan.factors import FACTORS
 from lab.plan.values import spell_counts
-from lab.report.phrases import MEASURE_TITLES, averaged_over, change_cell, number, vms
+from lab.report.advice import name_of
+from lab.report.phrases import MEASURE_TITLES, averaged_over, change_cell, mib, number, vms
 from lab.report.study import Study
 
 MOST_EXCLUDED_ROWS = 200
@@ -24,8 +28,8 @@ CAUSES = {
     "ksmd_cpu_percent": "ksmd's CPU (% of one)",
     "context_switches_per_request": "Context switches per request",
     "cow_ksm": "Merged pages split by a write",
-    "saved_before_mib": "Saved before the load (MiB)",
-    "saved_mib": "Saved after the load (MiB)",
+    "saved_before_mib": "Merged before the load, Rss - Pss (MiB)",
+    "saved_mib": "Merged after the load, Rss - Pss (MiB)",
     "zero_mib": "Of that, pages of zeros (MiB)",
     "guest_ram_mib": "Guest RAM in use, Pss (MiB)",
     "qemu_mib": "QEMU's own memory, Pss (MiB)",
@@ -49,6 +53,8 @@ class TextTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
+    # The others hold numbers.
+    text_columns: tuple[int, ...] = (0,)
 
 
 def _ratio(found: Estimate | None) -> str:
@@ -62,20 +68,52 @@ def rate(finding: Finding, label: str, count: int) -> Estimate | None:
     return estimate(list(finding.table.series(Measure.SPEED, label, count).values()))
 
 
+def ram_field(study: Study) -> str:
+    """Imported rows may have the guests' RAM without their QEMUs'."""
+    return "guest_ram_mib" if study.has("guest_ram_mib") and not study.has("pss_mib") else Measure.FLEET
+
+
 def results(study: Study, finding: Finding) -> TextTable:
-    analysis, table, rows = study.analysis, finding.table, []
+    analysis, table, ram, rows = study.analysis, finding.table, ram_field(study), []
     for count, (label, arm) in itertools.product(table.all_counts, analysis.arms.items()):
         if mean := rate(finding, label, count):
             ratio = _ratio(finding.ratios.get(label, {}).get(count))
+            saved = used(table, label, analysis.unmerged, count) if arm.treatment.shares and analysis.unmerged else None
             memory = (
-                table.mean(Measure.FLEET, label, [count]),
-                table.mean("saved_mib", label, [count]) if arm.treatment.shares else None,
+                table.mean(ram, label, [count]),
+                -saved.estimate if saved else None,
                 table.mean("per_guest_mib", label, [count]),
             )
-            sizes = [number(mib, "-") for mib in memory]
+            sizes = ["-" if amount is None else mib(amount) for amount in memory]
             rows.append([str(count), label, str(mean.repeats), number(mean.ratio), ratio, *sizes])
-    header = ["VMs", "arm", "n", "req/s", f"ratio to {analysis.baseline} [95%]", "fleet MiB", "saved", "a guest"]
-    return TextTable(study.name_of(finding.setting), header, rows)
+    header = ["VMs", "arm", "n", "req/s", f"ratio to {analysis.baseline} [95%]", "RAM", "saved", "a VM"]
+    return TextTable(study.name_of(finding.setting), header, rows, (1, 4))
+
+
+def results_key(study: Study) -> str:
+    with_qemu = ram_field(study) is Measure.FLEET
+    whole = "all QEMU processes, the balancer's too, and KSM's bookkeeping" if with_qemu else "the guests' alone"
+    twins = " A ratio is to the baseline's slices that the arm met, so it need not be the quotient of the rates shown."
+    return (
+        f"n is the number of repeats. In MiB: RAM is {whole};"
+        " saved is its fall from the unmerged arm; and a VM is one web guest's mean share, QEMU included."
+    ) + twins * (study.pairing is Pairing.TWINS)
+
+
+def rates(study: Study) -> list[TextTable]:
+    """Empty unless the advice had several to choose from."""
+    advice, rows = study.advice, []
+    if advice is None or len(advice.rates) < 2:
+        return []
+    for one in advice.rates:
+        wait = one.ramp and number(one.ramp.seconds_to_90_percent, f"over {one.ramp.limit_seconds}")
+        held = ("no" if not holds(one, advice.rates) else "yes" if one.ramp else "not timed") + ", chosen" * (
+            one is advice.rate
+        )
+        saved = mib(one.mib) if one.saving else "-"
+        rows.append([name_of(study, one), number(one.ksmd_cpu_percent, "-"), wait or "-", saved, held])
+    header = ["", "ksmd, % of a CPU", "s to 90%", "MiB saved", "holds"]
+    return [TextTable("KSM's settings compared", header, rows, (0, 4))]
 
 
 def _effects(title: str, effects: Iterable[Effect]) -> TextTable:
@@ -92,7 +130,7 @@ def _effects(title: str, effects: Iterable[Effect]) -> TextTable:
         for effect in sorted(effects, key=lambda effect: order.index(effect.measure))
         if effect.leads
     ]
-    return TextTable(title, ["", "arm", "VMs", "from", "to", "change [95%]"], rows)
+    return TextTable(title, ["", "arm", "VMs", "from", "to", "change [95%]"], rows, (0, 1))
 
 
 def arm_effects(study: Study, finding: Finding) -> TextTable:
@@ -134,4 +172,4 @@ def excluded(study: Study) -> TextTable:
         for point in points[:MOST_EXCLUDED_ROWS]
     ]
     title = f"the first {len(rows)} of {len(points)}; `ksmlab export` has them all" if len(rows) < len(points) else ""
-    return TextTable(title, ["repeat", "VMs", "arm", "attempt", "why"], rows)
+    return TextTable(title, ["repeat", "VMs", "arm", "attempt", "why"], rows, (2, 4))

@@ -3,7 +3,6 @@ import math
 import pytest
 from scipy import stats
 
-from lab.analysis.capacity import saving
 from lab.analysis.findings import Crossover, analyse
 from lab.analysis.intervals import estimate, holm
 from lab.analysis.retries import Failures, failed_attempts
@@ -92,12 +91,6 @@ def test_a_crossover_is_named_only_for_one_clear_change_of_side():
 
 def test_holm_stops_at_the_first_failure():
     assert holm([0.04, 0.001, 0.03]) == [False, True, False]
-
-
-def test_room_for_more_divides_the_saving_by_what_a_merged_guest_adds():
-    rows = [p.model_copy(update={"saved_mib": 100.0 * p.vms, "pss_mib": 200.0 + 50 * p.vms}) for p in points()]
-    found = saving(of(rows))
-    assert (found.vms, found.saved_mib, found.more_guests) == (8, 800, 16)
 
 
 def test_no_row_overwrites_another():

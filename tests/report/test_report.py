@@ -14,6 +14,7 @@ import pytest
 from lab.report import page
 from lab.report.answer import answer
 from lab.report.study import Study
+from lab.report.summary import summary
 from lab.results.run import Run
 from tests import made_up
 from tests.support import ROOT
@@ -22,9 +23,11 @@ HOSTILE = "<script>alert(1)</script> $\\frac{"
 # The page forbids scripts, so this one looks at it from a frame of a phone's or a projector's width.
 PROBE = """<iframe src="report.html" style="width:{width}px;height:800px;border:0" onload="
 const page = this.contentDocument;
+page.querySelectorAll('details').forEach(fold => fold.open = true);
 document.title = JSON.stringify({{overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
   images: [...page.images].map(image => image.naturalWidth), scripts: page.scripts.length,
-  hidden: [...page.querySelectorAll('.side-by-side')].map(table => table.offsetWidth - table.parentNode.offsetWidth),
+  hidden: [...page.querySelectorAll('.scroll')].map(box => box.scrollWidth - box.clientWidth),
+  lead: [...page.querySelectorAll('.lead img')].map(image => image.getBoundingClientRect().bottom),
   text: page.body.innerText}})">
 </iframe>"""
 
@@ -66,6 +69,7 @@ def test_the_page_opens_offline_and_fits_the_screen(tmp_path, width):
     study = Study.of(Run.open(ROOT / "tests/samples/run-format-1-sweep"))
     seen = in_chromium(page.write([study], tmp_path).parent, width)
     assert seen["overflow"] == 0 and len(seen["images"]) == 6 and all(seen["images"])
+    assert not any(seen["hidden"]) and len(seen["lead"]) == 2 and (width < 1280 or max(seen["lead"]) < 800)
     assert seen["text"].index("emulator, not KVM") < seen["text"].index("requests per second")
     assert "extrapolation" in seen["text"] and "Cycles per request not available" in " ".join(seen["text"].split())
 
@@ -75,7 +79,7 @@ def test_a_grid_gets_a_panel_for_each_level_and_every_picture_its_caveats(tmp_pa
     run = made_up.run(tmp_path, made_up.changed(rows, huge_pages=False), accel="tcg")
     text = page.write([Study.of(run)], tmp_path).read_text()
     pictures = {path.stem: path.read_text() for path in tmp_path.glob("*.svg")}
-    assert len(pictures) == text.count("<img") == 7 and "kernel arguments nokaslr against none" in text
+    assert len(pictures) == 8 and text.count("<img") == 8 + 2 and "kernel arguments nokaslr against none" in text
     for name, picture in pictures.items():
         assert "<!-- EMULATED" in picture and "no huge pages" in picture
         assert "kernel arguments nokaslr" in picture and (name == "effects" or "kernel arguments none" in picture)
@@ -85,7 +89,7 @@ def test_a_grid_gets_a_panel_for_each_level_and_every_picture_its_caveats(tmp_pa
 def test_the_shipped_report_says_what_the_analysis_says_now():
     study = Study.of(Run.open(ROOT / "results/recorded-sweep"))
     shipped = html.unescape((study.run.folder / "report.html").read_text())
-    assert all(statement.text in shipped for statement in answer(study))
+    assert all(statement.text in shipped for statement in answer(study) + summary(study))
 
 
 def hostile_runs(folder):
@@ -110,7 +114,7 @@ def test_users_text_stays_text_in_a_browser_and_in_pictures(tmp_path):
     studies = [Study.of(run) for run in hostile_runs(tmp_path)]
     seen = in_chromium(page.write(studies, tmp_path / "both").parent, 360)
     assert seen["scripts"] == seen["overflow"] == 0 and all(seen["images"]) and HOSTILE in seen["text"]
-    assert seen["hidden"] == [0]
+    assert not any(seen["hidden"])
     assert ET.parse(tmp_path / "both/run2-effects.svg").getroot().tag.endswith("svg")
 
 

@@ -1,0 +1,76 @@
+"""The settings of KSM under which a scanning arm was measured, and which of them is best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lab.analysis.findings import Analysis, Finding
+from lab.analysis.saving import Saving, saving_in
+from lab.plan.factors import FACTORS, Level, Scope
+from lab.results.ramp import Ramp
+
+KSM_KEYS = tuple(key for key, factor in FACTORS.items() if factor.scope is Scope.ARM)
+# Of the best saving among the rates.
+HELD = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Rate:
+    # The scanning arm against the unmerged one, whatever the run's own contrast is.
+    finding: Finding
+    saving: Saving | None
+    ramp: Ramp | None
+    # Under load, at the largest count.
+    ksmd_cpu_percent: float | None
+
+    @property
+    def mib(self) -> float:
+        return self.saving.mib if self.saving else 0
+
+    @property
+    def too_slow(self) -> bool:
+        return self.ramp is not None and self.ramp.seconds_to_90_percent is None
+
+    @property
+    def reached_mib(self) -> float:
+        return self.ramp.curve[-1][1] if self.ramp and self.ramp.curve else 0
+
+    @property
+    def pace(self) -> tuple[Level, ...]:
+        return tuple(self.finding.setting[key] for key in KSM_KEYS if FACTORS[key].needs_scanning)
+
+
+def rates_of(analysis: Analysis, ramps: Sequence[Ramp]) -> list[Rate]:
+    """The settings that differ from the headline in KSM's own keys alone."""
+    headline, label, baseline = analysis.headline, analysis.scanning, analysis.unmerged
+    if headline is None or label is None:
+        return []
+    found = []
+    for one in analysis.findings:
+        table = one.table
+        if table.counts(label) and all(key in KSM_KEYS for key, _ in one.setting.stated ^ headline.setting.stated):
+            rate = Rate(
+                Finding(table, label, baseline or "", one.planned_counts),
+                saving_in(table, label, baseline) if baseline else None,
+                next((ramp for ramp in ramps if one.setting.levels(ramp.levels) == ramp.levels), None),
+                table.mean("ksmd_cpu_percent", label, table.counts(label)[-1:]),
+            )
+            found.append(rate)
+    # In an unfinished run, a rate that has not come to the largest count cannot be set beside one that has.
+    most = max((rate.saving.vms for rate in found if rate.saving), default=None)
+    return [rate for rate in found if (rate.saving and rate.saving.vms) == most]
+
+
+def holds(rate: Rate, rates: Sequence[Rate]) -> bool:
+    best = max(one.mib for one in rates)
+    return not rate.too_slow and rate.mib >= best - (1 - HELD) * abs(best)
+
+
+def best_of(rates: Sequence[Rate]) -> Rate:
+    """The cheapest that holds the saving. Speed plays no part, so the choice does not bias its interval."""
+    holding = [rate for rate in rates if holds(rate, rates)]
+    if not holding:
+        return max(rates, key=lambda rate: (not rate.too_slow, rate.reached_mib if rate.too_slow else rate.mib))
+    # One that is known to reach the saving goes before one that was never timed.
+    holding = [rate for rate in holding if rate.ramp] or holding
+    cheapest = min(holding, key=lambda rate: (rate.ksmd_cpu_percent is None, rate.ksmd_cpu_percent or 0))
+    return max((rate for rate in holding if rate.pace == cheapest.pace), key=lambda rate: rate.mib)

@@ -1,0 +1,94 @@
+"""What KSM saved: the difference in RAM used between an unmerged arm and a merged one, with its parts."""
+
+import statistics
+from dataclasses import dataclass
+
+from lab.analysis.effects import Change
+from lab.analysis.findings import Analysis
+from lab.analysis.measures import Kind, Measure
+from lab.analysis.table import Pair, Table, paired
+from lab.results.point import Point
+
+
+@dataclass(frozen=True)
+class Parts:
+    """They add up to the saving. One that is None is not known: zeros then count as duplicates."""
+
+    duplicates_mib: float
+    zeros_mib: float | None
+    # Guest RAM that is no longer resident at all. Splitting a huge page frees its unused part, which no count of
+    # merged pages shows. Without huge pages this is the chance difference between the arms' guests.
+    released_mib: float
+    qemu_mib: float
+    # A cost, so below 0.
+    bookkeeping_mib: float | None
+
+
+@dataclass(frozen=True)
+class Saving:
+    label: str
+    baseline: str
+    vms: int
+    used: Change
+    # False where imported rows give the guests' RAM alone.
+    with_qemu: bool
+    next_guest: Change | None
+    parts: Parts | None
+
+    @property
+    def mib(self) -> float:
+        return -self.used.estimate
+
+    @property
+    def share(self) -> float:
+        return self.mib / self.used.before if self.used.before else 0
+
+    @property
+    def bounds_mib(self) -> tuple[float, float] | None:
+        return None if self.used.low is None or self.used.high is None else (-self.used.high, -self.used.low)
+
+
+def used(table: Table, label: str, baseline: str, vms: int) -> Change | None:
+    """The RAM in use, from the baseline to the arm."""
+    pairs = table.pairs(Measure.FLEET, label, baseline, vms) or {
+        repeat: Pair(base.guest_ram_mib, point.guest_ram_mib)
+        for repeat, (base, point) in table.beside(label, baseline, vms).items()
+        if base.guest_ram_mib is not None and point.guest_ram_mib is not None
+    }
+    return Change.of(Kind.DIFFERENCE, pairs) if pairs else None
+
+
+def _parts(rows: list[tuple[Point, Point]]) -> Parts | None:
+    def mean(field: str, side: int) -> float | None:
+        values = [getattr(pair[side], field) for pair in rows]
+        return None if not values or None in values else statistics.fmean(values)
+
+    def fall(field: str) -> float | None:
+        before, after = mean(field, 0), mean(field, 1)
+        return None if before is None or after is None else before - after
+
+    shared, zeros, overhead = (mean(field, 1) for field in ("saved_mib", "zero_mib", "ksm_overhead_mib"))
+    ram, whole = fall("guest_ram_mib"), fall("pss_mib")
+    if shared is None or ram is None or whole is None:
+        return None
+    return Parts(shared - (zeros or 0), zeros, ram - shared, whole - ram, None if overhead is None else -overhead)
+
+
+def saving_in(table: Table, label: str, baseline: str) -> Saving | None:
+    """At the largest count at which both arms have memory figures."""
+    for vms in reversed(table.counts(label)):
+        if change := used(table, label, baseline, vms):
+            break
+    else:
+        return None
+    whole = table.pairs(Measure.FLEET, label, baseline, vms)
+    counts = [n for n in table.all_counts if all(table.series(Measure.FLEET, arm, n) for arm in (label, baseline))]
+    slopes = paired(table.slopes(baseline, counts), table.slopes(label, counts))
+    parts = _parts([rows for repeat, rows in table.beside(label, baseline, vms).items() if repeat in whole])
+    return Saving(
+        label, baseline, vms, change, bool(whole), Change.of(Kind.DIFFERENCE, slopes) if slopes else None, parts
+    )
+
+
+def saving_of(analysis: Analysis, table: Table) -> Saving | None:
+    return saving_in(table, analysis.merged, analysis.unmerged) if analysis.merged and analysis.unmerged else None

@@ -1,0 +1,173 @@
+"""The advice in words."""
+
+from typing import assert_never
+
+from lab.analysis.advice import WORTH, Advice, Enable, Reason
+from lab.analysis.intervals import MIN_REPEATS
+from lab.analysis.rates import KSM_KEYS, Rate
+from lab.analysis.tuning import ADVISOR
+from lab.report import memory
+from lab.report.phrases import Statement, change, duration, mib, spell_setting, stated, vms
+from lab.report.settings_files import settings_files
+from lab.report.study import Study
+
+RISK = (
+    "KSM opens side channels: by timing a write, one guest can learn which pages another holds. Never turn it on"
+    " between tenants who distrust each other."
+)
+
+
+def _share_saved(advice: Advice) -> str:
+    assert advice.rate and advice.rate.saving
+    saving = advice.rate.saving
+    cost, what = (saving.next_guest, "what one more VM costs") if saving.next_guest else (saving.used, "the RAM in use")
+    return f"{-cost.estimate / cost.before if cost.before else 0:.0%} of {what}"
+
+
+def reason(advice: Advice, which: Reason) -> str:
+    speed = advice.speed and change(advice.speed)
+    match which:
+        case Reason.SAVES:
+            return f"It saves {_share_saved(advice)}."
+        case Reason.SAVES_LITTLE:
+            return f"It saves {_share_saved(advice)}, short of the {WORTH:.0%} that would be worth its risks."
+        case Reason.SAVING_UNCLEAR:
+            return f"It saves {_share_saved(advice)}, which is not clearly above or below the {WORTH:.0%} that pays."
+        case Reason.KEEPS_SPEED:
+            return f"Throughput changes by {speed}, within the {WORTH:.0%} that it may cost."
+        case Reason.SLOWS:
+            return f"Throughput changes by {speed}, beyond the {WORTH:.0%} that it may cost."
+        case Reason.SPEED_UNCLEAR:
+            return f"Throughput changes by {speed}, so it may lose more than {WORTH:.0%}."
+        case Reason.LATENCY:
+            return f"The 99th percentile of latency changes by {advice.p99 and change(advice.p99)}."
+        case Reason.UNTOUCHED:
+            return f"The guests {advice.touched and memory.touched(advice.touched)}; full ones may share far less."
+        case Reason.NO_COMPARISON:
+            return "The run has no valid pair of a scanning arm and an unmerged one to compare."
+        case Reason.NO_MEMORY:
+            return "The run does not have the RAM in use both with KSM and without."
+        case Reason.FEW_REPEATS:
+            return f"Fewer than {MIN_REPEATS} repeats give no interval."
+        case Reason.EMULATED:
+            return "The guests were emulated, so there is no advice on speed."
+        case Reason.RETRIES:
+            return "One arm failed far more often than the other, so its speed may be biased."
+        case Reason.BOTTLENECK:
+            return "Something outside the guests was at its limit, which can hide a loss of speed."
+        case Reason.NO_HUGE_PAGES:
+            return "The guests had no huge pages, which leaves out one of KSM's costs; the plan `operator` has them."
+        case Reason.NOT_HELD:
+            return "No rate that was measured both reached the saving in time and held it; try a higher pages_to_scan."
+        case Reason.UNTIMED:
+            return "The run did not time this rate from an unmerged start, so it may be too slow."
+        case Reason.IMPORTED:
+            return "The numbers were imported, and are not verified by the lab."
+    assert_never(which)
+
+
+def reasons(advice: Advice) -> dict[Reason, str]:
+    """Those that decide come first."""
+    ordered = sorted(advice.reasons, key=lambda one: list(Enable).index(one.allows))
+    return {one: reason(advice, one) for one in ordered}
+
+
+def name_of(study: Study, rate: Rate) -> str:
+    """What tells it from the other rates."""
+    return spell_setting(rate.finding.setting.levels(key for key in study.analysis.grid if key in KSM_KEYS))
+
+
+def decision(study: Study, advice: Advice, *, in_full: bool) -> str:
+    said = [text for one, text in reasons(advice).items() if in_full or one.allows is advice.enable]
+    others = [key for key in study.analysis.grid if key not in KSM_KEYS]
+    scope = spell_setting(advice.rate.finding.setting.levels(others)) if advice.rate else ""
+    return " ".join([f"{advice.enable.capitalize()}{f' (with {scope})' * bool(scope)}.", *said])
+
+
+def pace(advice: Advice) -> str | None:
+    if advice.tuning is None:
+        return None
+    if advice.tuning.get("advisor_mode") == ADVISOR:
+        return f"advisor_mode {ADVISOR}, sleep_millisecs {advice.tuning['sleep_millisecs']}"
+    return ", ".join(f"{key} {advice.tuning[key]}" for key in ("pages_to_scan", "sleep_millisecs"))
+
+
+def ramp(rate: Rate) -> str:
+    if rate.ramp is None:
+        return "The time to 90% of the saving was not measured at this rate."
+    seconds, start = rate.ramp.seconds_to_90_percent, f"Idle and from an unmerged start, {vms([rate.ramp.vms])}"
+    if seconds is None:
+        return f"{start} had not reached 90% of the saving in {duration(rate.ramp.limit_seconds)}."
+    return f"{start} reached 90% of the saving in {duration(seconds)}."
+
+
+def ksmd(rate: Rate) -> str | None:
+    cpu = rate.ksmd_cpu_percent
+    return None if cpu is None else f"Under load ksmd takes {cpu:.1f}% of one CPU."
+
+
+def _costs(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
+    return stated(
+        "What it costs",
+        "An emulated run gives no advice on speed or latency." if study.emulated else None,
+        f"Throughput changes by {change(advice.speed)}." if advice.speed else None,
+        f"The 99th percentile of latency changes by {change(advice.p99)}." if advice.p99 else None,
+        ksmd(rate),
+        "The advisor changes the rate after each pass, so a short load may not show where that settles."
+        if advice.tuning and advice.tuning.get("advisor_mode") == ADVISOR
+        else None,
+    )
+
+
+def _capacity(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
+    fits, reserve = advice.fits, advice.reserve
+    found = stated("VMs that fit", "Not known: it takes the host's RAM, and what one more VM costs.")
+    if fits and rate.saving:
+        found = stated(
+            "VMs that fit",
+            f"This host's {fits.host_mib:,} MiB would hold about {fits.off:,} such VMs without KSM, and {fits.ksm:,}"
+            " with it, net of the reserve.",
+            None if fits.full is None else f"If they fill their RAM with data of their own, {fits.full:,} fit.",
+            f"This is an extrapolation from {vms([rate.saving.vms])}. It leaves nothing for the host itself, and"
+            " ignores CPU.",
+            None if rate.saving.next_guest else "With one count, it rests on a VM's mean share of the RAM.",
+            "The emulator's own memory is counted in each VM." if study.emulated else None,
+        )
+    if reserve and rate.mib > 0:
+        found += stated(
+            "RAM to keep free",
+            f"Keep {mib(reserve.mib)} MiB free with {vms([reserve.vms])}, since a write splits a merged page.",
+            f"That is {reserve.share_of_saving:.0%} of the saving: the part that is RAM which the guests have yet to"
+            " use, and at least a quarter. At worst the whole saving is lost.",
+        )
+    return found
+
+
+def _settings(study: Study, advice: Advice, prefix: str) -> list[Statement]:
+    if advice.tuning is None:
+        return stated("Settings", "Not known: the run does not say how fast ksmd scanned.")
+    names = " and ".join(prefix + name for name in settings_files(study))
+    chosen = "this is the cheapest that holds the saving"
+    if Reason.NOT_HELD in advice.reasons:
+        chosen = "this came nearest to holding the saving"
+    elif Reason.UNTIMED in advice.reasons:
+        chosen = "this is the cheapest that kept a finished merge under load"
+    return stated(
+        "Settings",
+        ", ".join(f"{name} {value}" for name, value in advice.tuning.items() if name != "run") + ".",
+        f"Of the {len(advice.rates)} measured, {chosen}."
+        if len(advice.rates) > 1
+        else "No others were compared; --vary pages_to_scan=A,B,C would.",
+        f"See {names} beside the report. The lab installs nothing.",
+    )
+
+
+def in_the_answer(study: Study, prefix: str = "") -> list[Statement]:
+    """`prefix` is that of the run's files, in a report on several."""
+    if (advice := study.advice) is None:
+        return []
+    found = stated("Advice", decision(study, advice, in_full=True))
+    if rate := advice.rate:
+        found += _costs(study, advice, rate) + _capacity(study, advice, rate)
+        found += stated("Time to the saving", ramp(rate)) + _settings(study, advice, prefix)
+    return found + stated("Risk", RISK)

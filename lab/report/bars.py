@@ -1,0 +1,90 @@
+"""The pictures that set a run's settings side by side: each one's saving, and the trade between the rates."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from lab.analysis.advice import Advice
+from lab.analysis.rates import Rate
+from lab.report.advice import name_of
+from lab.report.canvas import Picture, pen, short
+from lab.report.phrases import duration, mib, vms
+from lab.report.view import MOST_PANELS, View
+
+_STRONG, _FAINT = "#0072B2", "#c8c8c8"
+
+
+def _rows(axes: Axes, names: Sequence[str]) -> None:
+    lines = ["\n".join(textwrap.fill(short(part, 48), 24) for part in name.split(", ")[:3]) for name in names]
+    axes.set_yticks(range(len(names)), lines, fontsize="small")
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.grid(visible=False, axis="y")
+
+
+def _height(names: Sequence[str]) -> float:
+    return len(names) * (0.4 + 0.6 * max(min(3, len(name.split(", "))) + (len(name) > 24) for name in names))
+
+
+def saving(view: View) -> Picture:
+    study = view.study
+    shown = list(study.savings.items())[:MOST_PANELS]
+    counts, savings = {one.vms for _, one in shown}, [one for _, one in shown]
+    names = [study.name_of(setting) + f", {vms([one.vms])}" * (len(counts) > 1) for setting, one in shown]
+    with view.picture("saving", "RAM that KSM saves", [""], rows=_height(names) + 1) as made:
+        axes, places = made.panels[0], range(len(shown))
+        kept = [min(one.used.before, one.used.after) for one in savings]
+        axes.barh(places, [one.used.after for one in savings], 0.6, color=_FAINT, label="in use with KSM")
+        bars = axes.barh(places, [max(0, one.mib) for one in savings], 0.6, left=kept, color=_STRONG, label="saved")
+        axes.bar_label(bars, [f"{mib(one.mib)} ({one.share:.0%})" for one in savings], padding=3, fontsize="small")
+        _rows(axes, names)
+        axes.set_xlabel("MiB" + f" with {vms(list(counts))}" * (len(counts) == 1))
+        axes.set_xlim(0, 1.4 * max(1, *(max(one.used.before, one.used.after) for one in savings)))
+    return made
+
+
+def _wait(rate: Rate) -> tuple[float, str]:
+    if rate.ramp is None:
+        return 0, "not measured"
+    seconds = rate.ramp.seconds_to_90_percent
+    limit = rate.ramp.limit_seconds
+    return (limit, f"over {duration(limit)}") if seconds is None else (seconds, duration(seconds))
+
+
+def _shown(advice: Advice) -> list[Rate]:
+    kept = sorted(advice.rates, key=lambda rate: rate is not advice.rate)[:MOST_PANELS]
+    return [rate for rate in advice.rates if rate in kept]
+
+
+def trade(view: View, advice: Advice) -> Picture:
+    rates = _shown(advice)
+    cpus = [rate.ksmd_cpu_percent for rate in rates]
+    panels = {
+        "ksmd's CPU under load, % of one": [(cpu or 0, "not known" if cpu is None else f"{cpu:.1f}") for cpu in cpus],
+        "seconds to 90% of the saving": [_wait(rate) for rate in rates],
+        "MiB saved after the load": [(rate.mib, mib(rate.mib) if rate.saving else "not known") for rate in rates],
+    }
+    names = [name_of(view.study, rate) for rate in rates]
+    with view.picture("trade", "What each rate costs and gives", list(panels), rows=_height(names)) as made:
+        for axes, values in zip(made.panels, panels.values(), strict=True):
+            for place, (rate, (value, text)) in enumerate(zip(rates, values, strict=True)):
+                best = rate is advice.rate
+                bar = axes.barh(place, value, 0.6, color=_STRONG if best else _FAINT, label="chosen" if best else None)
+                axes.bar_label(bar, [text], padding=3, fontsize="small")
+            _rows(axes, names)
+            sizes = [value for value, _ in values]
+            axes.set_xlim(1.35 * min(0, *sizes), 1.35 * max(1, *sizes))
+    return made
+
+
+def ramps(view: View, advice: Advice) -> Picture:
+    timed = [(rate, rate.ramp) for rate in _shown(advice) if rate.ramp and rate.ramp.curve]
+    with view.picture("ramp", "How fast the saving arrives", [""]) as made:
+        axes = made.panels[0]
+        for place, (rate, ramp) in enumerate(timed, 1):
+            name = short(name_of(view.study, rate) or vms([ramp.vms]), 48)
+            style: dict[str, Any] = pen(place) | {"marker": None}
+            axes.plot(*zip(*ramp.curve, strict=True), label=name, **style)
+        axes.set(xlabel="seconds since ksmd started", ylabel="guest RAM freed, MiB", xlim=(0, None))
+    return made

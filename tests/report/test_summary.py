@@ -1,0 +1,122 @@
+"""The short answer, and the forms in which it leaves the lab."""
+
+import re
+
+import pytest
+from markdown_it import MarkdownIt
+
+from lab.cli.report import show
+from lab.report import markdown, page, paper, provenance
+from lab.report.answer import answer
+from lab.report.method import method
+from lab.report.post_2015 import beside_2015
+from lab.report.study import Study
+from lab.report.summary import summary
+from lab.report.templating import latex
+from lab.results.run import Run
+from tests import made_up
+from tests.made_up import changed, operator_points, operator_run, points
+from tests.support import ROOT, ksmlab
+
+OLD = ROOT / "tests/samples/run-format-1-sweep"
+
+
+def test_the_summary_leads_with_what_one_more_vm_costs():
+    memory, speed, *_ = summary(Study.of(Run.open(OLD)))
+    assert "costs 139 MiB, not 220. KSM cut the RAM of 12 VMs from 2,881 to 1,880 MiB." in memory.text
+    assert speed.text.startswith("Can't tell. It lies between 8.9% slower and 4.1% faster.") and "not KVM" in speed.text
+
+
+def repeats_at(*ratios):
+    rows = points(counts=[1], repeats=len(ratios), noise=0)
+    return rows[::2] + [changed([row], rps=1000 * ratio)[0] for row, ratio in zip(rows[1::2], ratios, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (repeats_at(0.79, 0.8, 0.81), "20.0% slower. It lies between 17.5% and 22.5% slower."),
+        (repeats_at(1.19, 1.2, 1.21), "20.0% faster. It lies between 17.5% and 22.5% faster."),
+        (points(noise=0.001), "The same, to within 2%."),
+        (points(noise=0.001, bottleneck="balancer"), "but the balancer was at its limit"),
+        (points(lambda _: 1.2, repeats=1, noise=0), "Can't tell. It was 20.0% faster in 1 repeat"),
+    ],
+)
+def test_the_speed_in_short_follows_the_verdict(tmp_path, rows, expected):
+    assert expected in dict(summary(Study.of(made_up.run(tmp_path, rows))))["Speed"]
+
+
+def test_a_loss_of_memory_is_not_called_a_cut(tmp_path):
+    study = Study.of(operator_run(tmp_path, operator_points(shared=0, zeros=0, released=0)))
+    assert "raised the RAM of 8 VMs from 2,920 to 2,936 MiB" in summary(study)[0].text
+
+
+def test_one_report_has_the_saving_under_each_setting(tmp_path):
+    rows = operator_points(memory=400) + operator_points(memory=4096, shared=20, released=0)
+    words = dict(answer(Study.of(operator_run(tmp_path, rows, vary={"memory": [400, 4096]}))))
+    assert (
+        "1,024 MiB (35%) with guest RAM 400 MiB; 144 MiB (5%) with guest RAM 4096" in words["Memory saved, by setting"]
+    )
+    assert words["Little RAM touched"].startswith("With guest RAM 4096 MiB the guests touched only 300")
+
+
+def test_the_terminal_ends_with_the_summary(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(page, "write", lambda _, folder: folder)
+    run = operator_run(tmp_path)
+    show([run], tmp_path, as_json=False)
+    closing = " ".join(f"{topic}: {text}" for topic, text in summary(Study.of(run)))
+    assert " ".join(capsys.readouterr().out.split()).endswith(closing) and "Turn KSM on: Yes." in closing
+
+
+def test_json_and_markdown_exclude_each_other():
+    assert "give one of the two" in ksmlab("report", "recorded-sweep", "--json", "--markdown", status=2).stderr
+
+
+def test_users_text_stays_text_in_markdown(tmp_path):
+    label = "<b>a|b</b> *c* _d_ [e](f) `g` ~~h~~ &amp; i_j\\"
+    rows = changed(points(), lambda row: row.ksm == "merged", label=label)
+    text = markdown.render([Study.of(made_up.run(tmp_path, rows))], ["x\n# y"], [""])
+    blocks = MarkdownIt().enable(["table", "strikethrough"]).parse(text)
+    inline = [token for block in blocks for token in block.children or ()]
+    assert {token.type for token in inline} == {"text", "strong_open", "strong_close"}
+    assert [token.content for token in inline].count(label) == 4
+    assert sum(block.type == "heading_open" for block in blocks) == 1
+
+
+def test_users_text_stays_text_in_latex(tmp_path):
+    assert latex("a_b 5% é 中\n--[x]") == r"a\_b 5\% é {[}U+4E2D{]} -{}-{[}x{]}"
+    hostile = r"\input{x} $ & # ^ ~"
+    rows = changed(points(), lambda row: row.ksm == "merged", label=hostile)
+    for text in paper.texts(Study.of(made_up.run(tmp_path, rows, host={"cpu": hostile}))).values():
+        assert r"\input" not in text and r"\textbackslash{}input\{x\} \$ \& \#" in " ".join(text.split())
+
+
+def test_the_method_is_filled_in_from_the_run():
+    run = Run.open(OLD)
+    run.info.commit = "0123abc+changes"
+    text = method(Study.of(run))
+    facts = ["1, 6 and 12 VMs", "AMD EPYC", "0123abc+changes", "emulated", "with KASLR", "256 MiB", "6 repeats"]
+    assert [fact for fact in facts if fact not in text] == []
+
+
+def test_a_users_disk_is_not_described_by_the_balancers_image(tmp_path):
+    image = {"guest": "debian", "release": "bookworm", "kernel": "6.1.0", "workload": "static"}
+    fleet = {"levels": {}, "image": image, "placement": {}, "caches_kib": {}, "memory_mib": 400}
+    fleet |= {"kernel_args": "nokaslr", "balancer_merged": False}
+    disk = {"sha256": "ab" * 32, "format": "qcow2", "firmware": "bios", "virtual_mib": 900, "user_data_sha256": None}
+    info = {"fleets": [fleet | {"disk": disk}], "image": image, "kernel_args": "nokaslr", "plan": {"disk": "ab" * 6}}
+    study = Study.of(operator_run(tmp_path, operator_points(guest="disk"), **info))
+    assert "ab" * 6 in method(study) and not re.search("Debian|KASLR|6.1.0", method(study))
+    assert "(KASLR) is not known" in beside_2015(study)[0].text
+    assert not [key for key in provenance.facts(study) if re.search(r"(^|\.)(image\.|kernel_args)", key)]
+    command, notes = provenance.repetition(study)
+    assert "--disk DISK" in command and "in place of DISK" in notes[0]
+
+
+@pytest.mark.system
+def test_a_papers_pictures_are_column_wide_vectors_with_embedded_fonts(tmp_path):
+    folder = paper.write([Study.of(operator_run(tmp_path, None, [made_up.ramp(20)]))], [""], tmp_path)
+    assert {file.stem for file in folder.glob("*.pdf")} == {"throughput", "ratio", "memory", "latency", "ramp"}
+    for pdf in (file.read_bytes() for file in folder.glob("*.pdf")):
+        assert b"/FontFile2" in pdf and b"/Type3" not in pdf and b"/Subtype /Image" not in pdf
+        assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", pdf)[1]) == pytest.approx(3.33 * 72)
