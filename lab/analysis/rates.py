@@ -35,6 +35,11 @@ class Rate:
         return self.ramp.curve[-1][1] if self.ramp and self.ramp.curve else 0
 
     @property
+    def watched_seconds(self) -> float:
+        """A scan can end before its limit, and says nothing of the time after its end."""
+        return self.ramp.curve[-1][0] if self.ramp and self.ramp.curve else 0
+
+    @property
     def pace(self) -> tuple[Level, ...]:
         return tuple(self.finding.setting[key] for key in KSM_KEYS if FACTORS[key].needs_scanning)
 

@@ -52,7 +52,7 @@ def fleet_of(info: RunInfo, setting: Setting) -> FleetInfo | None:
 
 
 def boots_own_disk(info: RunInfo, setting: Setting) -> bool:
-    return setting["guest"] == "disk" or bool(getattr(fleet_of(info, setting), "disk", None))
+    return setting["guest"] == "disk" or bool((fleet := fleet_of(info, setting)) and fleet.disk)
 
 
 def _natural(level: Level) -> tuple[bool, int, str]:

@@ -6,6 +6,7 @@ from lab.analysis.advice import WORTH, Advice, Enable, Reason
 from lab.analysis.intervals import MIN_REPEATS
 from lab.analysis.rates import KSM_KEYS, Rate
 from lab.analysis.tuning import ADVISOR
+from lab.plan.arms import Arm
 from lab.report import memory
 from lab.report.phrases import Statement, change, duration, mib, spell_setting, stated, vms
 from lab.report.settings_files import settings_files
@@ -21,7 +22,7 @@ def _share_saved(advice: Advice) -> str:
     assert advice.rate and advice.rate.saving
     saving = advice.rate.saving
     cost, what = (saving.next_guest, "what one more VM costs") if saving.next_guest else (saving.used, "the RAM in use")
-    return f"{-cost.estimate / cost.before if cost.before else 0:.0%} of {what}"
+    return f"{-cost.estimate / cost.before:.0%} of {what}" if cost.estimate < 0 < cost.before else f"none of {what}"
 
 
 def reason(advice: Advice, which: Reason) -> str:
@@ -80,7 +81,10 @@ def name_of(study: Study, rate: Rate) -> str:
 def decision(study: Study, advice: Advice, *, in_full: bool) -> str:
     said = [text for one, text in reasons(advice).items() if in_full or one.allows is advice.enable]
     others = [key for key in study.analysis.grid if key not in KSM_KEYS]
-    scope = spell_setting(advice.rate.finding.setting.levels(others)) if advice.rate else ""
+    scopes = [spell_setting(advice.rate.finding.setting.levels(others))] if advice.rate and others else []
+    if (label := study.analysis.scanning) != study.analysis.label:
+        scopes.insert(0, "the scanner running" if label == Arm.SCANNING else f"the arm '{label}'")
+    scope = ", ".join(scopes)
     return " ".join([f"{advice.enable.capitalize()}{f' (with {scope})' * bool(scope)}.", *said])
 
 
@@ -97,7 +101,7 @@ def ramp(rate: Rate) -> str:
         return "The time to 90% of the saving was not measured at this rate."
     seconds, start = rate.ramp.seconds_to_90_percent, f"Idle and from an unmerged start, {vms([rate.ramp.vms])}"
     if seconds is None:
-        return f"{start} had not reached 90% of the saving in {duration(rate.ramp.limit_seconds)}."
+        return f"{start} had not reached 90% of the saving in {duration(rate.watched_seconds)}."
     return f"{start} reached 90% of the saving in {duration(seconds)}."
 
 

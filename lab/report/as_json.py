@@ -119,7 +119,6 @@ def _verdict(study: Study, finding: Finding) -> dict[str, Any]:
         "withheld": finding.failures.lopsided,
         "guest_cpu": _guest_cpu(study, finding),
         "saving": _saving(study.savings.get(finding.setting)),
-        "touched": _touched(study.touched.get(finding.setting)),
     }
 
 

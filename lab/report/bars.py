@@ -48,8 +48,8 @@ def _wait(rate: Rate) -> tuple[float, str]:
     if rate.ramp is None:
         return 0, "not measured"
     seconds = rate.ramp.seconds_to_90_percent
-    limit = rate.ramp.limit_seconds
-    return (limit, f"over {duration(limit)}") if seconds is None else (seconds, duration(seconds))
+    watched = rate.watched_seconds
+    return (watched, f"not in {duration(watched)}") if seconds is None else (seconds, duration(seconds))
 
 
 def _shown(advice: Advice) -> list[Rate]:

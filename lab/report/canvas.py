@@ -178,6 +178,7 @@ def picture(
         yield made
         made.is_empty = not any(axes.has_data() for axes in made.panels)
         for axes in made.panels:
+            axes.set_ylabel(textwrap.fill(axes.get_ylabel(), 24))
             if not axes.has_data():
                 axes.text(0.5, 0.5, "not available in this run", ha="center", transform=axes.transAxes)
                 axes.set_axis_off()

@@ -73,7 +73,8 @@ def _absent(key: str) -> str:
 
 def lab(study: Study) -> str:
     info = study.run.info
-    return f"ksmlab {info.ksmlab}" + f" (commit {info.commit})" * bool(info.commit)
+    commit, *changes = (info.commit or "").partition("+")
+    return f"ksmlab {info.ksmlab}" + f" (commit {commit[:12]}{''.join(changes)})" * bool(commit)
 
 
 def origin(study: Study) -> str:
@@ -165,7 +166,7 @@ def repetition(study: Study) -> Repetition:
             own
         ),
         "A workload's copy has its files' digests in place of their paths: put the paths back.": "workload" in vary
-        and any(getattr(fleet, "disk", None) for fleet in run.info.fleets),
+        and any(fleet.disk for fleet in run.info.fleets),
         "This run merged the balancer along with the guests. A new one leaves it unmerged.": predates_twins(run.info)
         and not plan.get("balancer_with_guests"),
     }

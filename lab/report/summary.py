@@ -61,7 +61,7 @@ def _between(low: float, high: float) -> str:
 
 def _speed(finding: Finding | None) -> str:
     if finding is None or (effect := finding.effect) is None:
-        return "Can't tell. The run has no two arms to compare."
+        return "Can't tell. There is no valid pair of arms at the counts compared."
     if effect.low is None or effect.high is None:
         return (
             f"Can't tell. It was {_side(effect.ratio)} in {counted(effect.repeats, 'repeat')}, and a finding takes"
@@ -106,7 +106,9 @@ def _advice(study: Study, advice: Advice, prefix: str) -> list[Statement]:
         )
     if rate:
         files = " and ".join(prefix + name for name in settings_files(study))
-        found += stated("Settings", pace and f"{pace}, in {files}.", advised.ksmd(rate), advised.ramp(rate))
+        found += stated(
+            "Settings", f"{pace}, in {files}." if pace else "Not known.", advised.ksmd(rate), advised.ramp(rate)
+        )
     return found + stated("Risk", advised.RISK)
 
 

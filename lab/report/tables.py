@@ -106,13 +106,14 @@ def rates(study: Study) -> list[TextTable]:
     if advice is None or len(advice.rates) < 2:
         return []
     for one in advice.rates:
-        wait = one.ramp and number(one.ramp.seconds_to_90_percent, f"over {one.ramp.limit_seconds}")
+        wait = one.ramp and number(one.ramp.seconds_to_90_percent, f"not in {number(one.watched_seconds)}")
         held = ("no" if not holds(one, advice.rates) else "yes" if one.ramp else "not timed") + ", chosen" * (
             one is advice.rate
         )
         saved = mib(one.mib) if one.saving else "-"
-        rows.append([name_of(study, one), number(one.ksmd_cpu_percent, "-"), wait or "-", saved, held])
-    header = ["", "ksmd, % of a CPU", "s to 90%", "MiB saved", "holds"]
+        cpu = "-" if one.ksmd_cpu_percent is None else f"{one.ksmd_cpu_percent:.1f}"
+        rows.append([name_of(study, one), cpu, wait or "-", saved, held])
+    header = ["", "ksmd CPU %", "s to 90%", "MiB saved", "holds"]
     return [TextTable("KSM's settings compared", header, rows, (0, 4))]
 
 

@@ -115,6 +115,11 @@ def test_the_cheapest_rate_that_holds_the_saving_is_chosen_and_leads_the_summary
     assert advice(Study.of(found.run))["reason_codes"][0] == "untimed"
 
 
+def test_a_scan_that_ended_early_is_not_said_to_have_run_to_its_limit(study):
+    found = study(None, [ramp(None).model_copy(update={"curve": [(0, 0), (7.5, 800)]})])
+    assert dict(answer(found))["Time to the saving"].endswith("had not reached 90% of the saving in 7.5 s.")
+
+
 def test_a_grid_is_advised_on_at_its_headline_with_that_fleets_ramp(study):
     rows = operator_points(memory=512, **LITTLE) + operator_points(memory=400)
     found = study(rows, [ramp(7, memory=400), ramp(9, memory=512)], vary={"memory": [512, 400]})

@@ -60,6 +60,13 @@ def test_one_report_has_the_saving_under_each_setting(tmp_path):
     assert words["Little RAM touched"].startswith("With guest RAM 4096 MiB the guests touched only 300")
 
 
+def test_the_summary_shows_the_saving_fall_as_guests_diverge(tmp_path):
+    rows = operator_points(unique_mib=0) + operator_points(unique_mib=64, shared=36)
+    words = dict(summary(Study.of(operator_run(tmp_path, rows, vary={"unique_mib": [0, 64]}))))
+    assert "from 2,920 to 1,896 MiB" in words["Memory (own data 0 MiB)"]
+    assert words["With own data 64 MiB"].startswith("KSM saved 512 MiB (18%)")
+
+
 def test_the_terminal_ends_with_the_summary(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(page, "write", lambda _, folder: folder)
     run = operator_run(tmp_path)
