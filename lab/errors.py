@@ -1,5 +1,7 @@
 """Failures that are explained to the user, each with its exit status."""
 
+from __future__ import annotations
+
 import difflib
 from collections.abc import Iterable
 

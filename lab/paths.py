@@ -13,6 +13,7 @@ HAPROXY = DATA / "haproxy"
 
 # Not configurable: the lock must be the same file for every user of the host's KSM.
 STATE = Path("/run/ksmlab")
+JOURNAL = STATE / "journal.json"
 
 
 def image_cache() -> Path:

@@ -11,6 +11,7 @@ from lab import paths
 from lab.errors import LabError
 from lab.host import memory, procfs, sysfs
 from lab.host.ksm import Ksm
+from lab.host.managers import ksmtuned_pids
 
 
 def linux() -> None:
@@ -29,13 +30,8 @@ def root() -> None:
         raise LabError("this needs root", "run the same command with sudo")
 
 
-def ksm_present(ksm: Ksm) -> None:
-    if not ksm.has("run"):
-        raise LabError("this kernel has no KSM", "boot a kernel built with CONFIG_KSM=y, as the distributions' are")
-
-
 def ksm_writable(ksm: Ksm) -> None:
-    ksm_present(ksm)
+    ksm.require()
     if not os.access(ksm.folder / "run", os.W_OK):
         raise LabError(
             "KSM's settings cannot be written", "run as root on the host itself; a container's /sys is read-only"
@@ -50,14 +46,6 @@ def ksmd_visible() -> int:
             "run on the host itself, not in a container",
         )
     return ksmd
-
-
-def ksmtuned_pids() -> list[int]:
-    def is_ksmtuned(pid: int) -> bool:
-        words = [Path(word).name for word in procfs.command_of(pid)[:2]]
-        return procfs.name_of(pid) == "ksmtuned" or words in (["bash", "ksmtuned"], ["sh", "ksmtuned"])
-
-    return [pid for pid in procfs.pids() if is_ksmtuned(pid)]
 
 
 def no_ksmtuned() -> None:

@@ -1,20 +1,111 @@
 """Which physical pages lie behind a process's memory. Unlike KSM's counters, the page tables are never stale."""
 
+from __future__ import annotations
+
 import mmap
 import os
+import sys
 from array import array
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from lab.host.sysfs import PROC
 
 _FRAME_NUMBER, _EXCLUSIVE, _PRESENT = (1 << 55) - 1, 1 << 56, 1 << 63
-_KSM_FLAG = 1 << 21
+_FILE = 1 << 61
+_ANONYMOUS_FLAG, _KSM_FLAG = 1 << 12, 1 << 21
 _ZEROS = bytes(mmap.PAGESIZE)
+# The page tables are read this many pages at a time, so that what they say is still true when it is used.
+WINDOW_PAGES = 512
+# What lies at an address: no anonymous page; one that is mapped only there; or one that may be mapped elsewhere too.
+ABSENT, OWN, SHARED = b"-os"
+_KINDS = bytes(
+    ABSENT if top << 56 & (_PRESENT | _FILE) != _PRESENT else OWN if top << 56 & _EXCLUSIVE else SHARED
+    for top in range(256)
+)
+_TOP_BYTE = 7 if sys.byteorder == "little" else 0
 
 
-def _entries(pid: int, area: range) -> "array[int]":
+class Window:
+    """A stretch of one process's page tables."""
+
+    def __init__(self, address: int, entries: bytes) -> None:
+        self.address = address
+        self.kinds = entries[_TOP_BYTE::8].translate(_KINDS)
+        self._entries = memoryview(entries).cast("Q")
+
+    def frame(self, place: int) -> int:
+        return self._entries[place] & _FRAME_NUMBER
+
+    def shared(self) -> list[tuple[int, int]]:
+        """The place and the frame of each page that is not the process's alone."""
+        if SHARED not in self.kinds:
+            return []
+        entries = self._entries
+        return [(place, entries[place] & _FRAME_NUMBER) for place, kind in enumerate(self.kinds) if kind == SHARED]
+
+
+def windows(pid: int, areas: Iterable[range]) -> Iterator[Window]:
+    """Raises ProcessLookupError or FileNotFoundError if the process ends."""
+    with (PROC / f"{pid}/pagemap").open("rb", 0) as pagemap:
+        for area in areas:
+            for address in area[:: WINDOW_PAGES * mmap.PAGESIZE]:
+                size = min(WINDOW_PAGES, (area.stop - address) // mmap.PAGESIZE) * 8
+                entries = os.pread(pagemap.fileno(), size, address // mmap.PAGESIZE * 8)
+                if len(entries) < size:
+                    raise ProcessLookupError
+                yield Window(address, entries)
+
+
+def numbers_visible() -> bool:
+    """Without CAP_SYS_ADMIN, as in most containers, every frame's number reads 0."""
+    address = id(object()) // mmap.PAGESIZE * mmap.PAGESIZE  # a page that has just been written to
+    with suppress(OSError), (PROC / "kpageflags").open("rb", 0), (PROC / "kpagecount").open("rb", 0):
+        return bool(_entries(os.getpid(), range(address, address + mmap.PAGESIZE))[0] & _FRAME_NUMBER)
+    return False
+
+
+def _word(fd: int, frame: int) -> int:
+    return int.from_bytes(os.pread(fd, 8, frame * 8), sys.byteorder)
+
+
+class Census:
+    """Picks the pages that would take a frame of their own if KSM had merged nothing."""
+
+    def __init__(self, flags_fd: int) -> None:
+        self._flags_fd = flags_fd
+        # A bit for each frame that fork shares, in blocks that are made when needed.
+        self._seen: dict[int, bytearray] = defaultdict(lambda: bytearray(4096))
+
+    def _is_new(self, frame: int) -> bool:
+        block, byte, bit = self._seen[frame >> 15], frame >> 3 & 4095, 1 << (frame & 7)
+        seen = block[byte] & bit
+        block[byte] |= bit
+        return not seen
+
+    def pick(self, window: Window) -> bytearray:
+        """OWN for every mapping of a merged page, and the first of a forked one. Never for the kernel's zero pages."""
+        kinds, shared = bytearray(window.kinds), window.shared()
+        flags = {frame: _word(self._flags_fd, frame) for frame in {frame for _, frame in shared}}
+        for place, frame in shared:
+            if flags[frame] & _KSM_FLAG or (flags[frame] & _ANONYMOUS_FLAG and self._is_new(frame)):
+                kinds[place] = OWN
+        return kinds
+
+
+def pages_saved(pid: int, areas: Iterable[range]) -> float:
+    """The process's share of what merging saves: of a page that is mapped n times, all but 1/n."""
+    saved = 0.0
+    with (PROC / "kpageflags").open("rb", 0) as flags, (PROC / "kpagecount").open("rb", 0) as counts:
+        for window in windows(pid, areas):
+            for frame, times in Counter(frame for _, frame in window.shared()).items():
+                if _word(flags.fileno(), frame) & _KSM_FLAG:
+                    saved += times * (1 - 1 / max(1, _word(counts.fileno(), frame)))
+    return saved
+
+
+def _entries(pid: int, area: range) -> array[int]:
     with (PROC / f"{pid}/pagemap").open("rb", 0) as pagemap:
         return array("Q", os.pread(pagemap.fileno(), len(area) // mmap.PAGESIZE * 8, area.start // mmap.PAGESIZE * 8))
 
@@ -37,7 +128,7 @@ def zero_pages_saved(areas: Mapping[int, Iterable[range]]) -> int | None:
     with suppress(OSError), (PROC / "kpageflags").open("rb", 0) as flags:
         for pid, area in ((pid, area) for pid, own in areas.items() for area in own):
             entries = _entries(pid, area)
-            address_of = dict(zip(entries, area[:: mmap.PAGESIZE], strict=False))
+            address_of = {entry: area.start + place * mmap.PAGESIZE for place, entry in enumerate(entries)}
             with (PROC / f"{pid}/mem").open("rb", 0) as content:
                 for entry, count in Counter(entries).items():
                     frame = entry & _FRAME_NUMBER
@@ -48,5 +139,5 @@ def zero_pages_saved(areas: Mapping[int, Iterable[range]]) -> int | None:
                         is_zero[frame] = page == _ZEROS and _is_merged(flags.fileno(), entry)
                     if is_zero[frame]:
                         sharers[frame] += count
-        return sharers.total() - len(sharers)
+        return sum(sharers.values()) - len(sharers)
     return None

@@ -7,14 +7,13 @@ import signal
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from lab import paths, process
+from lab import process
 from lab.errors import LabError
 from lab.host import memory, procfs, sysfs
 from lab.host.ksm import STOP, UNMERGE, Ksm
 from lab.host.procfs import Identity
 from lab.host.smt import Smt
-
-JOURNAL = paths.STATE / "journal.json"
+from lab.paths import JOURNAL
 
 
 def boot_id() -> str:

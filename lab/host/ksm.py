@@ -1,5 +1,7 @@
 """The kernel's KSM interface. Files are probed for, since kernels differ in which they have."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -39,6 +41,10 @@ class Ksm:
 
     def has(self, name: str) -> bool:
         return (self.folder / name).exists()
+
+    def require(self) -> None:
+        if not self.has("run"):
+            raise LabError("this kernel has no KSM", "boot a kernel built with CONFIG_KSM=y, as the distributions' are")
 
     def _read(self, name: str) -> str | None:
         text = sysfs.optional(self.folder / name)

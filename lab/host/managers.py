@@ -1,17 +1,27 @@
 """Whatever else writes KSM's settings on this host."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from lab.host import checks, sysfs
-from lab.host.journal import JOURNAL
+from lab.host import procfs, sysfs
+from lab.paths import JOURNAL
 
 _TUNED_PROFILES = ("cpu-partitioning", "realtime-virtual-host")
 # A file hides those of the same name in the folders before its own.
 _TMPFILES_FOLDERS = ("usr/lib", "usr/local/lib", "run", "etc")
 _TMPFILES_LINE = re.compile(r"""^\s*[wf]\S*\s+["']?/sys/kernel/mm/ksm/""", re.MULTILINE)
 _SYSFS_CONF_LINE = re.compile(r"^\s*kernel/mm/ksm/\S+\s*=", re.MULTILINE)
+
+
+def ksmtuned_pids() -> list[int]:
+    def is_ksmtuned(pid: int) -> bool:
+        words = [Path(word).name for word in procfs.command_of(pid)[:2]]
+        return procfs.name_of(pid) == "ksmtuned" or words in (["bash", "ksmtuned"], ["sh", "ksmtuned"])
+
+    return [pid for pid in procfs.pids() if is_ksmtuned(pid)]
 
 
 def _matches(file: Path, line: re.Pattern[str]) -> bool:
@@ -34,7 +44,7 @@ def managers(settings: Mapping[str, str], root: Path = Path("/")) -> list[str]:
     profile = sysfs.optional(etc / "tuned/active_profile") or ""
     ubuntu = re.search(r"^KSM_ENABLED=(1|AUTO)", sysfs.optional(etc / "default/qemu-kvm") or "", re.MULTILINE)
     found = {
-        "ksmtuned (running; rewrites the settings every minute)": checks.ksmtuned_pids(),
+        "ksmtuned (running; rewrites the settings every minute)": ksmtuned_pids(),
         "ksm.service (enabled; starts KSM at boot)": list(etc.glob("systemd/system/*.wants/ksm.service")),
         f"tuned (profile {profile}; turns KSM off)": any(name in profile for name in _TUNED_PROFILES),
         "qemu-kvm (KSM_ENABLED in /etc/default/qemu-kvm)": ubuntu,

@@ -3,6 +3,8 @@
 KSM's own counters freeze when ksmd stops. Rss - Pss does not: it falls with every copy-on-write.
 """
 
+from __future__ import annotations
+
 import mmap
 import re
 from collections.abc import Callable, Iterable
@@ -37,15 +39,55 @@ class Memory:
         return self.rss_kib - self.ram_pss_kib + (self.zero_kib or 0)
 
 
+@dataclass(frozen=True)
+class Mapping:
+    """One entry of smaps."""
+
+    span: range
+    path: str
+    flags: frozenset[str]
+    resident_kib: int
+    pss_kib: int
+    anonymous_kib: int
+    # What of it lies in KSM's pages. Older kernels do not say.
+    ksm_kib: int | None
+
+    @property
+    def mergeable(self) -> bool:
+        return MERGEABLE in self.flags
+
+    @property
+    def guest_ram(self) -> bool:
+        """In a QEMU. It marks the registers of a device that is passed through in the same way."""
+        return GUEST_RAM in self.flags and not self.flags & {"io", "pf"}
+
+
+def _span(match: re.Match[str]) -> range:
+    return range(int(match[1], 16), int(match[2], 16))
+
+
+def mappings(smaps: str) -> list[Mapping]:
+    found = []
+    for match in _MAPPING.finditer(smaps):
+        heading, _, body = match[0].partition("\n")
+        kib = sysfs.table(body)
+        # Rss and Pss leave hugetlbfs out.
+        hugetlb = kib.get("Private_Hugetlb", 0) + kib.get("Shared_Hugetlb", 0)
+        path, flags = "".join(heading.split(None, 5)[5:]), frozenset(match[3].split())
+        resident, pss = kib.get("Rss", 0) + hugetlb, kib.get("Pss", 0) + hugetlb
+        found.append(Mapping(_span(match), path, flags, resident, pss, kib.get("Anonymous", 0), kib.get("KSM")))
+    return found
+
+
 def parse_smaps(text: str, zero_pages: int | None, flag: str = MERGEABLE) -> Memory:
     found = [match for match in _MAPPING.finditer(text) if flag in match[3].split()]
     tables = [sysfs.table(match[0]) for match in found]
-    areas = tuple(range(int(match[1], 16), int(match[2], 16)) for match in found)
+    areas = tuple(map(_span, found))
     rss, pss, huge, swap = (sum(m.get(key, 0) for m in tables) for key in ("Rss", "Pss", "AnonHugePages", "Swap"))
     whole = sum(int(kib) for kib in re.findall(r"^Pss: +(\d+)", text, re.MULTILINE))
-    largest = max(zip(areas, found, strict=True), key=lambda pair: len(pair[0]), default=None)
+    largest = max(found, key=lambda match: len(_span(match)), default=None)
     zero_kib = None if zero_pages is None else zero_pages * PAGE_KIB
-    return Memory(rss, pss, huge, swap, zero_kib, whole, areas, bool(largest and MERGEABLE in largest[1][3].split()))
+    return Memory(rss, pss, huge, swap, zero_kib, whole, areas, bool(largest and MERGEABLE in largest[3].split()))
 
 
 def read(pid: int, flag: str = MERGEABLE) -> Memory | None:

@@ -1,13 +1,14 @@
 """Other processes, as /proc shows them. Without psutil, since `inspect` must run on a bare Python."""
 
+from __future__ import annotations
+
 import os
 import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
-from lab.host import sysfs
+from lab.host import qemu, sysfs
 from lab.host.sysfs import PROC
 
 _KERNEL_THREAD = 0x00200000
@@ -28,15 +29,31 @@ def name_of(pid: int) -> str:
 
 
 def command_of(pid: int) -> list[str]:
-    return (sysfs.optional(PROC / f"{pid}/cmdline") or "").split("\0")
+    # As bytes: reading text would follow the locale, and turn a carriage return into a newline.
+    try:
+        return (PROC / f"{pid}/cmdline").read_bytes().decode(errors="replace").split("\0")
+    except (FileNotFoundError, ProcessLookupError):
+        return [""]
+
+
+def parent_of(pid: int) -> int | None:
+    fields = _stat(pid)
+    return int(fields[1]) if fields else None
+
+
+def runs_qemu(pid: int) -> bool:
+    """By the name that it was called by, or that of its program, which only its owner and root can see."""
+    if qemu.is_program(command_of(pid)[0]):
+        return True
+    try:
+        return qemu.is_program(str((PROC / f"{pid}/exe").readlink()).removesuffix(" (deleted)"))
+    except OSError:
+        return False
 
 
 def vm_name(pid: int) -> str | None:
     """The guest's name, if the process is a QEMU that was given one."""
-    words = command_of(pid)
-    if "-name" not in words[:-1] or not re.search("qemu|kvm", words[0]):
-        return None
-    return words[words.index("-name") + 1].split(",")[0].removeprefix("guest=")
+    return qemu.parse(command_of(pid)).name if runs_qemu(pid) else None
 
 
 def describe(pid: int) -> str:
@@ -63,7 +80,7 @@ class Identity:
     started: int
 
     @classmethod
-    def of(cls, pid: int) -> Self:
+    def of(cls, pid: int) -> Identity:
         fields = _stat(pid)
         return cls(pid, int(fields[19]) if fields else -1)
 

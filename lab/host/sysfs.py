@@ -1,5 +1,7 @@
 """Small files under /sys and /proc."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -43,7 +45,7 @@ def selected(text: str) -> str:
 def table(text: str) -> dict[str, int]:
     """The numeric lines of a `name value` or `Name: value kB` file."""
     rows = (line.split() for line in text.splitlines())
-    return {row[0].rstrip(":"): int(row[1]) for row in rows if len(row) > 1 and row[1].lstrip("-").isdigit()}
+    return {row[0].rstrip(":"): int(row[1]) for row in rows if len(row) > 1 and row[1].removeprefix("-").isdecimal()}
 
 
 def cpu_list(text: str) -> frozenset[int]:

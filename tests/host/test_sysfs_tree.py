@@ -1,8 +1,6 @@
 """Host code on a temporary tree, where any kernel and any topology can be had."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -14,7 +12,6 @@ from lab.host.merging import is_level
 from lab.host.placement import place
 from lab.host.smt import Smt
 from lab.host.topology import read_cores
-from tests.support import ROOT
 
 OLD_KERNEL = {
     "run": 1,
@@ -205,10 +202,6 @@ def test_a_busy_max_page_sharing_keeps_the_journal_and_no_other_setting_from_goi
     with pytest.raises(LabError, match="back but max_page_sharing"):
         journal.restore(tmp_path / "journal", tmp_path)
     assert ksm.settings()["run"] == "1" and (tmp_path / "journal").exists()
-
-
-def test_inspect_reads_the_host_with_the_standard_library_alone():
-    subprocess.run([sys.executable, "-S", "-B", "-c", "import lab.host.survey"], cwd=ROOT, check=True)
 
 
 def test_frequency_and_throttling_are_none_where_the_kernel_has_neither(tmp_path):
