@@ -19,7 +19,7 @@ from lab.host.sysfs import PROC
 
 PAGE = mmap.PAGESIZE
 # Few enough to stay in the CPU's cache between reading and hashing.
-_PAGES_A_READ = 32
+_PAGES_A_READ = 64
 _RUN = re.compile(b"%c{1,%d}" % (frames.OWN, _PAGES_A_READ))
 
 
@@ -64,21 +64,29 @@ class Digester:
         key, zeros = self._key, self._zeros
         return [None if (keyed := key + page) == zeros else hash(keyed) for page in self._pages[: size // PAGE]]
 
-    def read(self, pid: int, areas: Iterable[range]) -> Iterator[tuple[int, list[int], int]]:
+    def _window(self, fd: int, window: frames.Window, forkable: bool) -> Iterator[tuple[int, list[int], int]]:
+        places: list[int] = []
+        found: list[int | None] = []
+        for run in _RUN.finditer(self._census.pick(window, forkable)):
+            found += self._digests(fd, window.address + run.start() * PAGE, len(run[0]))
+            places += range(run.start(), run.start() + len(found) - len(places))
+        digests = [digest for digest in found if digest is not None]
+        blank = [places[n] for n, digest in enumerate(found) if digest is None] if len(digests) < len(found) else []
+        zeros = self._census.without_zero_page(window, blank)
+        if self._nodes is None:
+            yield 0, digests, len(zeros)
+            return
+        node_of = {place: self._nodes.of(window.frame(place)) for place in places}
+        for node in set(node_of.values()):
+            digests = [one for n, one in enumerate(found) if one is not None and node_of[places[n]] == node]
+            yield node, digests, sum(node_of[place] == node for place in zeros)
+
+    def read(self, pid: int, areas: Iterable[range], forkable: bool = True) -> Iterator[tuple[int, list[int], int]]:
         """Batches of: a node, the digests of pages on it, and the number of its pages of zeros.
 
         Raises ProcessLookupError or FileNotFoundError if the process ends.
         """
         with (PROC / f"{pid}/mem").open("rb", 0) as content:
             for window in frames.windows(pid, areas):
-                by_node: dict[int, list[int | None]] = {}
-                for run in _RUN.finditer(self._census.pick(window)):
-                    found = self._digests(content.fileno(), window.address + run.start() * PAGE, len(run[0]))
-                    if self._nodes is None:
-                        by_node.setdefault(0, []).extend(found)
-                        continue
-                    for place, digest in enumerate(found, run.start()):
-                        by_node.setdefault(self._nodes.of(window.frame(place)), []).append(digest)
-                for node, found in by_node.items():
-                    digests = [digest for digest in found if digest is not None]
-                    yield node, digests, len(found) - len(digests)
+                if window.kinds.count(frames.ABSENT) < len(window.kinds):
+                    yield from self._window(content.fileno(), window, forkable)

@@ -90,7 +90,8 @@ def _read(holders: Sequence[Holder], digester: Digester, tally: Tally, progress:
         try:
             # Alive, so that the PID is still its own. The files, once open, never show another process.
             if holder.within_reach and holder.identity.alive():
-                for node, digests, zeros in digester.read(holder.pid, [one.span for one in holder.within_reach]):
+                areas, forkable = [one.span for one in holder.within_reach], holder.forkable
+                for node, digests, zeros in digester.read(holder.pid, areas, forkable):
                     tally.add(holder.pid, digests, zeros, node)
                     pages += len(digests) + zeros
                     progress(before_mib + min(sizes_mib[place], pages * PAGE_KIB / 1024), total_mib)

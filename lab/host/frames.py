@@ -7,7 +7,7 @@ import os
 import sys
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from lab.host.sysfs import PROC
@@ -84,14 +84,24 @@ class Census:
         block[byte] |= bit
         return not seen
 
-    def pick(self, window: Window) -> bytearray:
-        """OWN for every mapping of a merged page, and the first of a forked one. Never for the kernel's zero pages."""
-        kinds, shared = bytearray(window.kinds), window.shared()
+    def pick(self, window: Window, forkable: bool) -> bytearray:
+        """OWN for each page to read: every mapping of a merged page, but only the first of a forked one."""
+        kinds = bytearray(window.kinds)
+        if not forkable:
+            # Nothing but KSM and the kernel's zero page shares these, which spares a system call for each.
+            return kinds.replace(bytes([SHARED]), bytes([OWN]))
+        shared = window.shared()
         flags = {frame: _word(self._flags_fd, frame) for frame in {frame for _, frame in shared}}
         for place, frame in shared:
             if flags[frame] & _KSM_FLAG or (flags[frame] & _ANONYMOUS_FLAG and self._is_new(frame)):
                 kinds[place] = OWN
         return kinds
+
+    def without_zero_page(self, window: Window, places: Sequence[int]) -> list[int]:
+        """Of places that read as zeros, those that take memory: not the kernel's zero page, small or huge."""
+        shared = {window.frame(place) for place in places if window.kinds[place] == SHARED}
+        free = {frame for frame in shared if not _word(self._flags_fd, frame) & (_ANONYMOUS_FLAG | _KSM_FLAG)}
+        return [place for place in places if window.frame(place) not in free] if free else list(places)
 
 
 def pages_saved(pid: int, areas: Iterable[range]) -> float:

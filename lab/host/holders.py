@@ -33,6 +33,10 @@ class Holder:
         """The mappings in which KSM has pages to look at."""
         return [one for one in self.mappings if one.mergeable and one.anonymous_kib and not self.pinned]
 
+    @property
+    def forkable(self) -> bool:
+        return not all(one.guest_ram for one in self.within_reach)
+
 
 def _only_ksm_shares(mapping: Mapping) -> bool:
     return memory.GUEST_RAM in mapping.flags and mapping.anonymous_kib == mapping.resident_kib

@@ -10,12 +10,16 @@ from __future__ import annotations
 import math
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-BUCKETS = 4096
-# Of 16 bytes each. It is exact up to here: 16 GiB of pages that are not zeros.
-MOST_ENTRIES = 1 << 22
+BUCKETS = 1024
+# Of 8 bytes each, one for a page that is not zeros. So the count is exact up to about 24 GiB of those.
+MOST_WORDS = 6 << 20
+# What a process costs in a bucket before its first digest.
+_WORDS_A_PROCESS = 32
+# Reading pages sweeps the buckets out of the CPU's cache, so digests are filed many at a time.
+_BATCH = 1 << 14
 _Z_95 = 1.96
 
 
@@ -36,11 +40,35 @@ class Outcome:
     error: float
 
 
+class _Bucket:
+    """By PID: the digests that came once in their batch; and those that came more often, each before its count."""
+
+    def __init__(self) -> None:
+        self.once: dict[int, array[int]] = defaultdict(lambda: array("q"))
+        self.often: dict[int, array[int]] = defaultdict(lambda: array("q"))
+
+    def words(self) -> int:
+        return sum(map(len, [*self.once.values(), *self.often.values()]))
+
+    def repeats(self, pid: int) -> Iterator[tuple[int, int]]:
+        words = iter(self.often.get(pid, ()))
+        return ((digest, next(words)) for digest in words)
+
+    def copies(self, pids: Collection[int]) -> Counter[int]:
+        held: Counter[int] = Counter()
+        for pid in pids:
+            held.update(self.once.get(pid, ()))
+            for digest, count in self.repeats(pid):
+                held[digest] += count
+        return held
+
+
 class Tally:
-    def __init__(self, most_entries: int = MOST_ENTRIES) -> None:
-        self._room = most_entries
-        # An entry is two words: a digest, then its holder's PID and how often it came.
-        self._buckets = [array("q") for _ in range(BUCKETS)]
+    def __init__(self, most_words: int = MOST_WORDS) -> None:
+        self._most_words, self._words = most_words, 0
+        self._buckets = [_Bucket() for _ in range(BUCKETS)]
+        self._batch: list[int] = []
+        self._batch_pid = 0
         self._pages: Counter[int] = Counter()
         self._zeros: dict[int, Counter[int]] = defaultdict(Counter)
 
@@ -48,36 +76,45 @@ class Tally:
         """Pages merge only with those of the same `node`."""
         self._pages[pid] += len(digests)
         self._zeros[node][pid] += zeros
-        buckets, kept, owner = self._buckets, len(self._buckets), pid << 32
-        salt = node * BUCKETS
-        counts = Counter([digest ^ salt for digest in digests if digest % BUCKETS < kept])
+        if pid != self._batch_pid or len(self._batch) >= _BATCH:
+            self._file_batch()
+        self._batch_pid, kept, mask = pid, len(self._buckets), BUCKETS - 1
+        if kept < BUCKETS:
+            digests = [digest for digest in digests if digest & mask < kept]
+        self._batch += [digest ^ node * BUCKETS for digest in digests] if node else digests
+
+    def _file_batch(self) -> None:
+        buckets, pid, mask = self._buckets, self._batch_pid, BUCKETS - 1
+        counts, self._batch = Counter(self._batch), []
+        self._words += len(counts)
         for digest, count in counts.items():
-            bucket = buckets[digest % BUCKETS]
-            bucket.append(digest)
-            bucket.append(owner | count)
-        self._room -= len(counts)
-        while self._room < 0 and len(buckets) > 1:
-            self._room += len(buckets.pop()) // 2
+            if count == 1:
+                buckets[digest & mask].once[pid].append(digest)
+            else:
+                buckets[digest & mask].often[pid].extend((digest, count))
+                self._words += 1
+        while len(buckets) > 1 and self._words + len(buckets) * len(self._pages) * _WORDS_A_PROCESS > self._most_words:
+            self._words -= buckets.pop().words()
 
     def _remainders(self, pids: Collection[int], cap: int) -> tuple[dict[int, float], float]:
         """In the sample: each process's part of the remainders, and the sum of their squares."""
-        parts, squares = dict.fromkeys(pids, 0.0), 0.0
+        # How many of each process's pages have a content that is held so many times, and how many contents are.
+        pages: dict[int, Counter[int]] = {pid: Counter() for pid in pids}
+        contents: Counter[int] = Counter()
         for bucket in self._buckets:
-            words = iter(bucket)
-            entries = [
-                (digest, word >> 32, word & 0xFFFFFFFF) for digest in words if (word := next(words)) >> 32 in parts
-            ]
-            held: dict[int, int] = {}
-            for digest, _, count in entries:
-                held[digest] = held.get(digest, 0) + count
-            for digest, pid, count in entries:
-                times = held[digest]
-                parts[pid] += -times % cap * count / times
-            squares += sum((-times % cap) ** 2 * contents for times, contents in Counter(held.values()).items())
-        return {pid: part / cap for pid, part in parts.items()}, squares / cap**2
+            present = pages.keys() & {*bucket.once, *bucket.often}
+            held = bucket.copies(present)
+            contents.update(held.values())
+            for pid in present:
+                pages[pid].update(map(held.__getitem__, bucket.once.get(pid, ())))
+                for digest, count in bucket.repeats(pid):
+                    pages[pid][held[digest]] += count
+        parts = {pid: sum(-times % cap * n / times for times, n in own.items()) / cap for pid, own in pages.items()}
+        return parts, sum((-times % cap / cap) ** 2 * n for times, n in contents.items())
 
     def outcome(self, pids: Collection[int], max_page_sharing: int, use_zero_pages: bool) -> Outcome:
         """As if only these processes had been read."""
+        self._file_batch()
         zeros, zeros_saved = dict.fromkeys(pids, 0), dict.fromkeys(pids, 0.0)
         for counts in self._zeros.values():
             total = sum(counts[pid] for pid in pids)
