@@ -24,6 +24,11 @@ from tests.support import (
 pytestmark = [pytest.mark.kernel, pytest.mark.usefixtures("odd_settings")]
 
 
+def within_reach(seen):
+    """`inspect` also lists the VMs that KSM cannot touch, which may run beside these tests."""
+    return [one for one in seen["processes"] if not one["unmergeable"]]
+
+
 def is_merging():
     return counter("pages_to_scan") != 137 and counter("pages_sharing") > 0
 
@@ -89,7 +94,7 @@ def test_anothers_mergeable_memory_is_refused_by_name_and_inspect_only_reads():
         assert f"(pid {stranger.pid})" in ksmlab("lesson", "pages", status=1).stderr
         seen = json.loads(ksmlab("inspect", "--json").stdout)
         assert host_state() == before
-    assert [(one["pid"], one["saved_mib"]) for one in seen["processes"]] == [(stranger.pid, 0.2)]
+    assert [(one["pid"], one["saved_mib"]) for one in within_reach(seen)] == [(stranger.pid, 0.2)]
     assert seen["state"] == "scanning" and seen["unmerge_needs_mib"] == 0.2
     until(lambda: counter("pages_sharing") == 0)
 
@@ -135,7 +140,7 @@ has_merge_all = pytest.mark.skipif(not (KSM / "general_profit").exists(), reason
 @has_merge_all
 def test_the_lab_opts_out_of_an_inherited_memoryksm():
     command = [sys.executable, "-c", MERGE_ALL + "os.execv(sys.argv[1], sys.argv[1:])", *COMMAND]
-    assert json.loads(ksmlab("inspect", "--json", command=command).stdout)["processes"] == []
+    assert within_reach(json.loads(ksmlab("inspect", "--json", command=command).stdout)) == []
     assert json.loads(ksmlab("lesson", "pages", "--json", command=command).stdout)["lesson"] == "pages"
 
 
