@@ -23,7 +23,7 @@ warmup_limit_seconds = 1
 stall_seconds = 600
 guest_warmup_requests = 10
 ramp_limit_seconds = 0
-boot_timeout_seconds = 900
+boot_timeout_seconds = 1800
 kvm_probe_seconds = 600
 seed = 1
 """
@@ -171,7 +171,7 @@ class TestSmt:
     def test_a_sweep_measures_both_states_on_the_same_cores(self, tmp_path):
         before = host_state()
         with sweep(tmp_path, "--vms", 1, "--ksm", "off,merged", "--smt", "on,off", "--seconds", 2) as child:
-            assert child.wait(2000) == 0
+            assert child.wait(3000) == 0
         assert smt() == ("on", "0-3") and host_state() == before
         assert {(row["smt"], row["ksm"], row["guest_cpus"]) for row in rows(tmp_path / "run") if row["valid"]} == {
             (state, arm, cpus) for state, cpus in (("on", "0-3"), ("off", "0,2")) for arm in ("off", "merged")

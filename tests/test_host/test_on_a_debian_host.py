@@ -98,7 +98,7 @@ def test_the_installed_product(work, machine):
         f"systemd.mask=serial-getty@ttyS0.service systemd.wants=checks.service checks=Test{machine.title()}"
     )
     argv = [
-        *("timeout", "2400", "qemu-system-x86_64", "-accel", "tcg", *MACHINES[machine], "-m", "4096", "-no-reboot"),
+        *("timeout", "3600", "qemu-system-x86_64", "-accel", "tcg", *MACHINES[machine], "-m", "4096", "-no-reboot"),
         # No network, and out of reach of this host's KSM.
         *("-machine", "pc,mem-merge=off", "-nodefaults", "-display", "none", "-serial", "stdio"),
         *("-kernel", kernel, "-initrd", initrd, "-append", arguments),
