@@ -6,6 +6,9 @@ import typer
 
 from lab import __version__
 from lab.cli import export, host, importing, inspect, lesson, report, sweep
+from lab.cli.hosts import inspect as hosts_inspect
+from lab.cli.hosts import playbooks
+from lab.cli.hosts import sweep as hosts_sweep
 
 
 def _examples(*commands: str) -> str:
@@ -60,3 +63,11 @@ app.command()(host.restore)
 app.add_typer(host.image, name="image")
 app.add_typer(lesson.app, name="lesson")
 app.command(epilog=_examples("sudo ksmlab shell --vms 3", "sudo ksmlab shell -- virsh list"))(host.shell)
+
+hosts = typer.Typer(help="Inspect or sweep many hosts at once, through Ansible.", no_args_is_help=True)
+hosts.command(epilog=_examples("ksmlab hosts inspect -i hosts.ini --become --estimate"))(hosts_inspect.inspect)
+hosts.command(epilog=_examples("ksmlab hosts sweep verdict -i spare.ini --become --out results/cpus"))(
+    hosts_sweep.sweep
+)
+hosts.command()(playbooks.playbooks)
+app.add_typer(hosts, name="hosts")

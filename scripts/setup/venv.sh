@@ -44,7 +44,8 @@ if ! install --constraint constraints.txt 2>.venv/pinned.log; then
     echo "The versions in constraints.txt did not install (.venv/pinned.log says why). Trying others that have wheels."
     install || fail "pip could not install what the lab needs for $("$python" --version)" \
         "see pip's message above; if a package has no wheel for this Python yet, name an older one with PYTHON="
-    echo "Installed in place of the pinned versions:" "$(.venv/bin/pip freeze | grep -vixFf constraints.txt | xargs)"
+    cut -d';' -f1 constraints.txt >.venv/pins.txt
+    echo "Installed in place of the pinned versions:" "$(.venv/bin/pip freeze | grep -vixFf .venv/pins.txt | xargs)"
 fi
 echo "$python" >.venv/ksmlab-python
 echo "$interpreter" >.venv/ksmlab-interpreter

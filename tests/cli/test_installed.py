@@ -1,11 +1,15 @@
 """The wheel, in an environment of its own, far from the checkout."""
 
+import io
 import json
 import subprocess
 import sys
+import zipfile
+from pathlib import Path
 
 import pytest
 
+from lab.hosts import release
 from tests.support import ROOT, ksmlab, quick_plan, rows
 
 pytestmark = pytest.mark.system
@@ -54,6 +58,25 @@ def test_the_recordings_work_without_libvirt_or_linux(venv, tmp_path):
     assert "Imported" in ksmlab("import", "rows.csv", "--out", "mine", **options).stderr
     assert "RECORDING" in ksmlab("lesson", "cache", "--replay", **options).stdout
     assert "needs Linux" in ksmlab("sweep", status=1, **options).stderr
+
+
+def test_the_wheel_has_the_playbooks_and_sends_hosts_what_the_checkout_does(venv, tmp_path):
+    options = {"command": [venv / "bin/ksmlab"], "cwd": tmp_path}
+    assert "[hosts]" in ksmlab("hosts", "inspect", status=1, **options).stderr
+
+    def files(folder):
+        return {path.relative_to(folder) for path in folder.rglob("*.*") if path.suffix in (".yml", ".py")}
+
+    assert files(Path(ksmlab("hosts", "playbooks", **options).stdout.strip())) == files(ROOT / "ansible")
+
+    def contents(packed):
+        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+            return {name: archive.read(name) for name in archive.namelist() if name != "lab/COMMIT"}
+
+    pack = "import sys; from lab.hosts.release import pack; sys.stdout.buffer.write(pack(installable=True))"
+    sent = contents(subprocess.check_output([venv / "bin/python", "-c", pack], cwd=tmp_path))
+    assert sent == contents(release.pack(installable=True))
+    assert {"scripts/setup.sh", "scripts/setup/venv.sh", "constraints.txt", "plans/demo.toml"} <= sent.keys()
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")

@@ -12,6 +12,7 @@ import pytest
 from tests.support import ROOT
 
 PROJECT = '[project]\ndependencies = ["numbers"]\n[project.optional-dependencies]\ntest = ["checker"]\n'
+PROJECT += 'hosts = ["engine"]\n'
 pytestmark = pytest.mark.system
 
 
@@ -40,10 +41,11 @@ def test_a_pin_without_a_wheel_is_replaced_and_asking_for_less_remakes_nothing(t
     add_wheel(index, "numbers", 2)
     add_source(index, "numbers", 3)
     add_wheel(index, "checker", 1)
+    add_wheel(index, "engine", 1)
     shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
     shutil.copytree(ROOT / "lab/host", tmp_path / "lab/host")
     (tmp_path / "pyproject.toml").write_text(PROJECT)
-    (tmp_path / "constraints.txt").write_text("checker==1\nnumbers==1\n")
+    (tmp_path / "constraints.txt").write_text('checker==1\nengine==1; python_version >= "3"\nnumbers==1\n')
     folder = programs(dict.fromkeys(["dpkg-query", "rpm", "apt-get", "dnf"], "touch $0.ran"))
     env = os.environ | {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(index), "PYTHON": sys.executable}
 
@@ -52,6 +54,7 @@ def test_a_pin_without_a_wheel_is_replaced_and_asking_for_less_remakes_nothing(t
         return subprocess.run(argv, env=env, check=True, stdout=subprocess.PIPE, text=True, timeout=300).stdout
 
     assert "in place of the pinned versions: numbers==2\n" in setup("test")
+    assert list(tmp_path.glob(".venv/lib/*/site-packages/engine-1.dist-info"))
     assert not (index / "compiled").exists() and not list(folder.glob("*.ran"))
     assert list(tmp_path.glob(".venv/lib/*/site-packages/checker-1.dist-info"))
     del env["PYTHON"]

@@ -1,0 +1,1 @@
+"""ksmlab hosts. The controller needs neither root nor KSM."""

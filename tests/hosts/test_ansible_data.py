@@ -1,0 +1,45 @@
+"""Real Ansible, with no host to contact."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT, ksmlab
+
+pytestmark = pytest.mark.system
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANSIBLE_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PATH", f"{sys.prefix}/bin:{os.environ['PATH']}")
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+
+
+def test_the_roles_and_playbooks_pass_ansible_lint():
+    done = subprocess.run(["ansible-lint", "--strict"], cwd=ROOT / "ansible", input="", capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("inventory", "flags", "said"),
+    [
+        ("", (), "the inventory has no hosts"),
+        pytest.param("[unclosed\n", (), "failed to parse", marks=pytest.mark.long),
+        pytest.param("hv1 ansible_connection=none\n", ("--limit", "hv2"), "no hosts to target", marks=pytest.mark.long),
+    ],
+)
+def test_an_inventory_that_selects_no_host_is_bad_input_and_makes_no_folder(tmp_path, inventory, flags, said):
+    (tmp_path / "hosts.ini").write_text(inventory)
+    done = ksmlab("hosts", "sweep", "demo", "-i", "hosts.ini", "--out", "out", *flags, status=2, cwd=tmp_path)
+    assert said in done.stderr and "fix:" in done.stderr and not (tmp_path / "out").exists()
+
+
+@pytest.mark.long
+def test_a_dry_run_lists_the_hosts_of_ansible_cfgs_inventory_and_the_plan(tmp_path):
+    (tmp_path / "ansible.cfg").write_text("[defaults]\ninventory = hosts.ini\n")
+    (tmp_path / "hosts.ini").write_text("hv[1:2] ansible_connection=none\n")
+    said = ksmlab("hosts", "sweep", "--repeats", 7, "--out", "out", "--dry-run", cwd=tmp_path).stdout
+    assert "Hosts (2): hv1, hv2" in said and "repeats = 7" in said and not (tmp_path / "out").exists()
