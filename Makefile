@@ -50,7 +50,8 @@ test-host: setup-test
 test-distro:
 	@scripts/test-distro.sh "$(SUITE)"
 
-bench: setup
+bench:
+	@scripts/setup.sh test
 	$(BIN)/python -m benchmarks
 
 pictures:
