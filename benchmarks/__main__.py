@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from benchmarks import fleets, measuring, pairing, sweeps
+from benchmarks import estimate, fleets, hosts, measuring, pairing, sweeps
 from lab import interrupts
 from lab.errors import Interrupted, LabError, nearest
 from lab.host import libc
@@ -18,6 +18,8 @@ ROWS = {
     "merge": fleets.merge,
     "twins": pairing.twins,
     "scale": sweeps.scale,
+    "estimate": estimate.estimate,
+    "hosts": hosts.hosts,
 }
 
 

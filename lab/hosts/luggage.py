@@ -90,7 +90,7 @@ def _file(key: str, given: str, folder: Path = Path()) -> Path:
 def _writers(disk: Path) -> list[str]:
     from lab.image import disk_check
 
-    return disk_check._writers(disk.stat())
+    return disk_check.writers(disk.stat())
 
 
 def _rewrite(values: dict[str, Any], key: str, moved: Callable[[str], str]) -> None:

@@ -27,7 +27,7 @@ class Contents:
     firmware: Firmware
 
 
-def _writers(file: os.stat_result) -> list[str]:
+def writers(file: os.stat_result) -> list[str]:
     def is_it(link: Path) -> bool:
         # By its number first: looking at another process's file can hang on a dead NFS server.
         info = sysfs.table((link.parent.with_name("fdinfo") / link.name).read_text())
@@ -80,9 +80,9 @@ def examine(fd: int, path: Path, firmware: Firmware | None) -> Contents:
     """`firmware` is the user's choice, if any."""
     status, head = os.fstat(fd), os.pread(fd, HEAD_BYTES, 0)
     kind, size = format_of(head, path), status.st_size
-    if writers := _writers(status):
+    if others := writers(status):
         raise LabError(
-            f"disk: {path} is open for writing in {', '.join(writers[:4])}, so it could change under the guests",
+            f"disk: {path} is open for writing in {', '.join(others[:4])}, so it could change under the guests",
             "shut that down, or give a copy",
         )
     if kind is Format.QCOW2:

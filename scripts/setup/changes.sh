@@ -1,8 +1,9 @@
 # Sourced by packages.sh: take back the side effects of an installation that the lab has no use for, and list the rest.
 
-# The lab starts its own libvirtd and the tests their own sshd. The others turn KSM on.
+# The lab starts its own libvirtd and the tests their own sshd, and of Prometheus they need only promtool.
+# The others turn KSM on.
 ksm_units='qemu-kvm|ksm|ksmtuned'
-needless_units="^(libvirt.*|virt[a-z]+d(-.*)?|sshd?(-.*)?|$ksm_units)\.(service|socket)\$"
+needless_units="^(libvirt.*|virt[a-z]+d(-.*)?|sshd?(-.*)?|prometheus|$ksm_units)\.(service|socket)\$"
 ksm_folder=/sys/kernel/mm/ksm
 unit_links=/etc/systemd/system
 unit_files="/usr/lib/systemd/system /lib/systemd/system"
