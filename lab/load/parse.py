@@ -4,89 +4,55 @@ Each tool prints its lines in a fixed order. A line that does not come later in 
 before it therefore starts a new run, whether or not the banner was kept.
 """
 
-import html
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from lab.load import commands
+from lab.load.lines import MS_PER, PATTERNS
+from lab.load.pasted import plain
 from lab.load.reading import Reading
 
-# Where line ends were lost, the next line's label follows at once.
-_INT = r"(\d{1,15})(?:(?![\w]|[.,]\d)|(?=[A-Z][A-Za-z]{3}|Non-))"
-_NUM = r"(\d{1,15}(?:[.,]\d{1,9})?)(?![\d]|[.,]\d)"
-# Rates have two decimals. With fewer and nothing after them, the text was cut in mid-number.
-_WHOLE = r"(?<=[.,]\d\d)"
-_TIME = r"(\d{1,15}(?:\.\d{1,9})?)(us|ms|s|m|h)\b"
-_MS_PER = {"us": 0.001, "ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
-
-_LINES = {
-    "ab": {
-        "banner": r"This is ApacheBench",
-        "start": r"Benchmarking \S{1,300} \(be patient\)",
-        "error": r"(?:^|\.\.\.)((?:apr_\w{1,30}(?:\(\))?|socket|connect)\b[^\n]{0,200}\(\d+\)"
-        r"|Test aborted after \d+ failures)",
-        "software": r"Server Software:",
-        "path": r"Document Path:",
-        "length": rf"Document Length: ?{_INT}",
-        "concurrency": rf"Concurrency Level: ?{_INT}",
-        "seconds": rf"Time taken for tests: ?{_NUM}",
-        "complete": rf"Complete requests: ?{_INT}",
-        "failed": rf"Failed requests: ?{_INT}",
-        "write_errors": rf"(?:Write|Broken pipe) errors: ?(?:{_INT})?",
-        "non_2xx": rf"Non-2xx\sresponses: ?(?:{_INT})?",
-        "kept_alive": rf"Keep-Alive requests: ?{_INT}",
-        "transferred": rf"Total transferred: ?{_INT}",
-        # Old versions print no unit.
-        "rps": rf"Requests per second: ?{_NUM} ?(\[#/sec\]|{_WHOLE}$)",
-        "table": r"Percentage of the requests served",
-        **{f"p{p}": rf"(?<![\d.]){p}% {_INT}" for p in (50, 90, 99)},
-        "gave_up": rf"Total of {_INT} requests completed",
-    },
-    "siege": {
-        "banner": r"^SIEGE \d",
-        "clients": rf"Preparing {_INT} concurrent users",
-        "start": r"The server is now under siege",
-        "error": r"(siege aborted due to excessive socket failure)",
-        "complete": rf'(?:Transactions: ?(?=\d+ hits)|"transactions": ?){_INT}',
-        "seconds": rf'(?:Elapsed time|"elapsed_time"): ?{_NUM}',
-        "megabytes": rf'(?:Data transferred|"data_transferred"): ?{_NUM}',
-        "rps": rf'(?:Transaction rate|"transaction_rate"): ?{_NUM}',
-        "concurrency": rf'(?:Concurrency|"concurrency"): ?{_NUM}',
-        "successful": rf'(?:Successful transactions|Status code 200|"successful_transactions"): ?{_INT}',
-        "failed": rf'(?:Failed transactions|"failed_transactions"): ?{_INT}',
-    },
-    "wrk": {
-        "start": r"Running \S{1,20} test @|Making \d+ requests to",
-        "concurrency": rf"\d threads and {_INT} connections",
-        **{f"p{p}": rf"(?<![\d.]){p}(?:\.000)?% {_TIME}" for p in (50, 90, 99)},
-        "complete": rf"(?<![\d.,]){_INT} requests in {_TIME},",
-        "failed": rf"Socket\serrors:(?:\sconnect\s{_INT},\sread\s{_INT},\swrite\s{_INT},\stimeout\s{_INT})?",
-        "non_2xx": rf"Non-2xx\sor\s3xx\sresponses: ?(?:{_INT})?",
-        "rps": rf"Requests/sec: ?{_NUM}{_WHOLE}",
-        "error": r"^(unable to (?:connect to|resolve) [^\n]{1,200})",
-    },
-}
-_PATTERNS = [
-    (tool, rank, name, re.compile(pattern, re.MULTILINE))
-    for tool, lines in _LINES.items()
-    for rank, (name, pattern) in enumerate(lines.items())
-]
 _PERCENTILES = ("p50", "p90", "p99")
 # An absent line of these counts as no errors, so one that is there but unreadable must not pass for absent.
 _ERROR_COUNTS = {"write_errors", "non_2xx", "failed"}
 _PREAMBLE = {"banner", "start", "error"}
+_TEXTS = {"error", "start", "host", "path"}
+# wrk2 prints what wrk does, and these. It cannot run without -R.
+_WRK2 = re.compile(r"Thread calibration: mean lat|Latency Distribution \(HdrHistogram|Req/Sec -?nan")
+_SIDE_BY_SIDE = re.compile(r"(?:Requests per second|Requests/sec|Transaction rate): \d[^|\n]{0,60}\| \d")
+_THREADS = re.compile(r"(\d{1,6} threads) and \d")
+RATE_WAS_SET = "the rate was set beforehand, as by wrk2's -R, so it does not measure speed"
+
+
+@dataclass
+class SavedRun:
+    """A reading, with what the text round it says of the load."""
+
+    reading: Reading
+    # A whole URL, or as much of one as is known.
+    url: str | None = None
+    # What else makes it another load than a run with the same URL and concurrency.
+    variant: list[str] = field(default_factory=list)
+    # Its table has a column for each of several runs.
+    side_by_side: bool = False
 
 
 @dataclass
 class _Found:
     tool: str
     position: int
+    # Where its last line starts.
+    end: int = 0
     rank: int = -1
     lines: dict[str, tuple[str, ...]] = field(default_factory=dict)
     unreadable: set[str] = field(default_factory=set)
 
     def number(self, name: str) -> float | None:
         return float(self.lines[name][0].replace(",", ".")) if name in self.lines else None
+
+    def text(self, name: str) -> str:
+        return next(iter(self.lines.get(name, ())), "")
 
     def count(self, name: str) -> int | None:
         return int(self.lines[name][0]) if name in self.lines else None
@@ -98,10 +64,10 @@ class _Found:
         if name not in self.lines:
             return None
         value, unit = self.lines[name][-2:]
-        return round(float(value) * _MS_PER[unit], 6)
+        return round(float(value) * MS_PER[unit], 6)
 
     def reading(self) -> Reading:
-        numeric = {name for name, groups in self.lines.items() if groups and name != "error"}
+        numeric = {name for name, groups in self.lines.items() if groups and name not in _TEXTS}
         complaints = [self.lines["error"][0]] if "error" in self.lines else []
         if self.unreadable:
             complaints.append("it reports errors, whose number cannot be read")
@@ -117,7 +83,8 @@ class _Found:
 def _ab(found: _Found) -> Reading | None:
     lines = found.lines
     labelled_rate = "rps" in lines and bool(lines["rps"][1])
-    if not (labelled_rate or lines.keys() & {"start", "error", "gave_up"} or len(lines.keys() - _PREAMBLE) >= 3):
+    summary = lines.keys() - _PREAMBLE - {"host", "port"}
+    if not (labelled_rate or lines.keys() & {"start", "error", "gave_up"} or len(summary) >= 3):
         return None
     whole = "transferred" in lines or ("failed" in lines and "rps" in lines)
     reading = found.reading()
@@ -164,14 +131,6 @@ def _wrk(found: _Found) -> Reading | None:
 _READERS: dict[str, Callable[[_Found], Reading | None]] = {"ab": _ab, "siege": _siege, "wrk": _wrk}
 
 
-def _plain(text: str) -> str:
-    """Without colours, mark-up, quoting and runs of spaces."""
-    text = re.sub(r"\x1b\[[0-9;?]{0,20}[A-Za-z]|</?[A-Za-z][^<>\n]{0,200}>", " ", text)
-    text = html.unescape(re.sub(r"&#\w{9,}", " ", text))
-    text = re.sub(r"\\(?=[][#*_()/-])|[\ufeff\u200b`]|\*\*", "", text)
-    return "\n".join(" ".join(line.split()).lstrip(">|*#/ ") for line in text.splitlines())
-
-
 def _starts_anew(current: _Found, rank: int, name: str) -> bool:
     in_summary = bool(current.lines.keys() - _PREAMBLE)
     if name == "gave_up" or (name == "error" and current.tool == "ab"):
@@ -179,13 +138,11 @@ def _starts_anew(current: _Found, rank: int, name: str) -> bool:
     return rank <= current.rank or (name == "error" and current.tool == "wrk")
 
 
-def parse(text: str) -> list[Reading]:
-    """Every run in the text, in order."""
-    plain = _plain(text)
+def _find(text: str) -> list[_Found]:
     matches = sorted(
         (match.start(), tool, rank, name, match.groups(""))
-        for tool, rank, name, pattern in _PATTERNS
-        for match in pattern.finditer(plain)
+        for tool, rank, name, pattern in PATTERNS
+        for match in pattern.finditer(text)
     )
     runs: list[_Found] = []
     open_runs: dict[str, _Found] = {}
@@ -204,9 +161,45 @@ def parse(text: str) -> list[Reading]:
         if current is None or _starts_anew(current, rank, name):
             current = open_runs[tool] = _Found(tool, position)
             runs.append(current)
-        current.rank = rank
+        current.rank, current.end = rank, position
         current.lines.setdefault(name, groups)
     # A rate that stands alone and repeats a whole run's is a quotation of it.
     whole_rates = {found.number("rps") for found in runs if "complete" in found.lines}
-    runs = [found for found in runs if found.lines.keys() != {"rps"} or found.number("rps") not in whole_rates]
-    return [reading for found in runs if (reading := _READERS[found.tool](found))]
+    return [found for found in runs if found.lines.keys() != {"rps"} or found.number("rps") not in whole_rates]
+
+
+def _url(found: _Found) -> str | None:
+    if found.tool != "ab":
+        return found.text("start") or None
+    host, port, path = map(found.text, ("host", "port", "path"))
+    return f"//{host}:{port}{path}" if host and path.startswith("/") else path or None
+
+
+def _saved(found: _Found, reading: Reading, own: str, typed: list[commands.Typed]) -> SavedRun:
+    # Of several command lines, none is known to be this run's.
+    command = typed[0] if len(typed) == 1 else commands.Typed()
+    variant = list(command.variant) + ["with a body"] * ("body" in found.lines)
+    if found.tool == "wrk":
+        variant += _THREADS.findall(own)[:1]
+        if _WRK2.search(own) or any(one.limits(reading.rps) for one in typed):
+            reading.complaints.append(RATE_WAS_SET)
+    if found.tool == "siege" and command.allows(reading.concurrency):
+        reading.clients = reading.clients or command.users
+    return SavedRun(reading, _url(found) or command.url, variant, bool(_SIDE_BY_SIDE.search(own)))
+
+
+def saved_runs(pasted: str) -> list[SavedRun]:
+    """Every run in the text, in order."""
+    text, runs, start = plain(pasted), [], 0
+    latest: dict[str, list[commands.Typed]] = {}
+    for found in _find(text):
+        if reading := _READERS[found.tool](found):
+            typed = commands.typed(found.tool, text[start : found.position]) or latest.get(found.tool, [])
+            runs.append(_saved(found, reading, text[found.position : found.end + 90], typed))
+            # One command line can stand for all the runs after it; but siege's users may have changed unseen.
+            start, latest[found.tool] = found.end, [replace(one, users=None) for one in typed[:10]]
+    return runs
+
+
+def parse(text: str) -> list[Reading]:
+    return [run.reading for run in saved_runs(text)]

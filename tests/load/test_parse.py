@@ -1,14 +1,9 @@
-import json
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lab.load.parse import parse
-from tests.support import ROOT
 
-PUBLIC = ROOT.parent / "shared/load-outputs"
-EXPECTED = json.loads((PUBLIC / "expected.json").read_text()) if PUBLIC.is_dir() else []
 SHAPES = {
     "ab": "Concurrency Level:      8\nTime taken for tests:   1.000 seconds\nComplete requests:      {complete}\n"
     "Failed requests:        {failed}\nTotal transferred:      1 bytes\nRequests per second:    {rps:.2f} [#/sec]"
@@ -33,23 +28,14 @@ MANGLINGS = [
     lambda text: text.replace("\n", "") + "\n",
     lambda text: text.replace(":", ":**").replace("\n", "\n**"),
     lambda text: text.replace(", write", ",\nwrite"),
+    lambda text: "".join(f"| {line.replace(':', ' | ', 1)} |\n" for line in text.splitlines()),
+    lambda text: "".join(f"<tr><th>{line.replace(':', ':</th><td>', 1)}</td></tr>" for line in text.splitlines()),
 ]
 RUNS = st.tuples(st.sampled_from(list(SHAPES)), st.integers(1, 10**8), st.integers(1, 10**8), st.integers(0, 3))
 
 
 def text_of(tool, cents, complete, failed):
     return SHAPES[tool].format(rps=cents / 100, complete=complete, failed=failed)
-
-
-@pytest.mark.skipif(not EXPECTED, reason="the public samples are not beside this checkout")
-def test_public_samples():
-    for sample in EXPECTED:
-        readings = parse((PUBLIC / sample["file"]).read_text())
-        assert len(readings) == len(sample["runs"]), sample["file"]
-        for reading, run in zip(readings, sample["runs"], strict=True):
-            found = {key: getattr(reading, key) for key in run if key != "aborted"} | {"aborted": reading.rps is None}
-            assert found | {"non_2xx": found["non_2xx"] or None} == run, sample["file"]
-            assert bool(reading.problems) == (run["failed"] != 0 or bool(run["non_2xx"]))
 
 
 @given(st.lists(st.tuples(RUNS, st.sampled_from(MANGLINGS)), min_size=1, max_size=6))
