@@ -2,6 +2,7 @@
 
 import os
 import re
+import reprlib
 import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -13,10 +14,16 @@ from pydantic import BaseModel, ValidationError
 
 from lab import paths
 from lab.errors import BadInput, BadValue, nearest
+from lab.plan import syntax
+from lab.plan.factors import FACTORS, LISTED
+from lab.plan.model import Plan
 from lab.plan.values import levels_in
 
 M = TypeVar("M", bound=BaseModel)
 MAX_TOML_BYTES = 1 << 20
+MAX_TOML_DEPTH = 16
+# tomllib's time and memory grow with the square of a key's parts, so such a key must not reach it.
+_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.){0,200}+"|'[^'\n]{0,200}+')[ \t]*+){64}""")
 
 
 def read_text(path: Path, limit_bytes: int) -> str:
@@ -32,11 +39,35 @@ def read_text(path: Path, limit_bytes: int) -> str:
     return re.sub(r"\r+\n|\r", "\n", text.replace("\0", ""))
 
 
+def _too_deep(where: str) -> BadInput:
+    return BadInput(
+        f"{where}: nested deeper than the limit of {MAX_TOML_DEPTH} levels", "write each setting as KEY = VALUE"
+    )
+
+
+def _check_sizes(value: Any, where: str, depth: int) -> None:
+    if depth > MAX_TOML_DEPTH:
+        raise _too_deep(where)
+    if isinstance(value, int) and value.bit_length() > 64:
+        raise BadInput(f"{where}: the number is larger than TOML's limit of 64 bits", "give a smaller one")
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _check_sizes(item, where, depth + 1)
+
+
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    if key := _ENDLESS_KEY.search(text):
+        line = text.count("\n", 0, key.start()) + 1
+        raise _too_deep(f"{path}: line {line}")
     try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"{path}: not valid TOML: {error}", 'text and ranges need quotes: vms = "1-12"') from None
+        values = tomllib.loads(text)
+    except RecursionError:
+        raise _too_deep(str(path)) from None
+    except ValueError as error:
+        cause = re.sub(r"; use sys\..*", "", str(error))
+        raise BadInput(f"{path}: not valid TOML: {cause[-200:]}", syntax.advice(text, str(error))) from None
+    for name, value in values.items():
+        _check_sizes(value, f"{path}: {name[:60]}", 1)
+    return values
 
 
 def locate(name: str, shipped: Path, kind: str) -> Path:
@@ -52,11 +83,34 @@ def locate(name: str, shipped: Path, kind: str) -> Path:
     raise BadInput(f"{name[:200]}: no such file or shipped {kind}", nearest(Path(name).stem[:40], names))
 
 
-def _keys_at(model: type[BaseModel], location: tuple[int | str, ...]) -> list[str]:
-    for key in location:
-        annotation = model.model_fields[str(key)].annotation
-        model = next(t for t in (annotation, *get_args(annotation)) if isinstance(t, type) and issubclass(t, BaseModel))
-    return list(model.model_fields)
+def _tables(model: type[BaseModel]) -> dict[str, type[BaseModel]]:
+    return {
+        key: kind
+        for key, field in model.model_fields.items()
+        for kind in (field.annotation, *get_args(field.annotation))
+        if isinstance(kind, type) and issubclass(kind, BaseModel)
+    }
+
+
+def _move_up(key: str, table: str) -> str:
+    return f"move {key} above the [{table}] line: every key below that line belongs to the table"
+
+
+def _unknown_key(model: type[BaseModel], location: tuple[int | str, ...], source: str) -> BadInput:
+    *tables, key = (str(part)[:60] for part in location)
+    own, name = model, key.lower().replace("-", "_")
+    for table in tables:
+        own = _tables(own)[table]
+    if tables and name in model.model_fields:
+        fix = f"leave out '{tables[0]}.'" if source.startswith("--") else _move_up(key, tables[0])
+        return BadInput(f"{source}: {key} is a key of the {model.__name__.lower()}, not of [{tables[0]}]", fix)
+    if homes := [table for table, kind in _tables(own).items() if name in kind.model_fields]:
+        fix = f"write it as {homes[0]}.{name}" + f", or below a [{homes[0]}] line" * (not source.startswith("--"))
+        return BadInput(f"{source}: unknown key here; it is a key of [{homes[0]}]", fix)
+    fix, outer = nearest(key, own.model_fields), nearest(key, model.model_fields)
+    if tables and not fix.startswith("did you") and outer.startswith("did you"):
+        fix += f"; or, above the [{tables[0]}] line, {outer}"
+    return BadInput(f"{source}: unknown key", fix)
 
 
 def validate(model: type[M], values: Mapping[str, Any], where: Callable[[str], str]) -> M:
@@ -64,16 +118,31 @@ def validate(model: type[M], values: Mapping[str, Any], where: Callable[[str], s
     try:
         return model.model_validate(values)
     except ValidationError as errors:
-        error = min(errors.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        # A key in the wrong place also shows as missing from the right one.
+        error = min(errors.errors(), key=lambda fault: (fault["type"] != "extra_forbidden", fault["type"] == "missing"))
     location = error["loc"]
     source = where(".".join(str(part)[:60] for part in location))
     if error["type"] == "extra_forbidden":
-        raise BadInput(f"{source}: unknown key", nearest(str(location[-1])[:60], _keys_at(model, location[:-1])))
+        raise _unknown_key(model, location, source)
     cause = error.get("ctx", {}).get("error")
     message, fix = (cause.message, cause.fix) if isinstance(cause, BadValue) else (error["msg"], None)
     if error["type"] not in ("value_error", "missing"):
-        message = f"{message[0].lower()}{message[1:]}, not {repr(error['input'])[:60]}"
+        message = f"{message[0].lower()}{message[1:]}, not {reprlib.repr(error['input'])}"
+    if location[-1:] == ("[key]",) and location[-2] in model.model_fields:
+        fix = _move_up(str(location[-2]), ".".join(map(str, location[:-2])))
+    elif not fix and (shared := re.match(r"contrast\.(\w+): ", message)):
+        fix = f"add it to the plan's own {shared[1]}, which stands above the [contrast] line"
     raise BadInput(f"{source}: {message}", fix or "correct it as docs/reference.md describes")
+
+
+def _refuse_strays(vary: Mapping[str, Any], path: Path) -> None:
+    """A setting that was added at the end of a file, and so landed in [vary]."""
+    for key, value in vary.items():
+        name = key.lower().replace("-", "_")
+        has_levels = isinstance(value, list) or (name in FACTORS and isinstance(value, str) and "," in value)
+        if name in ("vms", "ksm") or (name in Plan.model_fields and name not in LISTED and not has_levels):
+            fix = _move_up(key, "vary") + "; or give it two levels or more" * (name in FACTORS)
+            raise BadInput(f"{path}: vary.{key}: {key} is set as a key of the plan would be, but in [vary]", fix)
 
 
 def read_plan(name: str) -> tuple[dict[str, Any], str]:
@@ -82,7 +151,7 @@ def read_plan(name: str) -> tuple[dict[str, Any], str]:
     values: dict[str, Any] = {}
     for key, value in parse_toml(read_text(path, MAX_TOML_BYTES), path).items():
         if key.replace("-", "_") in values:
-            raise BadInput(f"{path}: {key}: given twice, with dashes and with underscores", "keep one")
+            raise BadInput(f"{path}: {key[:60]}: given twice, with dashes and with underscores", "keep one")
         values[key.replace("-", "_")] = value
 
     def beside_the_plan(name: Any) -> Any:
@@ -90,7 +159,9 @@ def read_plan(name: str) -> tuple[dict[str, Any], str]:
         return str(path.parent / name) if is_there else name
 
     values |= {key: beside_the_plan(values[key]) for key in ("workload", "gpg_key") if key in values}
-    if isinstance(vary := values.get("vary"), dict) and "workload" in vary:
+    if isinstance(vary := values.get("vary"), dict):
+        _refuse_strays(vary, path)
+    if isinstance(vary, dict) and "workload" in vary:
         with suppress(BadValue):
             vary["workload"] = [beside_the_plan(name) for name in levels_in(vary["workload"])]
     return values, str(path)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import reprlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -22,7 +23,7 @@ def words(value: Any) -> list[str]:
     """The items of a list, or of a string that separates them with commas."""
     items = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(item, str | int) for item in items):
-        raise BadValue(f"{value!r} is not a list of words or whole numbers")
+        raise BadValue(f"{reprlib.repr(value)} is not a list of words or whole numbers")
     text = ",".join(("on" if item else "off") if isinstance(item, bool) else str(item) for item in items)
     text = re.sub(r" ?([-=]) ?", r"\1", " ".join(text.replace("\N{EN DASH}", "-").split()))
     found = [word.strip("'\"") for word in re.split(r"[,\s]+", text.strip("[] ")) if word]
