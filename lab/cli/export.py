@@ -2,15 +2,13 @@
 
 import io
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from lab.cli import options
 from lab.cli.options import text
-
-if TYPE_CHECKING:
-    pass
+from lab.cli.output import reader_may_leave
 
 
 def export(
@@ -24,4 +22,8 @@ def export(
     write = {"csv": write_csv, "json": write_json}[options.choice("--format", kind, ("csv", "json"))]
     whole = io.StringIO()  # a damaged line must not leave half a table on stdout
     write([Run.open(find_run(name)) for name in runs], whole)
-    sys.stdout.buffer.write(whole.getvalue().encode(errors="replace"))
+    left = memoryview(whole.getvalue().encode(errors="replace"))
+    with reader_may_leave():
+        # Unbuffered, as under python -u, a write may take only a part.
+        while left:
+            left = left[sys.stdout.buffer.write(left) :]

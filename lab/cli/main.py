@@ -1,13 +1,12 @@
 """The entry point, and the one place where an error becomes a message and an exit status."""
 
-import contextlib
 import errno
 import io
 import os
 import sys
 
 from lab import interrupts
-from lab.cli.output import say
+from lab.cli.output import reader_may_leave, say
 from lab.errors import Interrupted, LabError
 from lab.host import libc
 
@@ -24,7 +23,7 @@ def _run() -> None:
         app(prog_name="ksmlab")
     except SystemExit:
         # Now, so that a full disk under stdout is explained like any other error.
-        with contextlib.suppress(BrokenPipeError):
+        with reader_may_leave():
             sys.stdout.flush()
         raise
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import os
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +30,22 @@ def own_command() -> str:
     return "./bench.py" if called.resolve() == Path("bench.py").resolve() else str(called.absolute())
 
 
+@contextlib.contextmanager
+def reader_may_leave() -> Iterator[None]:
+    """For writing to stdout. A reader that has seen enough, such as `head`, is no error."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        # Python flushes once more as it exits, and would complain and change the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
+
+
 def print_json(data: Any) -> None:
-    print(json.dumps(data, indent=2))
+    with reader_may_leave():
+        print(json.dumps(data, indent=2))
 
 
 def duration(seconds: float) -> str:

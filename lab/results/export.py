@@ -75,7 +75,7 @@ def guest_ram_mib(run: Run, levels: Mapping[str, Level]) -> int | None:
     try:
         workload = tomllib.loads((run.folder / "workload.toml").read_text(encoding="utf-8"))
         return int(workload.get("memory", Workload.model_fields["memory"].default))
-    except (OSError, ValueError, TypeError):
+    except (OSError, ValueError, TypeError, OverflowError, RecursionError):
         return None
 
 

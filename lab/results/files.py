@@ -5,7 +5,9 @@ import getpass
 import os
 import re
 import socket
-from contextlib import suppress
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from lab.errors import LabError
@@ -39,6 +41,41 @@ def make_folder(folder: Path) -> None:
         raise _failure(folder, error) from None
 
 
+def _lock(folder: Path) -> int | None:
+    if sys.platform == "win32":
+        make_folder(folder)
+        return None
+    import fcntl
+
+    while True:
+        make_folder(folder)
+        with suppress(FileNotFoundError), ExitStack() as opened:
+            handle = os.open(folder, os.O_RDONLY)
+            opened.callback(os.close, handle)
+            fcntl.flock(handle, fcntl.LOCK_EX)
+            # Whoever held it may have failed, and removed it.
+            if os.path.samestat(os.fstat(handle), folder.stat()):
+                opened.pop_all()
+                return handle
+
+
+@contextmanager
+def held(folder: Path) -> Iterator[None]:
+    """Make the folder, and wait for whoever holds it. If it was made in vain, it is removed again."""
+    made, handle = [one for one in (folder, *folder.parents) if not one.exists()], None
+    try:
+        handle = _lock(folder)
+        yield
+    except BaseException:
+        for one in made:
+            with suppress(OSError):
+                one.rmdir()
+        raise
+    finally:
+        if handle is not None:
+            os.close(handle)
+
+
 def append(path: Path, data: bytes) -> None:
     """On disk when this returns. A write that fails is taken back whole."""
     try:
@@ -46,8 +83,9 @@ def append(path: Path, data: bytes) -> None:
             _hand_over(file.fileno())
             size = os.fstat(file.fileno()).st_size
             try:
-                while data:
-                    data = data[file.write(data) :]
+                left = memoryview(data)
+                while left:
+                    left = left[file.write(left) :]
                 os.fsync(file.fileno())
             except OSError:
                 file.truncate(size)

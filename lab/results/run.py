@@ -1,7 +1,9 @@
 """A run: a folder with run.json, points.jsonl and raw/."""
 
+import codecs
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -9,13 +11,15 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from lab import __version__, paths
-from lab.errors import BadInput, LabError
+from lab.errors import BadInput, BadValue, LabError
 from lab.plan.contrast import Contrast
 from lab.plan.factors import Level
-from lab.results import files
+from lab.results import damage, files
 from lab.results.point import REPLACED, Point
 
 FORMAT = 2
+MAX_INFO_BYTES = 16 << 20
+MAX_LINE_BYTES = 64 << 20
 
 
 def now() -> str:
@@ -85,6 +89,29 @@ def _line(point: Point) -> bytes:
     return point.model_dump_json().encode() + b"\n"
 
 
+def _point(line: bytes) -> Point:
+    point = Point.model_validate_json(line.removeprefix(codecs.BOM_UTF8), strict=True)
+    damage.check_point(point)
+    return point
+
+
+def _is_torn(line: bytes, error: ValueError) -> bool:
+    is_last = not line.endswith(b"\n") and len(line) < MAX_LINE_BYTES
+    return is_last and isinstance(error, ValidationError) and error.errors()[0]["type"] == "json_invalid"
+
+
+def _info(data: bytes, path: Path) -> RunInfo:
+    if len(data) > MAX_INFO_BYTES:
+        raise BadValue(f"it is larger than the limit of {MAX_INFO_BYTES >> 20} MiB")
+    values = json.loads(data)
+    if not isinstance(values, dict) or type(values.get("format")) is not int or not 0 < values["format"] < 10**6:
+        raise BadValue("format: it does not say which format it has")
+    if values["format"] > FORMAT:
+        raise BadInput(f"{path} has format {values['format']}, from a newer ksmlab", "upgrade ksmlab")
+    damage.check_info(values)
+    return RunInfo.model_validate_json(json.dumps(values), strict=True)
+
+
 class Run:
     def __init__(self, folder: Path, info: RunInfo) -> None:
         self.folder = folder
@@ -96,41 +123,48 @@ class Run:
         return self.folder.resolve().name
 
     @classmethod
-    def create(cls, folder: Path, info: RunInfo) -> Self:
+    def create(cls, folder: Path, info: RunInfo, points: Iterable[Point] = ()) -> Self:
+        """A run that cannot be written whole leaves nothing that would block the next try."""
         require_unused(folder)
         files.make_folder(folder)
-        files.replace(folder / "run.json", info.model_dump_json(indent=2).encode() + b"\n")
-        files.append(folder / "points.jsonl", b"")
+        try:
+            files.append(folder / "points.jsonl", b"".join(map(_line, points)))
+            files.replace(folder / "run.json", info.model_dump_json(indent=2).encode() + b"\n")
+        except BaseException:
+            with suppress(OSError):
+                (folder / "points.jsonl").unlink()
+            raise
         return cls(folder, info)
 
     @classmethod
     def open(cls, folder: Path) -> Self:
         path = folder / "run.json"
         try:
-            values = json.loads(path.read_bytes())
-            if values["format"] > FORMAT:
-                raise BadInput(f"{path} has format {values['format']}, from a newer ksmlab", "upgrade ksmlab")
-            return cls(folder, RunInfo.model_validate(values))
+            with path.open("rb") as file:
+                return cls(folder, _info(file.read(MAX_INFO_BYTES + 1), path))
         except OSError as error:
             raise BadInput(
                 f"{folder} is not a run: run.json: {error.strerror}", "give a folder that `sweep` or `import` made"
             ) from None
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise BadInput(f"{path} is damaged", "restore it from a copy") from None
+        except (ValueError, RecursionError) as error:
+            raise BadInput(
+                f"{path} is damaged: {damage.explain(error)}", "mend it, or restore it from a copy"
+            ) from None
 
     def __iter__(self) -> Iterator[Point]:
         """The points in the order measured. A last line that a kill has torn is passed over."""
         if not self._points.exists():
             return
         with self._points.open("rb") as file:
-            for number, line in enumerate(file, 1):
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
                 try:
                     if line.strip():
-                        yield Point.model_validate_json(line)
-                except ValidationError:
-                    if line.endswith(b"\n"):
+                        yield _point(line)
+                except ValueError as error:
+                    if not _is_torn(line, error):
                         raise BadInput(
-                            f"{self._points}: line {number} is damaged", "mend or remove that line"
+                            f"{self._points}: line {number} is damaged: {damage.explain(error)}",
+                            "mend or remove that line",
                         ) from None
 
     def _require_in_place(self) -> None:
