@@ -1,7 +1,8 @@
 """ksmlab import. It needs neither root nor libvirt nor Linux."""
 
+import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,31 +11,40 @@ from lab.cli.options import text
 from lab.cli.output import say
 from lab.errors import BadInput, BadValue
 
-if TYPE_CHECKING:
-    pass
-
 
 def import_(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="CSV, or saved output of ab, siege or wrk.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="A table, or saved output of ab, siege or wrk.")
+    ],
     out: Annotated[Path, text("DIR", "The new run's folder.")],
     vms: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=10**6, help="The VM count of every run in the files.")
     ] = None,
     ksm: Annotated[str | None, text("ARM", "The arm of every run in the files.")] = None,
+    concurrency: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=10**6, help="The simultaneous requests of every run in the files."),
+    ] = None,
     append: Annotated[bool, typer.Option("--append", help="Add to the imported run in --out.")] = False,
     decimal: Annotated[str | None, text("point|comma", "The decimal mark, where the numbers do not show it.")] = None,
 ) -> None:
     """Make a run from your own numbers. It is labelled as not verified by the lab."""
     from lab.importer.cells import arm_of
-    from lab.importer.rows import Labels, import_files
+    from lab.importer.row import Labels
+    from lab.importer.rows import import_files
 
     try:
         arm = None if ksm is None else arm_of(ksm)
     except BadValue as error:
         raise BadInput(f"--ksm: {error.message}", error.fix) from None
     mark = decimal and {"point": ".", "comma": ","}[options.choice("--decimal", decimal, ("point", "comma"))]
-    points = import_files(files, out, Labels(vms, arm, mark), append=append)
+    notes: list[str] = []
+    points = import_files(files, out, Labels(vms, arm, mark, concurrency), append=append, note=notes.append)
+    for note in notes:
+        say(note)
     invalid = [point for point in points if not point.valid]
     for point in invalid[:10]:
         say(f"kept as invalid: {point.source}, {point.label} at {point.vms} VMs: {'; '.join(point.problems)}")
-    say(f"Imported {len(points)} rows ({len(invalid)} invalid), not verified by the lab. Next: ksmlab report {out}")
+    # A folder whose name starts with a dash would be taken for a flag.
+    report = shlex.join(["ksmlab", "report", f"./{out}" if str(out).startswith("-") else str(out)])
+    say(f"Imported {len(points)} rows ({len(invalid)} invalid), not verified by the lab. Next: {report}")

@@ -1,24 +1,27 @@
 """From a row's text to a point's values."""
 
 import json
-from collections.abc import Mapping
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, get_args, get_origin
 
 from lab.analysis.setting import Grid
 from lab.errors import BadValue, nearest
 from lab.importer import numbers
+from lab.importer.headings import MS_PER, Heading
 from lab.plan.arms import Arm
 from lab.plan.factors import FACTORS
 from lab.plan.model import Plan
 from lab.results.export import FORMULA_STARTS, LIST_SEPARATOR, cell_text
 from lab.results.point import Point
 
-_YES, _NO = ("true", "yes", "y", "on", "1", "enabled"), ("false", "no", "n", "off", "0", "disabled")
-_UNKNOWN = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "not available")
+YES, NO = ("true", "yes", "y", "on", "1", "enabled"), ("false", "no", "n", "off", "0", "disabled")
+UNKNOWN = ("", "-", "na", "n/a", "#n/a", "nan", "-nan", "\N{EN DASH}", "\N{EM DASH}", "null", "none", "not available")
 _ARM_WORDS = {
     **{arm.value: arm for arm in Arm},
-    **dict.fromkeys((*_YES, "ksm", "ksm on"), Arm.MERGED),
-    **dict.fromkeys((*_NO, "no ksm", "ksm off"), Arm.OFF),
+    **dict.fromkeys((*YES, "ksm", "ksm on", "with ksm", "ksm enabled"), Arm.MERGED),
+    **dict.fromkeys((*NO, "no ksm", "ksm off", "without ksm", "ksm disabled"), Arm.OFF),
 }
 
 
@@ -35,25 +38,58 @@ NUMERIC = {name for name, types in _TYPES.items() if int in types or float in ty
 # Wide enough for any real figure, and narrow enough that no statistic overflows.
 _SMALLEST, _LARGEST = 1e-6, 1e15
 _DIVISORS = ("rps", "p99_ms", "guest_cpu_ms_per_request")
+_RATES = ("rps", "req/s", "req/sec", "reqs/s", "requests/s", "requests/sec", "/s", "trans/sec", "[#/sec]")
+_UNITS: dict[str, Mapping[str, float]] = {
+    "rps": dict.fromkeys((*_RATES, "[#/sec] (mean)"), 1) | dict.fromkeys(("k", "k req/s", "k rps"), 1000),
+    "vms": dict.fromkeys(("vm", "vms", "guests"), 1),
+    "seconds": dict.fromkeys(("s", "sec", "secs", "seconds"), 1) | {"ms": 0.001, "m": 60, "min": 60},
+    "memory": dict.fromkeys(("m", "mb", "mib"), 1) | dict.fromkeys(("g", "gb", "gib"), 1024),
+    "concurrency": dict.fromkeys(("users", "clients", "connections"), 1) | {"k": 1000},
+    "complete": {"hits": 1, "k": 1000},
+}
+_WITH_UNIT = re.compile(r"([\d.,' ]*\d)(?: ?\N{PLUS-MINUS SIGN} ?[\d.,]+%?)? ?(\D*)")
+MAX_NAME_CHARS = 1000
+
+
+def _arm_word(text: str) -> str:
+    return " ".join(text.lower().replace("-", " ").replace("_", " ").split())
+
+
+def is_arm(text: str) -> bool:
+    return _arm_word(text) in _ARM_WORDS
 
 
 def arm_of(text: str) -> Arm:
-    word = " ".join(text.lower().replace("-", " ").replace("_", " ").split())
+    word = _arm_word(text)
     if word not in _ARM_WORDS:
         raise BadValue(f"'{text[:40]}' is not an arm", nearest(word[:40], (*Arm, "on", "yes", "no")))
     return _ARM_WORDS[word]
 
 
 def _switch(text: str) -> bool:
-    if text.lower() not in _YES + _NO:
+    if text.lower() not in YES + NO:
         raise BadValue(f"'{text[:40]}' is neither yes nor no", "write true or false")
-    return text.lower() in _YES
+    return text.lower() in YES
 
 
-def _number(column: str, text: str, mark: str, *, trusted: bool) -> float | int:
-    value = numbers.reading(text, mark)
-    if value is None:
-        raise BadValue(f"'{text[:40]}' is not a number", "write the number alone, without a unit")
+def figure(heading: Heading, text: str) -> tuple[str, float | None]:
+    """The cell without its unit, and what turns it into the column's. None if nothing says which unit it has."""
+    text = plain(text)
+    if text[-1:].isdigit() and "\N{PLUS-MINUS SIGN}" not in text:
+        return text, heading.scale
+    units = _UNITS.get(heading.column, MS_PER if heading.column.endswith("_ms") else {})
+    match = _WITH_UNIT.fullmatch(unicodedata.normalize("NFKC", text[:100]))
+    if not match or (match[2] and match[2].lower() not in units):
+        return text, heading.scale
+    return match[1], units[match[2].lower()] if match[2] else heading.scale
+
+
+def _number(heading: Heading, text: str, mark: str, *, trusted: bool) -> float | int:
+    column, (digits, scale) = heading.column, figure(heading, text)
+    value = numbers.reading(digits, mark)
+    if value is None or scale is None:
+        raise BadValue(f"'{text[:40]}' is not a number", "write the number alone, or leave it empty if it is unknown")
+    value = value if scale == 1 else round(value * scale, 9)
     divides = column.removeprefix("baseline_") in _DIVISORS
     too_small = (column == "vms" and value < 1) or (divides and 0 < value < _SMALLEST) or (value < 0 and trusted)
     if abs(value) > _LARGEST or too_small:
@@ -75,7 +111,8 @@ def plain(text: str) -> str:
     return text[1:] if text.startswith("'") and text[1:].lstrip().startswith(FORMULA_STARTS) else text
 
 
-def _value(column: str, text: str, mark: str, *, trusted: bool) -> Any:
+def _value(heading: Heading, text: str, mark: str, *, trusted: bool) -> Any:
+    column = heading.column
     if column == "ksm":
         return arm_of(text)
     if column == "smt":
@@ -85,25 +122,29 @@ def _value(column: str, text: str, mark: str, *, trusted: bool) -> Any:
     if column == "merge_curve":
         return json_in(text)
     if column in NUMERIC:
-        return _number(column, text, mark, trusted=trusted)
+        return _number(heading, text, mark, trusted=trusted)
+    if len(text) > MAX_NAME_CHARS:
+        raise BadValue(f"longer than the limit of {MAX_NAME_CHARS} characters", "shorten it")
     if column in ("accel", "tool", "environment", "pairing", "failed_in"):
         return text.lower()
     return _switch(text) if bool in _TYPES[column] else text
 
 
-def values_of(row: Mapping[str, str], mark: str, planned: Grid) -> dict[str, Any]:
+def values_of(row: Sequence[tuple[Heading, str]], mark: str, planned: Grid) -> dict[str, Any]:
     """The row's known values. Raises BadValue."""
     values: dict[str, Any] = {}
     # A row that failed keeps whatever was measured, such as a counter that ran backwards.
-    trusted = row.get("valid", "").lower() not in _NO
-    for column, text in ((column, text) for column, text in row.items() if column in _TYPES):
+    trusted = not any(heading.column == "valid" and text.lower() in NO for heading, text in row)
+    for heading, text in row:
+        if (column := heading.column) not in _TYPES:
+            continue
         levels = {cell_text(level).strip(): level for level in planned.get(column, ())}
         is_free_text = column == "label" or (column in EXTRA_FACTORS and str in _TYPES[column])
         if text in levels:
             values[column] = levels[text]
-        elif text and (is_free_text or text.lower() not in _UNKNOWN):
+        elif text and (is_free_text or text.lower() not in UNKNOWN):
             try:
-                values[column] = _value(column, plain(text), mark, trusted=trusted)
+                values[column] = _value(heading, plain(text), mark, trusted=trusted)
             except BadValue as error:
                 raise BadValue(f"{column}: {error.message}", error.fix) from None
         elif column in EXTRA_FACTORS:

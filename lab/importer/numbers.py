@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from lab.errors import BadInput
+
 _SPACING = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
 
 
@@ -14,6 +16,8 @@ def _tidy(text: str) -> str:
 
 def reading(text: str, mark: str) -> float | None:
     """The number with that decimal mark, or None if the text is not one."""
+    if len(text) < 16 and text.isascii() and text.isdigit():
+        return float(text)
     group = "," if mark == "." else "."
     text = _tidy(text)
     whole = rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+)"
@@ -26,13 +30,35 @@ def reading(text: str, mark: str) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def marks_shown(texts: Iterable[str]) -> list[str | None]:
-    """For each text, the one decimal mark under which it is a number; None if both or neither would do."""
-    fits = ([mark for mark in ".," if reading(text, mark) is not None] for text in texts)
-    return [marks[0] if len(marks) == 1 else None for marks in fits]
-
-
-def is_ambiguous(text: str) -> bool:
+def _is_ambiguous(text: str) -> bool:
     """As 1,234 is."""
     with_point, with_comma = reading(text, "."), reading(text, ",")
     return with_point is not None and with_comma is not None and with_point != with_comma
+
+
+def decimal_mark(cells: Iterable[tuple[int, str]], name: str, *, commas_separate: bool) -> str:
+    """`cells` are the file's numbers, each with its line."""
+    first: dict[str, tuple[int, str]] = {}
+    doubtful = None
+    for line, text in cells:
+        if "." not in text and "," not in text:
+            continue
+        if len(marks := [mark for mark in ".," if reading(text, mark) is not None]) == 1:
+            first.setdefault(marks[0], (line, text))
+        # Where commas separate the cells, a point is a decimal point.
+        elif not doubtful and _is_ambiguous(text) and not (commas_separate and "." in text):
+            doubtful = line, text
+    if len(first) == 2:
+        (line, text), (other_line, other) = sorted(first.values())
+        raise BadInput(
+            f"{name}: line {other_line} has {other[:40]}, but line {line} has {text[:40]}:"
+            " two decimal marks in one file",
+            "write every number with the same mark",
+        )
+    if doubtful and not first:
+        raise BadInput(
+            f"{name}: line {doubtful[0]}: {doubtful[1]} is ambiguous: its mark may start the decimals or separate"
+            " thousands",
+            "say which with --decimal point or --decimal comma",
+        )
+    return next(iter(first), ".")

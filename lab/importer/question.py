@@ -1,18 +1,19 @@
-"""What a table asks: its contrast, and which of its columns are factors."""
+"""What a table from `export` asks: its contrast and its grid."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Self
 
 from pydantic import ValidationError
 
-from lab.errors import BadValue
-from lab.importer import cells
-from lab.importer.sheet import Sheet
-from lab.plan.contrast import Contrast
+from lab.errors import BadInput, BadValue
+from lab.plan.contrast import Contrast, fix_contrast
 from lab.plan.factors import FACTORS, Level
 from lab.results.export import GRID
+from lab.results.point import Point
+
+_APART = "import each into its own folder and give both to `report`, or empty the contrast column"
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,20 @@ def joined_grid(questions: Iterable[Question]) -> dict[str, list[Level]]:
     return grid
 
 
-def _is_a_setting(sheet: Sheet, column: str) -> bool:
-    """Arms are compared under a setting, so a column in which no two of them agree holds something measured."""
-    arms: dict[str, set[str]] = {}
-    for _, row in sheet.rows:
-        arms.setdefault(row.get(column, ""), set()).add(f"{row.get('ksm')} {row.get('label')}".lower())
-    return sum(len(found) > 1 for found in arms.values()) * 2 > len(arms)
+def contrast_of(questions: Mapping[Contrast, str]) -> Contrast:
+    """`questions` says where each was asked."""
+    if len(questions) > 1:
+        raise BadInput(f"{list(questions.values())[1]}: the rows come from runs that ask different questions", _APART)
+    return next(iter(questions), Contrast())
 
 
-def ignored_columns(sheet: Sheet) -> set[str]:
-    """In a user's own table, `run` may be the repeat and `memory` what the guests used."""
-    header = {column for _, row in sheet.rows for column in row}
-    if {"contrast", "vary"} <= header:
-        return {"run"} if len({row.get("run") for _, row in sheet.rows}) == 1 else set()
-    return {"run", "vary"} | {key for key in cells.EXTRA_FACTORS if key in header and not _is_a_setting(sheet, key)}
+def require_same(stored: Contrast, asked: Contrast, points: Sequence[Point], where: str) -> None:
+    """A run that names no contrast compares the arms that its rows suggest."""
+    if stored == Contrast():
+        arms = fix_contrast(stored, {point.label: point.ksm for point in points}, (), (), ())
+        stored = asked.model_copy(
+            update={key: getattr(arms, key) for key in ("label", "baseline") if getattr(asked, key)}
+        )
+    if asked != stored:
+        theirs, ours = (one.model_dump_json(exclude_none=True)[:200] for one in (asked, stored))
+        raise BadInput(f"{where}: its contrast is {theirs}, but that of the run is {ours}", _APART)

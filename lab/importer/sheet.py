@@ -1,127 +1,187 @@
-"""Find the table in a CSV or JSON file: its delimiter, its header, its rows and its decimal mark."""
+"""Find the tables of measurements in a file: their headers, their rows, and what stands between them."""
 
 import csv
-import io
-import json
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 from lab.errors import BadInput, nearest
-from lab.importer import numbers
-from lab.plan.factors import FACTORS
-from lab.results.export import COLUMNS, cell_text
+from lab.importer import cells, grids, headings
+from lab.importer.grids import MAX_ROWS, Grid, Line, TooLarge
+from lab.importer.headings import OWN, Heading, Role
 
-MOST_TITLE_LINES = 50
-_DELIMITERS = ",;\t|"
-_ALIASES = {
-    **dict.fromkeys(("vm", "vm_count", "web_vms", "guests"), "vms"),
-    **dict.fromkeys(("requests_per_second", "requests_sec", "requests_s", "req_s", "req_sec"), "rps"),
-    "arm": "ksm",
-}
+KEY_COLUMNS = ("vms", "ksm", "rps")
+# How far into delimited text its header may stand.
+MOST_TITLE_CHARS = 100_000
+_DELIMITERS = ",;\t|\N{BOX DRAWINGS LIGHT VERTICAL} "
+_SIEGE_HEADER = "Date & Time,Trans,Elap Time,Data Trans,Resp Time,Trans Rate,Throughput,Concurrent,OKAY,Failed"
+_SIEGE_ROW = re.compile(r"^ *\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:, *(?:[\d.]{1,20}|-?nan|inf)){9} *$", re.MULTILINE)
+_FIGURE = re.compile(r"[-+~<]?\.?\d[\d.,' ]*(?:[eE][-+]?\d+)?(?:\s?(?:[mu]?s|k))?")
 
 
-@dataclass(frozen=True)
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+    # The heading, or the remark, under which it stands.
+    title: str
+
+
+@dataclass
 class Sheet:
-    # (line number, cells by column)
-    rows: list[tuple[int, dict[str, str]]]
+    line: int
+    header: list[Heading]
     delimiter: str
+    records: list[Record] = field(default_factory=list)
+
+    def has(self, *columns: str) -> bool:
+        return set(columns) <= {one.column for one in self.header}
+
+    @property
+    def is_export(self) -> bool:
+        return self.has("contrast", "vary") or self.has("contrast", "verified")
+
+    @cached_property
+    def named_width(self) -> int:
+        return max(place for place, one in enumerate(self.header, 1) if one.text)
+
+    def texts(self, column: str) -> list[str]:
+        place = next((place for place, one in enumerate(self.header) if one.column == column), None)
+        return ["" if place is None else record.cells[place] for record in self.records]
 
 
-def column_name(heading: str) -> str:
-    name = re.sub(r"[^a-z0-9]+", "_", re.sub(r"\([^()]*\)\s*$", "", heading.lower())).strip("_")
-    full = re.sub(r"[^a-z0-9]+", "_", heading.lower()).strip("_")
-    return full if full in COLUMNS else _ALIASES.get(name, name)
+@dataclass
+class Found:
+    sheets: list[Sheet] = field(default_factory=list)
+    # The lines of remarks among the rows, and the headers of other tables.
+    remarks: list[Line] = field(default_factory=list)
+    others: list[Line] = field(default_factory=list)
 
 
-def _split(line: str, delimiter: str) -> list[str]:
-    try:
-        return [
-            column_name(cell)
-            for cell in next(csv.reader([line[:20_000]], delimiter=delimiter, skipinitialspace=True), [])
-        ]
-    except csv.Error:
-        return []
+def _keys_in(texts: Sequence[str]) -> set[str]:
+    return {headings.read(text).column for text in texts if len(text) < 80} & set(KEY_COLUMNS)
 
 
-def _from_json(text: str) -> Sheet | None:
-    try:
-        records = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    if not (isinstance(records, list) and records and all(isinstance(one, dict) and "rps" in one for one in records)):
-        return None
-
-    rows = [{column_name(key): cell_text(value) for key, value in record.items()} for record in records]
-    return Sheet(list(enumerate(rows, 1)), ",")
-
-
-def _rows(text: str, skipped: int, header: list[str], delimiter: str, name: str) -> list[tuple[int, dict[str, str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    rows = []
-    try:
-        for raw in reader:
-            line, cells = skipped + reader.line_num, [cell.strip() for cell in raw]
-            is_rule = all(re.fullmatch(r"(:?-{3,}:?)?", cell) for cell in cells)
-            if is_rule or cells[0].startswith(("#", "```")) or [column_name(cell) for cell in cells[:3]] == header[:3]:
+def _delimited(text: str, name: str, required: Collection[str]) -> list[Grid]:
+    """From the line that looks most like a header."""
+    best, start = (0, False, False), 0
+    found = None
+    for number, line in enumerate(text[:MOST_TITLE_CHARS].split("\n"), 1):
+        for delimiter in (mark for mark in _DELIMITERS if mark in line or mark == ","):
+            texts = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            keys = _keys_in(texts)
+            # Spaces part the words of a sentence too.
+            if delimiter == " " and (len(keys) < 2 or not keys >= set(required)):
                 continue
-            if any(cells[len(header) :]):
-                raise BadInput(
-                    f"{name}: line {line} has {len(cells)} cells, and the header {len(header)}",
-                    "put quotes round numbers with a decimal comma, or separate the cells with semicolons",
-                )
-            rows.append((line, dict(zip(header, cells, strict=False))))
-    except csv.Error as error:
-        raise BadInput(f"{name}: line {skipped + reader.line_num}: {error}", "look for an unclosed quote") from None
-    return rows
+            if (rank := (len(keys), delimiter != " ", len(texts) > 1)) > best:
+                best, found = rank, (start, delimiter, number)
+        if best == (len(KEY_COLUMNS), True, True):
+            break
+        start += len(line) + 1
+    if found and best[0] >= min(2, len(required)):
+        start, delimiter, number = found
+        above = next((line for line in reversed(text[:start].split("\n")) if line.strip(",; \t")), "")
+        return [Grid(grids.delimited(text[start:], delimiter, name, number), above.strip(",; \t"), delimiter)]
+    # siege writes its log's header once, so the end of a log has none.
+    if row := _SIEGE_ROW.search(text, 0, MOST_TITLE_CHARS):
+        lines = grids.delimited(f"{_SIEGE_HEADER}\n{text[row.start() :]}", ",", name, text.count("\n", 0, row.start()))
+        return [Grid(lines, delimiter=",")]
+    return []
 
 
-def find(text: str, name: str, required: Collection[str]) -> Sheet | None:
-    """The table, or None if nothing in the text looks like its header."""
-    if text.lstrip().startswith("[") and (sheet := _from_json(text)):
-        return sheet
-    lines = text.split("\n", MOST_TITLE_LINES)
-    candidates = [
-        (len({"vms", "ksm", "rps"} & set(header)), number, delimiter, header)
-        for number, line in enumerate(lines[:MOST_TITLE_LINES], 1)
-        for delimiter in _DELIMITERS
-        if (header := _split(line, delimiter))
-    ]
-    known, number, delimiter, header = max(candidates, key=lambda one: one[0], default=(0, 0, ",", []))
-    if known < min(2, len(required)):
-        return None
-    if missing := [column for column in required if column not in header]:
-        unknown = [column for column in header if column and column not in COLUMNS]
-        hint = (
-            f"if one of the other columns holds it, rename that ({nearest(missing[0], unknown)})"
-            if unknown
-            else "add it"
-        )
-        raise BadInput(f"{name}: line {number}: the header has no column '{missing[0]}'", hint)
-    if twice := [column for column in (*COLUMNS, *FACTORS) if header.count(column) > 1]:
-        raise BadInput(f"{name}: line {number}: two columns mean '{twice[0]}'", "rename or remove one")
-    while not header[-1]:
-        header.pop()
-    return Sheet(_rows("\n".join(lines[number:]), number, header, delimiter, name), delimiter)
-
-
-def decimal_mark(sheet: Sheet, numeric: Collection[str], name: str) -> str:
-    cells = [(line, text) for line, row in sheet.rows for column, text in row.items() if column in numeric and text]
-    shown = numbers.marks_shown(text for _, text in cells)
-    first = {mark: cell for mark, cell in reversed(list(zip(shown, cells, strict=True))) if mark}
-    if len(first) == 2:
-        (line, text), (other_line, other) = sorted(first.values())
-        raise BadInput(
-            f"{name}: line {other_line} has {other}, but line {line} has {text}: two decimal marks in one file",
-            "write every number with the same mark",
-        )
-    if first:
-        return next(iter(first))
-    for line, text in cells:
-        # Where commas separate the cells, a point is a decimal point.
-        if numbers.is_ambiguous(text) and not (sheet.delimiter == "," and "." in text):
+def _sheet(line: Line, delimiter: str, name: str) -> Sheet:
+    header = headings.read_all(line.cells)
+    for column in OWN:
+        if len(same := [one.text for one in header if one.column == column]) > 1:
             raise BadInput(
-                f"{name}: line {line}: {text} is ambiguous: its mark may start the decimals or separate thousands",
-                "say which with --decimal point or --decimal comma",
+                f"{name}: line {line.number}: two columns mean '{column}': '{same[0][:40]}' and '{same[1][:40]}'",
+                "rename or remove one",
             )
-    return "."
+    return Sheet(line.number, header, delimiter)
+
+
+def _is_header(line: Line, sheet: Sheet) -> bool:
+    """As where files were joined end to end."""
+    same = all(one.text == text for one, text in zip(sheet.header, line.cells, strict=False))
+    return same and len(line.cells) >= sheet.named_width and not any(line.cells[len(sheet.header) :])
+
+
+def _has_data(line: Line, sheet: Sheet) -> bool:
+    """A row with a slip in it must be refused, and not passed over as a remark: one figure or arm is enough."""
+    if any(_FIGURE.fullmatch(text) for text in line.cells if len(text) < 40):
+        return True
+    keyed = [(one.column, text) for one, text in zip(sheet.header, line.cells, strict=False) if text.lower() != "ksm"]
+    return any(
+        (column == "ksm" and cells.is_arm(text) and sum(map(bool, line.cells)) > 1)
+        or (column == "rps" and re.match(r"\W{0,3}\d", text))
+        for column, text in keyed
+    )
+
+
+def _record(line: Line, sheet: Sheet, title: str, name: str) -> Record:
+    width, named, filled = len(sheet.header), sheet.named_width, len(line.cells) - (not line.cells[-1])
+    # Digits beyond the last heading are what a decimal comma leaves behind.
+    is_split = sheet.delimiter == "," and any(map(str.isdigit, line.cells[named:]))
+    if is_split or any(line.cells[width:]) or (sheet.delimiter == " " and filled < named):
+        fix = "put quotes round numbers with a decimal comma, or separate the cells with semicolons"
+        raise BadInput(
+            f"{name}: line {line.number} has {filled} cells, and the header {named}",
+            fix if sheet.delimiter == "," else "give each row one cell for each column",
+        )
+    return Record(line.number, line.cells[:width] + [""] * (width - len(line.cells)), title)
+
+
+def _read(grids_: Sequence[Grid], name: str, required: Collection[str]) -> Found:
+    found, count = Found(), 0
+    for grid in grids_:
+        sheet, title, previous = None, grid.title, None
+        for line in grid.lines:
+            if (count := count + 1) > MAX_ROWS + 1:
+                raise TooLarge(name)
+            is_first, follows_gap, previous = previous is None, line.number - 1 != previous, line.number
+            if sheet and (_is_header(line, sheet) or _is_comment(line)):
+                continue
+            if sheet and _has_data(line, sheet):
+                sheet.records.append(_record(line, sheet, title, name))
+            elif (keys := _keys_in(line.cells)) >= set(required):
+                found.sheets.append(sheet := _sheet(line, grid.delimiter, name))
+            elif is_first or (sheet and (len(keys) > 1 or (follows_gap and _could_be_header(line)))):
+                found.others.append(line)
+                sheet = None
+            elif sheet:
+                found.remarks.append(line)
+                title = " ".join(filter(None, line.cells))
+    return found
+
+
+def _is_comment(line: Line) -> bool:
+    """But `#1` numbers a row."""
+    return line.cells[0].startswith(("#", "```")) and not re.fullmatch(r"#\d+", line.cells[0])
+
+
+def _could_be_header(line: Line) -> bool:
+    texts = list(filter(None, line.cells))
+    return len(texts) > 1 and all(len(text.split()) <= 3 for text in texts) and not texts[-1].endswith(".")
+
+
+def _lacking(others: Sequence[Line], name: str, required: Collection[str]) -> Iterator[BadInput]:
+    for line in sorted(others, key=lambda one: -len(_keys_in(one.cells))):
+        if keys := _keys_in(line.cells):
+            missing = next(column for column in required if column not in keys)
+            unknown = [headings.slug(text) for text in line.cells if headings.read(text).column == Role.IGNORED]
+            fix = "add it" if missing == "rps" else f"add it, or give --{missing}; each row is one arm at one count"
+            if any(unknown):
+                fix += f"; if another column holds it, rename that ({nearest(missing, filter(None, unknown[:20]))})"
+            yield BadInput(f"{name}: line {line.number}: the header has no column '{missing}'", fix)
+
+
+def find(text: str, name: str, required: Collection[str]) -> Found:
+    """It has no sheets if nothing in the text looks like a header."""
+    found = _read(grids.of_json(text, name) or grids.of_document(text), name, required)
+    if not found.sheets:
+        others = found.others
+        found = _read(_delimited(text, name, required), name, required)
+        if not found.sheets and (error := next(_lacking(others + found.others, name, required), None)):
+            raise error
+    return found

@@ -3,22 +3,15 @@ import io
 import pytest
 
 from lab.errors import BadInput
-from lab.importer.rows import Labels, import_files
 from lab.plan.contrast import Contrast
 from lab.report.study import Study
 from lab.results import export
 from lab.results.run import Run
 from tests import made_up
+from tests.importer.helpers import imported
 from tests.load.test_parse import text_of
 from tests.made_up import changed
 from tests.support import ROOT
-
-
-def imported(tmp_path, data, *, append=False, **labels):
-    path = tmp_path / "mine.csv"
-    path.write_bytes(data if isinstance(data, bytes) else data.encode())
-    import_files([path], tmp_path / "imported", Labels(**labels), append=append)
-    return Run.open(tmp_path / "imported")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,17 @@
+from lab.importer.row import Labels
+from lab.importer.rows import import_files
+from lab.results.run import Run
+
+OFF, MERGED = {"vms": 4, "ksm": "off"}, {"vms": 4, "ksm": "merged"}
+
+
+def imported(tmp_path, data, *, append=False, notes=None, **labels):
+    path = tmp_path / "mine.csv"
+    path.write_bytes(data if isinstance(data, bytes) else data.encode())
+    note = ([] if notes is None else notes).append
+    import_files([path], tmp_path / "imported", Labels(**labels), append=append, note=note)
+    return Run.open(tmp_path / "imported")
+
+
+def seen(run, *keys):
+    return [tuple(getattr(point, key) for key in keys) for point in run]

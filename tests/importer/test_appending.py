@@ -1,0 +1,80 @@
+import errno
+import io
+import os
+import shlex
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+from lab.cli.importing import import_
+from lab.errors import BadInput, LabError
+from lab.importer import rows
+from lab.plan.contrast import Contrast
+from lab.results import export
+from lab.results.run import Run
+from tests import made_up
+from tests.importer.helpers import imported
+
+TABLE = "vms,ksm,rps\n4,off,10\n4,on,11\n"
+
+
+def test_two_at_once_get_a_repeat_each(tmp_path, monkeypatch):
+    both_have_read, number = threading.Barrier(2), rows._points
+
+    def number_together(*given):
+        # Without the lock they meet here, and both count from the same rows.
+        with suppress(threading.BrokenBarrierError):
+            both_have_read.wait(0.2)
+        return number(*given)
+
+    monkeypatch.setattr(rows, "_points", number_together)
+    (tmp_path / "a.csv").write_text(TABLE)
+    with ThreadPoolExecutor() as pool:
+        given = [tmp_path / "a.csv"], tmp_path / "run", rows.Labels()
+        for done in [pool.submit(rows.import_files, *given, append=True) for _ in range(2)]:
+            done.result()
+    assert [point.repeat for point in Run.open(tmp_path / "run")] == [1, 1, 2, 2]
+
+
+@pytest.mark.parametrize("writes", [0, 1])
+def test_a_full_disk_leaves_nothing_that_blocks_the_next_try(tmp_path, monkeypatch, writes):
+    allowed = iter(range(writes))
+
+    def sync(_):
+        if next(allowed, None) is None:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(LabError, match="No space"):
+        patch.setattr(os, "fsync", sync)
+        imported(tmp_path, TABLE)
+    assert not (tmp_path / "imported").exists() and len(list(imported(tmp_path, TABLE))) == 2
+
+
+@pytest.mark.parametrize("first", [Contrast(label="merged", baseline="off"), Contrast()])
+def test_rows_that_ask_another_question_are_not_appended(tmp_path, first):
+    def table(vms, contrast):
+        text = io.StringIO()
+        export.write_csv(
+            made_up.run(tmp_path / str(vms), made_up.points(counts=[vms], repeats=1), contrast=contrast), text
+        )
+        return text.getvalue()
+
+    imported(tmp_path, table(1, first))
+    with pytest.raises(BadInput, match="its contrast is"):
+        imported(tmp_path, table(2, Contrast(label="off", baseline="merged")), append=True)
+    assert len(list(imported(tmp_path, table(3, Contrast(label="merged", baseline="off")), append=True))) == 4
+
+
+def test_the_same_figures_again_are_pointed_out(tmp_path):
+    notes = []
+    for text in (TABLE, TABLE.replace("10", "12"), TABLE):
+        imported(tmp_path, text, append=True, notes=notes)
+    assert len(notes) == 1 and "count twice" in notes[0]
+
+
+def test_the_next_command_can_be_pasted(tmp_path, capsys):
+    (tmp_path / "a.csv").write_text(TABLE)
+    import_([tmp_path / "a.csv"], out := tmp_path / "Ann's run; 2")
+    assert shlex.split(capsys.readouterr().err.partition("Next:")[2])[1:] == ["report", str(out)]
