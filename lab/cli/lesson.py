@@ -22,17 +22,16 @@ Replay = Annotated[bool, typer.Option("--replay", help="Play a recording. Needs 
 RecordingFile = Annotated[Path | None, text("FILE", "Replay this saved --json output, not the shipped one.")]
 
 
-def _replay(name: str, path: Path | None, as_json: bool) -> "Recording":
+def _replay(name: str, path: Path | None, as_json: bool, *, charted: bool = False) -> "Recording":
     from lab.cli.screen import screen
-    from lab.lessons import slides
+    from lab.lessons import recordings
 
-    recording = slides.load(name, path)
+    recording, slides = recordings.load(name, path, charted=charted)
     if as_json:
         print_json(recording.model_dump(mode="json"))
     else:
         with screen(f"RECORDING of {recording.recorded[:10]}: {recording.hardware}") as display:
-            for slide in recording.slides:
-                display.replay(slide)
+            display.replay(slides)
     return recording
 
 
@@ -43,7 +42,9 @@ def _require_root(name: str) -> None:
         raise LabError(error.message, f"run it with sudo on Linux, or watch: ksmlab lesson {name} --replay") from None
 
 
-def _teach(name: str, teach: "Callable[[Show], Result]", as_json: bool) -> "Recording | None":
+def _teach(
+    name: str, teach: "Callable[[Show], Result]", as_json: bool, *, own_keys: bool = False
+) -> "Recording | None":
     """None if the viewer quit early."""
     from lab.cli.screen import screen
     from lab.lessons import slides
@@ -53,7 +54,7 @@ def _teach(name: str, teach: "Callable[[Show], Result]", as_json: bool) -> "Reco
         print_json(recording.model_dump(mode="json"))
         return recording
     with screen() as display:
-        return slides.record(name, teach, display.show)
+        return slides.record(name, teach, display.show_leaving_keys if own_keys else display.show)
     return None
 
 
@@ -81,7 +82,7 @@ def cache(
     """See why merging can be faster: identical working sets share one place in the cache. No VMs; about a minute."""
     result: Recording | None
     if replay or recording:
-        result = _replay("cache", recording, as_json)
+        result = _replay("cache", recording, as_json, charted=out is not None)
     else:
         _require_root("cache")
         from lab.host import custody
@@ -111,9 +112,9 @@ def fleet(
         return
     _require_root("fleet")
     from lab.cli.screen import is_interactive, read_key
-    from lab.lessons.fleet import teach, tour
+    from lab.lessons.fleet import teach
     from lab.rig.preparation import open_lab
 
-    keys = read_key if is_interactive() and not as_json else tour()
+    keys = read_key if is_interactive() and not as_json else None
     with open_lab(one_pool_from(None, {"vms": vms, "guest": guest, "accel": accel, "cores": cores}), say) as lab:
-        _teach("fleet", lambda show: teach(lab, show, keys), as_json)
+        _teach("fleet", lambda show: teach(lab, show, keys), as_json, own_keys=True)

@@ -6,7 +6,7 @@ import select
 import sys
 import textwrap
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import Group
 from rich.live import Live
@@ -40,7 +40,7 @@ def read_key(timeout_s: float | None) -> str | None:
     if sys.platform == "win32":
         import msvcrt
 
-        deadline = time.monotonic() + (timeout_s or float("inf"))
+        deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
         while not msvcrt.kbhit():
             if time.monotonic() > deadline:
                 return None
@@ -75,9 +75,10 @@ class Screen:
     def __init__(self, banner: str, live: Live | None) -> None:
         self.banner = banner
         self.live = live
+        self.last: Slide | None = None
         self._frames = 0
 
-    def show(self, slide: Slide) -> None:
+    def _draw(self, slide: Slide, hint: str = "") -> None:
         lines = layout(slide, self.banner)
         if self.live is None:
             # On paper, one frame a second or two is enough.
@@ -85,16 +86,44 @@ class Screen:
             if slide.seconds is None or self._frames % (2 if slide.seconds >= 1 else 10) == 1:
                 print("\n".join(line for line, _ in lines), "-" * WIDTH, sep="\n", flush=True)
             return
-        footer = [("Press a key to go on, or q to quit.", "dim")] if slide.seconds is None else []
-        self.live.update(Group(*(Text(line, style, no_wrap=True) for line, style in lines + footer)), refresh=True)
-        if slide.seconds is None and read_key(None) == "q":
-            raise Quit
+        shown = lines + [(hint, "dim")] * bool(hint)
+        self.live.update(Group(*(Text(line, style, no_wrap=True) for line, style in shown)), refresh=True)
 
-    def replay(self, slide: Slide) -> None:
-        self.show(slide)
-        key = read_key(slide.seconds) if self.live and slide.seconds else None
-        if key == "q" or (key == " " and read_key(None) == "q"):
+    def _key(self, timeout_s: float | None) -> str | None:
+        key = read_key(timeout_s) if self.live else None
+        if key == "q":
             raise Quit
+        return key
+
+    def _wait(self, slide: Slide, *, is_last: bool) -> None:
+        self._draw(slide, "The end. Press a key to leave." if is_last else "Press a key to go on, or q to quit.")
+        # At the end q is a key like any other, so that the lesson's result is not lost.
+        with contextlib.suppress(*[Quit] * is_last):
+            self._key(None)
+        self.last = slide if is_last else None
+
+    def show_leaving_keys(self, slide: Slide) -> None:
+        """For a lesson that reads the keys itself while its picture moves."""
+        if slide.seconds is None:
+            self._wait(slide, is_last=not slide.predict)
+        else:
+            self._draw(slide)
+
+    def show(self, slide: Slide) -> None:
+        self.show_leaving_keys(slide)
+        # Also so that a key pressed meanwhile does not skip the next slide.
+        if slide.seconds is not None:
+            self._key(0)
+
+    def replay(self, slides: Sequence[Slide]) -> None:
+        for slide in slides[:-1]:
+            if slide.seconds is None:
+                self._wait(slide, is_last=False)
+                continue
+            self._draw(slide, "Press space to pause, or q to quit.")
+            if self._key(slide.seconds) == " ":
+                self._wait(slide, is_last=False)
+        self._wait(slides[-1].model_copy(update={"seconds": None}), is_last=True)
 
 
 class Quit(BaseException):
@@ -107,10 +136,14 @@ def screen(banner: str = "") -> Iterator[Screen]:
         yield Screen(banner, None)
         return
     live = Live(Text(), console=out, screen=True, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+    display = Screen(banner, live)
     with contextlib.suppress(Quit), _single_keys():
         live.start()
         try:
-            yield Screen(banner, live)
+            yield display
         finally:
             with contextlib.suppress(OSError):
                 live.stop()
+    # The terminal has put back what it showed before, and the class may still be talking about the last slide.
+    if display.last:
+        out.print(Group(*(Text(line, style, no_wrap=True) for line, style in layout(display.last, banner))))

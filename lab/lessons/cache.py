@@ -4,15 +4,15 @@ import math
 import mmap
 import os
 from collections import defaultdict
-from collections.abc import Mapping
 
-from lab.analysis.intervals import Estimate, estimate
+from lab.analysis.intervals import estimate
 from lab.errors import LabError
 from lab.host import checks, topology
 from lab.host.custody import Custody
 from lab.host.facts import host_facts
 from lab.host.merging import FLAT_OUT, merge_until_level
 from lab.host.placement import place
+from lab.lessons.cache_slides import CacheFigures, Ratio, controls_hold, different_sets, identical_sets
 from lab.lessons.exact import scan_until_exact
 from lab.lessons.holder import Holder, start_holder
 from lab.lessons.slides import Result, Show, Slide
@@ -22,7 +22,6 @@ from lab.plan.schedule import counterbalanced
 COPIES = (1, 2, 4, 8, 16)
 REPEATS = 8
 READ_S = 0.12
-BAR_WIDTH = 38
 MIB = 1 << 20
 
 
@@ -50,19 +49,6 @@ def _log_ratio(custody: Custody, holder: Holder, copies: int, size: int, identic
     return math.log(speed["merged"] / speed["unmerged"])
 
 
-def chart(ratios: Mapping[int, Estimate], top: float) -> list[str]:
-    lines = [f"copies  {'merged speed / unmerged speed':<{BAR_WIDTH}}  ratio  95% interval"]
-    for copies, found in ratios.items():
-        bar = list(("#" * round(found.ratio / top * BAR_WIDTH)).ljust(BAR_WIDTH))
-        bar[max(0, round(BAR_WIDTH / top) - 1)] = "|"
-        lines.append(f"{copies:>6}  {''.join(bar)}  {found.ratio:5.2f}  {found.low:.2f} to {found.high:.2f}")
-    return [*lines, f"{'':8}| marks 1: no gain"]
-
-
-def _rows(ratios: Mapping[int, Estimate]) -> list[Result]:
-    return [{"copies": copies, "ratio": one.ratio, "low": one.low, "high": one.high} for copies, one in ratios.items()]
-
-
 def teach(custody: Custody, show: Show) -> Result:
     cpu = min(place(topology.read_cores(frozenset(os.sched_getaffinity(0))), 1).guests)
     levels = topology.caches(cpu)
@@ -72,13 +58,14 @@ def teach(custody: Custody, show: Show) -> Result:
     size = set_bytes(cache_kib)
     checks.enough_ram((max(COPIES) + 4) * size // MIB + RESERVE_MIB)
 
-    def measure(holder: Holder, identical: bool) -> dict[int, Estimate]:
+    def measure(holder: Holder, identical: bool) -> list[Ratio]:
         logs = defaultdict(list)
         for turn in range(REPEATS):
             show(Slide(title="Measuring", text=f"Repeat {turn + 1} of {REPEATS}, each with fresh memory.", seconds=0.3))
             for place_in_turn, copies in enumerate(COPIES):
                 logs[copies].append(_log_ratio(custody, holder, copies, size, identical, turn + place_in_turn))
-        return {copies: found for copies in COPIES if (found := estimate(logs[copies]))}
+        found = {copies: one for copies in COPIES if (one := estimate(logs[copies]))}
+        return [Ratio(copies=copies, ratio=one.ratio, low=one.low, high=one.high) for copies, one in found.items()]
 
     show(
         Slide(
@@ -92,46 +79,10 @@ def teach(custody: Custody, show: Show) -> Result:
     with start_holder(custody) as holder:
         os.sched_setaffinity(holder.child.pid, {cpu})
         ratios = measure(holder, identical=True)
-        best, peak = max(ratios.items(), key=lambda item: item[1].ratio)
-        top = max(peak.ratio, 1.25)
-        gained = any(one.direction > 0 for copies, one in ratios.items() if copies > 1)
-        seen = (
-            f"With {best} copies, merged was {peak.ratio:.1f} times as fast."
-            if gained
-            else "No clear gain showed here."
-        )
-        show(
-            Slide(
-                title="Identical working sets",
-                text=f"{seen} Merging can help only once the unmerged copies no longer fit in the cache together."
-                " One copy has nothing to merge with, which makes N = 1 a control.",
-                picture=chart(ratios, top),
-                predict="now the same, but every set has different contents. What will the chart look like?",
-            )
-        )
+        show(identical_sets(ratios, size / MIB, cache_kib / 1024))
         controls = measure(holder, identical=False)
-    # Among six intervals one may miss 1 by chance, so a control fails only if it is clearly off.
-    controls_hold = all((one.low or 0) < 1.1 for one in (ratios[1], *controls.values()))
-    outcome = (
-        "so there is no gain"
-        if controls_hold
-        else "yet a control shows a gain: distrust this run, and try a quieter host"
+    figures = CacheFigures(
+        set_mib=size / MIB, cache_mib=cache_kib / 1024, repeats=REPEATS, ratios=ratios, control_ratios=controls
     )
-    show(
-        Slide(
-            title="The control: different contents",
-            text=f"ksmd scanned just as before but could merge nothing, {outcome}. The first chart is the"
-            " mechanism's best case, a loop that only reads shared memory. It is not a web server's gain: a server"
-            " also computes, waits and writes. `ksmlab sweep` measures that.",
-            picture=chart(controls, max(top, *(one.ratio for one in controls.values()))),
-        )
-    )
-    return {
-        "host": host_facts(frozenset({cpu})),
-        "set_mib": size / MIB,
-        "cache_mib": cache_kib / 1024,
-        "repeats": REPEATS,
-        "ratios": _rows(ratios),
-        "control_ratios": _rows(controls),
-        "controls_hold": controls_hold,
-    }
+    show(different_sets(figures))
+    return {"host": host_facts(frozenset({cpu})), **figures.model_dump(), "controls_hold": controls_hold(figures)}

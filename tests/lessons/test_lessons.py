@@ -4,41 +4,9 @@ import sys
 
 import pytest
 
-from lab.cli.screen import layout
-from lab.lessons import slides
-from lab.lessons.fleet import MOST_VMS, QUESTIONS, dashboard
 from tests.support import COMMAND, ROOT, counter, host_state, ksmlab, terminal, until
 
 KSMLAB = shlex.join(COMMAND)
-
-
-def fits(slide, banner):
-    lines = [line for line, _ in layout(slide, banner)]
-    return len(lines) + (slide.seconds is None) <= 24 and max(map(len, lines)) <= 80
-
-
-@pytest.mark.parametrize("name", ["pages", "cache", "fleet"])
-def test_a_recording_is_marked_as_one_asks_first_and_fits_80x24(name):
-    recording = slides.load(name, None)
-    assert recording.slides[0].predict and all(fits(slide, "RECORDING") for slide in recording.slides)
-    assert ksmlab("lesson", name, "--replay").stdout.startswith("RECORDING")
-    assert json.loads(ksmlab("lesson", name, "--replay", "--json").stdout)["replay"] is True
-
-
-def test_the_fullest_dashboard_fits():
-    guest = {"name": "balancer", "resident_mib": 256, "pss_mib": 10, "share": 1}
-    frame = {
-        "arm": "scanning",
-        "status": "",
-        "rps": 123456,
-        "saved_mib": 2000,
-        "ksmd_cpu_percent": 100,
-        "guests": [guest] * (MOST_VMS + 1),
-    }
-    assert fits(
-        slides.Slide(title="t", picture=dashboard(frame), predict=max(QUESTIONS.values(), key=len), seconds=1),
-        "RECORDING",
-    )
 
 
 @pytest.mark.kernel

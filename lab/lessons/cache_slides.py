@@ -1,0 +1,133 @@
+"""The cache lesson's charts, and what may be said of them. Every claim is read off the figures as they are shown."""
+
+from collections.abc import Sequence
+from typing import Annotated, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from lab.errors import BadValue
+from lab.lessons.slides import Slide
+
+BAR_WIDTH = 38
+# Among six intervals one may miss 1 by chance, so a control fails only if it is clearly off.
+CONTROL_MARGIN = 1.1
+Positive = Annotated[float, Field(ge=1e-6, le=1e6)]
+
+
+class Ratio(BaseModel):
+    """Merged speed over unmerged speed, with its 95% interval."""
+
+    copies: Annotated[int, Field(ge=1, le=10**6)]
+    ratio: Positive
+    low: Positive | None
+    high: Positive | None
+
+    @model_validator(mode="after")
+    def _lies_in_its_interval(self) -> Self:
+        if (self.low is None) != (self.high is None) or not (self.low or 0) <= self.ratio <= (self.high or self.ratio):
+            raise BadValue("the ratio lies outside its interval")
+        return self
+
+    def side(self, margin: float = 1) -> int:
+        if self.low is None or self.high is None:
+            return 0
+        return (round(self.low, 2) > margin) - (round(self.high, 2) < 1 / margin)
+
+
+Ratios = Annotated[list[Ratio], Field(min_length=1, max_length=100)]
+
+
+class CacheFigures(BaseModel):
+    set_mib: Positive
+    cache_mib: Positive
+    repeats: Annotated[int, Field(ge=1, le=10**6)]
+    ratios: Ratios
+    control_ratios: Ratios
+
+
+def _chart(ratios: Sequence[Ratio], top: float) -> list[str]:
+    lines = [f"copies  {'merged speed / unmerged speed':<{BAR_WIDTH}}  ratio  95% interval"]
+    for one in ratios:
+        bar = list(("#" * round(one.ratio / top * BAR_WIDTH)).ljust(BAR_WIDTH))
+        bar[max(0, round(BAR_WIDTH / top) - 1)] = "|"
+        interval = f"{one.low:.2f} to {one.high:.2f}" if one.low and one.high else "none"
+        lines.append(f"{one.copies:>6}  {''.join(bar)}  {one.ratio:5.2f}  {interval}")
+    return [*lines, f"{'':8}| marks 1: no gain"]
+
+
+def _top(ratios: Sequence[Ratio]) -> float:
+    return max(1.25, *(one.ratio for one in ratios))
+
+
+def _at(ratios: Sequence[Ratio]) -> str:
+    *others, last = (str(one.copies) for one in ratios)
+    return f"N = {', '.join(others)}{' and ' * bool(others)}{last}"
+
+
+def _gains(ratios: Sequence[Ratio]) -> list[Ratio]:
+    return [one for one in ratios if one.copies > 1 and one.side() > 0]
+
+
+def _why(first: Ratio, ratios: Sequence[Ratio], set_mib: float, cache_mib: float) -> str:
+    needed = f"{first.copies} unmerged sets need {first.copies * set_mib:.0f} MiB"
+    if first.copies * set_mib <= cache_mib:
+        return (
+            f"{needed}, which the {cache_mib:g} MiB cache should hold. So this core probably has less of it: other work"
+            " uses it too, and smaller caches lie before it."
+        )
+    overflowing = [one for one in ratios if one.copies < first.copies and one.copies * set_mib > cache_mib]
+    earlier = f" So do those at {_at(overflowing)}, without a clear gain." if overflowing else ""
+    return f"{needed}, and overflow the {cache_mib:g} MiB cache.{earlier}"
+
+
+def identical_sets(ratios: Sequence[Ratio], set_mib: float, cache_mib: float) -> Slide:
+    if gains := _gains(ratios):
+        peak = max(gains, key=lambda one: one.ratio)
+        said = [f"Merged was faster at {_at(gains)}: {peak.ratio:.2f} times as fast at N = {peak.copies}."]
+        said.append(_why(gains[0], ratios, set_mib, cache_mib))
+    else:
+        most = max(one.copies for one in ratios)
+        fit = "overflow" if most * set_mib > cache_mib else "still fit in"
+        said = [f"No clear gain showed here. {most} unmerged sets {fit} the {cache_mib:g} MiB cache."]
+    if losses := [one for one in ratios if one.copies > 1 and one.side() < 0]:
+        said.append(f"Merged was slower at {_at(losses)}.")
+    is_off = any(one.copies == 1 and one.side() for one in ratios)
+    said.append(f"N = 1 is a control, with nothing to merge{', yet its interval misses 1' * is_off}.")
+    return Slide(
+        title="Identical working sets",
+        text=" ".join(said),
+        picture=_chart(ratios, _top(ratios)),
+        predict="now the same, but every set has different contents. What will the chart look like?",
+    )
+
+
+def controls_hold(figures: CacheFigures) -> bool:
+    controls = [*(one for one in figures.ratios if one.copies == 1), *figures.control_ratios]
+    return not any(one.side(CONTROL_MARGIN) for one in controls)
+
+
+def different_sets(figures: CacheFigures) -> Slide:
+    controls = figures.control_ratios
+    said = ["ksmd scanned just as before but could merge nothing."]
+    off = [one for one in controls if one.side()]
+    said.append(f"Yet the interval misses 1 at {_at(off)}." if off else "No N shows a clear gain or loss.")
+    if not controls_hold(figures):
+        which = "That" if any(one.side(CONTROL_MARGIN) for one in off) else "The first chart's control, N = 1,"
+        said.append(f"{which} is too far off for chance: distrust this run, and try a quieter host.")
+    elif off:
+        said.append("Noise can move a control that little.")
+    said.append(
+        "This loop only reads shared memory, which is the mechanism's best case. A web server also computes, waits and"
+        " writes; `ksmlab sweep` measures that."
+    )
+    return Slide(
+        title="The control: different contents",
+        text=" ".join(said),
+        picture=_chart(controls, _top([*figures.ratios, *controls])),
+    )
+
+
+def retold(slides: Sequence[Slide], figures: CacheFigures) -> list[Slide]:
+    """A recording's slides, with words that follow from its figures whichever release recorded it."""
+    fresh = [identical_sets(figures.ratios, figures.set_mib, figures.cache_mib), different_sets(figures)]
+    return [next((one for one in fresh if one.title == slide.title), slide) for slide in slides]

@@ -1,0 +1,127 @@
+import json
+import re
+import shlex
+
+import pytest
+
+from lab import paths
+from lab.cli import lesson, screen
+from lab.errors import BadInput
+from lab.lessons import cache_slides, recordings
+from lab.lessons.cache_slides import CacheFigures
+from lab.lessons.dashboard import Frame, slide_of
+from lab.lessons.fleet import MOST_VMS
+from lab.plan.arms import Arm
+from tests.support import COMMAND, terminal, until
+
+
+def fits(slide, banner="RECORDING"):
+    lines = [line for line, _ in screen.layout(slide, banner)]
+    return len(lines) + 1 <= 24 and max(map(len, lines)) <= 80
+
+
+@pytest.mark.parametrize("name", ["pages", "cache", "fleet"])
+def test_a_recording_is_marked_as_one_asks_first_names_no_dead_keys_and_fits_80x24(name, capsys):
+    slides = recordings.load(name, None).slides
+    assert slides[0].predict and all(map(fits, slides))
+    getattr(lesson, name)(replay=True)
+    shown = capsys.readouterr().out
+    assert shown.startswith("RECORDING") and not re.search("keys:|[Pp]ress", shown)
+    getattr(lesson, name)(replay=True, as_json=True)
+    assert json.loads(capsys.readouterr().out)["replay"] is True
+
+
+@pytest.mark.parametrize("arm", [Arm.OFF, Arm.MERGED, Arm.SCANNING])
+def test_the_fullest_dashboard_fits_and_names_keys_only_while_they_are_read(arm):
+    guests = [{"name": "balancer", "resident_mib": 256, "pss_mib": 10, "share": 1}] * (MOST_VMS + 1)
+    frame = Frame(arm=arm, status="No more.", rps=123456, saved_mib=2000, ksmd_cpu_percent=100, guests=guests)
+    live = slide_of(frame, "t", has_keys=True)
+    assert fits(live, "") and "keys:" in live.picture[-1] and "press" in live.predict
+    busy = slide_of(frame.model_copy(update={"arm": "changing", "status": "booting"}), "t", has_keys=True)
+    assert not re.search("keys:|press", str([busy, slide_of(frame, "t", has_keys=False)]))
+
+
+def test_the_fleets_replay_waits_before_each_step_and_at_its_end(monkeypatch):
+    shown, waited = [], []
+
+    class Display:
+        def update(self, group, refresh):
+            shown.append(" ".join(line.plain for line in group.renderables))
+
+    monkeypatch.setattr(screen, "read_key", lambda timeout_s: waited.append(shown[-1]) if timeout_s is None else None)
+    screen.Screen("", Display()).replay(recordings.load("fleet", None).slides)
+    assert [re.search(r"arm (\w+).*(next, [^.]+|The end)", text).groups() for text in waited[1:]] == [
+        ("off", "next, KSM merges"),
+        ("merged", "next, a VM is added"),
+        ("merged", "next, ksmd is left running"),
+        ("scanning", "next, a VM is removed"),
+        ("scanning", "next, KSM is turned off"),
+        ("off", "The end"),
+    ]
+
+
+@pytest.mark.system
+def test_the_last_screen_stays_on_the_terminal(tmp_path):
+    with terminal(tmp_path, f"{shlex.join(COMMAND)} lesson fleet --replay") as (shown, press):
+        until(lambda: "Predict" in shown(), 60)
+        until(lambda: press("x") and "status=0" in shown(), 60)
+        assert "arm off" in shown()
+
+
+def figures(identical, different=(1, 1, 1)):
+    def rows(ratios):
+        return [
+            {"copies": copies, "ratio": ratio, "low": ratio / 1.03, "high": ratio * 1.03}
+            for copies, ratio in zip((1, 2, 4), ratios, strict=True)
+        ]
+
+    return CacheFigures(set_mib=10, cache_mib=32, repeats=8, ratios=rows(identical), control_ratios=rows(different))
+
+
+@pytest.mark.parametrize(
+    ("found", "said", "unsaid"),
+    [
+        (
+            figures((1, 1, 3)),
+            "faster at N = 4: 3.00 times as fast at N = 4. 4 unmerged sets need 40 MiB, and overflow",
+            "misses",
+        ),
+        (figures((1, 2, 3)), "2 unmerged sets need 20 MiB, which the 32 MiB cache should hold", "overflow"),
+        (figures((1, 1.01, 0.8)), "No clear gain showed here. 4 unmerged sets overflow", "was faster"),
+        (figures((1, 0.8, 2)), "slower at N = 2", "No clear gain"),
+        (figures((3, 1, 2)), "The first chart's control, N = 1, is too far off", "3.00 times"),
+        (figures((1, 1, 2), (1, 1.08, 1)), "misses 1 at N = 2. Noise", "No N shows"),
+        (figures((1, 1, 2), (1, 1, 0.7)), "misses 1 at N = 4. That is too far off", "No N shows"),
+    ],
+    ids=range(7),
+)
+def test_the_cache_lesson_says_what_its_figures_show(found, said, unsaid):
+    slides = cache_slides.identical_sets(found.ratios, 10, 32), cache_slides.different_sets(found)
+    text = " ".join(slide.text for slide in slides)
+    assert said in text and unsaid not in text and cache_slides.controls_hold(found) == ("distrust" not in text)
+
+
+def test_the_shipped_cache_recording_holds_the_words_that_its_figures_give():
+    replay = recordings.load("cache", None)
+    assert replay.slides == replay.recording.slides
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("cache", {"set_mib": "10"}, "set_mib"),
+        ("cache", {"ratios": []}, "ratios"),
+        ("cache", {"ratios": [{"copies": 1, "ratio": 1, "low": 2, "high": 3}]}, "outside its interval"),
+        ("cache", {"hardware": "\ud800"}, "hardware"),
+        ("fleet", {"frames": [{"arm": "off"}]}, "frames.0.status is missing"),
+        ("pages", {"slides": []}, "slides"),
+        ("pages", {"format": 2}, "newer"),
+        ("pages", {"lesson": "cache"}, "its lesson"),
+    ],
+    ids=range(8),
+)
+def test_a_damaged_recording_is_refused_before_it_plays(tmp_path, name, change, cause):
+    values = json.loads((paths.RECORDINGS / "recorded-lessons" / f"{name}.json").read_text())
+    (tmp_path / "r.json").write_text(json.dumps(values | change))
+    with pytest.raises(BadInput, match=f"not a recording of this lesson: .*{cause}"):
+        recordings.load(name, tmp_path / "r.json")
