@@ -35,7 +35,7 @@ def advice(text: str, error: str) -> str:
     """`error` is tomllib's, which names the line."""
     lines = text.rstrip().split("\n")
     place = re.search(r"\(at line (\d+),", error)
-    line = lines[min(int(place[1]), len(lines)) - 1 if place else -1].strip()[:500]
+    line = lines[min(int(place[1]), len(lines)) - 1 if place else -1].strip(" \t")[:500]
     if re.search("Cannot (overwrite|declare|redefine|mutate)|Duplicate", error):
         return "give each key and each [table] once: change the earlier line instead"
     if "integer string conversion" in error:
@@ -44,6 +44,10 @@ def advice(text: str, error: str) -> str:
         return "close the bracket or the quote, and put commas between a list's items"
     if re.search("[\u2018\u2019\u201c\u201d\u201e]", line):
         return 'use straight quotes ("), not the curly ones of a word processor'
+    if re.search("[\u00a0\u2000-\u200d\u202f\ufeff]", re.sub(r'"[^"]*"', "", line)):
+        return "that line has a no-break or invisible space, as text from a web page does: type its spaces again"
+    if line.startswith("```"):
+        return "remove the ``` lines, which came with the text from a page"
     if line.startswith(("//", ";")):
         return "a comment starts with #"
     if match := re.fullmatch(r"([\w.-]+)\s*=\s*(.*?)(?:\s*#[^\"']*)?", line):

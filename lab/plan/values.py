@@ -3,6 +3,7 @@
 import csv
 import re
 import reprlib
+import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -64,7 +65,7 @@ def counts(most: int, longest: int) -> BeforeValidator:
 
 
 def pick(word: Any, choices: Iterable[str]) -> str:
-    spelt = str(word).strip().lower()
+    spelt = unicodedata.normalize("NFKC", str(word)).strip().lower()
     if spelt not in choices:
         raise BadValue(f"'{str(word)[:40]}' is not known", nearest(spelt[:40], choices))
     return spelt

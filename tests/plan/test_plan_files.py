@@ -26,6 +26,8 @@ def refusal(tmp_path, text, read=lambda name: make_plan(*read_plan(name), Flags(
         ("min_retained = 0,5", "a point before"),
         ("seed = None", "remove the line"),
         ("seed =", "give it a value"),
+        ("repeats =\u00a03", "no-break"),
+        ("```toml\nrepeats = 3\n```", "remove the ```"),
         ("repeats: 3", "KEY = VALUE"),
         ("repeats = 3\nrepeats = 4", "once"),
         ("repeats = 3 // more", "starts with #"),
