@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, get_args, get_origin
 
@@ -47,7 +46,7 @@ _UNITS: dict[str, Mapping[str, float]] = {
     "concurrency": dict.fromkeys(("users", "clients", "connections"), 1) | {"k": 1000},
     "complete": {"hits": 1, "k": 1000},
 }
-_WITH_UNIT = re.compile(r"([\d.,' ]*\d)(?: ?\N{PLUS-MINUS SIGN} ?[\d.,]+%?)? ?(\D*)")
+_WITH_UNIT = re.compile(r"([\d.,' \u2019]*\d)(?: ?\N{PLUS-MINUS SIGN} ?[\d.,]+%?)? ?(\D*)")
 MAX_NAME_CHARS = 1000
 
 
@@ -75,10 +74,15 @@ def _switch(text: str) -> bool:
 def figure(heading: Heading, text: str) -> tuple[str, float | None]:
     """The cell without its unit, and what turns it into the column's. None if nothing says which unit it has."""
     text = plain(text)
+    if heading.column == "complete" and re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):
+        return text.replace(",", ""), heading.scale
+    # As in "1300 (+8%)".
+    if text.endswith("%)"):
+        text = re.sub(r" ?\([-+\u2212]?[\d.,]+ ?%\)$", "", text[:100])
     if text[-1:].isdigit() and "\N{PLUS-MINUS SIGN}" not in text:
         return text, heading.scale
     units = _UNITS.get(heading.column, MS_PER if heading.column.endswith("_ms") else {})
-    match = _WITH_UNIT.fullmatch(unicodedata.normalize("NFKC", text[:100]))
+    match = _WITH_UNIT.fullmatch(" ".join(text[:100].split()))
     if not match or (match[2] and match[2].lower() not in units):
         return text, heading.scale
     return match[1], units[match[2].lower()] if match[2] else heading.scale

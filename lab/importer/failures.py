@@ -6,6 +6,7 @@ from typing import Any
 
 from lab.importer import cells, numbers
 from lab.importer.headings import Heading, Role, slug
+from lab.load import commands
 from lab.load.parse import RATE_WAS_SET
 from lab.load.reading import is_tolerable
 
@@ -36,7 +37,8 @@ def _lacks_successes(heading: Heading, text: str, mark: str, complete: int | Non
 def _by_role(row: Sequence[tuple[Heading, str]], mark: str, complete: int | None) -> Iterator[str]:
     for heading, text in row:
         role = heading.column
-        if role == Role.SET_RATE and re.search("[1-9]", text):
+        is_limited = "wrk" in text and any(one.rate for one in commands.typed("wrk", text))
+        if is_limited or (role == Role.SET_RATE and re.search("[1-9]", text)):
             yield RATE_WAS_SET
         elif (
             (role == Role.FAILURES and _shows_failures(text))

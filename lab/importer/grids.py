@@ -94,26 +94,45 @@ def of_json(text: str, name: str) -> list[Grid]:
     return [Grid(itertools.chain([Line(1, keys)], rows), delimiter=",")]
 
 
-def _of_markdown(text: str) -> Iterator[Grid]:
+def _split(row: str) -> list[str]:
+    return [cell.strip() for cell in re.split(r"(?<!\\)\|", row.lstrip("> \t").removeprefix("|"))]
+
+
+def _of_markdown(text: str) -> list[Grid]:
     source, heading, sentence = text.split("\n"), "", ""
+    found: list[Grid] = []
     lines: list[Line] = []
-    for before, token in itertools.pairwise(_BLOCKS.parse(text)):
-        opened = before.type
-        if token.type == "tr_open" and token.map:
-            lines.append(Line(token.map[0] + 1, []))
-        elif opened in ("th_open", "td_open"):
+    tokens = _BLOCKS.parse(text)
+    # Without a proper table, the reader of delimited text does better.
+    for before, token in itertools.pairwise(
+        tokens[-1:] + tokens if any(t.type == "table_open" for t in tokens) else ()
+    ):
+        first, end = token.map or (0, 0)
+        if token.type == "table_open":
+            lines = []
+        elif token.type == "tr_open":
+            lines.append(Line(first + 1, []))
+        elif before.type in ("th_open", "td_open"):
             lines[-1].cells.append(_unmarked(token.content))
         elif token.type == "tr_close":
             # Markdown drops the cells that a row has too many, which would hide that the others have shifted.
-            written = re.split(r"(?<!\\)\|", source[lines[-1].number - 1].lstrip("> \t").removeprefix("|"))
-            lines[-1].cells.extend(cell.strip() for cell in written[len(lines[-1].cells) :] if cell.strip())
+            lines[-1].cells.extend(filter(None, _split(source[lines[-1].number - 1])[len(lines[-1].cells) :]))
         elif token.type == "table_close":
-            yield Grid(lines, f"{heading} {sentence}".strip())
-            lines, sentence = [], ""
-        elif opened == "heading_open":
+            found.append(Grid(lines, f"{heading} {sentence}".strip()))
+            sentence = ""
+        elif before.type == "heading_open":
             heading, sentence = _unmarked(token.content), ""
-        elif opened == "paragraph_open":
+        elif token.type in ("inline", "fence", "code_block") and token.content.lstrip().startswith("|"):
+            # Rows that Markdown shows as text: in a code block, or after a blank line within their table.
+            rows = [(at + 1, source[at]) for at in range(first, end) if "|" in source[at]]
+            loose = [Line(at, list(map(_unmarked, _split(row)))) for at, row in rows if not _RULE.fullmatch(row)]
+            if found and heading + sentence in ("", found[-1].title[: len(heading)]) and token.type == "inline":
+                lines += loose
+            else:
+                found.append(Grid(lines := loose, f"{heading} {sentence}".strip()))
+        elif before.type == "paragraph_open":
             sentence = _unmarked(token.content)
+    return found
 
 
 def _span(cell: Tag, way: str) -> int:

@@ -78,11 +78,11 @@ _MEANINGS = [
         (Role.URL, r"(?:(?:document|request|target)_)?(?:url|uri|path)|endpoint|route|page"),
         (Role.SERVER, r"(?:server_)?(?:host|hostname|port)|machine"),
         (Role.LOAD, rf"{_COUNT}(?:threads|workers)|(?:payload|body|file|page|response)_size\w*|document_length\w*"),
-        (Role.LOAD, r"payload|size|method|scenario|protocol|pipelin\w+|load|app|application|server_software|test_case"),
+        (Role.LOAD, r"payload|method|scenario|protocol|pipelin\w+|app|application|server_software|test_case"),
     )
 ]
 _PERCENTILE = re.compile(r"(?:lat_|latency_)?(?:p(50|90|99)|(50|90|99)(?:th)?(?:_percentile)?)(?:_latency)?(?:_(\w+))?")
-MS_PER = {"us": 0.001, "\N{GREEK SMALL LETTER MU}s": 0.001, "ms": 1, "s": 1000, "sec": 1000, "seconds": 1000}
+MS_PER = {"us": 0.001, "\u03bcs": 0.001, "\u00b5s": 0.001, "ms": 1, "s": 1000, "sec": 1000, "seconds": 1000}
 # The units that a heading may name in brackets, for the columns in which another one would mislead.
 _SCALES: dict[str, dict[str, float]] = {
     "rps": dict.fromkeys(("k", "thousand", "thousands", "x1000", "1000", "1000s", "in_thousands"), 1000),
@@ -142,6 +142,8 @@ def read_all(texts: Sequence[str]) -> list[Heading]:
     for one in found:
         if one.column in ("target", "server") and one.is_exact:
             one = Heading(one.text, Role.URL if one.column == "target" else Role.SERVER)
+        elif one.column == "complete" and one.column in taken and not one.is_exact and "complet" in slug(one.text):
+            one = Heading(one.text, Role.SUCCESSES)
         elif one.column in OWN and not one.is_exact and one.column in taken:
             seconds = {"failed": Role.FAILURES, "non_2xx": Role.FAILURES, "errors": Role.FAILURES}
             # Of two rates or counts of VMs under other names, neither is known to be the right one.

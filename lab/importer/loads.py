@@ -32,6 +32,7 @@ def split_url(url: str) -> tuple[str, str]:
 
 def described(target: str, server: str) -> dict[str, str]:
     """A run can be shared, so it holds no server's name."""
+    target = re.sub(r"https?://[^/\s]*", "", target)
     if len(target) > MOST_TARGET_CHARS:
         target = f"{target[: MOST_TARGET_CHARS - 10]}...{_digest(target)}"
     found = {"target": target, "server": server and f"s{_digest(server)}"}

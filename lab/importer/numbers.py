@@ -18,6 +18,9 @@ def reading(text: str, mark: str) -> float | None:
     """The number with that decimal mark, or None if the text is not one."""
     if len(text) < 16 and text.isascii() and text.isdigit():
         return float(text)
+    # A footnote's mark would be normalised into one more digit.
+    if re.search("[\u00b2\u00b3\u00b9\u2070-\u2089]", text):
+        return None
     group = "," if mark == "." else "."
     text = _tidy(text)
     whole = rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}})+)"

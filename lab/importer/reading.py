@@ -8,6 +8,7 @@ from lab.importer import loads, sheet, tables
 from lab.importer.grids import MAX_DOCUMENT_CHARS, MAX_ROWS, TooLarge
 from lab.importer.row import Labels, Note, Row
 from lab.load.parse import SavedRun, saved_runs
+from lab.load.pasted import COLOUR
 from lab.plan.files import read_text
 from lab.results.point import Point
 
@@ -38,7 +39,7 @@ def _output_rows(runs: Sequence[SavedRun], name: str, labels: Labels) -> list[Ro
 
 
 def _rows(path: Path, labels: Labels, note: Note) -> list[Row]:
-    name, text = str(path), read_text(path, MAX_FILE_BYTES)
+    name, text = str(path), COLOUR.sub("", read_text(path, MAX_FILE_BYTES))
     if text.count("\n") > MAX_LINES:
         raise TooLarge(name, MAX_LINES, f"lines; a table may have {MAX_ROWS} rows")
     refusal = None

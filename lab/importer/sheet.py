@@ -1,6 +1,7 @@
 """Find the tables of measurements in a file: their headers, their rows, and what stands between them."""
 
 import csv
+import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -136,17 +137,17 @@ def _read(grids_: Sequence[Grid], name: str, required: Collection[str]) -> Found
     found, count = Found(), 0
     for grid in grids_:
         sheet, title, previous = None, grid.title, None
-        for line in grid.lines:
+        for line, following in itertools.pairwise(itertools.chain(grid.lines, [Line(0, [])])):
             if (count := count + 1) > MAX_ROWS + 1:
                 raise TooLarge(name)
             is_first, follows_gap, previous = previous is None, line.number - 1 != previous, line.number
-            if sheet and (_is_header(line, sheet) or _is_comment(line)):
+            if sheet and (_is_header(line, sheet) or _is_comment(line, sheet)):
                 continue
             if sheet and _has_data(line, sheet):
                 sheet.records.append(_record(line, sheet, title, name))
             elif (keys := _keys_in(line.cells)) >= set(required):
                 found.sheets.append(sheet := _sheet(line, grid.delimiter, name))
-            elif is_first or (sheet and (len(keys) > 1 or (follows_gap and _could_be_header(line)))):
+            elif is_first or (sheet and (len(keys) > 1 or (follows_gap and _could_be_header(line, following, sheet)))):
                 found.others.append(line)
                 sheet = None
             elif sheet:
@@ -155,12 +156,17 @@ def _read(grids_: Sequence[Grid], name: str, required: Collection[str]) -> Found
     return found
 
 
-def _is_comment(line: Line) -> bool:
+def _is_comment(line: Line, sheet: Sheet) -> bool:
     """But `#1` numbers a row."""
-    return line.cells[0].startswith(("#", "```")) and not re.fullmatch(r"#\d+", line.cells[0])
+    is_number = sheet.header[0].column == Role.IGNORED and re.fullmatch(r"#\d+", line.cells[0])
+    return line.cells[0].startswith(("#", "```")) and not is_number
 
 
-def _could_be_header(line: Line) -> bool:
+def _could_be_header(line: Line, following: Line, sheet: Sheet) -> bool:
+    """Rather than a remark with a comma in it, after which the sheet goes on."""
+    arms = [text for one, text in zip(sheet.header, following.cells, strict=False) if one.column == "ksm"]
+    if not _keys_in(line.cells) and any(map(cells.is_arm, arms)):
+        return False
     texts = list(filter(None, line.cells))
     return len(texts) > 1 and all(len(text.split()) <= 3 for text in texts) and not texts[-1].endswith(".")
 

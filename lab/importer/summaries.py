@@ -1,9 +1,9 @@
 """Rows that sum up other rows, and so are no measurements."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from lab.importer import cells, numbers
+from lab.importer import numbers
 from lab.importer.headings import Role, slug
 from lab.importer.sheet import Record, Sheet
 
@@ -14,14 +14,16 @@ _SUMS = (
 # In a column of remarks these can describe a measurement.
 _DOUBTFUL = r"min|minimum|max|maximum|best|worst|all|range|delta|diff|difference|change|gain|improvement|ratio|speedup"
 _FILLER = r"\d+|n|of|the|over|all|runs?|ksm|on|off|merged|scanning|vms?|rps|dev|standard|geo|geometric|grand|trimmed"
+_MEASURED = "throughput|rate|requests?|req|sec|second|per|s|results?|values?|trials?|tests?|across|for|three|five|ten"
 _NAMES = ("workload", Role.URL, Role.LOAD, Role.SERVER)
+_NUMBERS_RUNS = re.compile(r"(run|repeat|rep|trial|round|iteration|test)?(_no|_id|_number)?")
 _KEYS = ("vms", "ksm", "repeat")
 
 
 def _says(text: str, words: str) -> bool:
     found = slug(text).split("_")
     return any(re.fullmatch(words, one) for one in found) and all(
-        re.fullmatch(f"{words}|{_FILLER}", one) for one in found
+        re.fullmatch(f"{words}|{_FILLER}|{_MEASURED}", one) for one in found
     )
 
 
@@ -38,15 +40,28 @@ def _labelled(sheet: Sheet) -> Iterator[tuple[Record, str]]:
         yield from ((record, record.cells[place]) for record in sheet.records if record.cells[place] in found)
 
 
-def _unlabelled(sheet: Sheet) -> Iterator[tuple[Record, str]]:
-    """A last row without the first cell that all the others have, whose rate is their mean or their sum."""
-    firsts, rates = [record.cells[0] for record in sheet.records], sheet.texts("rps")
-    if len(firsts) < 3 or firsts[-1] or not all(firsts[:-1]):
-        return
+def _sums_up(rate: str, others: Sequence[str]) -> bool:
     for mark in ".,":
-        *others, last = (numbers.reading(cells.plain(text), mark) or 0 for text in rates)
-        if last and any(abs(last - one) <= max(0.5, one / 1000) for one in (sum(others), sum(others) / len(others))):
-            yield sheet.records[-1], rates[-1]
+        own, total = numbers.reading(rate, mark), sum(numbers.reading(text, mark) or 0 for text in others)
+        if own and any(abs(own - one) <= max(0.5, one / 1000) for one in (total, total / len(others))):
+            return True
+    return False
+
+
+def _unlabelled(sheet: Sheet) -> Iterator[tuple[Record, str]]:
+    """A row without the number that the rows above it have, whose rate is their mean or their sum."""
+    rates = sheet.texts("rps")
+    for place, heading in enumerate(sheet.header):
+        if place and not _NUMBERS_RUNS.fullmatch(slug(heading.text)):
+            continue
+        above: list[str] = []
+        for record, rate in zip(sheet.records, rates, strict=True):
+            if record.cells[place]:
+                above.append(rate)
+                continue
+            if len(above) > 1 and _sums_up(rate, above):
+                yield record, rate
+            above = []
 
 
 def take_out(sheet: Sheet) -> list[tuple[int, str]]:

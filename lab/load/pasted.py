@@ -3,9 +3,10 @@
 import html
 import re
 
-_NEXT_CELL = re.compile(r"</t[hd]>\s{0,200}<t[hd]\b[^<>]{0,400}>\s{0,200}", re.IGNORECASE)
+COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
+_NEXT_CELL = re.compile(r"</t[hd]>\s{0,200}<t[hd]\b[^<>]{0,400}+>\s{0,200}", re.IGNORECASE)
 _ROW_END = re.compile(r"</t[hd]>\s{0,200}(?:</tr>|(?=<tr\b))", re.IGNORECASE)
-_CELL = re.compile(r"<t[hd]\b.{0,2000}?</t[hd]>", re.IGNORECASE | re.DOTALL)
+_PADDING = re.compile(r"(?<!\s)\s++(?=</t[hd]>)", re.IGNORECASE)
 _THOUSANDS = re.compile(r"^[1-9]\d{0,2}(?:,\d{3})+(?![\d,])")
 
 
@@ -25,10 +26,9 @@ def _from_table(line: str) -> str:
 def plain(text: str) -> str:
     """Without colours, mark-up, quoting and runs of spaces."""
     if re.search(r"</t[hd]>", text, re.IGNORECASE):
-        text = _CELL.sub(lambda cell: cell[0] if "<pre" in cell[0].lower() else cell[0].replace("\n", " "), text)
-        text = _ROW_END.sub(" |\n", _NEXT_CELL.sub(" | ", text))
+        text = _ROW_END.sub(" |\n", _NEXT_CELL.sub(" | ", _PADDING.sub("", text)))
     text = re.sub(r"<(https?://[^<>\s]{1,2000})>", r"\1", text)
-    text = re.sub(r"\x1b\[[0-9;?]{0,20}[A-Za-z]|</?[A-Za-z][^<>\n]{0,200}>", " ", text)
+    text = re.sub(rf"{COLOUR.pattern}|</?[A-Za-z][^<>\n]{{0,200}}>", " ", text)
     text = html.unescape(re.sub(r"&#\w{9,}", " ", text))
     text = re.sub(r"\\(?=[][#*_()/-])|[\ufeff\u200b`]|\*\*", "", text)
     lines = (" ".join(line.split()).lstrip(">|*#/ ") for line in text.splitlines())

@@ -6,7 +6,7 @@ import os
 import re
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -76,18 +76,18 @@ def held(folder: Path) -> Iterator[None]:
             os.close(handle)
 
 
-def append(path: Path, data: bytes) -> None:
+def append(path: Path, data: bytes | Iterable[bytes]) -> None:
     """On disk when this returns. A write that fails is taken back whole."""
     try:
         with open(path, "ab", 0, opener=lambda name, flags: os.open(name, flags | _NO_FOLLOW, 0o644)) as file:
             _hand_over(file.fileno())
             size = os.fstat(file.fileno()).st_size
             try:
-                left = memoryview(data)
-                while left:
-                    left = left[file.write(left) :]
+                for part in [data] if isinstance(data, bytes) else data:
+                    while part:
+                        part = part[file.write(part) :]
                 os.fsync(file.fileno())
-            except OSError:
+            except BaseException:
                 file.truncate(size)
                 raise
     except OSError as error:

@@ -2,7 +2,7 @@
 
 import codecs
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -89,6 +89,11 @@ def _line(point: Point) -> bytes:
     return point.model_dump_json().encode() + b"\n"
 
 
+def _batches(points: Sequence[Point]) -> Iterator[bytes]:
+    """A block's rows go down in one write, and a large import's need not all be in memory twice."""
+    return (b"".join(map(_line, points[start : start + 1000])) for start in range(0, len(points), 1000))
+
+
 def _point(line: bytes) -> Point:
     point = Point.model_validate_json(line.removeprefix(codecs.BOM_UTF8), strict=True)
     damage.check_point(point)
@@ -123,12 +128,12 @@ class Run:
         return self.folder.resolve().name
 
     @classmethod
-    def create(cls, folder: Path, info: RunInfo, points: Iterable[Point] = ()) -> Self:
+    def create(cls, folder: Path, info: RunInfo, points: Sequence[Point] = ()) -> Self:
         """A run that cannot be written whole leaves nothing that would block the next try."""
         require_unused(folder)
         files.make_folder(folder)
         try:
-            files.append(folder / "points.jsonl", b"".join(map(_line, points)))
+            files.append(folder / "points.jsonl", _batches(points))
             files.replace(folder / "run.json", info.model_dump_json(indent=2).encode() + b"\n")
         except BaseException:
             with suppress(OSError):
@@ -177,7 +182,7 @@ class Run:
 
     def append(self, *points: Point) -> None:
         self._require_in_place()
-        files.append(self._points, b"".join(map(_line, points)))
+        files.append(self._points, _batches(points))
 
     def _rewrite(self, points: Iterable[Point]) -> None:
         self._require_in_place()

@@ -28,12 +28,17 @@ def logged(rate, users=7.9, okay=900, failed=0):
         "<table><tr><th>VMs<th>KSM<th>RPS<tr><td rowspan=2>4<td>off<td>1200.5<tr><td>on<td><b>1300</b></table>",
         "vms,ksm,rps\n4,off,1200.5\n4,on,1300\n\nMeasured on Monday, by the night shift.\n",
         "vms,ksm,rps\n4,off,1200.5\n\nrps,vms,ksm\n1300,4,on\n\nvms,ksm,saved_mib\n4,on,77\n",
+        "vms,ksm,\x1b[1mrps\x1b[0m\n4,off,1200.5\n4,on,\x1b[32m1300\x1b[0m\n",
+        TABLE.replace("| 4 | on | 1300", "\n| 4 | on | 1300 (+8.3%)"),
+        "| Host |\n|-|\n| a |\n\n```\n" + TABLE + "```\n",
+        "vms,ksm,rps\n4,off,1200.5\n#4,on,9\n\nSecond day, same setup\n4,on,1300\n",
+        "vms,ksm,rps,timeout,load,Test\n4,off,1200.5,30,0.5,Test 1\n4,on,1300,30,0.6,Test 1\n",
         "vms  ksm  rps\n---  ---  ------\n4    off  1200.5\n4    on   1300\n",
         "# of VMs,KSM,Throughput (req/s)\n4 VMs,without KSM,1200.5 req/s\n4 VMs,with KSM,1.3k\n",
         "vms,ksm,RPS (thousands),RPS (std dev)\n4,off,1.2005,9\n4,on,1.3 ± 0.1,9\n",
         '[{"VMs": 4, "KSM": false, "requestsPerSecond": 1200.5}, {"VMs": 4, "KSM": true, "requestsPerSecond": 1300}]',
     ],
-    ids=range(14),
+    ids=range(19),
 )
 def test_a_table_reads_the_same_however_it_is_dressed(tmp_path, data):
     assert seen(imported(tmp_path, data), "vms", "ksm", "rps", "valid", "workload") == [
@@ -47,6 +52,7 @@ def test_a_table_reads_the_same_however_it_is_dressed(tmp_path, data):
     [
         (TABLE.replace("| 1300", "| 7 | 1300"), "line 4 has 4 cells"),
         (TABLE.replace("1300", "~~1300~~"), "line 4: rps"),
+        (TABLE.replace("1300", "1300\u00b9"), "line 4: rps"),
         (TABLE.replace("1300", "crashed"), "line 4: rps: 'crashed'"),
         ("vms,ksm,rps\nfour,off,fast\n", "line 2: vms: 'four'"),
         ("| VMs | KSM off | KSM on |\n|-|-|-|\n| 4 | 1 | 2 |\n", "no column 'ksm'"),
@@ -54,7 +60,7 @@ def test_a_table_reads_the_same_however_it_is_dressed(tmp_path, data):
         ('[{"vms": 4, "ksm": "off", "rps"', "not valid JSON"),
         ("vms,ksm,rps,label\n4,off,1," + "x" * 1001, "limit of 1000 characters"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_what_cannot_be_known_is_refused(tmp_path, data, message):
     with pytest.raises(BadInput, match=message):
@@ -82,6 +88,8 @@ def test_what_cannot_be_known_is_refused(tmp_path, data, message):
         ("Result", "passed", "timed out"),
         ("exit code", "0", "119"),
         ("Target RPS", "unlimited", "1500"),
+        ("Complete requests", "900", "400"),
+        ("command", "wrk -c8 http://a.test/", "wrk -R20 http://a.test/"),
         ("tool", "wrk", "wrk2"),
     ],
 )
@@ -108,6 +116,8 @@ def test_every_column_is_used_or_named(tmp_path):
         ("URL", "http://a.test:81/x", "http://a.test:82/x"),
         ("Endpoint", "/x", "/y"),
         ("Threads", 1, 2),
+        ("Test", "static", "php"),
+        ("command", "ab -c 1 http://a.test/", "ab -c 2 http://a.test/"),
         ("Payload size", "1k", "1M"),
         ("tool,concurrency", "siege,8", "siege,9"),
     ],
@@ -131,6 +141,11 @@ def test_a_row_that_sums_up_is_left_out_and_named(tmp_path, cell):
     notes = []
     run = imported(tmp_path, f"| Run | RPS |\n|-|-|\n| 1 | 10 |\n| 2 | 20 |\n| {cell} | 15 |\n", notes=notes, **OFF)
     assert seen(run, "rps") == [(10,), (20,)] and "summing up other rows: line 5" in notes[0]
+
+
+def test_each_arms_unlabelled_mean_is_left_out(tmp_path):
+    rows = "4,off,1,10\n4,off,2,12\n4,off,,11\n4,on,1,20\n4,on,2,24\n4,on,,22\n4,on,,30\n"
+    assert [point.rps for point in imported(tmp_path, "vms,ksm,run,rps\n" + rows)] == [10, 12, 20, 24, 30]
 
 
 def test_a_remark_does_not_make_a_row_a_summary(tmp_path):
