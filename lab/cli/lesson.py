@@ -105,8 +105,16 @@ def fleet(
     guest: options.Guest = None,
     accel: options.Accel = None,
     cores: options.Cores = None,
+    workload: options.Workload = None,
+    memory: options.Memory = None,
+    vcpus: options.Vcpus = None,
+    disk: options.Disk = None,
+    port: options.Port = None,
+    path: options.UrlPath = None,
+    user_data: options.UserData = None,
 ) -> None:
     """A live dashboard over real VMs under load. Keys add and remove a VM and switch the arm."""
+    flags = {key: value for key, value in locals().items() if key not in ("as_json", "replay", "recording")}
     if replay or recording:
         _replay("fleet", recording, as_json)
         return
@@ -116,5 +124,5 @@ def fleet(
     from lab.rig.preparation import open_lab
 
     keys = read_key if is_interactive() and not as_json else None
-    with open_lab(one_pool_from(None, {"vms": vms, "guest": guest, "accel": accel, "cores": cores}), say) as lab:
+    with open_lab(one_pool_from(None, flags), say) as lab:
         _teach("fleet", lambda show: teach(lab, show, keys), as_json, own_keys=True)

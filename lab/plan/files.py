@@ -158,10 +158,12 @@ def read_plan(name: str) -> tuple[dict[str, Any], str]:
         is_there = isinstance(name, str) and os.path.isfile(path.parent / name)  # noqa: PTH113 (Path's can raise)
         return str(path.parent / name) if is_there else name
 
-    values |= {key: beside_the_plan(values[key]) for key in ("workload", "gpg_key") if key in values}
+    values |= {
+        key: beside_the_plan(values[key]) for key in ("workload", "gpg_key", "disk", "user_data") if key in values
+    }
     if isinstance(vary := values.get("vary"), dict):
         _refuse_strays(vary, path)
-    if isinstance(vary, dict) and "workload" in vary:
-        with suppress(BadValue):
-            vary["workload"] = [beside_the_plan(name) for name in levels_in(vary["workload"])]
+        for key in vary.keys() & {"workload", "disk"}:
+            with suppress(BadValue):
+                vary[key] = [beside_the_plan(name) for name in levels_in(vary[key])]
     return values, str(path)

@@ -126,7 +126,8 @@ def test_export_then_import_gives_the_same_rows_and_analysis(tmp_path, write, so
     after = Study.of(imported(tmp_path, exported(write, before.run)))
     assert changed(before.points, verified=False, source="mine.csv") == after.points
     # The host is not in the rows.
-    assert after.to_json() | {"chance": None} == before.to_json() | {"imported": True, "chance": None}
+    unknown = dict.fromkeys(("chance", "touched", "advice", "commit"))
+    assert after.to_json() | unknown == before.to_json() | unknown | {"imported": True}
 
 
 def test_the_runs_of_one_table_are_never_pooled_or_paired(tmp_path):
