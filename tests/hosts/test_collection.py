@@ -9,9 +9,10 @@ from lab.hosts.names import folder_name
 from lab.results.run import RunInfo
 
 PLAN = {"repeats": "3"}
+MONDAY, FRIDAY = "2026-03-02T09:00:00+00:00", "2026-03-06T09:00:00+00:00"
 
 
-def archive(path, started="monday", **members):
+def archive(path, started=MONDAY, **members):
     """A member is its content, or its type and the target of its link."""
     with tarfile.open(path, "w:gz") as tar:
         for name, content in {"run.json": RunInfo(started=started).model_dump_json().encode(), **members}.items():
@@ -54,7 +55,7 @@ def test_an_archive_that_is_not_a_plain_run_writes_nothing(tmp_path, members):
 
 def test_a_run_replaces_its_earlier_copy_but_never_another_run(tmp_path):
     with collection.opened(tmp_path / "out", PLAN) as runs:
-        for started, text in (("monday", b"1"), ("monday", b"2"), ("friday", b"3")):
+        for started, text in ((MONDAY, b"1"), (MONDAY, b"2"), (FRIDAY, b"3")):
             runs.receive("hv1", archive(tmp_path / "sent", started, **{"raw/a.txt": text, "report.html": b"<script>"}))
     assert [path.read_text() for path in sorted(tmp_path.glob("out/*/raw/a.txt"))] == ["3", "2"]
     assert not list(tmp_path.glob("out/*/report.html"))

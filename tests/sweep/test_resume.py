@@ -64,7 +64,7 @@ def test_of_the_private_settings_only_the_load_host_must_be_given_again(tmp_path
 @pytest.mark.parametrize(
     ("damage", "named"),
     [
-        (lambda info: info["plan"].update(vms="many"), "plan.vms is not valid"),
+        (lambda info: info["plan"].update(vms="many"), "plan.vms cannot be 'many'"),
         (lambda info: info["plan"].update(pairing="auto"), "plan.pairing"),
         (lambda info: info.update(plan={}), "lacks its plan"),
         (lambda info: info.update(imported=True), "was imported"),
