@@ -1,12 +1,11 @@
 """Bring KSM into an arm, and see that it stays there."""
 
 import time
-from functools import partial
 
 from lab.fleet.pools import Fleet
 from lab.host.custody import Custody
 from lab.host.ksm import SCAN, STOP
-from lab.host.merging import FLAT_OUT, merge_until_level
+from lab.host.merging import FLAT_OUT, Merge, merge_until_level
 from lab.plan.arms import Arm
 from lab.plan.factors import FACTORS, Scope
 from lab.plan.model import Plan
@@ -31,18 +30,25 @@ def settings_for(plan: Plan, custody: Custody, *, scanning: bool) -> dict[str, s
     return found | {"smart_scan": "1"} if scanning else found
 
 
+def merge_flat_out(plan: Plan, custody: Custody, fleet: Fleet) -> Merge:
+    def huge_kib() -> int:
+        guests = list(fleet.guests.values()) if plan.huge_pages else []
+        return sum(ram.huge_kib for guest in guests if guest.mergeable and (ram := guest.ram()))
+
+    return merge_until_level(custody, FLAT_OUT | settings_for(plan, custody, scanning=False), huge_kib)
+
+
 def reach(arm: Arm, plan: Plan, custody: Custody, fleet: Fleet, pool: int) -> Reached:
-    settings = partial(settings_for, plan, custody)
     treatment = arm.treatment
     custody.unmerge()
     fleet.make_mergeable(pool)
-    merge = merge_until_level(custody, FLAT_OUT | settings(scanning=False)) if treatment.merges else None
+    merge = merge_flat_out(plan, custody, fleet) if treatment.merges else None
     if merge and not treatment.shares:
         custody.unmerge()
     counters = custody.ksm.counters()
     saved_kib = sum(ram.saved_kib for guest in list(fleet.guests.values()) if guest.mergeable and (ram := guest.ram()))
     if treatment.scans:
-        custody.scan(settings(scanning=True))
+        custody.scan(settings_for(plan, custody, scanning=True))
     return Reached(merge, counters, saved_kib)
 
 

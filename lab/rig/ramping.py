@@ -7,11 +7,10 @@ from lab.errors import Mishap
 from lab.fleet.pools import Fleet
 from lab.host import procfs
 from lab.host.custody import Custody
-from lab.host.merging import FLAT_OUT, merge_until_level
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell
 from lab.results.ramp import Ramp
-from lab.rig.arming import Guard, settings_for
+from lab.rig.arming import Guard, merge_flat_out, settings_for
 from lab.rig.heartbeat import Heartbeat
 
 SHARE = 0.9
@@ -82,7 +81,7 @@ def measure(cell: Cell, custody: Custody, fleet: Fleet, heartbeat: Heartbeat, *,
         raise Mishap(f"the lab itself stood still for {pause_s:.1f} s")
     if guard.changed:
         raise Mishap(f"someone changed KSM's settings: {', '.join(sorted(guard.changed))}")
-    merge_until_level(custody, FLAT_OUT | merging)
+    merge_flat_out(plan, custody, fleet)
     saving_mib = start_mib - used_mib()
     reached = first_at_share(samples, saving_mib)
     return Ramp(

@@ -38,11 +38,15 @@ def test_the_estimate_is_within_5_percent_of_what_the_kernel_then_saves(script, 
             estimate = json.loads(ksmlab("inspect", "--estimate", "--json").stdout)["estimate"]
             before_mib = mergeable_mib(pids, "Pss")
             merge(passes=8)
+            # The zeros of a huge page are freed when ksmd splits it, which can take a pass for each.
+            left_mib = huge_mib
+            while left_mib > (left_mib := mergeable_mib(pids, "AnonHugePages")):
+                merge(passes=2)
             freed_mib, counted_mib = before_mib - mergeable_mib(pids, "Pss"), counter("pages_sharing") / 256
         lab.communicate("\n")
     print(
         f"\nestimated {estimate['saving_mib']} MiB ({estimate['zero_mib']} zeros) of {estimate['resident_mib']}"
-        f" ({huge_mib:.0f} huge); freed {freed_mib:.1f}; pages_sharing {counted_mib:.1f}"
+        f" ({huge_mib:.0f} huge, {left_mib:.0f} left); freed {freed_mib:.1f}; pages_sharing {counted_mib:.1f}"
     )
     assert lab.returncode == 0 and bool(huge_mib) == huge
     assert estimate["saving_mib"] == pytest.approx(freed_mib, rel=0.05)

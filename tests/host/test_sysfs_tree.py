@@ -8,7 +8,7 @@ from lab.errors import LabError
 from lab.host import counters, journal, memory, perf, procfs, sysfs
 from lab.host.ksm import Ksm
 from lab.host.managers import boot_files, managers
-from lab.host.merging import is_level
+from lab.host.merging import SPLIT_TIMEOUT_S, Splitting, is_level
 from lab.host.placement import place
 from lab.host.smt import Smt
 from lab.host.topology import read_cores
@@ -164,6 +164,24 @@ def test_only_mergeable_mappings_count_as_guest_ram():
 
 def test_sharing_is_level_only_after_a_pass_that_added_nothing():
     assert not is_level([0, 0]) and not is_level([0, 900, 1000]) and is_level([0, 1000, 1001])
+
+
+@pytest.mark.parametrize(
+    ("huge_after", "pass_s", "last_pass"),
+    [
+        (lambda passes: 0, 1, 3),
+        (lambda passes: 8, 1, 5),
+        (lambda passes: max(8, 20 - passes), 1, 15),
+        (lambda passes: 9999 - passes, SPLIT_TIMEOUT_S / 10, 13),
+    ],
+    ids=["none", "never split", "one a pass", "endless"],
+)
+def test_a_merge_goes_on_while_huge_pages_are_being_split_within_a_bound(huge_after, pass_s, last_pass):
+    passes = 3
+    splitting = Splitting(lambda: huge_after(passes))
+    while not splitting.is_over(passes, passes * pass_s):
+        passes += 1
+    assert passes == last_pass
 
 
 def test_perf_events_that_were_not_counted_are_absent_and_multiplexing_is_recorded():
