@@ -1,6 +1,7 @@
 """Custody of the host-wide settings: the lock, the journal and the guardian.
 
-The journal is saved before the first change. Whoever holds a Custody may then start and stop ksmd directly.
+A Custody's own methods save the journal before their first change. Its `ksm` does not, so write through that only
+after one of them.
 """
 
 import fcntl
