@@ -25,6 +25,6 @@ def draw(recording: Recording, folder: Path) -> Path:
             draw_ratios(axes, ratios, label, pen(place))
         axes.set_xscale("log", base=2)
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
-        axes.set(xticks=list(ratios), xlabel="copies (N)", ylabel="merged speed / unmerged speed", ylim=(0, None))
+        axes.set(xticks=list(ratios), xlabel="copies (N)", ylabel="speed, merged / not", ylim=(0, None))
     save(made, folder)
     return folder / "cache.png"
