@@ -147,6 +147,7 @@ def test_twins_keep_one_pool_and_the_balancer_out_of_ksms_reach_and_swap_roles(t
         assert row["rps"] == pytest.approx(sum(map(float, replies)) / sum(map(float, times)), rel=0.005)
 
 
+@pytest.mark.long
 def test_a_shrinking_siege_sweep_applies_ksms_other_settings_and_puts_them_back(tmp_path):
     before, out, seen = host_state(), tmp_path / "run", set()
     flags = ("--vms", "1,2", "--ksm", "unmerged,scanning", "--repeats", 2, "--tool", "siege", "--requests", 160)
@@ -256,6 +257,7 @@ def test_the_shell_has_a_guests_console_and_hands_the_terminal_back(tmp_path):
     assert host_state() == before
 
 
+@pytest.mark.long
 def test_doctor_tries_kvm_by_booting_and_auto_remembers(tmp_path):
     found = json.loads(ksmlab("doctor", "--json", "--guest", "debian").stdout)
     kvm = next(one for one in found["requirements"] if one["name"].startswith("KVM"))
