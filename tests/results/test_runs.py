@@ -21,7 +21,7 @@ from tests.support import ROOT
 SAMPLES = ROOT / "tests/samples"
 
 
-@pytest.mark.parametrize("name", ["run-format-1", "run-format-2"])
+@pytest.mark.parametrize("name", ["run-format-1", "run-format-2", "run-format-2-operator"])
 def test_each_format_opens_whole(name):
     run = Run.open(SAMPLES / name)
     stored = [json.loads(line) for line in (run.folder / "points.jsonl").read_text().splitlines()]
@@ -31,6 +31,12 @@ def test_each_format_opens_whole(name):
     assert run.info.model_dump(mode="json", exclude_unset=True) == json.loads((run.folder / "run.json").read_text())
     assert Study.of(run).analysis.headline.effect.ratio > 0
     assert read_workload(str(run.folder / "workload.toml")).spec.path == "/icons/poweredby.png"
+
+
+def test_a_real_run_with_huge_pages_saves_the_whole_fall_in_ram_and_keeps_its_timing():
+    report = Study.of(Run.open(SAMPLES / "run-format-2-operator")).to_json()
+    assert report["saving"]["mib"] == pytest.approx(1007 - 689, abs=1) and report["memory"]["saved_mib"] < 100
+    assert report["advice"]["seconds_to_90_percent"] == pytest.approx(4.9, abs=0.05)
 
 
 def test_a_plan_with_every_key_of_format_1_opens():
