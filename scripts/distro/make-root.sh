@@ -17,11 +17,12 @@ apt-config dump | grep -iE '^Acquire::https?::Proxy(::[^ ]+)? ' >"$settings" || 
 # sid's index lasts a week, so a snapshot or a slow mirror serves an expired one. Signatures are still checked.
 [ "$suite" != sid ] || echo 'Acquire::Check-Valid-Until "false";' >>"$settings"
 
+# mmdebstrap hands a descriptor to sh, which takes none above 9, so it must find the low ones free.
 # shellcheck disable=SC2016
 TMPDIR=/tmp mmdebstrap --mode=root --variant=apt --include=make,mount,ca-certificates \
     --aptopt="$settings" --dpkgopt=force-unsafe-io \
     --essential-hook='[ ! -d /usr/local/share/ca-certificates ] || cp -rL --parents /usr/local/share/ca-certificates "$1"' \
-    "$suite" "$root" ${mirror:+"$mirror"}
+    "$suite" "$root" ${mirror:+"$mirror"} 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-
 
 # The root shares the host's network, so no package may start a service.
 printf '#!/bin/sh\nexit 101\n' >"$root/usr/sbin/policy-rc.d"
