@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import pytest
@@ -10,6 +11,9 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 _hypothesis_home = tempfile.TemporaryDirectory()
 configuration.set_hypothesis_home_dir(_hypothesis_home.name)
+# Under nohup the lab would inherit an ignored SIGHUP, and rightly keep it so. A handler is not inherited.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_runtest_setup(item):
