@@ -43,6 +43,7 @@ def venv(tmp_path_factory):
 
 
 @pytest.mark.vm
+@pytest.mark.long
 def test_the_wheel_runs_a_real_sweep_in_an_empty_folder(venv, image, tmp_path):
     flags = ("--vms", 2, "--ksm", "off,merged", "--tool", "wrk", "--keep-alive", "--seconds", 2)
     ksmlab("sweep", quick_plan(tmp_path), *flags, command=[venv / "bin/ksmlab"], cwd=tmp_path)

@@ -140,7 +140,9 @@ def test_fedora_out_of_reach_names_debian_and_substitutes_nothing(fedora, own_ca
     [
         ("packages = ['no-such-package']\nstart = 'true'", ["has no package 'no-such-package'"]),
         ("start = 'echo my own last words; exit 3'", ["web1: the server exited with status 3", "my own last words"]),
-        ("start = 'x=x; while :; do x=$x$x; done'", ["web1 ran out of memory", "--memory"]),
+        pytest.param(
+            "start = 'x=x; while :; do x=$x$x; done'", ["web1 ran out of memory", "--memory"], marks=pytest.mark.long
+        ),
     ],
     ids=["package", "start", "memory"],
 )

@@ -57,6 +57,7 @@ def test_cache_is_a_positive_control(odd_settings):
 
 
 @pytest.mark.vm
+@pytest.mark.long
 def test_the_dashboard_follows_its_keys(image, odd_settings, tmp_path):
     before = host_state()
     with terminal(tmp_path, f"{KSMLAB} lesson fleet --vms 1 --guest debian --accel tcg") as (screen, press):

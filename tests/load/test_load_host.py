@@ -54,6 +54,7 @@ def hosts(tmp_path):
         yield lab, peer
 
 
+@pytest.mark.long
 def test_load_comes_from_the_peer_alone_and_a_lost_connection_stops_it(hosts, tmp_path, monkeypatch):
     monkeypatch.delenv("SUDO_UID", raising=False)
     lab, peer = hosts

@@ -202,6 +202,7 @@ def test_each_disturbance_invalidates_with_its_reason_and_a_short_pause_is_only_
     assert "QEMU's log ends" in (out / "raw/consoles-boot1.txt").read_text() and host_state() == before
 
 
+@pytest.mark.long
 def test_a_dead_libvirtd_gets_a_fresh_fleet_and_ctrl_c_leaves_nothing_of_twins_with_huge_pages(tmp_path):
     before, out = host_state(), tmp_path / "run"
     flags = ("--pairing", "twins", "--vms", 1, "--ksm", "off,merged", "--repeats", 2, "--huge-pages", "--out", out)
