@@ -28,7 +28,7 @@ def backend(*objects):
 
 
 @pytest.fixture
-def vms():
+def vms(tmp_path):
     teardown = "-async-teardown" in subprocess.check_output([QEMU, "-help"], text=True)
     commands = {
         "unnamed": [],
@@ -36,7 +36,7 @@ def vms():
         "off": ["-name", "twin", "-machine", "mem-merge=off", "-chardev", "null,id=charmonitor"],
         "memfd": ["-name", "twin", *backend("memory-backend-memfd")],
         "private memfd": backend("memory-backend-memfd,share=off"),
-        "half": backend("memory-backend-ram", "memory-backend-ram,share=on"),
+        "half": backend("memory-backend-ram", f"memory-backend-file,mem-path={tmp_path},share=on"),
         "locked": ["-overcommit", "mem-lock=on"],
         "with a helper": ["-async-teardown"] if teardown else ["-run-with", "async-teardown=on"],
     }
