@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import COMMAND, descendants, ksmlab, quick_plan, rows, started, until
 
-pytestmark = [pytest.mark.vm, pytest.mark.usefixtures("image")]
+pytestmark = [pytest.mark.vm, pytest.mark.long, pytest.mark.usefixtures("image")]
 LAB, PEER, STRANGER = "10.201.0.1", "10.201.0.2", "10.201.0.3"
 PEER_SCRIPT = f"""
 until ip link show there >/dev/null 2>&1; do sleep 0.1; done
@@ -54,7 +54,6 @@ def hosts(tmp_path):
         yield lab, peer
 
 
-@pytest.mark.long
 def test_load_comes_from_the_peer_alone_and_a_lost_connection_stops_it(hosts, tmp_path, monkeypatch):
     monkeypatch.delenv("SUDO_UID", raising=False)
     lab, peer = hosts
@@ -87,7 +86,6 @@ def test_load_comes_from_the_peer_alone_and_a_lost_connection_stops_it(hosts, tm
     assert not any(PEER.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())
 
 
-@pytest.mark.long
 def test_when_the_network_falls_silent_the_generator_ends_by_itself(hosts, tmp_path, monkeypatch):
     monkeypatch.delenv("SUDO_UID", raising=False)
     lab, peer = hosts
@@ -101,7 +99,6 @@ def test_when_the_network_falls_silent_the_generator_ends_by_itself(hosts, tmp_p
     assert "the connection to the load host was lost" in rows(out)[0]["problems"]
 
 
-@pytest.mark.long
 def test_twins_are_loaded_from_the_peer_through_a_relay_each(hosts, tmp_path, monkeypatch):
     monkeypatch.delenv("SUDO_UID", raising=False)
     out = tmp_path / "run"
