@@ -125,7 +125,7 @@ def by_hand(counts: Sequence[int], seconds: int, warmup_s: int) -> Figures:
                 load.run(
                     TOOLS["ab"], Job(f"http://{seat.address}{path}", 8, requests=lab.cell.plan.guest_warmup_requests)
                 )
-            Balancer(box).check(web, TIMEOUT_S)
+            Balancer(box, TIMEOUT_S).check(web, TIMEOUT_S)
             for arm in ("off", "merged"):
                 with timed(figures, "of which merging"):
                     lab.custody.unmerge() if arm == "off" else merge_until_level(lab.custody, KERNEL_DEFAULTS)

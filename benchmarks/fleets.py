@@ -22,7 +22,7 @@ def boot(rounds: int) -> None:
             figures: Figures = {}
             with interrupts.Cleanup() as cleanup, timed(figures):
                 with timed(figures, "of which before any guest"):
-                    fleet = cleanup.enter_context(one_pool(lab, VMS)).fleet
+                    fleet = cleanup.enter_context(one_pool(lab, VMS)).guests
                 fleet.resize(VMS)
                 fleet.check_health()
             return figures

@@ -21,7 +21,8 @@ missed: list[str] = []
 
 def lab_for(**plan: Any) -> AbstractContextManager[Lab]:
     return open_lab(
-        resolve(None, Flags({"guest": "debian", "pairing": "toggle"} | plan), this_host()), lambda text: None
+        resolve(None, Flags({"guest": "debian", "pairing": "toggle", "huge_pages": False} | plan), this_host()),
+        lambda text: None,
     )
 
 

@@ -9,28 +9,25 @@ from scipy import special
 
 from benchmarks.measuring import announce_accelerator, judge
 from benchmarks.sweeps import run_sweep
+from lab.analysis.table import tabulate
 from lab.plan.choices import Pairing
 from lab.plan.model import Plan
 from lab.plan.schedule import counterbalanced
 from lab.results.point import Point
 
-# An A/A plan at the default lengths. Two repeats, so that the fleet both grows and shrinks.
-PLAN: dict[str, Any] = {"vms": [1, 2, 3, 4], "ksm": "off,again=off", "repeats": 2}
+# An A/A plan at the defaults, but for its size.
+PLAN: dict[str, Any] = {"vms": [2, 4], "ksm": "off,again=off", "repeats": 3, "huge_pages": "auto", "fresh_fleets": True}
 PLAN |= Plan().model_dump(include={"seconds", "warmup_seconds", "warmup_limit_seconds"})
-BLOCKS = 8
 
 
 def _log_ratios(points: list[Point]) -> list[float]:
-    rates = {(point.block, point.label): point for point in points if point.valid}
-    return [
-        math.log((point.rps or 0) / (point.baseline_rps or rates[block, "off"].rps or 0))
-        for (block, label), point in rates.items()
-        if label == "again"
-    ]
+    """One for each repeat, as a verdict has them: the blocks of one boot share its guests' chance difference."""
+    (table,) = tabulate(points)
+    return list(table.contrast("again", "off", PLAN["vms"]).values())
 
 
 def twins(rounds: int) -> None:
-    """the variance of an A/A verdict times its sweep's time, with twins against toggle"""
+    """the variance of an A/A repeat times its time, with twins against toggle"""
     announce_accelerator()
     logs: dict[Pairing, list[float]] = {pairing: [] for pairing in Pairing}
     seconds: dict[Pairing, list[float]] = {pairing: [] for pairing in Pairing}
@@ -39,15 +36,15 @@ def twins(rounds: int) -> None:
             print(f"   round {turn + 1} of {rounds}: {pairing}", file=sys.stderr, flush=True)
             figures, points = run_sweep(**PLAN, pairing=pairing.value)
             logs[pairing] += _log_ratios(points)
-            seconds[pairing].append(figures["seconds"])
+            seconds[pairing].append(figures["seconds"] / PLAN["repeats"])
     cost = {}
     for pairing, own in logs.items():
-        # The true log ratio is 0, so the mean square counts bias as well as scatter. A verdict averages its blocks.
-        mean_square, sweep_s = statistics.fmean(value**2 for value in own), statistics.fmean(seconds[pairing])
-        cost[pairing] = mean_square / BLOCKS * sweep_s
+        # The true log ratio is 0, so the mean square counts bias as well as scatter.
+        mean_square, repeat_s = statistics.fmean(value**2 for value in own), statistics.fmean(seconds[pairing])
+        cost[pairing] = mean_square * repeat_s
         print(
-            f"   {pairing:<8}{len(own)} blocks: log ratio mean {statistics.fmean(own):+.4f}, rms"
-            f" {math.sqrt(mean_square):.4f}; {sweep_s:.0f} s a sweep; variance x time {cost[pairing]:.4f} s"
+            f"   {pairing:<8}{len(own)} repeats: log ratio mean {statistics.fmean(own):+.4f}, rms"
+            f" {math.sqrt(mean_square):.4f}; {repeat_s:.0f} s a repeat; variance x time {cost[pairing]:.4f} s"
         )
     ratio, freedom = cost[Pairing.TOGGLE] / cost[Pairing.TWINS], (len(logs[Pairing.TOGGLE]), len(logs[Pairing.TWINS]))
     low, high = (ratio / float(special.fdtri(*freedom, share)) for share in (0.975, 0.025))

@@ -53,6 +53,8 @@ def run_sweep(watch: Watch = lambda *_: None, **plan: Any) -> tuple[Figures, lis
     settings = {
         "guest": "debian",
         "pairing": "toggle",
+        "fresh_fleets": False,
+        "huge_pages": False,
         "ksm": "off,merged",
         "repeats": 1,
         "seconds": SECONDS,

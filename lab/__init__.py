@@ -1,3 +1,3 @@
 """ksmlab: a KVM/KSM experiment lab. The command line is the public interface; these modules are internal."""
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"

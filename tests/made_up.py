@@ -91,7 +91,8 @@ def operator_points(*, counts=(4, 8), repeats=3, speed=0.98, noise=0.002, shared
         row = {"repeat": repeat, "vms": vms, "ksm": arm, "label": arm, "rps": rps, "p99_ms": 2e4 / rps}
         row |= {"guest_ram_mib": 160 + ram * vms, "qemu_mib": 40 + 40 * vms, "pss_mib": 200 + (ram + 40) * vms}
         row |= {"saved_mib": on * shared * vms, "zero_mib": zeros * vms if on else None, "per_guest_mib": ram + 40}
-        row |= {"ksm_overhead_mib": on * 2 * vms, "touched_mib": 300 - on * released, "huge_pages": True}
+        row |= {"ksm_overhead_mib": on * 2 * vms, "resident_mib": 300 - on * released, "huge_pages": True}
+        row |= {"touched_mib": 300 - released - zeros}
         rows.append(Point(**row | {"ksmd_cpu_percent": on * fields.get("pages_to_scan", 1250) / 50} | fields))
     return rows
 
@@ -102,10 +103,10 @@ def ramp(seconds, *, reached=900, **levels):
     return Ramp(levels=levels, vms=8, settings={}, curve=curve, saving_mib=1000, **own)
 
 
-def operator_run(folder, rows=None, ramps=(), *, vary=None, **info):
+def operator_run(folder, rows=None, ramps=None, *, vary=None, **info):
     plan = OPERATOR["plan"] | {"vary": vary or {}} | info.pop("plan", {})
     made = run(folder, operator_points() if rows is None else rows, **OPERATOR | info | {"plan": plan})
-    for one in ramps:
+    for one in [ramp(20)] if ramps is None else ramps:
         add_ramp(folder, one)
     return made
 

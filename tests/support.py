@@ -19,6 +19,8 @@ QUICK_PLAN = f"""
 guest = "debian"
 accel = "tcg"
 pairing = "toggle"
+fresh_fleets = false
+huge_pages = false
 cores = {min(2, psutil.cpu_count(logical=False))}
 repeats = 1
 seconds = 1

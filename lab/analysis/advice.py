@@ -1,8 +1,9 @@
 """Whether to turn KSM on. docs/advice.md states these rules."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Self
 
 from lab.analysis.capacity import Fits, Reserve, Touched, capacity, touched_in
 from lab.analysis.effects import Change
@@ -16,7 +17,7 @@ from lab.analysis.tuning import Tuning, tuning_of
 from lab.results.ramp import Ramp
 from lab.results.run import RunInfo
 
-# KSM must save this share of the RAM, and may cost this share of the speed: it then gives more than it takes.
+# KSM must save this share of the RAM, and may cost this share of the speed and of the p99 latency.
 WORTH = 0.1
 
 
@@ -42,6 +43,7 @@ class Reason(StrEnum):
     RETRIES = "retries"
     BOTTLENECK = "bottleneck"
     LATENCY = "latency"
+    LATENCY_UNCLEAR = "latency_unclear"
     UNTOUCHED = "untouched"
     NO_HUGE_PAGES = "no_huge_pages"
     NOT_HELD = "not_held"
@@ -56,15 +58,49 @@ class Reason(StrEnum):
 
 
 @dataclass(frozen=True)
+class Cost:
+    """What scanning does to the guests' service at some counts."""
+
+    counts: Sequence[int]
+    speed: Change | None
+    p99: Change | None
+
+    @classmethod
+    def at(cls, finding: Finding, counts: Sequence[int]) -> Self:
+        def change(measure: Measure) -> Change | None:
+            pairs = averaged(finding.table.pairs(measure, finding.label, finding.baseline, vms) for vms in counts)
+            return Change.of(Kind.RATIO, pairs) if pairs else None
+
+        return cls(counts, change(Measure.SPEED), change(Measure.P99))
+
+    def of_speed(self) -> Reason:
+        if self.speed is None:
+            return Reason.NO_COMPARISON
+        if self.speed.low is None or self.speed.high is None:
+            return Reason.FEW_REPEATS
+        if self.speed.high < 1 - WORTH:
+            return Reason.SLOWS
+        return Reason.SPEED_UNCLEAR if self.speed.low < 1 - WORTH else Reason.KEEPS_SPEED
+
+    def of_latency(self) -> Reason | None:
+        if self.p99 is None or self.p99.low is None or self.p99.high is None:
+            return Reason.LATENCY_UNCLEAR
+        if self.p99.low > 1 + WORTH:
+            return Reason.LATENCY
+        return Reason.LATENCY_UNCLEAR if self.p99.high > 1 + WORTH else None
+
+
+@dataclass(frozen=True)
 class Advice:
-    """What is not known is None. So are the speed and latency of an emulated run."""
+    """What is not known is None. So are the costs of an emulated run."""
 
     reasons: list[Reason]
     rates: Sequence[Rate] = ()
     rate: Rate | None = None
-    tuning: Tuning | None = None
-    speed: Change | None = None
-    p99: Change | None = None
+    measured_with: Tuning | None = None
+    # Over the contrast's counts; and at the largest count alone, where a loss could hide in that mean.
+    overall: Cost | None = None
+    largest: Cost | None = None
     touched: Touched | None = None
     fits: Fits | None = None
     reserve: Reserve | None = None
@@ -73,17 +109,24 @@ class Advice:
     def enable(self) -> Enable:
         return min((reason.allows for reason in self.reasons), key=list(Enable).index)
 
+    @property
+    def tuning(self) -> Tuning | None:
+        """Only a yes turns KSM on."""
+        if self.measured_with is None or self.enable is Enable.YES:
+            return self.measured_with
+        return {name: value for name, value in self.measured_with.items() if name != "run"}
 
-def _change(finding: Finding, measure: Measure) -> Change | None:
-    pairs = averaged(finding.table.pairs(measure, finding.label, finding.baseline, vms) for vms in finding.counts)
-    return Change.of(Kind.RATIO, pairs) if pairs else None
+    @property
+    def costs(self) -> list[Cost]:
+        found = [cost for cost in (self.overall, self.largest) if cost]
+        return found[:1] if self.overall == self.largest else found
 
 
 def _of_memory(rate: Rate, saving: Saving, *, emulated: bool) -> Reason:
     cost = saving.next_guest or saving.used
-    if cost.low is None or cost.high is None:
+    if cost.low is None or cost.high is None or saving.used.high is None:
         return Reason.FEW_REPEATS
-    if -cost.high >= WORTH * cost.before:
+    if -cost.high >= WORTH * cost.before and -saving.used.high >= WORTH * saving.used.before:
         return Reason.SAVES
     # The emulator's own memory, which KVM would not need, must not make a saving look small.
     ram = rate.finding.table.mean("guest_ram_mib", saving.baseline, [saving.vms]) if emulated else None
@@ -91,21 +134,19 @@ def _of_memory(rate: Rate, saving: Saving, *, emulated: bool) -> Reason:
     return Reason.SAVES_LITTLE if -cost.low < WORTH * whole else Reason.SAVING_UNCLEAR
 
 
-def _of_speed(finding: Finding, speed: Change | None, p99: Change | None) -> Iterator[Reason]:
-    if speed is None:
-        yield Reason.NO_COMPARISON
-    elif speed.low is None or speed.high is None:
-        yield Reason.FEW_REPEATS
-    elif finding.failures.lopsided:
-        yield Reason.RETRIES
-    elif speed.high < 1 - WORTH:
-        yield Reason.SLOWS
-    elif speed.low < 1 - WORTH:
-        yield Reason.SPEED_UNCLEAR
-    else:
-        yield Reason.BOTTLENECK if finding.bottleneck and finding.bottleneck.can_hide_an_effect else Reason.KEEPS_SPEED
-    if p99 and p99.low is not None and p99.low > 1 + WORTH:
-        yield Reason.LATENCY
+def _of_service(finding: Finding, costs: Sequence[Cost]) -> list[Reason]:
+    speeds = [cost.of_speed() for cost in costs]
+    for lack in (Reason.NO_COMPARISON, Reason.FEW_REPEATS):
+        if lack in speeds:
+            return [lack]
+    if any(finding.failures_at(finding.label, cost.counts).lopsided for cost in costs):
+        return [Reason.RETRIES]
+    speed = min(speeds, key=lambda reason: list(Enable).index(reason.allows))
+    limits = (replace(finding, planned_counts=cost.counts).bottleneck for cost in costs)
+    if speed is Reason.KEEPS_SPEED and any(limit and limit.can_hide_an_effect for limit in limits):
+        speed = Reason.BOTTLENECK
+    latencies = [cost.of_latency() for cost in costs]
+    return [speed, *[one for one in (Reason.LATENCY, Reason.LATENCY_UNCLEAR) if one in latencies][:1]]
 
 
 def advise(
@@ -120,28 +161,31 @@ def advise(
     if analysis.scanning is None:
         return None
     if not (rates := rates_of(analysis, ramps)):
-        return Advice([Reason.NO_COMPARISON, *[Reason.EMULATED] * emulated])
+        return Advice([Reason.NO_COMPARISON, Reason.EMULATED] if emulated else [Reason.NO_COMPARISON])
     rate = best_of(rates)
     finding, saving, host_mib = rate.finding, rate.saving, info.host.get("memory_mib")
-    speed, p99 = (None if emulated else _change(finding, measure) for measure in (Measure.SPEED, Measure.P99))
     touched = touched_in(finding.table, finding.baseline, guest_mib(finding.setting))
-    fits, reserve = None, None
+    fits = reserve = overall = largest = None
     if saving:
         fits, reserve = capacity(finding.table, saving, host_mib if isinstance(host_mib, int) else None, touched)
-    unknown = Reason.NO_MEMORY if finding.table.counts(finding.baseline) else Reason.NO_COMPARISON
+        reasons = [_of_memory(rate, saving, emulated=emulated)]
+    else:
+        reasons = [Reason.NO_MEMORY if finding.table.counts(finding.baseline) else Reason.NO_COMPARISON]
+    if emulated:
+        reasons.append(Reason.EMULATED)
+    else:
+        most = max([*finding.table.all_counts, *info.plan.get("vms", ())])
+        overall, largest = Cost.at(finding, finding.counts), Cost.at(finding, [most])
+        reasons += _of_service(finding, [overall, largest])
+    host_has_huge_pages = info.host.get("transparent_huge_pages") != "never"
     doubts = {
         Reason.UNTOUCHED: touched and touched.is_little,
-        Reason.NO_HUGE_PAGES: finding.setting["huge_pages"] is False
-        and info.host.get("transparent_huge_pages") != "never",
+        Reason.NO_HUGE_PAGES: finding.setting["huge_pages"] is False and host_has_huge_pages,
         Reason.NOT_HELD: not holds(rate, rates),
         # The arm is merged flat out first, so without a ramp even the slowest rate seems to hold the saving.
-        Reason.UNTIMED: rate.ramp is None and len({one.pace for one in rates}) > 1,
+        Reason.UNTIMED: rate.ramp is None,
         Reason.IMPORTED: info.imported,
     }
-    reasons = [
-        _of_memory(rate, saving, emulated=emulated) if saving else unknown,
-        *([Reason.EMULATED] if emulated else _of_speed(finding, speed, p99)),
-        *(reason for reason, applies in doubts.items() if applies),
-    ]
+    reasons += [reason for reason, applies in doubts.items() if applies]
     tuning = tuning_of(info, rate, analysis.grid)
-    return Advice(list(dict.fromkeys(reasons)), rates, rate, tuning, speed, p99, touched, fits, reserve)
+    return Advice(list(dict.fromkeys(reasons)), rates, rate, tuning, overall, largest, touched, fits, reserve)

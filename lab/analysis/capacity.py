@@ -1,5 +1,6 @@
 """How much of their RAM the guests use, how many of them a host would hold, and what it should keep free."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,13 +11,17 @@ from lab.analysis.table import Table
 ENOUGH_TOUCHED = 0.5
 # Any merged page splits when its guest writes to it, as a reboot or an upgrade does.
 LEAST_RESERVE = 0.25
+# For the host's own kernel, page tables, page cache and daemons: so much, and this share of its RAM.
+HOST_MIB, HOST_SHARE = 1024, 0.05
 
 
 @dataclass(frozen=True)
 class Touched:
     """Of one unmerged web guest."""
 
+    # What holds data, and what the host has given it: with huge pages, that includes zeros which it never touched.
     mib: float
+    resident_mib: float
     of_mib: int
 
     @property
@@ -32,11 +37,23 @@ def touched_in(table: Table, label: str, guest_mib: int | None) -> Touched | Non
     counts = table.counts(label)[-1:]
     if not counts or not guest_mib:
         return None
-    mib, ram = table.mean("touched_mib", label, counts), table.mean("guest_ram_mib", label, counts)
-    if mib is None and ram is not None:
-        # The column includes the balancer's.
-        mib = ram / (counts[0] + 1)
-    return None if mib is None else Touched(mib, guest_mib)
+    data, resident = (table.mean(field, label, counts) for field in ("touched_mib", "resident_mib"))
+    if resident is not None:
+        return None if data is None else Touched(data, resident, guest_mib)
+    # Before format 3, touched_mib was all that is resident. Before format 2 there was only the sum with the balancer.
+    resident, ram = data, table.mean("guest_ram_mib", label, counts)
+    if resident is None and ram is not None:
+        resident = ram / (counts[0] + 1)
+    if resident is None:
+        return None
+    return Touched(min([resident, *_without_zeros(table, counts[0])]), resident, guest_mib)
+
+
+def _without_zeros(table: Table, vms: int) -> Iterator[float]:
+    """Merging frees the zeros in huge pages, or counts them."""
+    for point in (point for label in table.cells for point in table.points(label, [vms])):
+        if point.huge_pages and point.touched_mib is not None and point.zero_mib is not None:
+            yield point.touched_mib - point.zero_mib / vms
 
 
 class Line(NamedTuple):
@@ -56,6 +73,7 @@ class Fits:
     # Guests that fill their RAM with data of their own, which leaves KSM nothing.
     full: int | None
     host_mib: int
+    host_reserve_mib: int
 
 
 @dataclass(frozen=True)
@@ -96,6 +114,8 @@ def capacity(
         return None, Reserve(share * max(0, saving.mib), saving.vms, share)
     off, merged = lines
     each_mib = share * max(0, off.guest_mib - merged.guest_mib)
-    full = off.fit(host_mib, max(0, touched.of_mib - touched.mib)) if touched else None
-    fits = Fits(off.fit(host_mib), merged.fit(host_mib, each_mib), full, host_mib)
+    own_mib = round(HOST_MIB + HOST_SHARE * host_mib)
+    room_mib = host_mib - own_mib
+    full = off.fit(room_mib, max(0, touched.of_mib - touched.resident_mib)) if touched else None
+    fits = Fits(off.fit(room_mib), merged.fit(room_mib, each_mib), full, host_mib, own_mib)
     return fits, Reserve(fits.ksm * each_mib, fits.ksm, share)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lab.analysis import intervals, retries
-from lab.analysis.intervals import Estimate, Verdict, estimate
+from lab.analysis.intervals import ALPHA, Estimate, Verdict, estimate
 from lab.analysis.measures import Measure
 from lab.analysis.retries import Failures
 from lab.analysis.setting import Grid, Setting, grid_of, place_in
@@ -43,10 +43,10 @@ class Bottleneck:
         return self.flagged > max(1, BOTTLENECK_SHARE * self.compared)
 
 
-def crossover(ratios: dict[int, Estimate]) -> Crossover | None:
+def crossover(ratios: dict[int, Estimate], alpha: float = ALPHA) -> Crossover | None:
     """Named only if, after Holm's correction, the counts that differ from 1 change side exactly once."""
     tested = [(vms, one) for vms, one in sorted(ratios.items()) if one.p_value is not None]
-    stands = intervals.holm([one.p_value or 0 for _, one in tested])
+    stands = intervals.holm([one.p_value or 0 for _, one in tested], alpha)
     sides = [(vms, one.ratio > 1) for vms, one in itertools.compress(tested, stands)]
     turns = [(a, b) for a, b in itertools.pairwise(sides) if a[1] != b[1]]
     if len(turns) != 1:
@@ -63,6 +63,8 @@ class Finding:
     label: str
     baseline: str
     planned_counts: Sequence[int]
+    # Its share of the run's chance of any false verdict.
+    alpha: float = ALPHA
 
     @property
     def setting(self) -> Setting:
@@ -82,7 +84,7 @@ class Finding:
 
     @cached_property
     def effect(self) -> Estimate | None:
-        return self.speed(self.label, self.counts)
+        return estimate(list(self.table.contrast(self.label, self.baseline, self.counts).values()), self.alpha)
 
     @cached_property
     def failures(self) -> Failures:
@@ -123,7 +125,7 @@ class Finding:
     @cached_property
     def crossover(self) -> Crossover | None:
         selected = self.failures.lopsided or self.failures_at(self.label, self.table.all_counts).lopsided
-        return None if selected else crossover(self.ratios.get(self.label, {}))
+        return None if selected else crossover(self.ratios.get(self.label, {}), self.alpha)
 
 
 @dataclass(frozen=True)
@@ -182,7 +184,7 @@ class Analysis:
         off, on = self.smt_findings
         counts = sorted(set(on.counts) & set(off.counts))
         without, with_smt = (one.table.contrast(self.label, self.baseline, counts) for one in (off, on))
-        return estimate(list(changes(paired(without, with_smt)).values()))
+        return estimate(list(changes(paired(without, with_smt)).values()), on.alpha)
 
 
 def _headline(findings: Sequence[Finding], contrast: Contrast, planned: Grid) -> Finding | None:
@@ -206,7 +208,9 @@ def analyse(points: Sequence[Point], asked: Contrast, planned: Grid | None = Non
     )
     label, baseline = contrast.label or "", contrast.baseline or ""
     measured = sorted((table for table in tables if table.cells), key=lambda table: place_in(grid, table.setting))
-    findings = [Finding(table, label, baseline, contrast.vms or ()) for table in measured]
+    # A verdict for each setting, and one on hyperthreading's influence. Bonferroni's rule shares the 5% among them.
+    verdicts = max(1, len(measured)) + int("smt" in grid)
+    findings = [Finding(table, label, baseline, contrast.vms or (), ALPHA / verdicts) for table in measured]
     ordered = sorted(arms, key=lambda name: (name != baseline, list(Arm).index(arms[name]), name))
     headline = _headline(findings, contrast, planned)
     return Analysis(contrast, {name: arms[name] for name in ordered}, grid, findings, headline)

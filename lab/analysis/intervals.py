@@ -38,7 +38,7 @@ class Mean:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A geometric mean with its 95% interval. Below MIN_REPEATS there is no interval."""
+    """A geometric mean with its interval, which misses with the chance `alpha`. Too few repeats give none."""
 
     ratio: float
     repeats: int
@@ -46,6 +46,7 @@ class Estimate:
     high: float | None = None
     p_value: float | None = None
     log_sd: float | None = None
+    alpha: float = ALPHA
 
     @property
     def direction(self) -> int:
@@ -58,23 +59,23 @@ def _t(probability: float, freedom: int) -> float:
     return float(special.stdtrit(freedom, probability))
 
 
-def mean_of(values: Sequence[float]) -> Mean:
+def mean_of(values: Sequence[float], alpha: float = ALPHA) -> Mean:
     count, mean = len(values), statistics.fmean(values)
     if count < MIN_REPEATS:
         return Mean(mean, count)
     sd = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (count - 1))
     error = sd / math.sqrt(count)
-    half = _t(1 - ALPHA / 2, count - 1) * error
+    half = _t(1 - alpha / 2, count - 1) * error
     p_value = 2 * float(special.stdtr(count - 1, -abs(mean) / error)) if error else float(mean == 0)
     return Mean(mean, count, mean - half, mean + half, p_value, sd)
 
 
-def estimate(logs: Sequence[float]) -> Estimate | None:
+def estimate(logs: Sequence[float], alpha: float = ALPHA) -> Estimate | None:
     if not logs:
         return None
-    mean = mean_of(logs)
+    mean = mean_of(logs, alpha)
     low, high = (None if end is None else math.exp(end) for end in (mean.low, mean.high))
-    return Estimate(math.exp(mean.value), mean.repeats, low, high, mean.p_value, mean.sd)
+    return Estimate(math.exp(mean.value), mean.repeats, low, high, mean.p_value, mean.sd, alpha)
 
 
 def verdict(found: Estimate | None) -> Verdict:
@@ -105,15 +106,15 @@ def repeats_to_settle(found: Estimate | None) -> int | None:
         return None
     sd = found.log_sd
     return _fewest_repeats(
-        found.repeats, lambda n: _t(1 - ALPHA / 2, n - 1) * sd / math.sqrt(n) <= math.log(1 + MARGIN) / 2
+        found.repeats, lambda n: _t(1 - found.alpha / 2, n - 1) * sd / math.sqrt(n) <= math.log(1 + MARGIN) / 2
     )
 
 
-def holm(p_values: Sequence[float]) -> list[bool]:
-    """Which tests stand when the chance of any false finding among them is held to ALPHA."""
+def holm(p_values: Sequence[float], alpha: float = ALPHA) -> list[bool]:
+    """Which tests stand when the chance of any false finding among them is held to `alpha`."""
     stands = [False] * len(p_values)
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        if p_values[index] > ALPHA / (len(p_values) - rank):
+        if p_values[index] > alpha / (len(p_values) - rank):
             break
         stands[index] = True
     return stands

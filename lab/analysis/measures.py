@@ -19,12 +19,15 @@ class Measure(StrEnum):
     FLEET = "fleet_mib"
     # The slope of FLEET against the count.
     NEXT_GUEST = "next_guest_mib"
+    # FLEET's two parts: the guests' RAM with KSM's bookkeeping, and the rest of their QEMUs.
+    RAM = "ram_mib"
+    QEMU = "qemu_mib"
     # An arm's speed over its baseline's, so that a level's effect on it is the level's influence on KSM's effect.
     SPEED_RATIO = "rps_ratio"
 
     @property
     def kind(self) -> Kind:
-        return Kind.DIFFERENCE if self in (Measure.FLEET, Measure.NEXT_GUEST) else Kind.RATIO
+        return Kind.DIFFERENCE if self.endswith("_mib") else Kind.RATIO
 
 
 # Under twins a row also holds these for the baseline's slices that it was interleaved with.
@@ -43,7 +46,14 @@ def _log(value: float | None) -> float | None:
 
 def scaled(point: Point, measure: Measure) -> float | None:
     """The row's value on the scale on which effects add: a logarithm, where the effect is a ratio."""
-    return fleet_mib(point) if measure is Measure.FLEET else _log(getattr(point, measure))
+    if measure.kind is Kind.RATIO:
+        return _log(getattr(point, measure))
+    whole = fleet_mib(point)
+    if measure is Measure.FLEET:
+        return whole
+    if whole is None or point.qemu_mib is None:
+        return None
+    return point.qemu_mib if measure is Measure.QEMU else whole - point.qemu_mib
 
 
 def scaled_twin(point: Point, measure: Measure) -> float | None:

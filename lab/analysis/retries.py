@@ -44,22 +44,41 @@ def _attempts(points: Iterable[Point]) -> list[dict[str, FailedIn]]:
     return list(found.values())
 
 
+def _at_fault(attempt: dict[str, FailedIn], label: str, baseline: str) -> str | None:
+    """Which of the two failed alone. A failure of both says nothing about either."""
+    own = attempt.get(label)
+    baseline_failed = own is FailedIn.TWIN or attempt.get(baseline) is FailedIn.ARM
+    if own in (FailedIn.SHARED, FailedIn.BOOT) or (own is FailedIn.ARM) == baseline_failed:
+        return None
+    return baseline if baseline_failed else label
+
+
 def failures(points: Iterable[Point], label: str, baseline: str, counts: Collection[int]) -> Failures:
     failed = [point for point in points if point.vms in counts]
     twins = any(point.pairing is Pairing.TWINS for point in failed)
     # Under twins the baseline meets every arm. Only the slices that met this one had the same chance to fail.
     attempts = [one for one in _attempts(failed) if not twins or label in one or one.keys() == {baseline}]
-    return Failures(
-        arm=sum(one.get(label) is FailedIn.ARM for one in attempts),
-        baseline=sum(one.get(label) is FailedIn.TWIN or one.get(baseline) is FailedIn.ARM for one in attempts),
-    )
+    blamed = [_at_fault(one, label, baseline) for one in attempts]
+    return Failures(arm=blamed.count(label), baseline=blamed.count(baseline))
 
 
-def failed_attempts(points: Iterable[Point], baseline: str) -> Counter[str | None]:
-    """By the label at fault; None stands for fleets that did not boot."""
-    counted: Counter[str | None] = Counter()
+@dataclass(frozen=True)
+class Retries:
+    """A run's failed attempts, by whose fault they were."""
+
+    arms: Counter[str]
+    boots: int
+    shared: int
+
+
+def retries_in(points: Iterable[Point], baseline: str) -> Retries:
+    arms, boots, shared = Counter[str](), 0, 0
     for attempt in _attempts(points):
-        # The baseline's twin is an arm, whose own row takes the blame.
-        faults = [(label, fault) for label, fault in attempt.items() if (label, fault) != (baseline, FailedIn.TWIN)]
-        counted.update({{FailedIn.ARM: label, FailedIn.TWIN: baseline}.get(fault) for label, fault in faults})
-    return counted
+        labels = attempt.keys() - {baseline} or {""}
+        blamed = [name for name in {_at_fault(attempt, label, baseline) for label in labels} if name]
+        arms.update(blamed)
+        if FailedIn.BOOT in attempt.values():
+            boots += 1
+        elif not blamed:
+            shared += 1
+    return Retries(arms, boots, shared)

@@ -33,6 +33,9 @@ class Saving:
     # False where imported rows give the guests' RAM alone.
     with_qemu: bool
     next_guest: Change | None
+    # Its two parts.
+    next_guest_ram: Change | None
+    next_guest_qemu: Change | None
     parts: Parts | None
 
     @property
@@ -83,11 +86,14 @@ def saving_in(table: Table, label: str, baseline: str) -> Saving | None:
         return None
     whole = table.pairs(Measure.FLEET, label, baseline, vms)
     counts = [n for n in table.all_counts if all(table.series(Measure.FLEET, arm, n) for arm in (label, baseline))]
-    slopes = paired(table.slopes(baseline, counts), table.slopes(label, counts))
+
+    def next_guest(measure: Measure) -> Change | None:
+        slopes = paired(table.slopes(baseline, counts, measure), table.slopes(label, counts, measure))
+        return Change.of(Kind.DIFFERENCE, slopes) if slopes else None
+
     parts = _parts([rows for repeat, rows in table.beside(label, baseline, vms).items() if repeat in whole])
-    return Saving(
-        label, baseline, vms, change, bool(whole), Change.of(Kind.DIFFERENCE, slopes) if slopes else None, parts
-    )
+    cost, ram, qemu = map(next_guest, (Measure.FLEET, Measure.RAM, Measure.QEMU))
+    return Saving(label, baseline, vms, change, bool(whole), cost, ram, qemu, parts)
 
 
 def saving_of(analysis: Analysis, table: Table) -> Saving | None:

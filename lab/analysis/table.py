@@ -103,9 +103,9 @@ class Table:
         found = {repeat: scaled(point, measure) for repeat, point in self._at(label, vms).items()}
         return {repeat: value for repeat, value in found.items() if value is not None}
 
-    def slopes(self, label: str, counts: Sequence[int]) -> dict[int, float]:
+    def slopes(self, label: str, counts: Sequence[int], measure: Measure = Measure.FLEET) -> dict[int, float]:
         """What one more guest costs, in each repeat that has the fleet's memory at all the counts."""
-        sizes = [self.series(Measure.FLEET, label, vms) for vms in counts]
+        sizes = [self.series(measure, label, vms) for vms in counts]
         whole = set.intersection(*map(set, sizes)) if len(sizes) > 1 else set()
         return {r: statistics.linear_regression(counts, [size[r] for size in sizes]).slope for r in sorted(whole)}
 

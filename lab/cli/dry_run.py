@@ -11,6 +11,7 @@ from lab.plan.experiment import Cell, Experiment
 from lab.plan.factors import FACTORS, LISTED
 from lab.plan.resolve import Host
 from lab.plan.schedule import Block
+from lab.rig.preparation import refusals
 
 MOST_BLOCKS_SHOWN = 200
 _REDONE = ("the load", "the merge", "the fleet", "the image")
@@ -70,6 +71,7 @@ def show(
     kinds = [cell.plan.disk or f"{cell.plan.guest}, workload {cell.workload.name}" for cell in cells]
     sizes, cores = listed([cell.memory_mib for cell in cells]), listed([cell.plan.cores for cell in cells])
     print(printable(f"Guests: {listed([*kinds])}, {sizes} MiB each, on {cores} cores"))
+    print(f"Huge pages: {listed([FACTORS['huge_pages'].spell_level(cell.huge_pages) for cell in cells])}")
     print(f"Pairing: {experiment.pairing}, because {experiment.pairing_reason}")
     for accel, how in ((Accel.KVM, "With KVM"), (Accel.TCG, "Emulated")):
         if plan.accel in ("auto", accel):
@@ -78,3 +80,5 @@ def show(
             print(f"{how}: RAM needed {ram_mib} MiB; estimated time {time}")
             if ram_mib > host.available_mib:
                 print(f"  warning: that is more RAM than the {host.available_mib} MiB that this host has available")
+    for refusal in refusals(experiment):
+        print(printable(f"This host would refuse it: {refusal.message}\n  fix: {refusal.fix}"))

@@ -128,13 +128,13 @@ def shell(
 
     experiment = one_pool_from(None, flags)
     argv = resolve(command or [])
-    with open_lab(experiment, say) as lab, one_pool(lab, vms) as rig:
+    with open_lab(experiment, say) as lab, one_pool(lab, vms) as fleet:
         say(f"booting {vms} web VM{'s' * (vms > 1)} and the balancer")
-        rig.resize(vms)
-        rig.enter(next(iter(experiment.plan.arms.values())), lab.cell)
+        fleet.resize(vms)
+        fleet.enter(next(iter(experiment.plan.arms.values())), lab.cell)
         if not command:
             say("Try:\n  virsh list\n  curl -I $LAB_URL\n  ab -n 200 -c 8 $LAB_URL")
             say("  virsh console web1    (Ctrl-] leaves it)")
             say("`exit` stops the guests and puts KSM back as it was.")
-        status = run_inside(lab.custody, rig.fleet, argv)
+        status = run_inside(lab.custody, fleet.guests, argv)
     raise typer.Exit(status)

@@ -124,5 +124,5 @@ def fleet(
     from lab.rig.preparation import open_lab
 
     keys = read_key if is_interactive() and not as_json else None
-    with open_lab(one_pool_from(None, flags), say) as lab:
+    with open_lab(one_pool_from(None, flags | {"huge_pages": False}), say) as lab:
         _teach("fleet", lambda show: teach(lab, show, keys), as_json, own_keys=True)

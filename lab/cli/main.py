@@ -2,6 +2,7 @@
 
 import errno
 import io
+import logging
 import os
 import sys
 
@@ -42,8 +43,19 @@ def _open_closed_streams() -> None:
             setattr(sys, name, stream)
 
 
+class _Say(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(
+            record.getMessage()
+            if record.levelno == logging.INFO
+            else f"{record.levelname.lower()}: {record.getMessage()}"
+        )
+
+
 def main() -> None:
     _open_closed_streams()
+    logging.getLogger("lab").addHandler(_Say())
+    logging.getLogger("lab").setLevel(logging.INFO)
     interrupts.install()
     if sys.platform == "linux":
         libc.opt_out_of_merging()

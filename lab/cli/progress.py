@@ -12,7 +12,7 @@ from lab.cli.console import err
 from lab.cli.output import duration, printable, say
 from lab.plan import factors
 from lab.results.point import Environment, Point
-from lab.sweep.runner import Step
+from lab.sweep.progress import Step
 from lab.sweep.validity import RESTLESS
 
 
@@ -24,9 +24,6 @@ class Progress:
         self._started = self._last_done = time.monotonic()
         self._latest = ""
         self._warned: set[str] = set()
-
-    def say(self, text: str) -> None:
-        say(text)
 
     def begin(self, costs_s: Sequence[float]) -> None:
         self._costs_s = costs_s

@@ -49,7 +49,6 @@ def _print_summary(study: "Study", title: str, prefix: str) -> None:
 def show(runs: Sequence["Run"], folder: Path, *, as_json: bool, as_markdown: bool = False, paper: bool = False) -> None:
     from lab.report import markdown, page, provenance
     from lab.report.answer import answer
-    from lab.report.paper import write as write_paper
     from lab.report.study import Study
     from lab.report.summary import summary
     from lab.results.export import labels_of
@@ -57,9 +56,11 @@ def show(runs: Sequence["Run"], folder: Path, *, as_json: bool, as_markdown: boo
     studies, names = [Study.of(run) for run in runs], labels_of(runs)
     differences, prefixes = provenance.differences(studies, names), page.prefixes(studies)
     each = list(zip(studies, names, prefixes, strict=True))
-    where = f"\nThe report is {page.write(studies, folder)}; the pictures are beside it, as PNG and SVG."
+    where = (
+        f"\nThe report is {page.write(studies, folder, for_a_paper=paper)}; the pictures are beside it, as PNG and SVG."
+    )
     if paper:
-        where += f"\nThe PDFs, the table and the method for a paper are in {write_paper(studies, prefixes, folder)}."
+        where += f"\nThe PDFs, the table and the method for a paper are in {folder / 'paper'}."
     if as_json:
         documents = [
             study.to_json()

@@ -42,7 +42,7 @@ def sweep(
     port: options.Port = None,
     path: options.UrlPath = None,
     user_data: options.UserData = None,
-    huge_pages: Annotated[bool | None, text("", "Let guests have huge pages; off then gets guests of its own.")] = None,
+    huge_pages: Annotated[bool | None, text("", "Default: guests have them if the host gives them.")] = None,
     tool: Annotated[str | None, text("NAME", "ab (the default), siege or wrk.")] = None,
     keep_alive: Annotated[bool | None, text("", "Reuse connections.")] = None,
     load_host: Annotated[str | None, text("USER@HOST", "Run the load tool there, over your ssh.")] = None,
@@ -71,8 +71,8 @@ def sweep(
     from lab.plan.schedule import schedule
     from lab.results.run import Run
     from lab.rig.preparation import this_host
-    from lab.sweep import launch
-    from lab.sweep.history import History, missing_ramps
+    from lab.sweep import launch, ramp
+    from lab.sweep.attempts import History
     from lab.sweep.resume import begun, require_same_plan
 
     if resume and out is None:
@@ -81,16 +81,16 @@ def sweep(
     experiment = experiment_from(plan_name, flags, sets or (), varies or (), begun(stored) if stored else None)
     if stored:
         require_same_plan(stored, experiment)
-    history = History().add(stored or ())
+    history = History(stored or ())
     if dry_run:
         blocks = schedule(experiment)
-        left = history.unfinished(blocks)
+        left = [block for block in blocks if not history.is_finished(block)]
         preview.show(
             experiment,
             this_host(),
             left,
             len(blocks) - len(left) if stored else None,
-            missing_ramps(experiment, stored),
+            [one.cell for one in ramp.missing(experiment, stored)],
         )
         return
 

@@ -10,13 +10,14 @@ from lab import paths
 from lab.errors import LabError
 from lab.fleet.pools import fleet
 from lab.fleet.spec import GuestSpec, Layout, Seat
-from lab.host import sysfs
+from lab.host import facts, sysfs
 from lab.host.journal import boot_id
 from lab.host.placement import Placement
 from lab.plan.choices import Accel
 from lab.sandbox.namespaces import SandboxFailed
 
 KVM_FIX = "turn on virtualization in the firmware, or nesting in the outer hypervisor"
+_DEVICE = Path("/dev/kvm")
 _MEMO = paths.STATE / "kvm.json"
 
 
@@ -26,12 +27,24 @@ class Acceleration:
     reason: str
 
 
+def require_device() -> None:
+    if not _DEVICE.exists():
+        raise LabError("--accel kvm: this host has no /dev/kvm", f"{KVM_FIX}, or use --accel tcg")
+
+
+def should_have_kvm() -> bool:
+    """Inside a VM, /dev/kvm often opens and boots nothing. On bare metal that is a fault, or a busy moment."""
+    return _DEVICE.exists() and not facts.is_virtual_machine()
+
+
 def remembered() -> Acceleration | None:
     try:
         memo = json.loads(sysfs.optional(_MEMO) or "")
-        return Acceleration(Accel(memo["accel"]), memo["reason"]) if memo["boot_id"] == boot_id() else None
+        found = Acceleration(Accel(memo["accel"]), memo["reason"])
+        is_void = memo["boot_id"] != boot_id() or (found.accel is Accel.TCG and should_have_kvm())
     except (ValueError, KeyError, OSError):
         return None
+    return None if is_void else found
 
 
 def _why_not_kvm(spec: GuestSpec, placement: Placement, timeout_s: float) -> str | None:
@@ -53,7 +66,7 @@ def _why_not_kvm(spec: GuestSpec, placement: Placement, timeout_s: float) -> str
 
 def probe(spec: GuestSpec, placement: Placement, timeout_s: float, say: Callable[[str], None]) -> Acceleration:
     """Try KVM afresh, and remember the answer until the next reboot."""
-    if not Path("/dev/kvm").exists():
+    if not _DEVICE.exists():
         return Acceleration(Accel.TCG, "this host has no /dev/kvm")
     say(f"booting a guest to see whether KVM works (at most {timeout_s:g} s)")
     reason = _why_not_kvm(spec, placement, timeout_s)
@@ -67,6 +80,11 @@ def choose(wanted: str, try_kvm: Callable[[], Acceleration]) -> Acceleration:
     if wanted == Accel.TCG:
         return Acceleration(Accel.TCG, "the plan asks for emulation")
     found = (wanted == "auto" and remembered()) or try_kvm()
-    if wanted == Accel.KVM and found.accel is not Accel.KVM:
+    if found.accel is Accel.TCG and should_have_kvm():
+        raise LabError(
+            f"this host should have KVM, but {found.reason}",
+            "try again, on a busy host with --set kvm_probe_seconds=120; or emulate with --accel tcg",
+        )
+    if found.accel is Accel.TCG and wanted == Accel.KVM:
         raise LabError(f"--accel kvm: {found.reason}", f"{KVM_FIX}, or use --accel tcg")
     return found

@@ -1,7 +1,6 @@
 """HAProxy: its configuration, and steering and reading it through the runtime API."""
 
 import csv
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -55,12 +54,12 @@ def parse_stats(text: str) -> dict[str, Backend]:
 
 
 class Balancer:
-    def __init__(self, box: Sandbox) -> None:
-        self._box = box
+    def __init__(self, box: Sandbox, timeout_s: float) -> None:
+        self._box, self._timeout_s = box, timeout_s
 
-    def ask(self, command: str, timeout_s: float = 60) -> str:
+    def ask(self, command: str, timeout_s: float | None = None) -> str:
         try:
-            with self._box.connect(BALANCER.address, API_PORT, timeout_s) as connection:
+            with self._box.connect(BALANCER.address, API_PORT, timeout_s or self._timeout_s) as connection:
                 connection.sendall(command.encode() + b"\n")
                 return b"".join(iter(lambda: connection.recv(65536), b"")).decode().strip()
         except OSError as error:
@@ -96,22 +95,3 @@ class Balancer:
         except LabError as error:
             names = ", ".join(seat.name for seat in waiting)
             raise Mishap(f"{names} did not pass HAProxy's health check: {error}") from None
-
-    def drain(self, watch: Callable[[], None]) -> float:
-        """Wait until no request is under way. Return the longest time, in seconds, for which none of them ended."""
-        under_way, changed, longest_s = 0, time.monotonic(), 0.0
-
-        def idle() -> bool:
-            nonlocal under_way, changed, longest_s
-            watch()
-            sessions, now = sum(backend.sessions for backend in self.backends().values()), time.monotonic()
-            longest_s = max(longest_s, now - changed)
-            if sessions != under_way:
-                under_way, changed = sessions, now
-            return not sessions
-
-        try:
-            process.wait_for("HAProxy to finish its requests", idle, timeout_s=90)
-        except LabError as error:
-            raise Mishap(str(error)) from None
-        return longest_s

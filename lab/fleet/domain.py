@@ -25,6 +25,8 @@ QUICK_ARGS = (
     "initcall_blacklist=trace_eval_init,init_blk_tracer,tracer_init_tracefs,init_kprobe_trace,slab_sysfs_init"
 )
 KERNEL_ARGS = f"{BASE_ARGS} {QUICK_ARGS}"
+# The emulator would keep all the code that it has translated, most of which ran once, during the boot.
+EMULATOR_CACHE_MIB = 32
 
 
 def disk_option(file: str) -> str:
@@ -135,6 +137,9 @@ def xml_for(template: ET.Element, seat: Seat, spec: GuestSpec, placement: Placem
     _at(domain, "devices/serial/log").set("file", seat.console)
     if node is not None:
         ET.SubElement(ET.SubElement(domain, "numatune"), "memory", mode="strict", nodeset=str(node))
+    if spec.accel is Accel.TCG and (is_balancer or not spec.disk):
+        tcg = ET.SubElement(_at(domain, "features"), "tcg")
+        ET.SubElement(tcg, "tb-cache", unit="MiB").text = str(EMULATOR_CACHE_MIB)
     if not mergeable:
         ET.SubElement(ET.SubElement(domain, "memoryBacking"), "nosharepages")
     if is_balancer:

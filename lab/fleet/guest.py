@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lab import process
+from lab.errors import Mishap
 from lab.fleet.spec import Seat
-from lab.host import memory, sysfs
+from lab.host import memory, procfs, sysfs
 from lab.host.procfs import Identity
 from lab.plan.workload import Workload
 from lab.sandbox.hypervisor import Hypervisor
 
 _OUT_OF_MEMORY = re.compile(r"Out of memory|oom-kill|OutOfMemoryError|deadlocked on memory")
-_FAILED = re.compile(r"ksmlab: the server exited.*|Kernel panic")
+_FAILED = re.compile(r"ksmlab: the server exited.*|Kernel panic|TX timeout")
 # Firmware and systemd draw on the console as on a terminal.
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|[]P][^\x07\x1b\n]*|.)|[\x00-\x08\x0b-\x1f]")
 _POLLING = ["halt_poll_success_ns", "halt_poll_fail_ns"]
@@ -31,8 +32,13 @@ class Guest:
     domain: Any
     qemu: Identity
     mergeable: bool
+    hang_limit_s: float
     started: float = field(default_factory=time.monotonic)
     last_answer: str = "no answer"
+    # Set once it has been given up.
+    hang: str | None = None
+    # Its CPU time when it was first seen stopped, and when that was.
+    _stopped: tuple[float | None, float] = (None, 0)
 
     def console(self) -> str:
         return plain(sysfs.optional(self.hypervisor.box.path(self.seat.console)) or "")
@@ -51,7 +57,27 @@ class Guest:
             return f"{self.seat.name} ran out of memory"
         if failure := _FAILED.search(console):
             return f"{self.seat.name}: {failure[0].removeprefix('ksmlab: ').strip()}"
-        return None if self.qemu.alive() else f"{self.seat.name} died"
+        return self.failure()
+
+    def failure(self) -> str | None:
+        """Whether its QEMU has ended, or hangs. Cheap enough to repeat during a load."""
+        state = self.qemu.state()
+        if state is None:
+            return f"{self.seat.name} died"
+        if state in procfs.STOPPED:
+            cpu_s, now = procfs.cpu_seconds(self.qemu.pid), time.monotonic()
+            if cpu_s != self._stopped[0]:
+                self._stopped = cpu_s, now
+            elif now - self._stopped[1] > self.hang_limit_s:
+                self.hang = f"{self.seat.name} was stopped by a signal for over {self.hang_limit_s:g} s"
+        return self.hang
+
+    def require_running(self) -> None:
+        """A stopped QEMU would keep libvirt waiting for minutes."""
+        while self.qemu.state() in procfs.STOPPED:
+            if failure := self.failure():
+                raise Mishap(failure)
+            time.sleep(0.05)
 
     def fetch(self, workload: Workload) -> bytes | None:
         """The workload's page; None unless it comes with status 200."""
@@ -69,14 +95,11 @@ class Guest:
         self.last_answer = f"{workload.path} gives status {reply.status}"
         return body if reply.status == 200 else None
 
-    def ram(self) -> memory.Memory | None:
-        return memory.read(self.qemu.pid, memory.GUEST_RAM)
-
-    def set_mergeable(self, wanted: bool) -> bool:
-        """Say whether the kernel shows the change: QEMU 9.1.0 accepts the command and does nothing."""
-        self._ask("qom-set", path="/objects/pc.ram", property="merge", value=wanted)
-        self.mergeable = bool((ram := self.ram()) and ram.mergeable)
-        return self.mergeable == wanted
+    def ram(self) -> memory.Memory:
+        found = memory.read(self.qemu.pid, memory.GUEST_RAM)
+        if found is None:
+            raise Mishap(f"{self.seat.name} died")
+        return found
 
     def halt_polling_s(self) -> float | None:
         """The time for which KVM has spun its halted vCPUs. The host counts it as their CPU time."""
@@ -89,4 +112,5 @@ class Guest:
         return sum(one["stats"]["rd_bytes"] + one["stats"]["wr_bytes"] for one in self._ask("query-blockstats") or ())
 
     def _ask(self, command: str, **arguments: object) -> Any:
+        self.require_running()
         return self.hypervisor.ask_qemu(self.seat.name, self.domain, command, **arguments)

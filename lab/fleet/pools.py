@@ -26,10 +26,8 @@ class Fleet:
         self.spec = spec
         self.layout = layout
         self.placement = placement
-        self.balancer = Balancer(self.box)
+        self.balancer = Balancer(self.box, spec.hang_limit_s)
         self.guests: dict[Seat, Guest] = {}
-        # Whether the pools can swap roles. Known once the balancer has started.
-        self.swaps = False
         # The size of a right reply, as a guest gave it to the lab itself.
         self.reply_bytes = 0
         self._hypervisor = hypervisor
@@ -44,6 +42,10 @@ class Fleet:
         """The web guests of one pool, or of all."""
         seats = sorted(seat for seat in list(self.guests) if seat != BALANCER and pool in (None, seat.pool))
         return [self.guests[seat] for seat in seats]
+
+    @property
+    def mergeable(self) -> list[Guest]:
+        return [guest for guest in list(self.guests.values()) if guest.mergeable]
 
     def url(self, pool: int = 0) -> str:
         port = f":{POOL_PORTS[pool]}".removesuffix(":80")
@@ -74,23 +76,46 @@ class Fleet:
         seats = [guest.seat for guest in (self.web() if guests is None else guests)]
         self.balancer.check(seats, self.spec.boot_timeout_s, watch)
 
-    def make_mergeable(self, pool: int) -> None:
-        """That pool, and no other."""
-        for guest in self.web():
-            wanted = guest.seat.pool == pool
-            if guest.mergeable != wanted and not guest.set_mergeable(wanted):
-                raise Mishap(f"{guest.seat.name}'s RAM did not become {'mergeable' if wanted else 'unmergeable'}")
-
-    def troubles(self) -> list[str]:
-        return [trouble for guest in self.guests.values() if (trouble := guest.trouble())]
+    def troubles(self, pool: int | None = None) -> list[str]:
+        """Of the balancer and of one pool, or of all."""
+        guests = (guest for seat, guest in self.guests.items() if seat == BALANCER or pool in (None, seat.pool))
+        return [trouble for guest in guests if (trouble := guest.trouble())]
 
     def require_alive(self) -> None:
         """Cheap enough to repeat during a load."""
         for guest in self.guests.values():
-            if not guest.qemu.alive():
-                raise Mishap(f"{guest.seat.name} died")
+            if failure := guest.failure():
+                raise Mishap(failure)
         if self._clones:
             self._clones.require_sound()
+
+    def give_up_on_the_busy(self) -> None:
+        """For when no reply has come for too long: whoever still holds a request hangs."""
+        self.require_alive()
+        try:
+            backends = self.balancer.backends()
+            hanging = [guest for guest in self.web() if backends[guest.seat.name].sessions]
+        except Mishap:
+            hanging = [self.guests[BALANCER]]
+        for guest in hanging:
+            guest.hang = f"{guest.seat.name} gave no reply for over {self.spec.hang_limit_s:g} s"
+        self.require_alive()
+
+    def drain(self) -> float:
+        """Wait until no request is under way. Return the longest time, in seconds, for which none of them ended."""
+        under_way, changed, longest_s = 0, time.monotonic(), 0.0
+        while True:
+            self.require_alive()
+            sessions, now = sum(backend.sessions for backend in self.balancer.backends().values()), time.monotonic()
+            longest_s = max(longest_s, now - changed)
+            if not sessions:
+                return longest_s
+            if sessions != under_way:
+                under_way, changed = sessions, now
+            elif now - changed > self.spec.hang_limit_s:
+                self.give_up_on_the_busy()
+                raise Mishap("HAProxy does not finish its requests")
+            time.sleep(0.02)
 
     def _clones_for(self, seat: Seat) -> Clones | None:
         return None if seat == BALANCER else self._clones
@@ -98,19 +123,17 @@ class Fleet:
     def start(self, seat: Seat) -> Guest:
         """Start a guest without waiting for it."""
         self.box.path(seat.console).unlink(missing_ok=True)
-        is_fixed_role = not self.swaps and seat.pool == self.layout.merging_pool
-        mergeable = self.layout.merges_balancer if seat == BALANCER else is_fixed_role
+        mergeable = self.layout.merges_balancer if seat == BALANCER else seat.pool == self.layout.merging_pool
         template, copies = self._template if seat == BALANCER else self._web_template, self._clones_for(seat)
         xml = domain.xml_for(template, seat, self.spec, self.placement, mergeable=mergeable)
         with copies.files_for(seat) if copies else nullcontext():
             started, pid = self._hypervisor.start(seat.name, xml)
-        guest = self.guests[seat] = Guest(seat, self._hypervisor, started, Identity.of(pid), mergeable)
-        if seat == BALANCER and self.layout.swap:
-            self.swaps = guest.set_mergeable(not mergeable) and guest.set_mergeable(mergeable)
-        return guest
+        self.guests[seat] = Guest(seat, self._hypervisor, started, Identity.of(pid), mergeable, self.spec.hang_limit_s)
+        return self.guests[seat]
 
     def _stop(self, guests: list[Guest]) -> None:
         for guest in guests:
+            guest.require_running()
             self._hypervisor.stop(guest.seat.name, guest.domain)
             del self.guests[guest.seat]
         process.wait_for("guests to end", lambda: not any(guest.qemu.alive() for guest in guests), timeout_s=120)

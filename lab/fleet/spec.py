@@ -37,6 +37,8 @@ class GuestSpec:
     vcpus: int = 1
     # If there is one, only the balancer boots the image.
     disk: OwnDisk | None = None
+    # A guest that does nothing for this long is given up.
+    hang_limit_s: float = 60
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,6 @@ class Layout:
     pools: int = 1
     # None for guests that boot without custody of KSM, which must then stay out of its reach.
     merging_pool: int | None = 0
-    # Whether either pool should be able to take that role, if QEMU allows it.
-    swap: bool = False
     merges_balancer: bool = False
 
 

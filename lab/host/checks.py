@@ -91,12 +91,20 @@ def room_for_results(folder: Path, measurements: int) -> None:
 
 
 def huge_page_mode(sys: Path = sysfs.SYS) -> str | None:
-    text = sysfs.optional(sys / "kernel/mm/transparent_hugepage/enabled")
-    return text and sysfs.selected(text)
+    """A kernel that has several sizes of them has a switch for each, which overrides the common one."""
+    for name in ("hugepages-2048kB/enabled", "enabled"):
+        text = sysfs.optional(sys / "kernel/mm/transparent_hugepage" / name)
+        if text and sysfs.selected(text) != "inherit":
+            return sysfs.selected(text)
+    return None
+
+
+def has_huge_pages() -> bool:
+    return huge_page_mode() not in (None, "never")
 
 
 def huge_pages_possible() -> None:
-    if huge_page_mode() in (None, "never"):
+    if not has_huge_pages():
         raise LabError(
             "--huge-pages: this host has transparent huge pages turned off",
             "echo madvise | sudo tee /sys/kernel/mm/transparent_hugepage/enabled",

@@ -51,6 +51,10 @@ def os_release() -> dict[str, str]:
         return {}
 
 
+def is_virtual_machine() -> bool:
+    return bool(re.search(r"^flags.* hypervisor\b", (sysfs.PROC / "cpuinfo").read_text(), re.MULTILINE))
+
+
 def caches_kib(cpu: int) -> dict[str, int]:
     return {f"L{level}": size for level, (size, _) in sorted(topology.caches(cpu).items())}
 
@@ -71,7 +75,7 @@ def host_facts(used: frozenset[int] = frozenset()) -> HostFacts:
         "swap_mib": memory.meminfo_mib("SwapTotal"),
         "kernel": platform.release(),
         "os": os_release().get("PRETTY_NAME"),
-        "virtual_machine": bool(re.search(r"^flags.* hypervisor\b", cpuinfo, re.MULTILINE)),
+        "virtual_machine": is_virtual_machine(),
         "smt_control": smt.control(),
         "transparent_huge_pages": checks.huge_page_mode(),
         "governor": sysfs.optional(_CPU / f"cpu{cpu}/cpufreq/scaling_governor"),

@@ -131,6 +131,22 @@ def merged_pages(pid: int, area: range) -> list[bool]:
         return [_is_merged(flags.fileno(), entry) for entry in _entries(pid, area)]
 
 
+def data_pages(pid: int, areas: Iterable[range], samples: int) -> float | None:
+    """About how many pages hold anything but zeros, from evenly spaced ones. Reading brings no page in."""
+    found, folder = 0.0, PROC / str(pid)
+    pages = [range(area.start // mmap.PAGESIZE, area.stop // mmap.PAGESIZE) for area in areas]
+    # An odd step does not keep hitting the same place in the guest's blocks of pages.
+    step = sum(map(len, pages)) // samples | 1
+    with suppress(OSError), (folder / "pagemap").open("rb", 0) as pagemap, (folder / "mem").open("rb", 0) as content:
+        for area in pages:
+            chosen = area[::step]
+            present = [page for page in chosen if _word(pagemap.fileno(), page) & _PRESENT]
+            data = sum(os.pread(content.fileno(), mmap.PAGESIZE, page * mmap.PAGESIZE) != _ZEROS for page in present)
+            found += len(area) * data / len(chosen)
+        return found
+    return None
+
+
 def zero_pages_saved(areas: Mapping[int, Iterable[range]]) -> int | None:
     """How many of the pages that merging saves in these processes hold only zeros. Reading splits no page."""
     sharers: Counter[int] = Counter()

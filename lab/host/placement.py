@@ -38,17 +38,26 @@ def _suitable(cores: Sequence[Core]) -> list[Core]:
     return [core for core in free if core.cache_level == last_level]
 
 
-def place(cores: Sequence[Core], wanted: int, *, balancer_with_guests: bool = False) -> Placement:
-    """Guests get `wanted` cores of one kind under one last-level cache; the others get what is left."""
-    several_nodes, cores = len({core.node for core in cores}) > 1, _suitable(cores)
+def _groups(cores: Sequence[Core]) -> list[list[Core]]:
+    """Cores of one kind under one last-level cache."""
     groups: dict[tuple[int, int | None, int], list[Core]] = {}
     for core in sorted(cores, key=lambda core: min(core.cpus)):
         groups.setdefault((core.cache, core.node, core.capacity), []).append(core)
-    fitting = [group for group in groups.values() if len(group) >= wanted]
+    return list(groups.values())
+
+
+def most_cores(cores: Sequence[Core]) -> int:
+    return max(map(len, _groups([core for core in cores if not core.isolated])), default=1)
+
+
+def place(cores: Sequence[Core], wanted: int, *, balancer_with_guests: bool = False) -> Placement:
+    """Guests get `wanted` cores of one kind under one last-level cache; the others get what is left."""
+    several_nodes, cores = len({core.node for core in cores}) > 1, _suitable(cores)
+    fitting = [group for group in _groups(cores) if len(group) >= wanted]
     if not fitting:
-        most = max(map(len, groups.values()))
+        most = most_cores(cores)
         raise LabError(
-            f"--cores {wanted}: this host has at most {most} like cores under one last-level cache",
+            f"the guests are to share {wanted} cores, but this host has at most {most} alike under one cache",
             f"use --cores {most}",
         )
     # The last cores of the fastest kind: CPU 0 takes most of the host's own interrupts.

@@ -12,6 +12,8 @@ from lab.host import qemu, sysfs
 from lab.host.sysfs import PROC
 
 _KERNEL_THREAD = 0x00200000
+# The states of a process that a signal or a debugger has stopped.
+STOPPED = ("T", "t")
 
 
 def pids() -> list[int]:
@@ -84,9 +86,13 @@ class Identity:
         fields = _stat(pid)
         return cls(pid, int(fields[19]) if fields else -1)
 
-    def alive(self) -> bool:
+    def state(self) -> str | None:
+        """The letter that ps shows; None once the process has ended."""
         fields = _stat(self.pid)
-        return fields is not None and int(fields[19]) == self.started and fields[0] not in "ZX"
+        return fields[0] if fields and int(fields[19]) == self.started and fields[0] not in "ZX" else None
+
+    def alive(self) -> bool:
+        return self.state() is not None
 
 
 def is_kernel_thread(pid: int) -> bool:

@@ -1,17 +1,19 @@
 """Unpack what a host sent. It gets plain files in one folder, whatever the archive asks for."""
 
 import shutil
+import stat
 import tarfile
 import zlib
 from pathlib import Path, PurePosixPath
 
 from lab.errors import LabError
 from lab.results import files
+from lab.results.derived import LIST
 
 MAX_BYTES = 16 << 30
 MAX_FILES = 1_000_000
 # The report is made again here, so that no page that a host wrote is ever opened.
-_LEFT_OUT = (".html", ".svg", ".png", ".pdf")
+_LEFT_OUT = (".html", ".svg", ".png", ".pdf", ".conf", ".tex")
 
 
 def _refusal(why: str) -> LabError:
@@ -30,10 +32,14 @@ def unpack(archive: Path, folder: Path) -> None:
                 total += member.size
                 if total > MAX_BYTES or count > MAX_FILES:
                     raise _refusal(f"it has more than {MAX_BYTES >> 30} GiB or {MAX_FILES:,} files")
-                if name.suffix.lower() not in _LEFT_OUT and (source := members.extractfile(member)):
+                if (
+                    name.suffix.lower() not in _LEFT_OUT
+                    and name.name != LIST
+                    and (source := members.extractfile(member))
+                ):
                     files.make_folder((folder / name).parent)
                     # Made this way, it belongs to whoever called sudo.
-                    files.append(folder / name, b"")
+                    files.append(folder / name, b"", mode=0o644 if member.mode & stat.S_IROTH else 0o600)
                     with (folder / name).open("wb") as target:
                         shutil.copyfileobj(source, target)
     except (tarfile.TarError, zlib.error, EOFError, ValueError) as error:

@@ -18,6 +18,7 @@ class _Process(BaseModel):
 
 class _Estimate(BaseModel):
     saving_mib: float
+    further_mib: float
     left_out: list[Any] = []
 
 
@@ -54,14 +55,13 @@ class Row(NamedTuple):
 
 def _figures(survey: _Survey) -> Figures:
     vms, seen = [one for one in survey.processes if one.vm], survey.all_processes_visible
-    possible, now = survey.estimate.saving_mib if survey.estimate else None, survey.saved_mib
     return Figures(
         vms=len(vms) if seen else None,
         memory_mib=survey.memory_mib,
         held_mib=sum(vm.pss_mib for vm in vms) if seen else None,
-        saved_mib=now,
-        possible_mib=possible,
-        gain_mib=None if possible is None or now is None else max(0, possible - now),
+        saved_mib=survey.saved_mib,
+        possible_mib=survey.estimate.saving_mib if survey.estimate else None,
+        gain_mib=survey.estimate.further_mib if survey.estimate else None,
     )
 
 

@@ -106,7 +106,8 @@ def pack(name: str | None, flags: Flags) -> Luggage:
     values = plan.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude=set(plan.vary))
     # TOML has no null; a plan writes it as an empty string.
     values["vary"] = {key: ["" if one is None else one for one in levels] for key, levels in plan.vary.items()}
-    luggage = Luggage({key: value for key, value in values.items() if value != {}})
+    given = {key: value for key, value in values.items() if value != {}}
+    luggage = Luggage(given or {"description": "The default sweep."})
 
     def is_overridden(key: str) -> bool:
         return all(plan.vary.get(key, [values.get(key)]))

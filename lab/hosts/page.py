@@ -10,7 +10,7 @@ from urllib.parse import quote
 import jinja2
 
 from lab.hosts.names import PAGE, folder_name, shown
-from lab.results import files
+from lab.results.derived import publish
 from lab.results.run import RunInfo
 
 UNKNOWN = "not available"
@@ -115,5 +115,4 @@ def write(folder: Path, entries: Sequence[Entry], failed: Mapping[str, str]) -> 
         ends=[_percent(math.exp(end)) for end in (-reach, reach)],
         unknown=UNKNOWN,
     )
-    files.replace(folder / PAGE, text.encode(errors="replace"))
-    return folder / PAGE
+    return publish(folder, "report of hosts", {PAGE: text.encode(errors="replace")})[PAGE]

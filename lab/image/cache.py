@@ -31,10 +31,29 @@ class Image(BaseModel):
     kernel: str
     digest: str
     built: str
+    # Tells apart workloads of one name, and mirrors. An image of an older release has none.
+    origin: str = ""
 
     @property
     def size_mib(self) -> int:
         return sum((self.folder / name).stat().st_blocks for name in FILES) // 2048
+
+    def _link_to(self, run: Path) -> Path:
+        return self.folder / "runs" / hashlib.sha256(bytes(run.resolve())).hexdigest()[:16]
+
+    def keep_for(self, run: Path) -> None:
+        """A run can be resumed only with the very image that it began with."""
+        link = self._link_to(run)
+        link.parent.mkdir(exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(run.resolve())
+
+    def release_from(self, run: Path) -> None:
+        self._link_to(run).unlink(missing_ok=True)
+
+    @property
+    def is_needed(self) -> bool:
+        return any((link / "run.json").exists() for link in self.folder.glob("runs/*"))
 
 
 def digest_of(folder: Path) -> str:
@@ -107,6 +126,7 @@ def build(recipe: Recipe, prove: Callable[[Image], None], say: Callable[[str], N
             kernel=kernel,
             digest=digest_of(out),
             built=datetime.now(UTC).isoformat(timespec="seconds"),
+            origin=recipe.origin,
         )
         say("booting the image to check it")
         prove(image)
@@ -117,11 +137,11 @@ def build(recipe: Recipe, prove: Callable[[Image], None], say: Callable[[str], N
 
 
 def prune(*, everything: bool) -> list[Image]:
-    """Remove unfinished builds, and images that a newer one for the same guest and workload has replaced."""
+    """Remove unfinished builds, and images that a newer one has replaced and no unfinished run needs."""
     with _cache_lock():
         images = listing()
-        newest = {(image.guest, image.release, image.workload): image for image in images}
-        doomed = [image for image in images if everything or image not in newest.values()]
+        newest = {(image.guest, image.release, image.workload, image.origin): image for image in images}
+        doomed = [image for image in images if everything or not (image in newest.values() or image.is_needed)]
         for image in doomed:
             (image.folder / "image.json").unlink()
             _remove(image.folder)

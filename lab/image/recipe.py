@@ -31,6 +31,7 @@ class Recipe(Strict):
     gpg_key: Path | None
     workload: str
     stack: Stack
+    origin: str
 
     @property
     def packages(self) -> list[str]:
@@ -38,7 +39,7 @@ class Recipe(Strict):
 
     @property
     def key(self) -> str:
-        digest = hashlib.sha256(self.model_dump_json(exclude={"workload", "gpg_key"}).encode())
+        digest = hashlib.sha256(self.model_dump_json(exclude={"workload", "gpg_key", "origin"}).encode())
         for file in [*sorted((paths.IMAGES / "init").iterdir()), *filter(None, [self.gpg_key])]:
             digest.update(file.read_bytes())
         return digest.hexdigest()[:16]
@@ -60,6 +61,13 @@ def _host_release(guest: str) -> str | None:
     return host.get("VERSION_CODENAME") or host.get("VERSION_ID")
 
 
+def _origin(plan: Plan, workload: WorkloadFile) -> str:
+    """A digest, since a run records it. Shipped workloads are one origin, wherever the lab is installed."""
+    folder = workload.folder.resolve()
+    source = ("" if folder.is_relative_to(paths.IMAGES) else folder, plan.mirror)
+    return hashlib.sha256(ascii(source).encode()).hexdigest()[:12]
+
+
 def make_recipe(plan: Plan, workload: WorkloadFile) -> Recipe:
     guest = resolve_guest(plan.guest)
     distribution = Distribution(**tomllib.loads((paths.IMAGES / "guests" / f"{guest}.toml").read_text()))
@@ -73,4 +81,5 @@ def make_recipe(plan: Plan, workload: WorkloadFile) -> Recipe:
         gpg_key=Path(plan.gpg_key).resolve() if plan.gpg_key else None,
         workload=workload.name,
         stack=workload.stack(guest),
+        origin=_origin(plan, workload),
     )

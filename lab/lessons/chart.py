@@ -6,8 +6,9 @@ from matplotlib.ticker import NullLocator, ScalarFormatter
 
 from lab.analysis.intervals import Estimate
 from lab.lessons.slides import Recording
-from lab.report.canvas import pen, picture, save
+from lab.report.canvas import files_of, pen, picture
 from lab.report.pictures import draw_ratios
+from lab.results.derived import publish
 
 
 def draw(recording: Recording, folder: Path) -> Path:
@@ -26,5 +27,4 @@ def draw(recording: Recording, folder: Path) -> Path:
         axes.set_xscale("log", base=2)
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
         axes.set(xticks=list(ratios), xlabel="copies (N)", ylabel="speed, merged / not", ylim=(0, None))
-    save(made, folder)
-    return folder / "cache.png"
+    return publish(folder, "chart", files_of([made]))["cache.png"]

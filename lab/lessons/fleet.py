@@ -21,7 +21,7 @@ from lab.load.tools import TOOLS, Job
 from lab.plan.arms import Arm
 from lab.plan.costs import QEMU_OVERHEAD_MIB, RESERVE_MIB
 from lab.results.point import environment_of
-from lab.rig.live import LiveRig, one_pool
+from lab.rig.live import LiveFleet, one_pool
 from lab.rig.preparation import Lab
 
 MOST_VMS = 8
@@ -36,7 +36,7 @@ ReadKey = Callable[[float], str | None]
 @dataclass
 class Classroom:
     lab: Lab
-    rig: LiveRig
+    fleet: LiveFleet
     show: Show
     title: str
     has_keys: bool
@@ -49,17 +49,17 @@ class Classroom:
     failures: list[Exception] = field(default_factory=list)
 
     def keep_loading(self) -> None:
-        local = Local(self.rig.fleet.box, self.rig.fleet.placement.load)
+        local = Local(self.fleet.guests.box, self.fleet.guests.placement.load)
 
         def stop_when_over() -> None:
             if self.over.is_set():
                 raise LabError("the lesson is over")
 
         while not self.over.wait(0.05):
-            local.run(TOOLS["ab"], Job(self.rig.fleet.url(), 8, seconds=30), stop_when_over)
+            local.run(TOOLS["ab"], Job(self.fleet.guests.url(), 8, seconds=30), stop_when_over)
 
     def _totals(self) -> tuple[float, float, dict[str, int]]:
-        served = {name: backend.served for name, backend in self.rig.fleet.balancer.backends().items()}
+        served = {name: backend.served for name, backend in self.fleet.guests.balancer.backends().items()}
         return time.monotonic(), procfs.cpu_seconds(self.lab.custody.ksmd) or 0, served
 
     def _frames(self) -> Iterator[Frame]:
@@ -71,7 +71,7 @@ class Classroom:
             total = sum(served.values())
             held = {
                 guest.seat.name: memory.read(guest.qemu.pid)
-                for _, guest in sorted(self.rig.fleet.guests.copy().items())
+                for _, guest in sorted(self.fleet.guests.guests.copy().items())
             }
             guests = [
                 GuestBar(
@@ -111,26 +111,26 @@ class Classroom:
         return thread
 
     def press(self, key: str) -> None:
-        vms = len(self.rig.fleet.web()) + {"+": 1, "=": 1, "-": -1}.get(key, 0)
+        vms = len(self.fleet.guests.web()) + {"+": 1, "=": 1, "-": -1}.get(key, 0)
         if not 1 <= vms <= MOST_VMS:
             self.status = f"The lesson keeps between 1 and {MOST_VMS} web VMs."
             return
-        if vms > len(self.rig.fleet.web()):
+        if vms > len(self.fleet.guests.web()):
             try:
                 one_more_mib = self.lab.cell.memory_mib + QEMU_OVERHEAD_MIB[self.lab.acceleration.accel]
                 checks.enough_ram(one_more_mib + self._saved_mib() + RESERVE_MIB)
             except LabError:
                 self.status = "The host has no RAM for another guest."
                 return
-        if vms == len(self.rig.fleet.web()) and key not in ARM_KEYS:
+        if vms == len(self.fleet.guests.web()) and key not in ARM_KEYS:
             return
         self.steady_since = math.inf
-        if vms != len(self.rig.fleet.web()):
-            self.status = f"{'booting' if vms > len(self.rig.fleet.web()) else 'stopping'} a guest ..."
-            self.rig.resize(vms, check_all=False)
+        if vms != len(self.fleet.guests.web()):
+            self.status = f"{'booting' if vms > len(self.fleet.guests.web()) else 'stopping'} a guest ..."
+            self.fleet.resize(vms, check_all=False)
         arm = ARM_KEYS.get(key, self.arm)
-        self.status = "unmerging ..." if arm is Arm.OFF else "merging afresh ..."
-        self.rig.enter(arm, self.lab.cell)
+        self.status = "unmerging ..." if arm is Arm.OFF else "merging ..."
+        self.fleet.enter(arm, self.lab.cell)
         self.arm, self.status, self.steady_since = arm, "", time.monotonic()
 
     def _saved_mib(self) -> int:
@@ -163,9 +163,9 @@ def teach(lab: Lab, show: Show, keys: ReadKey | None) -> Result:
         )
     )
     show(Slide(title="Booting", text=f"{lab.cell.plan.vms[0]} web VMs and the balancer.", seconds=1))
-    with one_pool(lab, MOST_VMS) as rig, interrupts.Cleanup() as cleanup:
-        rig.resize(lab.cell.plan.vms[0])
-        room = Classroom(lab, rig, show, f"The fleet, live{label}", has_keys=keys is not None)
+    with one_pool(lab, MOST_VMS) as fleet, interrupts.Cleanup() as cleanup:
+        fleet.resize(lab.cell.plan.vms[0])
+        room = Classroom(lab, fleet, show, f"The fleet, live{label}", has_keys=keys is not None)
         for work in (room.keep_loading, room.keep_drawing):
             cleanup.callback(room.in_background(work).join, 10)
         cleanup.callback(room.over.set)
@@ -173,7 +173,7 @@ def teach(lab: Lab, show: Show, keys: ReadKey | None) -> Result:
         watch, deadline = lab.custody.newcomer_watch(), time.monotonic() + MOST_SECONDS
         while (key := read_key(0.5)) != "q" and time.monotonic() < deadline:
             watch()
-            if troubles := rig.troubles():
+            if troubles := fleet.troubles():
                 raise LabError(troubles[0], "start the lesson again")
             if room.failures:
                 raise room.failures[0]

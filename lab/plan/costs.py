@@ -1,6 +1,6 @@
 """The RAM and the time that an experiment will take."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from lab.plan.choices import Accel
 from lab.plan.experiment import Cell
@@ -40,7 +40,7 @@ def _ramp_s(cell: Cell, accel: Accel) -> float:
     return _SANDBOX_S + (guests + 1) * _boot_s(cell, accel) + min(scan_s, plan.ramp_limit_seconds)
 
 
-def estimate_s(blocks: Sequence[Block], pools: int, accel: Accel, ramps: Iterable[Cell] = ()) -> list[float]:
+def estimate_s(blocks: Iterable[Block], pools: int, accel: Accel, ramps: Iterable[Cell] = ()) -> list[float]:
     """Roughly how long each block takes, with the guests that it must boot first; and then each ramp."""
     costs = []
     fleet, running = 0, 0

@@ -34,6 +34,15 @@ class Cell:
         return self.plan.concurrency[0]
 
     @property
+    def cores(self) -> int:
+        assert self.plan.cores is not None
+        return self.plan.cores
+
+    @property
+    def huge_pages(self) -> bool:
+        return bool(self.plan.huge_pages)
+
+    @property
     def memory_mib(self) -> int:
         return self.plan.memory or self.workload.spec.memory
 
@@ -56,8 +65,6 @@ class Experiment:
     seed_was_drawn: bool
     pairing: Pairing
     pairing_reason: str
-    # A run that release 1 began goes on as it began: in that release's order, and with a merged balancer.
-    is_format_1: bool = False
 
     @property
     def pools(self) -> int:
@@ -70,12 +77,5 @@ class Experiment:
             groups.setdefault(tuple(cell.fleet_levels.values()), []).append(cell)
         return list(groups.values())
 
-    @property
-    def ramp_cells(self) -> list[Cell]:
-        """One cell for each way in which an idle fleet is scanned."""
-        if not any(arm.treatment.scans for arm in self.plan.arms.values()):
-            return []
-        return list({tuple(cell.idle_levels.values()): cell for cell in self.cells}.values())
-
     def merges_balancer(self, cell: Cell) -> bool:
-        return self.is_format_1 or (self.pairing is Pairing.TOGGLE and cell.plan.balancer_with_guests)
+        return self.pairing is Pairing.TOGGLE and cell.plan.balancer_with_guests

@@ -153,6 +153,10 @@ def read_plan(name: str) -> tuple[dict[str, Any], str]:
         if key.replace("-", "_") in values:
             raise BadInput(f"{path}: {key[:60]}: given twice, with dashes and with underscores", "keep one")
         values[key.replace("-", "_")] = value
+    if all(value == {} for value in values.values()):
+        raise BadInput(
+            f"{path}: the plan sets nothing", "check that the file was saved; for the defaults, give no plan"
+        )
 
     def beside_the_plan(name: Any) -> Any:
         is_there = isinstance(name, str) and os.path.isfile(path.parent / name)  # noqa: PTH113 (Path's can raise)

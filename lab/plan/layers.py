@@ -12,6 +12,8 @@ from lab.plan.values import levels_in
 
 MAX_LEVELS = 32
 _TABLES = ("contrast", "vary")
+# Left unset, these quietly give another experiment, and an empty value is most often a shell's unset variable.
+_NEVER_EMPTY = ("disk", "user_data", "load_host")
 _EVERY_ROW = "it says how the run is made, not what is measured"
 _WHY_FIXED = {
     "vms": ("every sweep varies it already", "list the counts with --vms"),
@@ -37,6 +39,9 @@ class Flags:
     def of(cls, named: Mapping[str, Any], sets: Sequence[str] = (), varies: Sequence[str] = ()) -> Self:
         values = {key: value for key, value in named.items() if value is not None}
         spelt = {key: f"--{key.replace('_', '-')}" for key in values}
+        for key, value in values.items():
+            if isinstance(value, str) and not value.strip():
+                raise BadInput(f"{spelt[key]}: the value is empty", "give it one, or leave the flag out")
         for flag, text in [*(("--set", text) for text in sets), *(("--vary", text) for text in varies)]:
             name, equals, value = text.partition("=")
             if not equals or not name.strip():
@@ -50,15 +55,22 @@ class Flags:
 
 
 def _flat(values: Mapping[str, Any], source: str) -> dict[str, Any]:
-    flat = {}
+    pairs = []
     for key, value in values.items():
         if key not in _TABLES:
-            flat[key] = value
+            pairs.append((key, value))
         elif isinstance(value, Mapping):
-            flat |= {f"{key}.{_key(inner)}": one for inner, one in value.items()}
+            pairs += [(f"{key}.{_key(inner)}", one) for inner, one in value.items()]
         else:
             raise BadInput(f"{source}: {key}: is not a table", f"write each of its keys as {key}.KEY")
-    return flat
+    seen: dict[str, str] = {}
+    for key, _ in pairs:
+        name = key.removeprefix("vary.")
+        if name in seen:
+            how = "is given twice" if seen[name] == key else "is both set and varied"
+            raise BadInput(f"{source}: {name[:60]} {how}", "give it once")
+        seen[name] = key
+    return dict(pairs)
 
 
 def _levels(key: str, value: Any, where: str) -> tuple[Level, ...]:
@@ -77,7 +89,9 @@ def _levels(key: str, value: Any, where: str) -> tuple[Level, ...]:
     if len(given) > MAX_LEVELS:
         raise BadInput(f"{where}: {len(given)} levels are more than the limit of {MAX_LEVELS}", "give fewer")
     read = [getattr(validate(Plan, {key: _unset_if_empty(key, one)}, lambda _: where), key) for one in given]
-    levels = [level for one in read for level in (one if key in LISTED and one else [one])]
+    if key in LISTED and None in read:
+        raise BadInput(f"{where}: a level is empty", "the levels of smt are on and off")
+    levels = [level for one in read for level in (one if key in LISTED else [one])]
     if len(set(levels)) < len(levels):
         raise BadInput(f"{where}: a level is given twice", "give each once")
     if len(levels) < 2:
@@ -93,6 +107,10 @@ def _unset_if_empty(key: str, value: Any) -> Any:
 def make_plan(values: Mapping[str, Any], source: str, flags: Flags) -> Plan:
     merged: dict[str, Any] = {}
     for layer in (_flat(values, source), _flat(flags.values, "--set")):
+        for key in _NEVER_EMPTY:
+            if layer.get(key) == "" and not merged.get(key):
+                given = flags.spelt.get(key, f"{source}: {key}")
+                raise BadInput(f"{given}: the value is empty", "give it one, or leave the key out")
         if layer.keys() & {"seconds", "requests"}:
             merged |= {"seconds": None, "requests": None}
         merged = {key: value for key, value in merged.items() if key.removeprefix("vary.") not in layer} | layer

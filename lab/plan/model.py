@@ -12,7 +12,7 @@ from lab.plan.choices import Accel, Pairing
 from lab.plan.contrast import Contrast
 from lab.plan.factors import FACTORS, LISTED, Level
 from lab.plan.shared_keys import DataMib, FileName, FirmwareName, Interface, Port, RamMib, UrlPath
-from lab.plan.values import MAX_GUESTS, NUMBER, Strict, counts, one_of, pick, shaped, some
+from lab.plan.values import AUTO_IS_UNSET, MAX_GUESTS, NUMBER, Strict, counts, one_of, pick, shaped, some
 
 MAX_MEASUREMENTS = 100_000
 MAX_CELLS = 256
@@ -39,7 +39,7 @@ class Plan(Strict):
     vms: Annotated[tuple[int, ...], counts(MAX_GUESTS, MAX_GUESTS)] = tuple(range(1, 13))
     ksm: Annotated[tuple[str, ...], Field(max_length=8), some(_labelled_arm)] = ("off", "merged", "scanning")
     smt: Annotated[tuple[str, ...], some(lambda word: pick(word, ("on", "off")))] | None = None
-    concurrency: Annotated[tuple[int, ...], counts(1000, 32)] = (8,)
+    concurrency: Annotated[tuple[int, ...], counts(1000, 32, keep_order=True)] = (8,)
     seconds: Seconds | None = 10
     requests: Annotated[int, Field(ge=10, le=20_000_000), NUMBER] | None = None
     repeats: Annotated[int, Field(ge=1, le=1000), NUMBER] = 6
@@ -47,14 +47,14 @@ class Plan(Strict):
     workload: FileName = "static"
     accel: Annotated[str, one_of("auto", *Accel)] = "auto"
     pairing: Annotated[str, one_of("auto", *Pairing)] = "auto"
-    cores: Annotated[int, Field(ge=1, le=1024), NUMBER] = 2
+    cores: Annotated[int, Field(ge=1, le=1024), NUMBER] | None = None
     memory: RamMib | None = None
     vcpus: Annotated[int, Field(ge=1, le=64), NUMBER] = 1
     disk: FileName | None = None
     user_data: FileName | None = None
     port: Port | None = None
     path: UrlPath | None = None
-    huge_pages: bool = False
+    huge_pages: Annotated[bool | None, AUTO_IS_UNSET] = None
     tool: Annotated[str, one_of("ab", "siege", "wrk")] = "ab"
     keep_alive: bool = False
     load_host: Annotated[str, shaped(r"(\w[\w.-]{0,63}@)?[\w:][\w.:-]{0,252}", "USER@HOST")] | None = None
@@ -85,7 +85,7 @@ class Plan(Strict):
     firmware: FirmwareName | None = None
     interface: Interface | None = None
     settle_limit_seconds: Seconds = 90
-    fresh_fleets: bool = False
+    fresh_fleets: bool = True
     balancer_with_guests: bool = False
     perf: bool = True
     kernel_args: Annotated[str, shaped(r"(?!.*(--|ksmlab))[A-Za-z0-9_.,:=/+ -]{0,512}", "plain kernel arguments")] = ""
@@ -104,7 +104,7 @@ class Plan(Strict):
 
     @property
     def keeps_arms_apart(self) -> bool:
-        """Whether guests that were once merged may never serve as `off`."""
+        """Whether, under toggle, each arm has a fleet of its own."""
         return self.huge_pages or self.fresh_fleets
 
     @property

@@ -22,8 +22,11 @@ def _against_twins(plan: Plan, cells: Sequence[Cell], contrast: Contrast) -> tup
     if baseline is not Arm.OFF:
         return "the baseline is not the arm off, and one pool must stay unmerged", "add off to --ksm, as the baseline"
     some_merge = any(arm.treatment.merges for arm in arms.values())
-    if some_merge and Arm.OFF in arms.values() and any(cell.plan.keeps_arms_apart for cell in cells):
+    if some_merge and Arm.OFF in arms.values():
         return "a second off arm would get guests that another arm has merged", "take that arm out"
+    # The advisor times a pass by the wall clock (scan_time_advisor in mm/ksm.c), pauses included.
+    if Arm.SCANNING in arms.values() and any(cell.plan.advisor_mode != "none" for cell in cells):
+        return "twins pause ksmd half of the time, which misleads the kernel's advisor", "leave out advisor_mode"
     return None
 
 

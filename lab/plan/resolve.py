@@ -12,12 +12,14 @@ from lab.plan import attachments, pairing
 from lab.plan.choices import Accel, Pairing
 from lab.plan.contrast import fix_contrast
 from lab.plan.experiment import Cell, Experiment
-from lab.plan.factors import LISTED, Level
+from lab.plan.factors import FACTORS, LISTED, Level
 from lab.plan.files import read_plan, validate
 from lab.plan.layers import Flags, make_plan
 from lab.plan.model import Plan
 from lab.plan.serving import serving
 from lab.plan.workload import WorkloadFile, read_workload
+
+DEFAULT_CORES = 2
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,9 @@ class Host:
     available_mib: int
     # None until a guest has tried KVM.
     accel: Accel | None = None
+    huge_pages: bool = False
+    # The most that web guests could be given.
+    cores: int = DEFAULT_CORES
 
     def likely_accel(self, plan: Plan) -> Accel:
         """In doubt the emulator, which needs more RAM and more time."""
@@ -42,8 +47,7 @@ class Begun:
     # Its plan, as a plan file would give it.
     values: Mapping[str, Any]
     seed: int | None
-    # None in format 1.
-    pairing: Pairing | None
+    pairing: Pairing
 
 
 def _workloads(names: Sequence[Level]) -> dict[Level, WorkloadFile]:
@@ -78,22 +82,33 @@ def _cells(plan: Plan, source: str) -> tuple[Cell, ...]:
     return tuple(cells)
 
 
-def _with_guests_named(plan: Plan, host: Host) -> Plan:
-    guests = tuple(host.guest if guest == "auto" else guest for guest in plan.vary.get("guest", [plan.guest]))
-    if len(set(guests)) < len(guests):
-        raise BadInput(f"vary guest: auto is {host.guest} on this host, so that level is given twice", "leave out auto")
-    vary = plan.vary | ({"guest": guests} if "guest" in plan.vary else {})
-    return plan.model_copy(update={"guest": guests[0], "vary": vary})
+def _for_this_host(plan: Plan, host: Host) -> Plan:
+    """The plan with what it leaves to the host filled in, so that a run stores what was used."""
+    chosen: dict[str, Level] = {
+        "guest": host.guest,
+        "huge_pages": host.huge_pages,
+        "cores": min(DEFAULT_CORES, host.cores),
+    }
+    own, vary = {}, dict(plan.vary)
+    for key, auto in chosen.items():
+        levels = tuple(auto if level in (None, "auto") else level for level in vary.get(key, [getattr(plan, key)]))
+        if len(set(levels)) < len(levels):
+            spelt = FACTORS[key].spell_level(auto)
+            raise BadInput(f"vary {key}: auto is {spelt} on this host, so that level is given twice", "leave out auto")
+        own[key] = levels[0]
+        if key in vary:
+            vary[key] = levels
+    return plan.model_copy(update=own | {"vary": vary})
 
 
 def resolve(name: str | None, flags: Flags, host: Host, begun: Begun | None = None) -> Experiment:
     """`name` is a plan's file or a shipped plan. Without one, a run that has `begun` gives the values."""
     values, source = read_plan(name) if name else (begun.values, begun.source) if begun else ({}, "the flags")
-    plan = _with_guests_named(make_plan(values, source, flags), host)
+    plan = _for_this_host(make_plan(values, source, flags), host)
     cells = _cells(plan, source)
     contrast = fix_contrast(plan.contrast, plan.arms, plan.vms, plan.smt or (), plan.concurrency)
     if begun and plan.pairing == "auto":
-        paired, reason = begun.pairing or Pairing.TOGGLE, "the run began so"
+        paired, reason = begun.pairing, "the run began so"
     else:
         paired, reason = pairing.choose(plan, cells, contrast, host.likely_accel(plan), host.available_mib)
     known_seed = begun.seed if begun and plan.seed is None else plan.seed
@@ -106,5 +121,4 @@ def resolve(name: str | None, flags: Flags, host: Host, begun: Begun | None = No
         seed_was_drawn=known_seed is None,
         pairing=paired,
         pairing_reason=reason,
-        is_format_1=begun is not None and begun.pairing is None,
     )

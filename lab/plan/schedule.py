@@ -23,6 +23,10 @@ class Block:
     vms: int
     # In the order of their rows. Under twins the last is the baseline, which every other meets in turn.
     labels: tuple[str, ...]
+    # The pool that takes the arms, for as long as the fleet lives. KSM never touches the other.
+    arm_pool: int
+    # The pool that is warmed first, and has the first slice.
+    first_pool: int
 
 
 def counterbalanced(items: Sequence[T], row: int) -> tuple[T, ...]:
@@ -42,46 +46,48 @@ def _order(items: Sequence[T], turn: int, place: int = 0) -> tuple[T, ...]:
     return order[::-1] if turn % 2 else order
 
 
-def _cell_order(items: Sequence[T], turn: int, place: int, repeats: int) -> tuple[T, ...]:
+def _cell_order(items: Sequence[T], turn: int, place: int) -> tuple[T, ...]:
     """Two cells must follow neither the fleet's direction (0101) nor two arms' order (0110). That leaves 0011."""
-    if len(items) != 2:
-        return _order(items, turn, place)
-    return counterbalanced(items, place + (turn // 2 if turn < repeats - repeats % 4 else turn))
+    return counterbalanced(items, place + turn // 2) if len(items) == 2 else _order(items, turn, place)
 
 
 def schedule(experiment: Experiment) -> list[Block]:
-    plan, is_old = experiment.plan, experiment.is_format_1
-    rng = random.Random(experiment.seed)
+    """A plan with more repeats has the same blocks, and then more."""
+    plan, rng = experiment.plan, random.Random(experiment.seed)
 
-    def shuffled(count: int) -> list[int]:
-        return rng.sample(range(count), count)
+    def shuffled(items: Sequence[T]) -> list[T]:
+        return rng.sample(items, len(items))
 
-    last = (experiment.contrast.baseline or "",) if experiment.pairing is Pairing.TWINS else ()
-    labels = [label for label in plan.arms if label not in last]
-    groups = experiment.cells_by_fleet
-    # The draws come in this order in format 1 too.
-    labels, positions = [labels[place] for place in shuffled(len(labels))], shuffled(len(groups[0]))
-    groups = [groups[place] for place in shuffled(len(groups))]
+    baseline = (experiment.contrast.baseline or "",) if experiment.pairing is Pairing.TWINS else ()
+    labels = shuffled([label for label in plan.arms if label not in baseline])
+    groups = [shuffled(cells) for cells in shuffled(experiment.cells_by_fleet)]
+    pools, arm_leads = shuffled(range(experiment.pools)), shuffled([True, False])
 
-    def in_turn(items: Sequence[T], turn: int, place: int = 0) -> tuple[T, ...]:
-        return counterbalanced(items, turn + place) if is_old else _order(items, turn, place)
-
-    def fleet_blocks(
-        turn: int, group: Sequence[Cell], own_arm: str | None
-    ) -> Iterator[tuple[Cell, int, tuple[str, ...]]]:
-        for place, vms in list(enumerate(plan.vms))[:: -1 if turn % 2 else 1]:
-            order = in_turn(positions, turn, place) if is_old else _cell_order(positions, turn, place, plan.repeats)
-            for position in order:
-                arms = (own_arm,) if own_arm else in_turn(labels, turn, place + is_old * positions.index(position))
-                yield group[position], vms, arms + last
+    def fleets(turn: int) -> Iterator[tuple[list[Cell], list[str]]]:
+        for cells in _order(groups, turn):
+            if not baseline and cells[0].plan.keeps_arms_apart:
+                yield from ((cells, [label]) for label in _order(labels, turn))
+            else:
+                yield cells, labels
 
     blocks: list[Block] = []
-    fleets = itertools.count(1)
+    numbers = itertools.count(1)
     for turn in range(plan.repeats):
-        for group in in_turn(groups, turn):
-            fleet_per_arm = not last and group[0].plan.keeps_arms_apart
-            for own_arm in in_turn(labels, turn) if fleet_per_arm else (None,):
-                fleet = next(fleets)
-                for cell, vms, arms in fleet_blocks(turn, group, own_arm):
-                    blocks.append(Block(len(blocks) + 1, turn + 1, fleet, cell, vms, arms))
+        arm_pool = _order(pools, turn)[0]
+        for cells, arms in fleets(turn):
+            fleet = next(numbers)
+            for place, vms in list(enumerate(plan.vms))[:: -1 if turn % 2 else 1]:
+                baseline_leads = baseline and not _cell_order(arm_leads, turn, place)[0]
+                for cell in _cell_order(cells, turn, place):
+                    block = Block(
+                        number=len(blocks) + 1,
+                        repeat=turn + 1,
+                        fleet=fleet,
+                        cell=cell,
+                        vms=vms,
+                        labels=_order(arms, turn, place) + baseline,
+                        arm_pool=arm_pool,
+                        first_pool=1 - arm_pool if baseline_leads else arm_pool,
+                    )
+                    blocks.append(block)
     return blocks

@@ -44,10 +44,10 @@ def levels_in(value: Any) -> list[Any]:
     return [item.strip().strip("'") for item in items]
 
 
-def counts(most: int, longest: int) -> BeforeValidator:
+def counts(most: int, longest: int, *, keep_order: bool = False) -> BeforeValidator:
     def parse(value: Any) -> tuple[int, ...]:
-        found: set[int] = set()
-        for word in set(words(value)):
+        found: dict[int, None] = {}
+        for word in dict.fromkeys(words(value)):
             match = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", word)
             if not match:
                 raise BadValue(f"'{word[:40]}' is not a count or a range", "write 4, 1-12 or 1,2,4")
@@ -56,10 +56,10 @@ def counts(most: int, longest: int) -> BeforeValidator:
                 raise BadValue(f"the range {word} runs backwards", f"write {high}-{low}")
             if low < 1 or high > most:
                 raise BadValue(f"{word} is outside the limits, 1 to {most}")
-            found.update(range(low, high + 1))
+            found |= dict.fromkeys(range(low, high + 1))
         if len(found) > longest:
             raise BadValue(f"{len(found)} values are more than the limit of {longest}")
-        return tuple(sorted(found))
+        return tuple(found if keep_order else sorted(found))
 
     return BeforeValidator(parse)
 
@@ -100,6 +100,7 @@ def _refuse_switch(value: Any) -> Any:
 
 
 NUMBER = BeforeValidator(_refuse_switch)
+AUTO_IS_UNSET = BeforeValidator(lambda value: None if str(value).strip().lower() == "auto" else value)
 
 
 def spell_counts(values: Iterable[int]) -> str:

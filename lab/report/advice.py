@@ -5,10 +5,11 @@ from typing import assert_never
 from lab.analysis.advice import WORTH, Advice, Enable, Reason
 from lab.analysis.intervals import MIN_REPEATS
 from lab.analysis.rates import KSM_KEYS, Rate
+from lab.analysis.setting import boots_own_disk
 from lab.analysis.tuning import ADVISOR
 from lab.plan.arms import Arm
 from lab.report import memory
-from lab.report.phrases import Statement, change, duration, mib, spell_setting, stated, vms
+from lab.report.phrases import Statement, change, duration, listed, mib, spell_setting, stated, vms
 from lab.report.settings_files import settings_files
 from lab.report.study import Study
 
@@ -21,12 +22,26 @@ RISK = (
 def _share_saved(advice: Advice) -> str:
     assert advice.rate and advice.rate.saving
     saving = advice.rate.saving
-    cost, what = (saving.next_guest, "what one more VM costs") if saving.next_guest else (saving.used, "the RAM in use")
-    return f"{-cost.estimate / cost.before:.0%} of {what}" if cost.estimate < 0 < cost.before else f"none of {what}"
+    costs = {"what one more VM costs": saving.next_guest, f"the RAM of {vms([saving.vms])}": saving.used}
+    return listed(
+        [
+            f"{-cost.estimate / cost.before:.0%} of {what}" if cost.estimate < 0 < cost.before else f"none of {what}"
+            for what, cost in costs.items()
+            if cost
+        ]
+    )
+
+
+def _speeds(advice: Advice) -> str:
+    return listed([f"{change(cost.speed)} with {vms(cost.counts)}" for cost in advice.costs if cost.speed])
+
+
+def _latencies(advice: Advice) -> str:
+    return listed([f"{change(cost.p99)} with {vms(cost.counts)}" for cost in advice.costs if cost.p99])
 
 
 def reason(advice: Advice, which: Reason) -> str:
-    speed = advice.speed and change(advice.speed)
+    speed, latency = _speeds(advice), _latencies(advice)
     match which:
         case Reason.SAVES:
             return f"It saves {_share_saved(advice)}."
@@ -41,7 +56,11 @@ def reason(advice: Advice, which: Reason) -> str:
         case Reason.SPEED_UNCLEAR:
             return f"Throughput changes by {speed}, so it may lose more than {WORTH:.0%}."
         case Reason.LATENCY:
-            return f"The 99th percentile of latency changes by {advice.p99 and change(advice.p99)}."
+            return f"The 99th percentile of latency changes by {latency}."
+        case Reason.LATENCY_UNCLEAR:
+            if not latency:
+                return "The run has no 99th percentile of latency."
+            return f"The 99th percentile of latency changes by {latency}, so it may rise more than {WORTH:.0%}."
         case Reason.UNTOUCHED:
             return f"The guests {advice.touched and memory.touched(advice.touched)}; full ones may share far less."
         case Reason.NO_COMPARISON:
@@ -57,9 +76,9 @@ def reason(advice: Advice, which: Reason) -> str:
         case Reason.BOTTLENECK:
             return "Something outside the guests was at its limit, which can hide a loss of speed."
         case Reason.NO_HUGE_PAGES:
-            return "The guests had no huge pages, which leaves out one of KSM's costs; the plan `operator` has them."
+            return "The guests had no huge pages, which leaves out one of KSM's costs."
         case Reason.NOT_HELD:
-            return "No rate that was measured both reached the saving in time and held it; try a higher pages_to_scan."
+            return "No rate that was measured both reached the saving in time and held it."
         case Reason.UNTIMED:
             return "The run did not time this rate from an unmerged start, so it may be too slow."
         case Reason.IMPORTED:
@@ -71,6 +90,37 @@ def reasons(advice: Advice) -> dict[Reason, str]:
     """Those that decide come first."""
     ordered = sorted(advice.reasons, key=lambda one: list(Enable).index(one.allows))
     return {one: reason(advice, one) for one in ordered}
+
+
+_MORE_REPEATS = "Run it anew with more --repeats."
+_REMEDIES = {
+    Reason.FEW_REPEATS: _MORE_REPEATS,
+    Reason.SAVING_UNCLEAR: _MORE_REPEATS,
+    Reason.SPEED_UNCLEAR: _MORE_REPEATS,
+    Reason.LATENCY_UNCLEAR: _MORE_REPEATS,
+    Reason.LATENCY: "Try a lower pages_to_scan.",
+    Reason.EMULATED: "Run it on a host with KVM.",
+    Reason.RETRIES: "Remove the cause of the failures, which the page lists.",
+    Reason.BOTTLENECK: "Give the guests fewer --cores.",
+    Reason.NO_HUGE_PAGES: "Run it anew with --huge-pages.",
+    Reason.NOT_HELD: "Try a higher pages_to_scan.",
+}
+
+
+def next_steps(study: Study, advice: Advice) -> list[str]:
+    """What could settle an `unsure`."""
+    if advice.enable is not Enable.UNSURE:
+        return []
+    steps = []
+    if not (advice.rate and boots_own_disk(study.run.info, advice.rate.finding.setting)):
+        steps.append(
+            "These guests cannot speak for yours: sweep with --disk FILE, or run `ksmlab inspect --estimate` where"
+            " yours run."
+        )
+    elif Reason.UNTOUCHED in advice.reasons:
+        steps.append("For VMs that have run for long, use `ksmlab inspect --estimate`.")
+    steps += dict.fromkeys(_REMEDIES[one] for one in advice.reasons if one in _REMEDIES)
+    return steps or ["Run `ksmlab sweep operator` to its end."]
 
 
 def name_of(study: Study, rate: Rate) -> str:
@@ -114,8 +164,8 @@ def _costs(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
     return stated(
         "What it costs",
         "An emulated run gives no advice on speed or latency." if study.emulated else None,
-        f"Throughput changes by {change(advice.speed)}." if advice.speed else None,
-        f"The 99th percentile of latency changes by {change(advice.p99)}." if advice.p99 else None,
+        f"Throughput changes by {speeds}." if (speeds := _speeds(advice)) else None,
+        f"The 99th percentile of latency changes by {latencies}." if (latencies := _latencies(advice)) else None,
         ksmd(rate),
         "The advisor changes the rate after each pass, so a short load may not show where that settles."
         if advice.tuning and advice.tuning.get("advisor_mode") == ADVISOR
@@ -132,8 +182,8 @@ def _capacity(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
             f"This host's {fits.host_mib:,} MiB would hold about {fits.off:,} such VMs without KSM, and {fits.ksm:,}"
             " with it, net of the reserve.",
             None if fits.full is None else f"If they fill their RAM with data of their own, {fits.full:,} fit.",
-            f"This is an extrapolation from {vms([rate.saving.vms])}. It leaves nothing for the host itself, and"
-            " ignores CPU.",
+            f"This is an extrapolation from {vms([rate.saving.vms])}. It leaves {fits.host_reserve_mib:,} MiB to the"
+            " host itself, and ignores CPU.",
             None if rate.saving.next_guest else "With one count, it rests on a VM's mean share of the RAM.",
             "The emulator's own memory is counted in each VM." if study.emulated else None,
         )
@@ -148,6 +198,8 @@ def _capacity(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
 
 
 def _settings(study: Study, advice: Advice, prefix: str) -> list[Statement]:
+    if advice.enable is Enable.NO:
+        return []
     if advice.tuning is None:
         return stated("Settings", "Not known: the run does not say how fast ksmd scanned.")
     names = " and ".join(prefix + name for name in settings_files(study))
@@ -170,7 +222,7 @@ def in_the_answer(study: Study, prefix: str = "") -> list[Statement]:
     """`prefix` is that of the run's files, in a report on several."""
     if (advice := study.advice) is None:
         return []
-    found = stated("Advice", decision(study, advice, in_full=True))
+    found = stated("Advice", decision(study, advice, in_full=True)) + stated("Next", *next_steps(study, advice))
     if rate := advice.rate:
         found += _costs(study, advice, rate) + _capacity(study, advice, rate)
         found += stated("Time to the saving", ramp(rate)) + _settings(study, advice, prefix)

@@ -3,17 +3,17 @@
 from dataclasses import asdict, fields
 from typing import Any
 
-from lab.analysis.advice import Advice
+from lab.analysis.advice import Advice, Cost
 from lab.analysis.capacity import Fits, Touched
 from lab.analysis.effects import Change, Effect
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import Estimate
 from lab.analysis.measures import Measure
 from lab.analysis.rates import KSM_KEYS, Rate, holds
-from lab.analysis.retries import failed_attempts
+from lab.analysis.retries import retries_in
 from lab.analysis.saving import Saving
 from lab.analysis.sharing import sharing
-from lab.report.advice import RISK, reasons
+from lab.report.advice import RISK, next_steps, reasons
 from lab.report.settings_files import settings_files
 from lab.report.study import Study
 
@@ -60,6 +60,8 @@ def _saving(saving: Saving | None) -> dict[str, Any] | None:
         "with_qemu": saving.with_qemu,
         "parts": saving.parts and asdict(saving.parts),
         "next_guest": _change(saving.next_guest),
+        "next_guest_ram": _change(saving.next_guest_ram),
+        "next_guest_qemu": _change(saving.next_guest_qemu),
     }
 
 
@@ -76,17 +78,22 @@ def _pace(rate: Rate | None) -> dict[str, Any]:
     }
 
 
+def _cost(cost: Cost | None) -> dict[str, Any]:
+    return {"speed": cost and _change(cost.speed), "p99": cost and _change(cost.p99)}
+
+
 def _advice(study: Study, advice: Advice) -> dict[str, Any]:
     said, fits, reserve = reasons(advice), advice.fits, advice.reserve
     return {
         "enable": advice.enable,
         "reasons": list(said.values()),
         "reason_codes": list(said),
+        "next_steps": next_steps(study, advice),
         "settings": advice.tuning,
         "files": list(settings_files(study)),
         **_pace(advice.rate),
-        "speed": _change(advice.speed),
-        "p99": _change(advice.p99),
+        **_cost(advice.overall),
+        "largest": advice.largest and {"vms": advice.largest.counts[0], **_cost(advice.largest)},
         "fits": asdict(fits) if fits else dict.fromkeys(field.name for field in fields(Fits)),
         "reserve_mib": reserve and reserve.mib,
         "reserve_vms": reserve and reserve.vms,
@@ -108,6 +115,7 @@ def _verdict(study: Study, finding: Finding) -> dict[str, Any]:
         "verdict": finding.verdict,
         **_setting(study, finding),
         **_bounds(finding.effect),
+        "confidence": 1 - finding.alpha,
         "vms": finding.counts,
         "repeats_needed": finding.repeats_needed,
         "held_back_by": finding.bottleneck and finding.bottleneck.part,
@@ -146,10 +154,11 @@ def _chance(study: Study, finding: Finding) -> dict[str, Any]:
 
 def document(study: Study) -> dict[str, Any]:
     analysis, headline, shared = study.analysis, study.analysis.headline, sharing(study.analysis)
-    failed = failed_attempts(study.points, analysis.baseline)
+    failed = retries_in(study.points, analysis.baseline)
     return {
         "verdict": analysis.verdict,
         **_bounds(headline.effect if headline else None),
+        "confidence": headline and 1 - headline.alpha,
         "repeats_needed": headline and headline.repeats_needed,
         "contrast": analysis.contrast.model_dump(mode="json"),
         "emulated": study.emulated,
@@ -174,7 +183,11 @@ def document(study: Study) -> dict[str, Any]:
         "pairing": study.pairing,
         "pairing_reason": study.run.info.pairing_reason,
         "balancer_merged": any(study.balancer_merged) if study.balancer_merged else None,
-        "retries": {"arms": {label: failed[label] for label in analysis.arms}, "boots": failed[None]},
+        "retries": {
+            "arms": {label: failed.arms[label] for label in analysis.arms},
+            "boots": failed.boots,
+            "shared": failed.shared,
+        },
         "tolerated_errors": sum(point.errors or 0 for point in study.valid),
         "chance": headline and _chance(study, headline),
         "effects": [_effect(study, effect) for effect in study.level_effects],

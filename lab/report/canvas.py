@@ -4,10 +4,9 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -15,8 +14,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-
-from lab.results import files
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness. Shape and dash repeat the difference.
 _COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666")
@@ -90,11 +87,8 @@ class Picture:
     is_empty: bool = False
 
 
-def save(picture: Picture, folder: Path, prefix: str = "") -> Picture:
-    files.make_folder(folder)
-    for kind, content in picture.files.items():
-        files.replace(folder / f"{prefix}{picture.name}.{kind}", content)
-    return picture
+def files_of(pictures: Iterable[Picture], prefix: str = "") -> dict[str, bytes]:
+    return {f"{prefix}{one.name}.{kind}": content for one in pictures for kind, content in one.files.items()}
 
 
 def short(text: str, width: int = 28) -> str:

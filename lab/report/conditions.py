@@ -5,7 +5,7 @@ from collections import Counter
 
 from lab.analysis.chance import CACHE_2015_MIB, ROOM_BELOW_MIB
 from lab.analysis.findings import Finding
-from lab.analysis.retries import failed_attempts
+from lab.analysis.retries import retries_in
 from lab.load.reading import TOLERATED_SHARE
 from lab.plan.choices import Pairing
 from lab.report.phrases import Statement, counted, number, stated, vms
@@ -33,8 +33,7 @@ def _pairing(study: Study) -> list[Statement]:
         "Pairing",
         _PAIRINGS[study.pairing] if study.pairing else None,
         reason and f"It was chosen because {reason}.",
-        "The pools swapped roles within each block." if swapped == {True} else None,
-        "Where a pool kept its role, the pools' own difference widens the interval." if False in swapped else None,
+        "The pools swapped roles, so KSM had merged the baseline's guests too." if True in swapped else None,
         _BALANCER.get(frozenset(study.balancer_merged)),
     )
 
@@ -57,12 +56,15 @@ def cache(study: Study, finding: Finding) -> str | None:
 
 
 def _retries(study: Study) -> list[Statement]:
-    failed = failed_attempts(study.points, study.analysis.baseline)
-    by_arm = ", ".join(f"{label} {failed[label]}" for label in study.analysis.arms)
+    failed = retries_in(study.points, study.analysis.baseline)
+    by_arm = ", ".join(f"{label} {failed.arms[label]}" for label in study.analysis.arms)
     return stated(
         "Retries",
-        f"Failed measurements, by the arm at fault: {by_arm}." if failed else None,
-        f"Fleets that did not boot, which is no arm's fault: {failed[None]}." if failed[None] else None,
+        f"Failed measurements, by the arm at fault: {by_arm}." if failed.arms else None,
+        f"Failures of the balancer, the host or both pools, which are no arm's fault: {failed.shared}."
+        if failed.shared
+        else None,
+        f"Fleets that did not boot, which is no arm's fault: {failed.boots}." if failed.boots else None,
     )
 
 

@@ -76,7 +76,7 @@ def by_setting(study: Study) -> str | None:
 
 
 def touched(found: Touched) -> str:
-    return f"touched only {mib(found.mib)} of their {found.of_mib:,} MiB ({found.share:.0%})"
+    return f"hold data in only {mib(found.mib)} of their {found.of_mib:,} MiB ({found.share:.0%})"
 
 
 def untouched(study: Study) -> str | None:

@@ -1,19 +1,22 @@
 """Write report.html, its pictures, and the advised settings."""
 
 import base64
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from lab.report import advice, answer, conditions, memory, pictures, post_2015, provenance, tables, templating
-from lab.report.canvas import INLINE, Picture, save
+from lab.report import advice, answer, conditions, memory, paper, pictures, post_2015, provenance, tables, templating
+from lab.report.canvas import INLINE, Picture, files_of
 from lab.report.method import method
-from lab.report.settings_files import settings_files
+from lab.report.settings_files import KSMTUNED, TMPFILES, settings_files
 from lab.report.study import Study
 from lab.report.summary import summary
 from lab.report.view import MOST_PANELS, View
-from lab.results import files
+from lab.results.derived import publish
 from lab.results.export import labels_of
+
+log = logging.getLogger(__name__)
 
 
 class Section(NamedTuple):
@@ -53,11 +56,9 @@ def render(sections: Sequence[Section], comparison: Picture | None = None) -> st
     return templates.get_template("report.html.j2").render(sections=sections, comparison=comparison)
 
 
-def _section(study: Study, name: str, prefix: str, folder: Path) -> Section:
+def _section(study: Study, name: str, prefix: str) -> Section:
     view = View(study, View.of(study).findings[:MOST_PANELS])
-    made = {one.name: save(one, folder, prefix) for one in pictures.by_setting(view) + pictures.across_settings(view)}
-    for file, text in settings_files(study).items():
-        files.replace(folder / f"{prefix}{file}", text.encode())
+    made = {one.name: one for one in pictures.by_setting(view) + pictures.across_settings(view)}
     lead = [made["memory"], made["throughput"]]
     if len(view.findings) > 1:
         alone = View(study, [study.lead or view.findings[0]], INLINE)
@@ -65,11 +66,20 @@ def _section(study: Study, name: str, prefix: str, folder: Path) -> Section:
     return Section(name, study, made, lead, prefix)
 
 
-def write(studies: Sequence[Study], folder: Path) -> Path:
+def write(studies: Sequence[Study], folder: Path, *, for_a_paper: bool = False) -> Path:
     """Several runs stand side by side, each with its own analysis; they are never pooled."""
-    files.make_folder(folder)
     names = labels_of([study.run for study in studies])
-    sections = [_section(*one, folder) for one in zip(studies, names, prefixes(studies), strict=True)]
-    comparison = save(pictures.comparison(studies, names), folder) if len(studies) > 1 else None
-    files.replace(folder / "report.html", render(sections, comparison).encode(errors="replace"))
-    return folder / "report.html"
+    sections = [_section(*one) for one in zip(studies, names, prefixes(studies), strict=True)]
+    comparison = pictures.comparison(studies, names) if len(studies) > 1 else None
+    contents = {"report.html": render(sections, comparison).encode(errors="replace")}
+    contents |= files_of([comparison] if comparison else [])
+    for section in sections:
+        contents |= files_of(section.pictures.values(), section.prefix)
+        contents |= {section.prefix + name: text.encode() for name, text in settings_files(section.study).items()}
+        if for_a_paper:
+            contents |= paper.files_of(section.study, section.prefix)
+    places = publish(folder, "report", contents, " ".join(study.digest for study in studies))
+    for name in (TMPFILES, KSMTUNED):
+        if name not in contents and (folder / name).exists():
+            log.warning("%s is not from this report, which does not advise it", folder / name)
+    return places["report.html"]

@@ -1,8 +1,6 @@
 """For a paper: the pictures as column-width PDFs, the main table and a paragraph of method in LaTeX."""
 
 import re
-from collections.abc import Sequence
-from pathlib import Path
 
 from lab.report import pictures, tables
 from lab.report.canvas import COLUMN
@@ -10,7 +8,6 @@ from lab.report.method import method
 from lab.report.study import Study
 from lab.report.templating import fill, latex
 from lab.report.view import View
-from lab.results import files
 
 # More would be taller than a page.
 PANELS_A_FILE = 4
@@ -29,16 +26,12 @@ def texts(study: Study) -> dict[str, str]:
     }
 
 
-def write(studies: Sequence[Study], prefixes: Sequence[str], folder: Path) -> Path:
-    folder /= "paper"
-    files.make_folder(folder)
-    for study, prefix in zip(studies, prefixes, strict=True):
-        for name, text in texts(study).items():
-            files.replace(folder / f"{prefix}{name}", text.encode())
-        findings = View.of(study).findings
-        for part, start in enumerate(range(0, len(findings), PANELS_A_FILE), 1):
-            view = View(study, findings[start : start + PANELS_A_FILE], COLUMN)
-            for made in pictures.by_setting(view) + (pictures.across_settings(view) if part == 1 else []):
-                if not made.is_empty:
-                    files.replace(folder / f"{prefix}{made.name}{f'-{part}' * (part > 1)}.pdf", made.files["pdf"])
-    return folder
+def files_of(study: Study, prefix: str) -> dict[str, bytes]:
+    found = {name: text.encode() for name, text in texts(study).items()}
+    findings = View.of(study).findings
+    for part, start in enumerate(range(0, len(findings), PANELS_A_FILE), 1):
+        view = View(study, findings[start : start + PANELS_A_FILE], COLUMN)
+        for made in pictures.by_setting(view) + (pictures.across_settings(view) if part == 1 else []):
+            if not made.is_empty:
+                found[f"{made.name}-{part}.pdf" if part > 1 else f"{made.name}.pdf"] = made.files["pdf"]
+    return {f"paper/{prefix}{name}": content for name, content in found.items()}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from lab.analysis.effects import Change, Effect
-from lab.analysis.intervals import Estimate
+from lab.analysis.intervals import ALPHA, Estimate
 from lab.analysis.measures import Kind, Measure
 from lab.plan.arms import Arm
 from lab.plan.factors import FACTORS, Level
@@ -91,12 +91,18 @@ def _sizes(found: Estimate | Change) -> list[str]:
     return [f"{value - 1:+.1%}" for value in values]
 
 
+def confidence(alpha: float) -> str:
+    return f"{100 * (1 - alpha):.{3 if alpha > 0.001 else 5}g}%"
+
+
 def change(found: Estimate | Change) -> str:
     size, *ends = _sizes(found)
     size += " MiB" * (isinstance(found, Change) and found.kind is Kind.DIFFERENCE)
     if not ends:
         return f"{size} (no interval from {counted(found.repeats, 'repeat')})"
-    return f"{size} (95% interval {ends[0]} to {ends[1]})"
+    return (
+        f"{size} ({confidence(found.alpha if isinstance(found, Estimate) else ALPHA)} interval {ends[0]} to {ends[1]})"
+    )
 
 
 def change_cell(found: Change) -> str:

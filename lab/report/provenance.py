@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from lab import paths
 from lab.analysis.setting import KEYS, Setting
 from lab.plan.model import PRIVATE_KEYS, Plan
+from lab.plan.serving import DISK
 from lab.plan.values import spell_counts
 from lab.report.phrases import NOT_AVAILABLE, counted
 from lab.report.study import Study
@@ -146,6 +147,8 @@ def repetition(study: Study) -> Repetition:
     elif "workload" in plan:
         plan["workload"] = _workload(run, plan["workload"], "workload.toml")
     # The run knows the user's files only by their digests.
+    if plan.get("workload") and run.info.plan["workload"] == DISK:
+        del plan["workload"]
     own = [key for key in _OWN_FILES if plan.get(key) or key in vary]
     plan |= {key: key.upper() for key in own if plan.get(key)}
     if "disk" in vary:
@@ -169,5 +172,8 @@ def repetition(study: Study) -> Repetition:
         and any(fleet.disk for fleet in run.info.fleets),
         "This run merged the balancer along with the guests. A new one leaves it unmerged.": predates_twins(run.info)
         and not plan.get("balancer_with_guests"),
+        "In this run the pools swapped roles. In a new one KSM never touches the baseline's guests.": any(
+            point.roles_swapped for point in study.points
+        ),
     }
     return Repetition(shlex.join(words), [note for note, applies in notes.items() if applies])

@@ -1,5 +1,6 @@
 """The advised settings as files for an operator to install. The lab never installs them."""
 
+from lab.analysis.advice import Enable
 from lab.analysis.tuning import ADVISOR, Tuning
 from lab.report.study import Study
 from lab.report.templating import fill
@@ -34,16 +35,16 @@ def _for_ksmtuned(tuning: Tuning, host_mib: object, enable: str) -> str | None:
 def settings_files(study: Study) -> dict[str, str]:
     """Each file's text, by its name."""
     advice, host = study.advice, study.run.info.host
-    if advice is None or advice.tuning is None:
+    if advice is None or advice.tuning is None or advice.enable is Enable.NO:
         return {}
     ruled = host.get("ksmtuned") is True
     text = _for_ksmtuned(advice.tuning, host.get("memory_mib"), advice.enable) if ruled else None
     if text is None:
-        return {TMPFILES: fill(TMPFILES, enable=advice.enable, tuning=advice.tuning, rivals_ksmtuned=ruled)}
+        return {TMPFILES: fill(TMPFILES, enable=advice.enable, tuning=advice.tuning, beside_ksmtuned=False)}
     rest = {
         name: value
         for name, value in advice.tuning.items()
         if name not in _KSMTUNED_WRITES and value != _KERNEL_DEFAULTS.get(name)
     }
-    others = {TMPFILES: fill(TMPFILES, enable=advice.enable, tuning=rest, rivals_ksmtuned=False)} if rest else {}
+    others = {TMPFILES: fill(TMPFILES, enable=advice.enable, tuning=rest, beside_ksmtuned=True)} if rest else {}
     return {KSMTUNED: text} | others

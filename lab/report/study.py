@@ -1,5 +1,6 @@
 """A run with its analysis, and the labels that every table and picture of it must carry."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -37,6 +38,12 @@ class Study:
         except BadInput as error:
             raise BadInput(f"{run.folder}: {error.message}", error.fix) from None
 
+    @property
+    def digest(self) -> str:
+        """Changes with anything that a report shows."""
+        parts = [self.run.info, *self.points, *self.ramps]
+        return hashlib.sha256("".join(part.model_dump_json() for part in parts).encode()).hexdigest()[:16]
+
     @cached_property
     def valid(self) -> list[Point]:
         return [point for point in self.points if point.valid]
@@ -71,7 +78,7 @@ class Study:
             "NESTED: the host is itself a virtual machine.": self.nested,
             "IMPORTED: not verified by the lab.": self.run.info.imported,
             f"{'Some guests' if True in huge_pages else 'Guests'} had no huge pages, which leaves out one of KSM's"
-            " costs.": False in huge_pages,
+            " costs.": False in huge_pages and self.run.info.host.get("transparent_huge_pages") != "never",
             "BIASED, PERHAPS: one arm failed and was retried far more than the other.": any(
                 finding.failures.lopsided for finding in self.analysis.findings
             ),

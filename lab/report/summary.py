@@ -1,6 +1,7 @@
 """The answer as a colleague would say it: a few lines that open the page and close the terminal's output."""
 
 from lab.analysis.advice import Advice, Enable
+from lab.analysis.effects import Change
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import MARGIN, MIN_REPEATS, Verdict
 from lab.plan.arms import Arm
@@ -11,6 +12,8 @@ from lab.report.settings_files import settings_files
 from lab.report.study import Study
 
 MOST_SETTINGS_SPELT = 4
+# KSM leaves QEMU's own memory alone, so a difference under this share is chance.
+ALIKE = 0.1
 
 
 def _topic(topic: str, *scope: str) -> str:
@@ -31,18 +34,26 @@ def _arms(study: Study, label: str | None, baseline: str | None) -> str:
 def _memory(study: Study) -> str:
     if study.lead is None or (saving := study.savings.get(study.lead.setting)) is None:
         return memory.without_a_saving(study)
-    before, after, cost = mib(saving.used.before), mib(saving.used.after), saving.next_guest
-    qemu = "QEMU's emulator" if study.emulated else "QEMU"
-    whose = f"the RAM of {vms([saving.vms])}"
-    if not cost:
-        whose += f", {qemu} included," if saving.with_qemu else ", QEMU left out,"
-    moved = f"{'cut' if saving.mib > 0 else 'raised'} {whose} from {before} to {after} MiB."
+    before, after, whose = mib(saving.used.before), mib(saving.used.after), vms([saving.vms])
+    text = f"KSM {'cut' if saving.mib > 0 else 'raised'} {whose} from {before} to {after} MiB"
     if before == after:
-        moved = f"left {whose} at {after} MiB."
-    if cost is None:
-        return f"KSM {moved}"
-    without = "as without" if mib(cost.after) == mib(cost.before) else f"not {mib(cost.before)}"
-    return f"With KSM one more VM, {qemu} included, costs {mib(cost.after)} MiB, {without}. KSM {moved}"
+        text = f"KSM left {whose} at {after} MiB"
+    if not saving.with_qemu:
+        return f"{text}, QEMU left out."
+    if saving.next_guest:
+        return f"{text}. {_one_more(saving.next_guest_ram or saving.next_guest, saving.next_guest_qemu)}"
+    qemu = study.lead.table.mean("qemu_mib", saving.label, [saving.vms])
+    return f"{text}, QEMU included." if qemu is None else f"{text}, of which {mib(qemu)} are QEMU's own."
+
+
+def _one_more(ram: Change, qemu: Change | None) -> str:
+    without = "as without KSM" if mib(ram.after) == mib(ram.before) else f"instead of {mib(ram.before)}"
+    text = f"One more VM takes {mib(ram.after)} MiB {without}"
+    if qemu is None:
+        return f"{text}, QEMU included."
+    if abs(qemu.estimate) <= ALIKE * qemu.before:
+        return f"{text}, plus about {mib((qemu.before + qemu.after) / 2)} for QEMU either way."
+    return f"{text}, plus {mib(qemu.after)} for QEMU instead of {mib(qemu.before)}."
 
 
 def _size(ratio: float) -> str:
@@ -97,14 +108,15 @@ def _other_settings(study: Study) -> list[Statement]:
 def _advice(study: Study, advice: Advice, prefix: str) -> list[Statement]:
     fits, reserve, rate, pace = advice.fits, advice.reserve, advice.rate, advised.pace(advice)
     found = stated("Turn KSM on", advised.decision(study, advice, in_full=False))
+    found += stated("Next", *advised.next_steps(study, advice))
     if fits and reserve:
         found += stated(
             "Room",
             f"By extrapolation {fits.off:,} such VMs fit here without KSM, and {fits.ksm:,} with it and"
-            f" {mib(reserve.mib)} MiB kept free.",
+            f" {mib(reserve.mib)} MiB kept free, beside {fits.host_reserve_mib:,} MiB for the host.",
             None if fits.full is None else f"If they fill their RAM, {fits.full:,} do.",
         )
-    if rate:
+    if rate and advice.enable is not Enable.NO:
         files = " and ".join(prefix + name for name in settings_files(study))
         found += stated(
             "Settings", f"{pace}, in {files}." if pace else "Not known.", advised.ksmd(rate), advised.ramp(rate)

@@ -76,10 +76,10 @@ def held(folder: Path) -> Iterator[None]:
             os.close(handle)
 
 
-def append(path: Path, data: bytes | Iterable[bytes]) -> None:
+def append(path: Path, data: bytes | Iterable[bytes], mode: int = 0o644) -> None:
     """On disk when this returns. A write that fails is taken back whole."""
     try:
-        with open(path, "ab", 0, opener=lambda name, flags: os.open(name, flags | _NO_FOLLOW, 0o644)) as file:
+        with open(path, "ab", 0, opener=lambda name, flags: os.open(name, flags | _NO_FOLLOW, mode)) as file:
             _hand_over(file.fileno())
             size = os.fstat(file.fileno()).st_size
             try:

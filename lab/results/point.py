@@ -26,6 +26,8 @@ class FailedIn(StrEnum):
     TWIN = "twin"
     # Before any arm was entered.
     BOOT = "boot"
+    # In both pools, or in what they share: the balancer, libvirtd, the lab or the host.
+    SHARED = "shared"
 
 
 class Point(BaseModel):
@@ -128,6 +130,7 @@ class Point(BaseModel):
     touched_mib: float | None = None
     idle_cpu_percent: float | None = None
     idle_disk_kib_per_s: float | None = None
+    resident_mib: float | None = None
 
     @property
     def levels(self) -> dict[str, Level]:

@@ -17,7 +17,7 @@ from lab.plan.factors import Level
 from lab.results import damage, files
 from lab.results.point import REPLACED, Point
 
-FORMAT = 2
+FORMAT = 3
 MAX_INFO_BYTES = 16 << 20
 MAX_LINE_BYTES = 64 << 20
 
@@ -202,7 +202,7 @@ class Run:
             point.model_copy(update=replaced) if point.block == block and point.valid else point for point in self
         )
 
-    def keep_raw(self, name: str, text: str) -> None:
+    def keep_raw(self, name: str, text: str, *, private: bool = False) -> None:
         self._require_in_place()
         files.make_folder(self.folder / "raw")
-        files.append(self.folder / "raw" / name, files.scrub(text).encode())
+        files.append(self.folder / "raw" / name, files.scrub(text).encode(), mode=0o600 if private else 0o644)

@@ -5,7 +5,7 @@ import time
 from lab.fleet.pools import Fleet
 from lab.host.custody import Custody
 from lab.host.ksm import SCAN, STOP
-from lab.host.merging import FLAT_OUT, Merge, merge_until_level
+from lab.host.merging import FLAT_OUT, merge_until_level
 from lab.plan.arms import Arm
 from lab.plan.factors import FACTORS, Scope
 from lab.plan.model import Plan
@@ -30,33 +30,34 @@ def settings_for(plan: Plan, custody: Custody, *, scanning: bool) -> dict[str, s
     return found | {"smart_scan": "1"} if scanning else found
 
 
-def merge_flat_out(plan: Plan, custody: Custody, fleet: Fleet) -> Merge:
+def start_scanning(plan: Plan, custody: Custody) -> None:
+    custody.scan(settings_for(plan, custody, scanning=False) | settings_for(plan, custody, scanning=True))
+
+
+def reach(arm: Arm, plan: Plan, custody: Custody, fleet: Fleet) -> Reached:
+    treatment, for_merging = arm.treatment, settings_for(plan, custody, scanning=False)
+
     def huge_kib() -> int:
-        guests = list(fleet.guests.values()) if plan.huge_pages else []
-        return sum(ram.huge_kib for guest in guests if guest.mergeable and (ram := guest.ram()))
+        return sum(guest.ram().huge_kib for guest in fleet.mergeable) if plan.huge_pages else 0
 
-    return merge_until_level(custody, FLAT_OUT | settings_for(plan, custody, scanning=False), huge_kib)
-
-
-def reach(arm: Arm, plan: Plan, custody: Custody, fleet: Fleet, pool: int) -> Reached:
-    treatment = arm.treatment
-    custody.unmerge()
-    fleet.make_mergeable(pool)
-    merge = merge_flat_out(plan, custody, fleet) if treatment.merges else None
+    # use_zero_pages and max_page_sharing shape only the merges that follow them.
+    if not (treatment.merges and for_merging.items() <= custody.ksm.settings().items()):
+        custody.unmerge()
+    merge = merge_until_level(custody, FLAT_OUT | for_merging, huge_kib) if treatment.merges else None
     if merge and not treatment.shares:
         custody.unmerge()
     counters = custody.ksm.counters()
-    saved_kib = sum(ram.saved_kib for guest in list(fleet.guests.values()) if guest.mergeable and (ram := guest.ram()))
+    saved_kib = sum(guest.ram().saved_kib for guest in fleet.mergeable)
     if treatment.scans:
-        custody.scan(settings_for(plan, custody, scanning=True))
+        start_scanning(plan, custody)
     return Reached(merge, counters, saved_kib)
 
 
 class Guard:
     """Watches KSM's settings from the moment when an arm is reached."""
 
-    def __init__(self, arm: Arm, pool: int, custody: Custody) -> None:
-        self.arm, self.pool = arm, pool
+    def __init__(self, arm: Arm, custody: Custody) -> None:
+        self.arm = arm
         self.changed: set[str] = set()
         self._ksm = custody.ksm
         self._expected = custody.ksm.settings()

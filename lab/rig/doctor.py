@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from lab.errors import LabError
-from lab.fleet.accelerator import KVM_FIX
+from lab.fleet.accelerator import KVM_FIX, should_have_kvm
 from lab.host import checks, custody, journal, memory, packages, procfs
 from lab.host.ksm import Ksm
 from lab.host.managers import boot_files
@@ -71,7 +71,8 @@ def examine(experiment: Experiment, say: preparation.Say) -> Iterator[Requiremen
         with custody.lock():
             found = preparation.try_kvm(cell, image, say)
         if found.accel is not Accel.KVM:
-            raise LabError(f"{found.reason}; sweeps will be emulated", KVM_FIX)
+            result = "a sweep needs --accel tcg" if should_have_kvm() else "sweeps will be emulated"
+            raise LabError(f"{found.reason}; {result}", KVM_FIX)
 
     placement = partial(preparation.placement_for, cell)
 
@@ -113,12 +114,12 @@ def examine(experiment: Experiment, say: preparation.Say) -> Iterator[Requiremen
         yield _check(f"the {plan.guest} packages can be fetched", partial(rehearse, recipe))
         yield _check("an image can be packed", trials.pack_a_folder)
     yield _check(f"the {plan.guest} image", image_built, required=False)
-    yield _check("KVM boots a guest", kvm_boots, required=False)
+    yield _check("KVM boots a guest", kvm_boots, required=image is not None and should_have_kvm())
     yield _check(f"virt-install describes a guest, and it {'serves a page' if image else 'starts'}", guest_starts)
     yield _check(f"RAM for {max(plan.vms)} guests", enough_ram)
     yield _check("KSM is not set from tmpfiles.d", nothing_sets_ksm, required=False)
     yield _check("SMT can be switched (for --smt)", Smt().require_switchable, required=False)
-    yield _check("huge pages (for --huge-pages)", checks.huge_pages_possible, required=False)
+    yield _check("transparent huge pages", checks.huge_pages_possible, required=False)
     yield _check("perf (for CPU counters)", trials.count_events, required=False)
     for tool in ("siege", "wrk"):
         yield _check(f"{tool} (for --tool)", partial(trials.load_a_page, TOOLS[tool]), required=False)

@@ -40,8 +40,6 @@ class FleetFacts:
     guest_cpus: frozenset[int]
     balancer_cpus: int
     balancer_vcpus: int
-    # Whether either pool can be the one that merges.
-    swaps: bool
     # The lab's own image runs nothing but its server, so only a user's disk is watched.
     idle: Idle | None = None
 
@@ -70,6 +68,8 @@ class Snapshot:
     balancer_polling_s: float | None = None
     # By all pools, since the balancer's polling is on behalf of them all.
     all_served: int = 0
+    # The web guests' RAM that holds anything but zeros.
+    data_kib: float | None = None
 
     @property
     def saved_kib(self) -> int:
@@ -113,6 +113,26 @@ class Traffic(NamedTuple):
     at_s: float
     sent: int
     received: int
+
+
+def silence_s(traffic: list[Traffic]) -> float:
+    """For how long nothing has come back, once the load has begun."""
+    last = since = traffic[-1]
+    for earlier in reversed(traffic):
+        if earlier.received != last.received or earlier.sent == traffic[0].sent:
+            break
+        since = earlier
+    return last.at_s - since.at_s
+
+
+class Sample(NamedTuple):
+    """The web guests and ksmd at one moment of a timeline."""
+
+    at_s: float
+    ram_mib: float
+    huge_mib: float
+    full_scans: int
+    ksmd_cpu_s: float
 
 
 @dataclass(frozen=True)

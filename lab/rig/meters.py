@@ -4,11 +4,15 @@ import time
 
 from lab.fleet.pools import Fleet
 from lab.fleet.spec import BALANCER, Seat
-from lab.host import counters, procfs, threads
+from lab.host import counters, frames, procfs, threads
 from lab.host.custody import Custody
+from lab.host.memory import PAGE_KIB
 from lab.load.pooling import total
 from lab.plan.choices import Accel
 from lab.rig.evidence import Snapshot, Spent
+
+# Pages read in a pool to see how much of its RAM holds data. That gives the share to about one point in a hundred.
+DATA_SAMPLES = 4096
 
 
 def spent(fleet: Fleet, pool: int, custody: Custody) -> Spent:
@@ -34,14 +38,19 @@ def snapshot(fleet: Fleet, pool: int, custody: Custody) -> Snapshot:
     web, balancer, backends = fleet.web(pool), fleet.guests[BALANCER], fleet.balancer.backends()
     seats = (Seat(number, pool) for number in range(1, fleet.layout.slots + 1))
     polls = fleet.spec.accel is Accel.KVM
+    held = {guest.seat.name: guest.ram() for guest in (balancer, *web)}
+    data_pages = total(
+        frames.data_pages(guest.qemu.pid, held[guest.seat.name].areas, DATA_SAMPLES // len(web)) for guest in web
+    )
     found = Snapshot(
         counters=custody.ksm.counters(),
-        memory={guest.seat.name: ram for guest in (balancer, *web) if (ram := guest.ram())},
+        memory=held,
         backends={seat.name: backends[seat.name] for seat in seats},
         context_switches={tid: n for guest in web for tid, n in threads.context_switches(guest.qemu.pid).items()},
         guest_polling_s=total(guest.halt_polling_s() for guest in web) if polls else None,
         balancer_polling_s=balancer.halt_polling_s() if polls else None,
         all_served=sum(backend.served for backend in backends.values()),
+        data_kib=data_pages and data_pages * PAGE_KIB,
     )
     fleet.require_alive()
     return found

@@ -4,14 +4,18 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
+from lab.errors import LabError
 from lab.fleet import accelerator
 from lab.fleet.accelerator import Acceleration
 from lab.fleet.pools import fleet
 from lab.fleet.spec import GuestSpec, Layout, OwnDisk
-from lab.host import checks, custody, memory, packages, topology
+from lab.host import checks, custody, memory, packages, procfs, topology
 from lab.host.custody import Custody
-from lab.host.placement import Placement, place
+from lab.host.ksm import Ksm
+from lab.host.placement import Placement, most_cores, place
+from lab.host.smt import Smt
 from lab.image import cache
 from lab.image.cache import Image
 from lab.image.recipe import make_recipe, resolve_guest
@@ -25,11 +29,19 @@ from lab.rig.arming import ksm_settings
 from lab.sandbox.hypervisor import bindings
 
 Say = Callable[[str], None]
+# A stall only spoils a measurement. One that lasts this much longer costs the fleet.
+HANG_AFTER_STALL_S = 5
 
 
 def this_host() -> Host:
     known = accelerator.remembered()
-    return Host(resolve_guest("auto"), memory.meminfo_mib("MemAvailable"), known.accel if known else None)
+    return Host(
+        guest=resolve_guest("auto"),
+        available_mib=memory.meminfo_mib("MemAvailable"),
+        accel=known.accel if known else None,
+        huge_pages=checks.has_huge_pages(),
+        cores=most_cores(usable_cores()),
+    )
 
 
 def usable_cores() -> list[topology.Core]:
@@ -37,7 +49,7 @@ def usable_cores() -> list[topology.Core]:
 
 
 def placement_for(cell: Cell) -> Placement:
-    return place(usable_cores(), cell.plan.cores, balancer_with_guests=cell.plan.balancer_with_guests)
+    return place(usable_cores(), cell.cores, balancer_with_guests=cell.plan.balancer_with_guests)
 
 
 def _anywhere() -> Placement:
@@ -51,11 +63,12 @@ def guest_spec(cell: Cell, image: Image, accel: Accel, disk: OwnDisk | None = No
         accel=accel,
         workload=cell.workload.spec,
         memory_mib=cell.memory_mib,
-        huge_pages=cell.plan.huge_pages,
+        huge_pages=cell.huge_pages,
         kernel_args=cell.plan.kernel_args,
         boot_timeout_s=cell.plan.boot_timeout_seconds,
         vcpus=cell.plan.vcpus,
         disk=disk,
+        hang_limit_s=cell.plan.stall_seconds + HANG_AFTER_STALL_S,
     )
 
 
@@ -93,17 +106,41 @@ def ensure_image(cell: Cell, say: Say, *, rebuild: bool = False) -> Image:
     return cache.build(recipe, lambda built: serve_a_page(cell, built, _anywhere()), say)
 
 
-def _require_features(cell: Cell, held: Custody) -> None:
+def _needs(cell: Cell) -> Iterator[Callable[[], object]]:
+    """The checks of what a cell asks of the host. None of them needs root."""
     plan = cell.plan
+    yield partial(placement_for, cell)
     if plan.smt:
-        held.smt.require_switchable()
+        yield Smt().require_switchable
     if plan.huge_pages:
-        checks.huge_pages_possible()
+        yield checks.huge_pages_possible
     if plan.use_zero_pages:
-        checks.zero_pages_counted(held.ksm)
+        yield partial(checks.zero_pages_counted, Ksm())
+    if plan.accel == Accel.KVM:
+        yield accelerator.require_device
     for key in ksm_settings(plan, scanning=False) | ksm_settings(plan, scanning=True):
         if getattr(plan, key) != Plan.model_fields[key].default:
-            checks.setting_exists(held.ksm, key)
+            yield partial(checks.setting_exists, Ksm(), key)
+
+
+def refusals(experiment: Experiment) -> list[LabError]:
+    """What would keep the sweep from starting here, as far as can be told without root and without a guest."""
+    tools = {"ssh" if cell.plan.load_host else cell.plan.tool for cell in experiment.cells}
+    wanted: list[Callable[[], object]] = [
+        checks.x86_64,
+        Ksm().require,
+        checks.no_ksmtuned,
+        lambda: checks.no_foreign_memory(memory.mergeable(procfs.pids())),
+        partial(packages.require, [*packages.in_group("core"), *sorted(tools)]),
+        *(check for cell in experiment.cells for check in _needs(cell)),
+    ]
+    found = {}
+    for check in wanted:
+        try:
+            check()
+        except LabError as error:
+            found[error.message] = error
+    return list(found.values())
 
 
 @dataclass(frozen=True)
@@ -137,7 +174,8 @@ def open_lab(experiment: Experiment, say: Say, kept: Kept | None = None) -> Iter
     plan, cells, kept = experiment.plan, experiment.cells, kept or Kept()
     with custody.take(say) as held, disks.opened(experiment, say) as own_disks:
         for cell in cells:
-            _require_features(cell, held)
+            for check in _needs(cell):
+                check()
         placements = {cell: kept.placements.get(cell) or placement_for(cell) for cell in cells}
         # Before an image is built for nothing: KVM is the least that it can take.
         checks.enough_ram(ram_needed_mib(cells, experiment.pools, Accel.KVM))

@@ -1,15 +1,17 @@
 """All that an experiment can do to the lab. Any call may raise Mishap, after which only a fresh fleet will do."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from lab.errors import Mishap
 from lab.fleet.spec import Layout
 from lab.host.perf import Counts
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell
-from lab.results.ramp import Ramp
-from lab.rig.evidence import Aftermath, Burst, FleetFacts, Reached, Snapshot
+from lab.results.point import FailedIn
+from lab.rig.evidence import Aftermath, Burst, FleetFacts, Reached, Sample, Snapshot
 
 
 @dataclass(frozen=True)
@@ -24,32 +26,54 @@ class Load:
     lead_in: bool = False
 
 
-class Rig(Protocol):
-    def boot(self, cell: Cell, layout: Layout) -> None:
-        """End the fleet that runs, if any, and make an empty one with the cell's image, SMT state and cores."""
-
+class RunningFleet(Protocol):
     def resize(self, vms: int) -> FleetFacts:
         """Have exactly `vms` warm and healthy web guests in each pool."""
 
-    def enter(self, arm: Arm, cell: Cell, pool: int = 0) -> Reached:
-        """Unmerge everything, then bring one pool into the arm. Any other stays unmerged."""
+    def enter(self, arm: Arm, cell: Cell) -> Reached:
+        """Bring the mergeable pool into the arm. What is merged already stays so, if the arm allows it."""
 
-    def load(self, cell: Cell, pool: int, load: Load) -> Burst:
-        """With two pools, ksmd runs only while the pool in a scanning arm is loaded."""
-
-    def observe(self, pool: int) -> Snapshot: ...
-
-    def counting(self, pool: int) -> AbstractContextManager[Counts]:
-        """Count CPU events in the pool's guests."""
+    def start_scanning(self, cell: Cell) -> dict[str, str]:
+        """Start ksmd at the cell's own rate, with no merge before it. Returns KSM's settings."""
 
     def leave(self) -> Aftermath:
         """Stop ksmd. What is merged stays so."""
 
-    def ramp(self, cell: Cell, *, patient: bool) -> Ramp:
-        """Merge a fresh, idle pool at the cell's own rate. A `patient` scan waits out smart_scan's false plateaus."""
+    def load(self, cell: Cell, pool: int, load: Load) -> Burst:
+        """With two pools, ksmd runs only while the pool in a scanning arm is loaded."""
+
+    def observe(self, pool: int) -> Snapshot:
+        """Everything about a pool at rest."""
+
+    def sample(self, after_s: float = 0) -> Sample:
+        """Wait, and then read the few figures that a timeline follows."""
+
+    def counting(self, pool: int) -> AbstractContextManager[Counts]:
+        """Count CPU events in the pool's guests."""
 
     def troubles(self, pool: int | None = None) -> list[str]:
         """What has gone wrong in the balancer and in one pool, or in all."""
 
-    def consoles(self, *, only_new: bool) -> dict[str, str]:
+    def consoles(self, *, only_new: bool = False) -> dict[str, str]:
         """By guest. A new one is a guest whose console has not been given before."""
+
+
+class Rig(Protocol):
+    def boot(self, cell: Cell, layout: Layout) -> AbstractContextManager[RunningFleet]:
+        """An empty fleet with the cell's image, SMT state and cores. A Mishap leaves it as a BrokenFleet."""
+
+
+class BrokenFleet(Mishap):
+    """A Mishap, with what the fleet could tell of it before it ended."""
+
+    def __init__(self, cause: Mishap, fleet: RunningFleet | None = None) -> None:
+        super().__init__(cause.message, cause.fix)
+        self.problems = (fleet.troubles() if fleet else []) or [cause.message]
+        self.consoles: Mapping[str, str] = fleet.consoles() if fleet else {}
+        self._in_trouble: Sequence[int] = [pool for pool in (0, 1) if fleet and fleet.troubles(pool)]
+
+    def seen_from(self, pool: int) -> FailedIn:
+        """The balancer's troubles show in both pools, and libvirtd's in neither."""
+        if len(self._in_trouble) != 1:
+            return FailedIn.SHARED
+        return FailedIn.ARM if pool in self._in_trouble else FailedIn.TWIN

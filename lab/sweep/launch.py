@@ -1,19 +1,22 @@
 """Open the lab and the run's folder, and hand both to the runner."""
 
+import logging
 from pathlib import Path
 
 from lab import interrupts
-from lab.host import checks, packages
+from lab.host import checks, packages, perf
 from lab.load.generator import local_version
 from lab.load.remote import Peer
 from lab.load.tools import TOOLS
 from lab.plan.experiment import Experiment
 from lab.plan.schedule import Block
 from lab.results.run import Run, require_unused
-from lab.rig.live import live_rig
+from lab.rig.live import LiveRig
 from lab.rig.preparation import open_lab
-from lab.sweep import record, resume
-from lab.sweep.runner import Progress, Sweep
+from lab.sweep import record, resume, runner
+from lab.sweep.progress import Progress
+
+log = logging.getLogger(__name__)
 
 
 def sweep(experiment: Experiment, out: Path, stored: Run | None, progress: Progress) -> list[Block]:
@@ -27,7 +30,7 @@ def sweep(experiment: Experiment, out: Path, stored: Run | None, progress: Progr
     peers = {tool: Peer.reach(plan.load_host, TOOLS[tool]) for tool in tools} if plan.load_host else {}
     versions = {tool: peers[tool].tool_version if peers else local_version(TOOLS[tool]) for tool in tools}
 
-    with open_lab(experiment, progress.say, resume.kept(stored, experiment) if stored else None) as lab:
+    with open_lab(experiment, log.info, resume.kept(stored, experiment) if stored else None) as lab:
         info = record.describe(lab, versions)
         with interrupts.shielded():
             if stored:
@@ -37,6 +40,12 @@ def sweep(experiment: Experiment, out: Path, stored: Run | None, progress: Progr
             else:
                 run = Run.create(out, info)
                 record.keep_workloads(experiment, out)
-        progress.say(f"pairing: {experiment.pairing}, because {experiment.pairing_reason}")
-        with live_rig(lab, peers.get(tools[0])) as rig:
-            return Sweep(experiment, rig, run, progress).take()
+            for image in lab.images.values():
+                image.keep_for(out)
+        log.info("pairing: %s, because %s", experiment.pairing, experiment.pairing_reason)
+        rig = LiveRig(lab, peers.get(tools[0]), perf.available() if plan.perf else ())
+        unfinished = runner.sweep(experiment, rig, run, progress)
+        if not unfinished:
+            for image in lab.images.values():
+                image.release_from(out)
+        return unfinished

@@ -58,7 +58,7 @@ class Stay:
 
 @dataclass(frozen=True)
 class Side:
-    """All the stays that count for one arm: one under toggle, several under twins."""
+    """All the stays that count for one arm: one, or for the baseline of twins one for each arm that it met."""
 
     stays: list[Stay]
 
@@ -104,13 +104,3 @@ class Measurement:
     own: Side
     # Under twins, the baseline's slices that alternated with this arm's.
     twin: Side | None = None
-
-
-@dataclass(frozen=True)
-class Wreck:
-    """The fleet broke while an arm was being measured. No figure of that is kept."""
-
-    label: str
-    problems: list[str]
-    # Only the other pool broke.
-    in_twin: bool = False

@@ -10,10 +10,11 @@ from lab.image import cache
 from lab.plan import attachments
 from lab.plan.choices import Pairing
 from lab.plan.experiment import Cell, Experiment
+from lab.plan.files import MAX_TOML_BYTES, read_text
 from lab.plan.model import Plan
 from lab.plan.resolve import Begun
 from lab.results.files import PRIVATE
-from lab.results.run import Run, RunInfo
+from lab.results.run import FORMAT, Run, RunInfo
 from lab.rig.preparation import Kept, usable_cores
 from lab.sweep import record
 
@@ -29,16 +30,22 @@ def begun(run: Run) -> Begun:
     info = run.info
     if info.imported:
         raise BadInput(f"--resume: {run.folder} was imported, so there is no sweep to continue", "choose another --out")
+    if info.format < FORMAT:
+        raise BadInput(
+            f"--resume: {run.folder} was begun by an older method, in which KSM could touch the baseline's guests,"
+            " so new rows cannot be mixed with its own",
+            "`report` still reads it, and its page gives the command that starts it anew",
+        )
     values = {key: value for key, value in info.plan.items() if value is not None and value != PRIVATE}
+    if info.seed is None or not {"vms", "ksm", "workload"} <= values.keys() or "memory_mib" not in info.host:
+        raise _damaged(run, "run.json lacks its plan, its seed or its host")
     try:
         stored = Plan.model_validate(info.plan | {key: None for key, value in info.plan.items() if value == PRIVATE})
-        pairing = Pairing(stored.pairing) if "pairing" in values else None
+        pairing = Pairing(stored.pairing)
     except ValidationError as errors:
         raise _damaged(run, f"run.json: plan.{'.'.join(map(str, errors.errors()[0]['loc']))} is not valid") from None
     except ValueError:
         raise _damaged(run, "run.json: plan.pairing is neither twins nor toggle") from None
-    if info.seed is None or not {"vms", "ksm", "workload"} <= values.keys() or "memory_mib" not in info.host:
-        raise _damaged(run, "run.json lacks its plan, its seed or its host")
     copies = [
         record.workload_copy(run.folder, None if name is None else str(name))
         for name in stored.vary.get("workload", [None])
@@ -48,6 +55,7 @@ def begun(run: Run) -> Begun:
     values["workload"] = str(copies[0])
     if "workload" in stored.vary:
         values["vary"] = stored.vary | {"workload": list(map(str, copies))}
+    values = {key: value for key, value in values.items() if key not in stored.vary}
     return Begun(str(run.folder / "run.json"), values, info.seed, pairing)
 
 
@@ -58,7 +66,7 @@ def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> str:
 
 def require_same_plan(run: Run, experiment: Experiment) -> None:
     # A key that the run's release did not have was, in effect, at its default.
-    old = Plan(pairing=Pairing.TOGGLE).model_dump(mode="json") | run.info.plan
+    old = Plan().model_dump(mode="json") | run.info.plan
     new = record.shareable(experiment)
     if old["load_host"] and not new["load_host"]:
         raise BadInput("--resume: the run had --load-host, whose value is not stored", "give it again")
@@ -74,7 +82,7 @@ def require_same_plan(run: Run, experiment: Experiment) -> None:
         {k: v for k, v in old.items() if k not in ("description", "workload", "mirror", "gpg_key")}, new
     )
     texts = record.workload_texts(experiment, run.folder)
-    if not changes and any(path.read_text(encoding="utf-8") != text for path, text in texts.items()):
+    if not changes and any(read_text(path, MAX_TOML_BYTES) != text for path, text in texts.items()):
         changes = "the workload is another"
     if changes:
         raise BadInput(
@@ -86,7 +94,7 @@ def require_same_plan(run: Run, experiment: Experiment) -> None:
 def kept(run: Run, experiment: Experiment) -> Kept:
     """The run's own images, where the cache still has them, and its own cores."""
     info, cached = run.info, {image.key: image for image in cache.listing()}
-    stored = [(fleet.image, fleet.placement) for fleet in info.fleets] or [(info.image, info.placement)]
+    stored = [(fleet.image, fleet.placement) for fleet in info.fleets]
     if len(stored) != len(experiment.cells_by_fleet):
         raise _damaged(run, "run.json does not describe every fleet of its plan")
     images: dict[Cell, cache.Image] = {}
@@ -113,8 +121,7 @@ def require_same_lab(old: RunInfo, new: RunInfo) -> None:
         raise LabError("--resume: the guest image has changed", _START_ANEW)
 
     def machine(info: RunInfo) -> dict[str, object]:
-        # The caches follow from the CPU and the placement, and format 1 recorded those of CPU 0.
-        found = info.host | info.versions | {"accel": info.accel, "caches_kib": None}
+        found = info.host | info.versions | {"accel": info.accel}
         # The RAM that the kernel reports differs a little from boot to boot.
         same_ram = abs(info.host["memory_mib"] - old.host["memory_mib"]) < 0.01 * old.host["memory_mib"]
         return found | ({"memory_mib": old.host["memory_mib"]} if same_ram else {})

@@ -6,10 +6,16 @@ from collections import Counter
 from lab.host import perf
 from lab.host.memory import PAGE_KIB
 from lab.load.pooling import total
-from lab.plan.experiment import Cell
+from lab.plan.choices import Pairing
+from lab.plan.experiment import Cell, Experiment
+from lab.plan.factors import LISTED
+from lab.plan.schedule import Block
+from lab.plan.serving import DISK
+from lab.plan.values import spell_counts
 from lab.results.files import scrub
-from lab.results.point import FailedIn, Point
-from lab.rig.evidence import FleetFacts
+from lab.results.point import FailedIn, Point, environment_of
+from lab.results.run import RunInfo, now
+from lab.rig.evidence import Burst, FleetFacts
 from lab.sweep import validity
 from lab.sweep.measurement import Measurement, Side, Stay
 
@@ -61,7 +67,8 @@ def _memory(stay: Stay) -> Columns:
         "qemu_mib": _mib(sum(guest.pss_kib - guest.ram_pss_kib for guest in guests)),
         "pss_mib": _mib(sum(guest.pss_kib for guest in guests)),
         "per_guest_mib": _mib(statistics.fmean(ram.pss_kib for ram in web)),
-        "touched_mib": _mib(statistics.fmean(ram.rss_kib + (ram.zero_kib or 0) for ram in web)),
+        "resident_mib": _mib(statistics.fmean(ram.rss_kib + (ram.zero_kib or 0) for ram in web)),
+        "touched_mib": None if after.data_kib is None else _mib(after.data_kib / len(web)),
         "huge_mib": _mib(sum(guest.huge_kib for guest in guests)),
         "guest_swap_mib": _mib(sum(guest.swap_kib for guest in guests)),
     }
@@ -131,6 +138,35 @@ def _against(twin: Side) -> Columns:
     }
 
 
+def setting(experiment: Experiment, info: RunInfo, block: Block, label: str, fleet: FleetFacts | None) -> Columns:
+    """The conditions under which a row was measured."""
+    cell, plan = block.cell, block.cell.plan
+    return {
+        "repeat": block.repeat,
+        "block": block.number,
+        "time": now(),
+        "vms": block.vms,
+        "ksm": plan.arms[label],
+        "label": label,
+        "smt": fleet.smt if fleet else cell.smt,
+        "concurrency": cell.concurrency,
+        "clients": cell.concurrency,
+        "accel": info.accel,
+        "environment": environment_of(info.accel, info.host.get("virtual_machine")),
+        "verified": True,
+        "guest": DISK if cell.serving.disk else plan.guest,
+        "workload": info.plan["workload"],
+        "tool": plan.tool,
+        "keep_alive": plan.keep_alive,
+        "huge_pages": plan.huge_pages,
+        "guest_cpus": fleet and spell_counts(fleet.guest_cpus),
+        "pairing": experiment.pairing,
+        "roles_swapped": False if experiment.pairing is Pairing.TWINS else None,
+        "balancer_merged": experiment.merges_balancer(cell),
+        **{key: level for key, level in cell.levels.items() if key not in LISTED},
+    }
+
+
 def failed(setting: Columns, problems: list[str], where: FailedIn) -> Point:
     """A row without figures."""
     first_lines = [scrub(problem.splitlines()[0]) for problem in problems]
@@ -140,16 +176,22 @@ def failed(setting: Columns, problems: list[str], where: FailedIn) -> Point:
 def judged(setting: Columns, measurement: Measurement, cell: Cell, fleet: FleetFacts) -> Point:
     own, twin = measurement.own, measurement.twin
     problems = validity.problems(own, cell)
-    twin_problems = [one for one in validity.problems(twin, cell) if one not in problems] if twin else []
+    twin_problems = validity.problems(twin, cell) if twin else []
+    only_there = [f"in its twin, {problem}" for problem in twin_problems if problem not in problems]
+    failed_in = None
+    if (problems and twin_problems) or any(validity.disturbances(stay.aftermath, cell.plan) for stay in own.stays):
+        failed_in = FailedIn.SHARED
+    elif problems or twin_problems:
+        failed_in = FailedIn.ARM if problems else FailedIn.TWIN
     verdict = {
-        "valid": not (problems or twin_problems),
-        "problems": [*map(scrub, problems), *(f"in its twin, {scrub(problem)}" for problem in twin_problems)],
-        "failed_in": FailedIn.ARM if problems else FailedIn.TWIN if twin_problems else None,
+        "valid": failed_in is None,
+        "problems": [scrub(problem) for problem in problems + only_there],
+        "failed_in": failed_in,
         "warnings": validity.warnings(own, cell.plan, fleet),
         "bottleneck": validity.bottleneck(own, fleet),
         "idle_cpu_percent": fleet.idle and fleet.idle.cpu_percent,
         "idle_disk_kib_per_s": fleet.idle and fleet.idle.disk_kib_per_s,
-        "slices": len(own.bursts) if len(own.stays) > 1 else None,
+        "slices": len(own.bursts) if any(stay.lead_ins for stay in own.stays) else None,
     }
     last = own.stays[-1]
     figures = _load(own) | _memory(last) | _merging(last) | _causes(own, len(fleet.guest_cpus))
@@ -159,13 +201,9 @@ def judged(setting: Columns, measurement: Measurement, cell: Cell, fleet: FleetF
 def raw_output(side: Side) -> tuple[str, str]:
     """The load tool's own output: of the measurement, and of the warm-up."""
 
-    def joined(parts: list[tuple[int, str]]) -> str:
-        if len(parts) == 1:
-            return parts[0][1]
-        return "".join(f"--- round {number}\n{output}" for number, output in parts)
+    def joined(bursts: list[Burst]) -> str:
+        if len(bursts) == 1:
+            return bursts[0].outcome.output
+        return "".join(f"--- load {number}\n{burst.outcome.output}" for number, burst in enumerate(bursts, 1))
 
-    stays = list(enumerate(side.stays, 1))
-    return (
-        joined([(number, burst.outcome.output) for number, stay in stays for burst in stay.bursts]),
-        joined([(number, burst.outcome.output) for number, stay in stays for burst in stay.warmup.bursts]),
-    )
+    return joined(side.bursts), joined([burst for stay in side.stays for burst in stay.warmup.bursts])

@@ -1,34 +1,22 @@
-"""The pairing `toggle`: one pool takes the arms one after the other."""
+"""The pairing `toggle`: one pool takes a block's arms one after the other."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from lab.errors import Mishap
-from lab.plan.arms import Arm
-from lab.plan.experiment import Cell
 from lab.plan.schedule import Block
-from lab.rig.protocol import Load, Rig
-from lab.sweep.measurement import Measurement, Side, Stay, Wreck
+from lab.rig.protocol import Load, RunningFleet
+from lab.sweep.measurement import Measurement, Side, Stay
 from lab.sweep.warmup import warm_up
 
-POOL = 0
 
-
-def _stay(rig: Rig, cell: Cell, arm: Arm) -> Stay:
-    reached = rig.enter(arm, cell, POOL)
-    warmup = warm_up(rig, cell, POOL, cell.plan.warmup_seconds)
-    before = rig.observe(POOL)
-    with rig.counting(POOL) as events:
-        burst = rig.load(cell, POOL, Load(cell.plan.seconds, cell.plan.requests))
-    after = rig.observe(POOL)
-    return Stay(arm, reached, warmup, before, [burst], after, rig.leave(), events, troubles=rig.troubles())
-
-
-def measure(rig: Rig, block: Block, announce: Callable[[str], None]) -> Iterator[Measurement | Wreck]:
+def measure(fleet: RunningFleet, block: Block) -> Iterator[Measurement]:
+    cell, pool = block.cell, block.arm_pool
     for label in block.labels:
-        announce(label)
-        try:
-            stay = _stay(rig, block.cell, block.cell.plan.arms[label])
-        except Mishap as mishap:
-            yield Wreck(label, rig.troubles() or [mishap.message])
-            return
+        arm = cell.plan.arms[label]
+        reached = fleet.enter(arm, cell)
+        warmup = warm_up(fleet, cell, pool)
+        before = fleet.observe(pool)
+        with fleet.counting(pool) as events:
+            burst = fleet.load(cell, pool, Load(cell.plan.seconds, cell.plan.requests))
+        after = fleet.observe(pool)
+        stay = Stay(arm, reached, warmup, before, [burst], after, fleet.leave(), events, troubles=fleet.troubles(pool))
         yield Measurement(label, Side([stay]))

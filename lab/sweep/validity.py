@@ -1,13 +1,13 @@
 """Whether a measurement may be believed. Pure functions of what was observed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from lab.host.memory import PAGE_KIB
 from lab.load.reading import is_tolerable
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell
 from lab.plan.model import Plan
-from lab.rig.evidence import FleetFacts
+from lab.rig.evidence import Aftermath, FleetFacts
 from lab.sweep import traffic
 from lab.sweep.measurement import Side, Stay
 
@@ -22,7 +22,21 @@ CLIMB = 1.2
 RESTLESS = "guests were restless"
 
 
-def _scanner_problems(stay: Stay) -> Iterator[str]:
+# A rule gives each reason that it has against a measurement.
+Rule = Callable[[Side, Cell], Iterable[str]]
+
+
+def _in_each_stay(rule: Callable[[Stay, Cell], Iterable[str]]) -> Rule:
+    return lambda side, cell: (problem for stay in side.stays for problem in rule(stay, cell))
+
+
+@_in_each_stay
+def guests_are_sound(stay: Stay, _cell: Cell) -> list[str]:
+    return stay.troubles
+
+
+@_in_each_stay
+def scanner_is_as_planned(stay: Stay, _cell: Cell) -> Iterator[str]:
     spent, first, last = stay.spent, stay.before.counters, stay.after.counters
     if stay.arm.treatment.scans:
         # An older kernel has no pages_scanned, and one pass can outlast the measurement.
@@ -35,8 +49,9 @@ def _scanner_problems(stay: Stay) -> Iterator[str]:
         yield "ksmd ran during the measurement"
 
 
-def _sharing_problems(stay: Stay, min_retained: float) -> Iterator[str]:
-    moments, reached = (stay.before, stay.after), stay.reached
+@_in_each_stay
+def sharing_is_as_planned(stay: Stay, cell: Cell) -> Iterator[str]:
+    moments, reached, min_retained = (stay.before, stay.after), stay.reached, cell.plan.min_retained
     if not all(ram.rss_kib for moment in moments for ram in moment.memory.values()):
         yield "a guest's RAM was not found among its QEMU's mappings"
     if reached is None and any(ram.mergeable for moment in moments for ram in moment.memory.values()):
@@ -53,6 +68,11 @@ def _sharing_problems(stay: Stay, min_retained: float) -> Iterator[str]:
         yield f"KSM counts {counted_kib >> 10} MiB saved, but the guests' mappings show {reached.saved_kib >> 10} MiB"
     elif stay.retained < min_retained:
         yield f"the load left {stay.retained:.0%} of the sharing, below the floor of {min_retained:.0%}"
+
+
+def balancer_agrees(side: Side, cell: Cell) -> Iterator[str]:
+    for stay in side.stays:
+        yield from _backend_problems(stay, cell.concurrency, side.reading.complete or 0)
 
 
 def _backend_problems(stay: Stay, concurrency: int, requests: int) -> Iterator[str]:
@@ -76,15 +96,33 @@ def _backend_problems(stay: Stay, concurrency: int, requests: int) -> Iterator[s
             yield f"HAProxy counted {total} good replies and the load tool {complete}"
 
 
-def _host_problems(stay: Stay, plan: Plan) -> Iterator[str]:
-    guests, aftermath = stay.after.memory.values(), stay.aftermath
+def disturbances(aftermath: Aftermath, plan: Plan) -> list[str]:
+    """From outside the fleet, and so no arm's fault."""
+    found = []
     if aftermath.pause_s > plan.stall_seconds:
-        yield f"the lab itself stood still for {aftermath.pause_s:.1f} s (stall_seconds is {plan.stall_seconds:g})"
+        found.append(
+            f"the lab itself stood still for {aftermath.pause_s:.1f} s (stall_seconds is {plan.stall_seconds:g})"
+        )
     if aftermath.changed_settings:
-        yield f"someone changed KSM's settings: {', '.join(sorted(aftermath.changed_settings))}"
-    if any(guest.swap_kib for guest in guests) or (stay.spent.swapped_pages or 0) > SWAP_TOLERANCE_PAGES:
+        found.append(f"someone changed KSM's settings: {', '.join(sorted(aftermath.changed_settings))}")
+    return found
+
+
+@_in_each_stay
+def is_undisturbed(stay: Stay, cell: Cell) -> list[str]:
+    return disturbances(stay.aftermath, cell.plan)
+
+
+@_in_each_stay
+def nothing_swaps(stay: Stay, _cell: Cell) -> Iterator[str]:
+    in_swap = any(guest.swap_kib for guest in stay.after.memory.values())
+    if in_swap or (stay.spent.swapped_pages or 0) > SWAP_TOLERANCE_PAGES:
         yield "the host swapped"
-    if not plan.huge_pages and any(guest.huge_kib for guest in guests):
+
+
+@_in_each_stay
+def has_no_huge_pages(stay: Stay, _cell: Cell) -> Iterator[str]:
+    if any(guest.huge_kib for guest in stay.after.memory.values()):
         yield "guests had huge pages although the plan has none"
 
 
@@ -92,10 +130,14 @@ def longest_gap_s(side: Side) -> float:
     return max(map(traffic.longest_gap_s, side.bursts))
 
 
-def _load_problems(side: Side, stall_s: float) -> Iterator[str]:
-    reading, unmeasured = side.reading, side.unmeasured
-    if (gap_s := longest_gap_s(side)) > stall_s:
+def nothing_stalls(side: Side, cell: Cell) -> Iterator[str]:
+    gap_s, stall_s = longest_gap_s(side), cell.plan.stall_seconds
+    if gap_s > stall_s:
         yield f"no reply came for {gap_s:.1f} s (stall_seconds is {stall_s:g})"
+
+
+def load_is_answered(side: Side, _cell: Cell) -> Iterator[str]:
+    reading, unmeasured = side.reading, side.unmeasured
     yield from (fault for burst in side.bursts for fault in burst.outcome.reading.faults)
     if not is_tolerable(reading.errors, reading.complete or 0):
         yield from reading.error_counts
@@ -105,17 +147,17 @@ def _load_problems(side: Side, stall_s: float) -> Iterator[str]:
         yield f"in the warm-up, {errors} requests failed or had a wrong reply"
 
 
+def rules_for(cell: Cell) -> list[Rule]:
+    """The likeliest cause comes first."""
+    rules = [guests_are_sound, nothing_stalls, load_is_answered, is_undisturbed, nothing_swaps]
+    if not cell.huge_pages:
+        rules.append(has_no_huge_pages)
+    return [*rules, scanner_is_as_planned, sharing_is_as_planned, balancer_agrees]
+
+
 def problems(side: Side, cell: Cell) -> list[str]:
-    """Every reason why the measurement is invalid, the likeliest cause first."""
-    plan = cell.plan
-    found = [trouble for stay in side.stays for trouble in stay.troubles]
-    found += _load_problems(side, plan.stall_seconds)
-    for stay in side.stays:
-        found += _host_problems(stay, plan)
-        found += _scanner_problems(stay)
-        found += _sharing_problems(stay, plan.min_retained)
-        found += _backend_problems(stay, cell.concurrency, side.reading.complete or 0)
-    return list(dict.fromkeys(found))
+    """Every reason why the measurement is invalid."""
+    return list(dict.fromkeys(problem for rule in rules_for(cell) for problem in rule(side, cell)))
 
 
 def bottleneck(side: Side, fleet: FleetFacts) -> str | None:

@@ -2,7 +2,7 @@
 
 from lab.plan.experiment import Cell
 from lab.rig.evidence import Burst
-from lab.rig.protocol import Load, Rig
+from lab.rig.protocol import Load, RunningFleet
 from lab.sweep import traffic
 from lab.sweep.measurement import Warmup
 
@@ -17,10 +17,11 @@ def is_level(bursts: list[Burst]) -> bool:
     return not rates or rates[1] <= LEVEL * rates[0]
 
 
-def warm_up(rig: Rig, cell: Cell, pool: int, step_s: int) -> Warmup:
-    bursts = [rig.load(cell, pool, Load(seconds=step_s))]
+def warm_up(fleet: RunningFleet, cell: Cell, pool: int) -> Warmup:
+    step_s = cell.plan.warmup_seconds
+    bursts = [fleet.load(cell, pool, Load(seconds=step_s))]
     while not is_level(bursts) and (len(bursts) + 1) * step_s <= cell.plan.warmup_limit_seconds:
         if bursts[-1].outcome.reading.complaints:
             break
-        bursts.append(rig.load(cell, pool, Load(seconds=step_s)))
+        bursts.append(fleet.load(cell, pool, Load(seconds=step_s)))
     return Warmup(bursts, is_level(bursts))

@@ -9,10 +9,11 @@ from functools import cache
 from lab.analysis.findings import analyse
 from lab.plan.contrast import Contrast
 from lab.plan.schedule import schedule
-from lab.plan.slices import slice_order
 from lab.results.point import REPLACED, Point
-from lab.sweep.twins import merging_pool
+from lab.results.run import RunInfo
+from lab.sweep import runner
 from tests.experiments import experiment
+from tests.sweep.scripted import Quiet, ScriptedRig
 
 ORDERS = 8
 
@@ -47,10 +48,12 @@ def _row(block, label, log_rate, /, **fields):
     return Point(repeat=block.repeat, vms=block.vms, ksm=label, label=label, rps=math.exp(log_rate), **fields)
 
 
-def toggled(seed, effect, *, noise=0.03, fails=lambda label, luck: False, attempts=1, repeats=5, vms="2,5,8", **keys):
+def toggled(
+    seed, effect, *, noise=0.03, fails=lambda label, luck: False, attempts=1, repeats=5, vms="2,5,8", fresh_fleets=False
+):
     """`fails` sees a measurement's noise, in standard deviations. A block is tried until all its arms are valid."""
     host, rows = Host(seed, effect if callable(effect) else lambda _: effect, noise), []
-    for block in blocks_of(seed % ORDERS, repeats=repeats, vms=vms, pairing="toggle", **keys):
+    for block in blocks_of(seed % ORDERS, repeats=repeats, vms=vms, pairing="toggle", fresh_fleets=fresh_fleets):
         for attempt in range(1, attempts + 1):
             tried = []
             for label in block.labels:
@@ -67,19 +70,41 @@ def toggled(seed, effect, *, noise=0.03, fails=lambda label, luck: False, attemp
     return analyse(rows, Contrast()).headline
 
 
-def twinned(seed, effect, *, swap, bias=0.0, repeats=4, groups=2):
-    """The pools differ by chance at every boot, and by `bias` always. The host's speed wanders from slice to slice."""
-    host, rows, pools, wander = Host(seed, lambda _: effect), [], {}, 0.0
-    for block in blocks_of(seed % ORDERS, repeats=repeats, vms="5,8", pairing="twins"):
-        offsets = pools.setdefault(block.fleet, (host.rng.gauss(bias, 0.025), host.rng.gauss(0, 0.025)))
-        order, first, rates = slice_order(host.rng, groups), merging_pool(block.repeat), {"off": [], "merged": []}
-        for merging, mirrored in ((first, False), (first ^ swap, not swap)):
-            for pool in (planned ^ mirrored for planned in order):
-                label = "merged" if pool == merging else "off"
-                wander = 0.9 * wander + host.rng.gauss(0, 0.02)
-                rates[label].append(math.exp(host.log_rate(block, label) + offsets[pool] + wander))
-        off, merged = (sum(rates[label]) / len(rates[label]) for label in ("off", "merged"))
-        # The baseline's row also covers the slices in which it met other arms, at other times.
-        rows.append(_row(block, "off", math.log(off) + host.rng.gauss(0, 0.1), pairing="twins"))
-        rows.append(_row(block, "merged", math.log(merged), pairing="twins", baseline_rps=off))
-    return analyse(rows, Contrast()).headline
+class RunInMemory(list):
+    info = RunInfo(plan={"workload": "static"})
+
+    def keep_raw(self, *_, **__):
+        pass
+
+
+class FlawedHost:
+    """The rate of a scripted rig. A fleet's pools differ by chance, and the host's speed drifts and wanders.
+
+    Each flaw is a share of the speed. `cold`: a pool is slower in a load that follows two seconds of rest.
+    `after_effect`: guests that were once merged stay slower when they no longer are. `bias`: pool 0 is faster.
+    """
+
+    def __init__(self, seed, effect=1.0, *, cold=0.0, after_effect=0.0, bias=0.0):
+        self.rng, self.effect = random.Random(seed), effect
+        self.cold, self.after_effect, self.bias = cold, after_effect, bias
+        self.drift_per_s, self.wander, self.offsets, self.last_loaded_s = self.rng.gauss(0, 0.003), 0.0, {}, {}
+
+    def __call__(self, rig, pool):
+        guests = (rig.boots, pool)
+        self.wander = 0.9 * self.wander + self.rng.gauss(0, 0.01)
+        chance = self.offsets.setdefault(guests, self.rng.gauss(0, 0.015)) + self.wander
+        rate = 1000 * math.exp(chance + self.drift_per_s * rig.clock_s) * (1 if pool else 1 + self.bias)
+        if rig.calls[-1][2].samples:
+            rate *= 1 - self.cold * (rig.clock_s - self.last_loaded_s.get(guests, -9) > 2)
+        if not rig.calls[-1][2].lead_in:
+            self.last_loaded_s[guests] = rig.clock_s + (rig.calls[-1][2].seconds or 0)
+        if rig.shares(pool):
+            return rate * self.effect
+        return rate * (1 - self.after_effect * (rig.was_merged and pool == rig.pool))
+
+
+def twinned(seed, host, *, repeats=4, vms="5"):
+    """Through the real runner, pairing and rows."""
+    planned, run = experiment(ksm="off,merged", seed=seed, repeats=repeats, vms=vms, seconds=1), RunInMemory()
+    runner.sweep(planned, ScriptedRig(host), run, Quiet())
+    return analyse(run, Contrast()).headline

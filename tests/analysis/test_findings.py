@@ -3,9 +3,9 @@ import math
 import pytest
 from scipy import stats
 
-from lab.analysis.findings import Crossover, analyse
-from lab.analysis.intervals import estimate, holm
-from lab.analysis.retries import Failures, failed_attempts
+from lab.analysis.findings import Crossover, analyse, crossover
+from lab.analysis.intervals import Estimate, estimate, holm
+from lab.analysis.retries import Failures, Retries, retries_in
 from lab.errors import BadInput
 from lab.plan.contrast import Contrast
 from lab.results.point import REPLACED
@@ -89,6 +89,13 @@ def test_a_crossover_is_named_only_for_one_clear_change_of_side():
     assert of(points(lambda vms: 1.2 if vms in (2, 8) else 0.8)).headline.crossover is None
 
 
+def test_a_crossover_that_only_uncorrected_tests_show_is_not_named():
+    def ratios(p_value):
+        return {vms: Estimate(0.9 if vms < 5 else 1.1, 5, p_value=p_value) for vms in range(1, 9)}
+
+    assert crossover(ratios(0.04)) is None and crossover(ratios(0.006)) == Crossover(4, 5, "faster")
+
+
 def test_holm_stops_at_the_first_failure():
     assert holm([0.04, 0.001, 0.03]) == [False, True, False]
 
@@ -160,4 +167,10 @@ def test_a_failure_counts_once_and_against_the_arm_at_fault():
     rows += failed("scanning", 3, 50, failed_in="arm") + failed("off", 3, 50, failed_in="arm")
     rows = changed(rows, pairing="twins")
     assert of(rows).headline.failures == Failures(arm=1, baseline=2)
-    assert failed_attempts(rows, "off") == {"merged": 1, "off": 9, "scanning": 3, None: 6}
+    assert retries_in(rows, "off") == Retries({"merged": 1, "off": 6}, boots=6, shared=3)
+
+
+def test_a_failure_of_both_pools_does_not_even_out_one_arms_failures():
+    rows = points(lambda _: 1.2) + failed("merged", 5, failed_in="arm") + failed("off", 1, failed_in="arm")
+    finding = of(changed(rows, pairing="twins")).headline
+    assert finding.failures == Failures(arm=4, baseline=0) and finding.failures.lopsided

@@ -10,7 +10,7 @@ from lab.analysis.findings import analyse
 from lab.analysis.measures import Measure
 from lab.plan.contrast import Contrast
 from tests import made_up
-from tests.analysis.simulated import toggled, twinned
+from tests.analysis.simulated import FlawedHost, toggled, twinned
 
 RUNS = 300
 FOUND = ("faster", "slower")
@@ -45,15 +45,31 @@ def test_a_tenth_is_found_and_the_intervals_cover_it(effect, verdict):
         assert rate("covered", (covers(one, effect) for one in estimates)) == pytest.approx(0.95, abs=slack())
 
 
-@pytest.mark.parametrize(("swap", "bias"), [(True, 0.05), (False, 0), (False, 0.05)])
-def test_twins_cover_the_truth_whatever_the_pools_differ_by(swap, bias):
-    found = [twinned(seed, 1.05, swap=swap, bias=bias).effect for seed in range(RUNS)]
-    covered = rate(f"twins covered, swapped {swap}, bias {bias}", (covers(one, 1.05) for one in found))
-    assert covered >= 0.95 - slack()
+@pytest.mark.parametrize(("repeats", "cold"), [(3, 0.2), (4, 0.2), (4, 0.05)])
+def test_twins_rarely_take_an_after_effect_a_cold_pool_or_drift_for_an_effect(repeats, cold):
+    hosts = (FlawedHost(seed, cold=cold, after_effect=0.04) for seed in range(RUNS))
+    findings = [twinned(seed, host, repeats=repeats) for seed, host in enumerate(hosts)]
+    assert rate(f"false findings of twins, {repeats, cold}", (one.verdict in FOUND for one in findings)) <= 0.05
+    assert statistics.geometric_mean(one.effect.ratio for one in findings) == pytest.approx(1, abs=0.004)
+
+
+@pytest.mark.parametrize("bias", [0, 0.05])
+def test_twins_cover_the_truth_whatever_the_pools_differ_by(bias):
+    found = [twinned(seed, FlawedHost(seed, 1.05, bias=bias)).effect for seed in range(RUNS)]
+    assert rate(f"twins covered, bias {bias}", (covers(one, 1.05) for one in found)) >= 0.95 - slack()
     assert statistics.geometric_mean(one.ratio for one in found) == pytest.approx(1.05, abs=0.003)
-    # Swapping cancels the pools' offsets. Without it they widen the interval.
-    power = rate("and 1.05 found", (one.direction == 1 for one in found))
-    assert power > 0.9 if swap else power < 0.7
+    # A lasting difference between the pools widens the interval.
+    assert (rate("and 1.05 found", (one.direction == 1 for one in found)) > 0.6) == (not bias)
+
+
+def test_a_grid_of_six_settings_has_any_false_finding_as_rarely_as_one_setting():
+    def grid(seed):
+        rows = [made_up.points(counts=[6], repeats=4, noise=0.05, seed=6 * seed + n, memory=200 + n) for n in range(6)]
+        return analyse([row for setting in rows for row in setting], Contrast()).findings
+
+    runs = 1000
+    false = (any(one.verdict in FOUND for one in grid(seed)) for seed in range(runs))
+    assert rate("grids with a false finding", false) <= 0.05 + slack(runs)
 
 
 def with_failures(fails):

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from lab import __version__
+from lab.host.smt import Smt
 from lab.plan.model import Plan
 from lab.results.point import Point
 from tests.support import COMMAND, ROOT, ksmlab
@@ -69,6 +70,12 @@ def test_dry_run_shows_the_grid_and_warns_of_too_little_ram():
     ).stdout
     assert "The grid has 4 cells" in text and "guest RAM 192 MiB, kernel arguments none" in text
     assert "warning: that is more RAM" in text and "Pairing: toggle, because twins would need" in text
+
+
+def test_dry_run_says_what_would_refuse_the_sweep_here():
+    assert "would refuse it: the guests are to share 1024 cores" in ksmlab("sweep", "--dry-run", "--cores", 1024).stdout
+    can_switch = Smt().control() in ("on", "off")
+    assert can_switch or "would refuse it: --smt" in ksmlab("sweep", "hyperthreading", "--dry-run").stdout
 
 
 @pytest.mark.parametrize("closing", [">&-", "2>&-", "<&- >&- 2>&-"])

@@ -4,7 +4,7 @@ import pytest
 
 from lab.cli import progress
 from lab.cli.output import duration
-from lab.sweep.runner import Step
+from lab.sweep.progress import Step
 
 
 @pytest.mark.parametrize(

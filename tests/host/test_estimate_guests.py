@@ -16,9 +16,9 @@ import sys
 from benchmarks.measuring import lab_for
 from lab.rig.live import one_pool
 from lab.rig.shell import run_inside
-with lab_for(vms=3, accel="tcg", huge_pages=sys.argv[1] == "True") as lab, one_pool(lab, 3) as rig:
-    rig.resize(3)
-    sys.exit(run_inside(lab.custody, rig.fleet, ["sh", "-c", sys.argv[2]]))
+with lab_for(vms=3, accel="tcg", huge_pages=sys.argv[1] == "True") as lab, one_pool(lab, 3) as fleet:
+    fleet.resize(3)
+    sys.exit(run_inside(lab.custody, fleet.guests, ["sh", "-c", sys.argv[2]]))
 """
 WARM_UP = "ab -q -n 1000 -c 8 $LAB_URL >/dev/null || exit; "
 IDLE = "echo ready; read line"

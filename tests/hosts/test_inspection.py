@@ -15,7 +15,7 @@ def inspected(**hosts):
     for name, (machine, held, saved, possible) in hosts.items():
         survey = {"state": "scanning", "all_processes_visible": saved is not None, "saved_mib": saved}
         survey |= {"memory_mib": 1000, "processes": [{"vm": True, "pss_mib": held}, {"vm": False, "pss_mib": 7}]}
-        survey |= {"estimate": {"saving_mib": possible}} if possible else {}
+        survey |= {"estimate": {"saving_mib": possible, "further_mib": max(0, possible - saved)}} if possible else {}
         found.note(Event(name, Kind.OK, "ksmlab", {"survey": survey, "machine": machine}))
     return found
 
@@ -24,6 +24,12 @@ def test_hosts_are_ranked_by_what_is_still_to_gain_and_a_machine_counts_once():
     rows = inspected(a=(1, 900, 490, 500), b=(2, 300, 0, 200), b2=(2, 300, 0, 200), c=(3, 950, 60, 50)).rows()
     assert [(row.name, row.figures.gain_mib) for row in rows] == [("b", 200), ("b2", 200), ("a", 10), ("c", 0)]
     assert totals(rows) == Figures(3, 3000, 2150, 550, 750, 210)
+
+
+def test_the_gain_is_the_hosts_own_figure_which_leaves_out_a_process_that_it_could_not_read():
+    found = inspected(a=(1, 900, 400, 500))
+    found.hosts["a"]["estimate"]["further_mib"] = 350
+    assert found.rows()[0].figures.gain_mib == 350
 
 
 def test_what_a_host_could_not_see_is_unknown_in_the_total_too(capsys):

@@ -29,7 +29,9 @@ def test_every_factor_is_a_plan_key():
         ("workload=static,php", ["static", "php"]),
         ("guest=auto,fedora", ["debian", "fedora"]),
         ("smt=off,on", ["off", "on"]),
-        ("concurrency=8,1-2", [1, 2, 8]),
+        ("concurrency=8,1-2", [8, 1, 2]),
+        ("concurrency=16,4", [16, 4]),
+        ("huge_pages=auto,on", [False, True]),
     ],
 )
 def test_levels_as_people_type_them(text, expected):
@@ -82,6 +84,10 @@ def test_a_plan_varies_in_its_table_and_flags_win_either_way(tmp_path):
             "",
         ),
         ({"varies": ["memory=" + ",".join(map(str, range(100, 9000)))]}, "more than the limit of 32", ""),
+        ({"disk": ""}, "--disk: the value is empty", "leave the flag out"),
+        ({"sets": ["user-data="]}, "--set user_data: the value is empty", ""),
+        ({"varies": ["smt=,on"]}, "a level is empty", "on and off"),
+        ({"pairing": "twins", "advisor_mode": "scan-time"}, "misleads the kernel's advisor", "toggle"),
         ({"sets": ["atempts=2"]}, "--set atempts: unknown key", "'attempts'"),
         ({"sets": ["contrast=2"]}, "is not a table", "contrast.KEY"),
         ({"sets": ["tool=a; b"]}, "--set tool: 'a; b' is not known", "'ab'"),
@@ -103,7 +109,7 @@ def test_what_cannot_be_done_is_refused_with_the_reason(flags, message, fix):
         ({"huge_pages": True}, "twins", "fit in RAM"),
         ({"requests": 100}, "toggle", "in requests"),
         ({"ksm": "merged"}, "toggle", "only one arm"),
-        ({"ksm": "off,b=off,merged", "fresh_fleets": True}, "toggle", "second off arm"),
+        ({"ksm": "off,b=off,merged"}, "toggle", "second off arm"),
         ({"varies": ["memory=256,1024"]}, "toggle", "would need 30,144 MiB"),
         ({"memory": 1024, "pairing": "twins"}, "twins", "asks for it"),
     ],
@@ -111,3 +117,17 @@ def test_what_cannot_be_done_is_refused_with_the_reason(flags, message, fix):
 def test_auto_takes_twins_where_the_whole_grid_allows_and_says_why(flags, pairing, reason):
     planned = experiment(host=Host("debian", available_mib=16_000), **flags)
     assert planned.pairing == planned.plan.pairing == pairing and reason in planned.pairing_reason
+
+
+@pytest.mark.parametrize("offered", [True, False])
+def test_guests_have_huge_pages_if_the_host_gives_them_and_the_plan_stores_that(offered):
+    host = Host("debian", 1 << 30, huge_pages=offered)
+    for name, flags in ((None, {}), ("operator", {}), ("kaslr", {"huge_pages": "AUTO"})):
+        assert experiment(name, host=host, **flags).plan.huge_pages is offered
+    for name, flags in ((None, {"huge_pages": False}), ("verdict", {}), ("kaslr", {})):
+        assert experiment(name, host=host, **flags).plan.huge_pages is False
+
+
+@pytest.mark.parametrize(("has", "gets"), [(1, 1), (2, 2), (64, 2)])
+def test_the_default_cores_fit_the_host(has, gets):
+    assert experiment(host=Host("debian", 1 << 30, cores=has)).plan.cores == gets

@@ -40,6 +40,13 @@ def refusal(tmp_path, text, read=lambda name: make_plan(*read_plan(name), Flags(
         ("[contrast]\nconcurrency = 16", "above the [contrast] line"),
         ("[vary]\nmemory = [192, 256]\nseconds = 30", "move seconds above the [vary] line"),
         ("[vary]\nmemory = [192, 256]\ntool = 'wrk'", "move tool above the [vary] line"),
+        ("", "give no plan"),
+        ("# vms = 3\n[vary]", "give no plan"),
+        ("disk = ''", "leave the key out"),
+        ("memory = 512\n[vary]\nmemory = [192, 256]", "give it once"),
+        ("concurrency = [1, 2]\n[vary]\nconcurrency = [8, 16]", "give it once"),
+        ("[vary]\nunique_mib = [0, 16]\nunique-mib = [32, 64]", "give it once"),
+        ("[contrast]\nlabel = 'off'\nLabel = 'merged'", "give it once"),
         ("baseline = 'off'", "below a [contrast] line"),
     ],
 )

@@ -17,6 +17,7 @@ EXPERIMENTS = st.builds(
     repeats=st.integers(1, 5),
     pairing=st.sampled_from(["auto", "toggle"]),
     varies=st.lists(st.sampled_from(["huge_pages=off,on", "keep_alive=off,on"]), unique=True),
+    fresh_fleets=st.booleans(),
     seed=st.integers(0, 1000),
 )
 
@@ -32,7 +33,8 @@ def test_every_measurement_is_scheduled_once_on_a_fleet_that_suits_it(planned):
         sizes = [block.vms for block in own]
         assert len({(block.repeat, *block.cell.fleet_levels.values()) for block in own}) == 1
         assert sizes == sorted(sizes, reverse=own[0].repeat % 2 == 0)
-        alone = own[0].cell.plan.huge_pages and planned.pairing == "toggle"
+        alone = own[0].cell.plan.keeps_arms_apart and planned.pairing == "toggle"
+        assert len({block.arm_pool for block in own}) == 1
         assert len({label for block in own for label in block.labels}) == (1 if alone else len(planned.plan.ksm))
 
 
@@ -65,13 +67,20 @@ def leaders(blocks, vms, what):
     ],
 )
 def test_what_goes_first_says_nothing_of_the_fleets_direction(flags, what, pairs, seed):
-    plan = {"vms": "1-3", "ksm": "off,merged", "repeats": 4, "pairing": "toggle", "seed": seed} | flags
+    plan = {
+        "vms": "1-3",
+        "ksm": "off,merged",
+        "repeats": 4,
+        "pairing": "toggle",
+        "seed": seed,
+        "fresh_fleets": False,
+    } | flags
     for vms in (1, 2, 3):
         assert list(leaders(schedule(experiment(**plan)), vms, what).values()) == [1] * pairs
 
 
 def test_six_repeats_try_all_six_orders_of_three_arms_at_each_count():
-    blocks = schedule(experiment(seed=3, pairing="toggle"))
+    blocks = schedule(experiment(seed=3, pairing="toggle", fresh_fleets=False))
     assert all(len({b.labels for b in blocks if b.vms == vms}) == 6 for vms in range(1, 13))
 
 

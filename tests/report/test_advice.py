@@ -33,8 +33,9 @@ def test_a_good_run_gets_a_yes_with_its_figures(study):
     assert (found["enable"], found["seconds_to_90_percent"], found["ksmd_cpu_percent"]) == ("yes", 20, 25)
     assert found["speed"]["estimate"] == pytest.approx(0.98, abs=0.005)
     # One more guest costs 340 MiB, or 212 and a reserve of its 50 unused MiB; or 440 once it is full.
-    room = 32_768 - 200
-    assert found["fits"] == {"off": room // 340, "ksm": room // 262, "full": room // 440, "host_mib": 32_768}
+    # The host keeps 1 GiB and a twentieth of its RAM.
+    room, host = 32_768 - 2662 - 200, {"host_mib": 32_768, "host_reserve_mib": 2662}
+    assert found["fits"] == {"off": room // 340, "ksm": room // 262, "full": room // 440, **host}
     assert found["reserve_mib"] == pytest.approx(50 * found["fits"]["ksm"])
 
 
@@ -49,7 +50,13 @@ SPREAD = [row for r in (1, 2, 3) for row in changed(operator_points(repeats=1, s
 CASES = {
     "saves_little": ("no", operator_points(**LITTLE), {}),
     "slows": ("no", operator_points(speed=0.8, p99_ms=20), {}),
-    "speed_unclear": ("unsure", operator_points(noise=0.2), {}),
+    "speed_unclear": ("unsure", operator_points(noise=0.2, p99_ms=20), {}),
+    "latency_unclear": (
+        "unsure",
+        changed(operator_points(), lambda row: scanning(row) and row.repeat == 1, p99_ms=90),
+        {},
+    ),
+    "untimed": ("unsure", operator_points(), {"ramps": []}),
     "saving_unclear": ("unsure", SPREAD, {}),
     "few_repeats": ("unsure", operator_points(repeats=1, speed=0.5, **LITTLE), {}),
     "emulated": ("unsure", operator_points(speed=0.5), {"accel": "tcg"}),
@@ -72,6 +79,41 @@ def test_each_reason_alone_keeps_it_from_yes(study, reason):
     said = advice(found)
     assert said["enable"] == enable and set(said["reason_codes"]) - {"saves", "keeps_speed"} == {reason}
     assert said["reasons"][0] in dict(summary(found))["Turn KSM on"]
+
+
+def test_a_loss_at_the_largest_count_is_not_averaged_away(study):
+    rows = operator_points(counts=range(5, 13), speed=1, p99_ms=20)
+    found = advice(study(changed(rows, lambda row: scanning(row) and row.vms == 12, rps=830)))
+    assert found["speed"]["low"] > 0.95 and found["largest"]["speed"]["high"] < 0.85 and found["enable"] == "no"
+    found = advice(study(changed(rows, lambda row: scanning(row) and row.vms == 12, p99_ms=30)))
+    assert found["p99"]["high"] < 1.1 and found["reason_codes"][0] == "latency"
+
+
+def test_no_yes_without_a_p99_or_before_the_largest_count_is_measured(study):
+    assert advice(study(operator_points(p99_ms=None)))["reason_codes"][0] == "latency_unclear"
+    assert advice(study(plan={"vms": [4, 8, 12]}))["reason_codes"][0] == "no_comparison"
+
+
+def test_zeros_that_huge_pages_brought_in_are_not_touched(study):
+    rows = operator_points(released=150)
+    assert advice(study(rows))["reason_codes"][0] == "untouched"
+    older = [row.model_copy(update={"touched_mib": row.resident_mib, "resident_mib": None}) for row in rows]
+    assert study(older).to_json()["touched"]["mib"] == study(rows).to_json()["touched"]["mib"] == 130
+
+
+def test_an_unsure_says_what_would_settle_it(study):
+    (step,) = advice(study(plan={"memory": 4096}))["next_steps"]
+    assert "--disk" in step and "inspect --estimate" in step and not advice(study())["next_steps"]
+    assert advice(study(operator_points(guest="disk", repeats=2)))["next_steps"] == ["Run it anew with more --repeats."]
+
+
+@pytest.mark.parametrize("host", [{}, {"memory_mib": 32_768, "ksmtuned": True}])
+def test_only_a_yes_turns_ksm_on_and_every_file_says_what_would_undo_it(study, host):
+    assert not settings_files(study(operator_points(**LITTLE), host=host))
+    for rows, turns_on in ((operator_points(), True), (operator_points(repeats=2), False)):
+        (text,) = settings_files(study(rows, host=host)).values()
+        assert any("/run " in line or "THRES" in line for line in lines(text)) == turns_on
+        assert "ksmtuned" in text and "within a minute" in text and "qemu-kvm" in text
 
 
 def test_an_emulated_run_has_no_figure_for_speed_and_its_emulator_makes_no_saving_look_small(study):
@@ -97,7 +139,7 @@ def test_an_old_run_is_never_timed_by_its_merge_at_full_speed():
 
 def test_one_count_rests_on_a_guests_mean_share(study):
     found = study(operator_points(counts=[8]))
-    assert advice(found)["fits"]["ksm"] == 124 and "With one count" in dict(answer(found))["VMs that fit"]
+    assert advice(found)["fits"]["ksm"] == 114 and "With one count" in dict(answer(found))["VMs that fit"]
 
 
 def test_what_an_imported_run_does_not_say_is_null(tmp_path):
@@ -110,7 +152,7 @@ def test_the_cheapest_rate_that_holds_the_saving_is_chosen_and_leads_the_summary
     said = advice(found)
     assert (said["settings"]["pages_to_scan"], said["seconds_to_90_percent"]) == (1250, 20)
     assert [one["holds"] for one in said["rates"]] == [True, True, False, False]
-    assert "costs 215 MiB, not 340" in dict(summary(found))["Memory (pages_to_scan 1250)"]
+    assert "takes 175 MiB instead of 300, plus about 40" in dict(summary(found))["Memory (pages_to_scan 1250)"]
     (tmp_path / "ramps.jsonl").unlink()
     assert advice(Study.of(found.run))["reason_codes"][0] == "untimed"
 

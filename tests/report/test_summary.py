@@ -23,7 +23,8 @@ OLD = ROOT / "tests/samples/run-format-1-sweep"
 
 def test_the_summary_leads_with_what_one_more_vm_costs():
     memory, speed, *_ = summary(Study.of(Run.open(OLD)))
-    assert "costs 139 MiB, not 220. KSM cut the RAM of 12 VMs from 2,881 to 1,880 MiB." in memory.text
+    assert memory.text.startswith("KSM cut 12 VMs from 2,881 to 1,880 MiB.")
+    assert memory.text.endswith("One more VM takes 32 MiB instead of 112, plus about 108 for QEMU either way.")
     assert speed.text.startswith("Can't tell. It lies between 8.9% slower and 4.1% faster.") and "not KVM" in speed.text
 
 
@@ -48,7 +49,7 @@ def test_the_speed_in_short_follows_the_verdict(tmp_path, rows, expected):
 
 def test_a_loss_of_memory_is_not_called_a_cut(tmp_path):
     study = Study.of(operator_run(tmp_path, operator_points(shared=0, zeros=0, released=0)))
-    assert "raised the RAM of 8 VMs from 2,920 to 2,936 MiB" in summary(study)[0].text
+    assert "raised 8 VMs from 2,920 to 2,936 MiB" in summary(study)[0].text
 
 
 def test_one_report_has_the_saving_under_each_setting(tmp_path):
@@ -57,7 +58,7 @@ def test_one_report_has_the_saving_under_each_setting(tmp_path):
     assert (
         "1,024 MiB (35%) with guest RAM 400 MiB; 144 MiB (5%) with guest RAM 4096" in words["Memory saved, by setting"]
     )
-    assert words["Little RAM touched"].startswith("With guest RAM 4096 MiB the guests touched only 300")
+    assert words["Little RAM touched"].startswith("With guest RAM 4096 MiB the guests hold data in only 280")
 
 
 def test_the_summary_shows_the_saving_fall_as_guests_diverge(tmp_path):
@@ -68,7 +69,7 @@ def test_the_summary_shows_the_saving_fall_as_guests_diverge(tmp_path):
 
 
 def test_the_terminal_ends_with_the_summary(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(page, "write", lambda _, folder: folder)
+    monkeypatch.setattr(page, "write", lambda _, folder, **__: folder)
     run = operator_run(tmp_path)
     show([run], tmp_path, as_json=False)
     closing = " ".join(f"{topic}: {text}" for topic, text in summary(Study.of(run)))
@@ -122,7 +123,7 @@ def test_a_users_disk_is_not_described_by_the_balancers_image(tmp_path):
 
 @pytest.mark.system
 def test_a_papers_pictures_are_column_wide_vectors_with_embedded_fonts(tmp_path):
-    folder = paper.write([Study.of(operator_run(tmp_path, None, [made_up.ramp(20)]))], [""], tmp_path)
+    folder = page.write([Study.of(operator_run(tmp_path))], tmp_path, for_a_paper=True).parent / "paper"
     assert {file.stem for file in folder.glob("*.pdf")} == {"throughput", "ratio", "memory", "latency", "ramp"}
     for pdf in (file.read_bytes() for file in folder.glob("*.pdf")):
         assert b"/FontFile2" in pdf and b"/Type3" not in pdf and b"/Subtype /Image" not in pdf

@@ -59,8 +59,8 @@ def test_no_statement_is_lost_to_another_of_its_name(study):
 
 
 def test_the_pairing_its_reason_and_the_balancer_are_stated(study):
-    twins = said(study(changed(grid_points(), roles_swapped=False), pairing_reason="both pools fit"))["Pairing"]
-    assert "kept its role" in twins and "swapped" not in twins
+    twins = said(study(changed(grid_points(), roles_swapped=True), pairing_reason="both pools fit"))["Pairing"]
+    assert "KSM had merged the baseline's guests too" in twins
     assert twins.startswith("Twins") and "both pools fit" in twins and "never merged" in twins
     old = said(Study.of(Run.open(ROOT / "tests/samples/run-format-1-sweep")))["Pairing"]
     assert old.startswith("Toggle") and "balancer was merged" in old

@@ -1,32 +1,33 @@
 """A rig without guests, whose speed and misfortunes a test scripts. All its numbers are made up."""
 
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 
 from lab.errors import Mishap
 from lab.fleet.balancer import Backend
-from lab.fleet.spec import Seat
+from lab.fleet.spec import BALANCER, Seat
 from lab.host.ksm import Counters
 from lab.host.memory import PAGE_KIB, Memory
 from lab.host.merging import Merge
 from lab.host.perf import Counts
 from lab.load.generator import Outcome
 from lab.load.reading import Reading
-from lab.results.ramp import Ramp
+from lab.plan.arms import Arm
 from lab.results.run import Run, RunInfo
-from lab.rig.evidence import Aftermath, Burst, FleetFacts, Reached, Snapshot, Spent
-from lab.sweep import record
-from lab.sweep.runner import Sweep
+from lab.rig.evidence import Aftermath, Burst, FleetFacts, Reached, Sample, Snapshot, Spent
+from lab.rig.protocol import BrokenFleet
+from lab.sweep import record, runner
 
 RAM_KIB, SAVED_KIB = 100_000, 40_000
 
 
 class ScriptedRig:
-    """`rate(rig, pool)` gives requests a second; `before(rig, call, ...)` runs ahead of each call."""
+    """It is its own fleet. `rate(rig, pool)` gives requests a second; `before(rig, call, ...)` runs ahead of a call."""
 
-    def __init__(self, rate=lambda rig, pool: 1000, before=lambda rig, *call: None, can_swap=True):
-        self.rate, self.before, self.can_swap = rate, before, can_swap
-        self.ramp_s = 5
+    def __init__(self, rate=lambda rig, pool: 1000, before=lambda rig, *call: None):
+        self.rate, self.before = rate, before
+        # The share of the saving that ksmd has reached after so many seconds at its own rate.
+        self.scanned = lambda seconds: min(1, seconds / 5)
         self.calls, self.clock_s, self.boots = [], 0.0, 0
         self.dead, self.errors, self.changed, self.complaints = None, 0, set(), []
 
@@ -39,16 +40,21 @@ class ScriptedRig:
     def called(self, name):
         return [call[1:] for call in self.calls if call[0] == name]
 
+    @contextmanager
     def boot(self, cell, layout):
         self.boots += 1
         self.cell, self.layout, self.dead, self.served = cell, layout, None, Counter()
-        self.arm = self.pool = None
+        self.arm, self.pool, self.was_merged, self.scan_began_s = Arm.OFF, layout.merging_pool, False, None
         self._call("boot", cell, layout)
+        try:
+            yield self
+        except Mishap as error:
+            raise BrokenFleet(error, self) from None
 
     def resize(self, vms):
         self._call("resize", vms)
         self.vms = vms
-        return FleetFacts(self.cell.smt, frozenset({0, 1}), 2, 1, swaps=self.layout.swap and self.can_swap)
+        return FleetFacts(self.cell.smt, frozenset({0, 1}), 2, 1)
 
     def shares(self, pool):
         return pool == self.pool and self.arm.treatment.shares
@@ -56,13 +62,12 @@ class ScriptedRig:
     def _counters(self):
         return Counters(1, self.shares(self.pool) * self.vms * SAVED_KIB // PAGE_KIB, 3, 0, 0, 0)
 
-    def enter(self, arm, cell, pool=0):
+    def enter(self, arm, cell):
         assert cell.fleet_levels == self.cell.fleet_levels
-        assert (self.layout.swap and self.can_swap) or pool == self.layout.merging_pool
-        self.arm, self.pool = arm, pool
-        self._call("enter", arm, cell, pool)
+        self.arm, self.was_merged, self.scan_began_s = arm, self.was_merged or arm.treatment.merges, None
+        self._call("enter", arm, cell)
         merge = Merge([(0, 0), (1, 9)], 3) if arm.treatment.merges else None
-        return Reached(merge, self._counters(), self.shares(pool) * self.vms * SAVED_KIB)
+        return Reached(merge, self._counters(), self.shares(self.pool) * self.vms * SAVED_KIB)
 
     def load(self, cell, pool, load):
         self._call("load", pool, load)
@@ -72,7 +77,9 @@ class ScriptedRig:
         self.clock_s += seconds
         self.served[pool] += requests - errors
         reading = Reading("ab", rps, requests, failed=0, non_2xx=errors, seconds=seconds, complaints=self.complaints)
-        reading.samples[1000 * cell.concurrency / rps] = requests
+        # A tenth of the requests take twice as long.
+        latency_ms = 1000 * cell.concurrency / rps
+        reading.samples.update({latency_ms: requests - requests // 10, 2 * latency_ms: requests // 10})
         scanned = 100 * (pool == self.pool and self.arm.treatment.scans)
         spent = Spent(elapsed_s=seconds, guest_cpu_s=2 * seconds, pages_scanned=scanned)
         return Burst(Outcome(reading, f"{requests} requests\n", 0, 1), spent)
@@ -93,20 +100,23 @@ class ScriptedRig:
         changed, self.changed = frozenset(self.changed), set()
         return Aftermath(changed)
 
-    def ramp(self, cell, *, patient):
-        self._call("ramp", patient)
-        made_up = {
-            "curve": [(0, 0), (5, 9)],
-            "saving_mib": 9,
-            "seconds_to_90_percent": self.ramp_s,
-            "ksmd_cpu_percent": 1,
-        }
-        return Ramp(levels=cell.idle_levels, vms=self.vms, settings={}, limit_seconds=600, **made_up)
+    def start_scanning(self, cell):
+        self._call("start_scanning")
+        self.scan_began_s = self.clock_s
+        return {}
+
+    def sample(self, after_s=0):
+        """A pass of ksmd takes four seconds."""
+        self.clock_s += after_s
+        scan_s = 0 if self.scan_began_s is None else self.clock_s - self.scan_began_s
+        merged = 1 if self.shares(self.pool) else self.scanned(scan_s)
+        return Sample(self.clock_s, 1000 - 400 * merged, 0, int(scan_s / 4), scan_s / 10)
 
     def troubles(self, pool=None):
-        return [f"{self.dead.name} died"] if self.dead and pool in (None, self.dead.pool) else []
+        is_seen = self.dead and (self.dead == BALANCER or pool in (None, self.dead.pool))
+        return [f"{self.dead.name} died"] if is_seen else []
 
-    def consoles(self, *, only_new):
+    def consoles(self, *, only_new=False):
         return {"web1": "its last words" if self.dead else "booted"}
 
 
@@ -132,7 +142,7 @@ def begin(folder, experiment):
 def sweep(folder, experiment, rig):
     """Begin a run or go on with it. Returns its rows, and the blocks that stayed unfinished."""
     run = Run.open(folder) if (folder / "run.json").exists() else begin(folder, experiment)
-    unfinished = Sweep(experiment, rig, run, Quiet()).take()
+    unfinished = runner.sweep(experiment, rig, run, Quiet())
     return list(run), unfinished
 
 

@@ -11,7 +11,6 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from lab.plan.arms import Arm
 from lab.rig.live import one_pool
 from lab.rig.preparation import open_lab
 from lab.rig.protocol import Load
@@ -19,7 +18,7 @@ from tests.experiments import experiment
 from tests.support import descendants, guests, is_mergeable, ksmlab, quick_plan, rows, started, until
 
 pytestmark = [pytest.mark.vm, pytest.mark.long, pytest.mark.usefixtures("image")]
-A_A = ("--pairing", "twins", "--ksm", "off,again=off", "--vms", 2, "--repeats", 4)
+A_A = ("--pairing", "twins", "--ksm", "off,again=off", "--vms", 3, "--set", "huge_pages=auto")
 
 
 def verdict(run):
@@ -48,21 +47,22 @@ def test_twins_work_with_every_tool(tmp_path):
 
 
 def test_twins_find_nothing_where_nothing_is(tmp_path):
-    """A true method fails this once in a hundred runs."""
-    ksmlab("sweep", quick_plan(tmp_path), *A_A, "--seconds", 35, "--out", tmp_path / "run")
+    """A true method fails the first check once in a hundred runs. The second keeps noise from passing for fairness."""
+    ksmlab("sweep", quick_plan(tmp_path), *A_A, "--repeats", 6, "--seconds", 8, "--out", tmp_path / "run")
     found = verdict(tmp_path / "run")
-    # From the 95% interval of four repeats to the 99% one.
-    assert abs(math.log(found["ratio"])) < math.log(found["high"] / found["ratio"]) * 5.841 / 3.182
+    # From the 95% interval of six repeats to the 99% one.
+    assert abs(math.log(found["ratio"])) < math.log(found["high"] / found["ratio"]) * 4.032 / 2.571
+    assert found["low"] > 0.92 and found["high"] < 1.08
 
 
 def test_a_slowdown_planted_on_the_arms_pool_is_found_at_about_its_size(tmp_path):
     stopped_s = total_s = 0
-    words = (quick_plan(tmp_path), *A_A, "--seconds", 5, "--out", tmp_path / "run")
+    words = (quick_plan(tmp_path), *A_A, "--repeats", 4, "--seconds", 5, "--out", tmp_path / "run")
     with started("sweep", *words, log=tmp_path / "log") as child:
         while child.poll() is None:
             until(lambda: child.poll() is not None or descendants(child, "ab"))
             with suppress(OSError, psutil.Error):
-                # The pool in the arm is the mergeable one, whichever that is in this round.
+                # The pool in the arm is the mergeable one, whichever that is in this repeat.
                 victims = [one for one in guests(child).values() if is_mergeable(one)]
                 for _ in range(8):
                     began = time.monotonic()
@@ -94,9 +94,10 @@ def test_a_balancer_with_two_vcpus_boots_and_spreads_the_load():
     small = experiment(guest="debian", accel="tcg", pairing="toggle", vms=2, cores=1)
     with open_lab(small, print) as lab:
         wide = replace(lab.placements[lab.cell], balancer=frozenset(os.sched_getaffinity(0)), balancer_vcpus=2)
-        with one_pool(replace(lab, placements={lab.cell: wide}), 2) as rig:
-            assert rig.resize(2).balancer_vcpus == 2
-            assert "Nbthread: 2" in rig.fleet.balancer.ask("show info")
-            rig.enter(Arm.OFF, lab.cell)
-            assert not rig.load(lab.cell, 0, Load(requests=200)).outcome.reading.problems
-            assert [backend.served for backend in rig.observe(0).backends.values()] == pytest.approx([100, 100], abs=8)
+        with one_pool(replace(lab, placements={lab.cell: wide}), 2) as fleet:
+            assert fleet.resize(2).balancer_vcpus == 2
+            assert "Nbthread: 2" in fleet.guests.balancer.ask("show info")
+            assert not fleet.load(lab.cell, 0, Load(requests=200)).outcome.reading.problems
+            assert [backend.served for backend in fleet.observe(0).backends.values()] == pytest.approx(
+                [100, 100], abs=8
+            )

@@ -112,7 +112,7 @@ def test_a_killed_sweep_resumes_without_losing_or_doubling_a_row(tmp_path):
     assert host_state() == before
 
 
-def test_twins_keep_one_pool_and_the_balancer_out_of_ksms_reach_and_swap_roles(tmp_path):
+def test_twins_keep_one_pool_and_the_balancer_out_of_ksms_reach(tmp_path):
     before, out, seen = host_state(), tmp_path / "run", set()
     flags = ("--pairing", "auto", "--vms", 2, "--seconds", 2, "--out", out)
 
@@ -129,13 +129,14 @@ def test_twins_keep_one_pool_and_the_balancer_out_of_ksms_reach_and_swap_roles(t
             time.sleep(0.1)
     assert child.returncode == 0, (tmp_path / "log").read_text()
     assert host_state() == before
-    assert {mergeable for mergeable, _, _ in seen} == {frozenset({"web1", "web2"}), frozenset({"twin1", "twin2"})}
+    assert {mergeable for mergeable, _, _ in seen} in ({frozenset({"web1", "web2"})}, {frozenset({"twin1", "twin2"})})
     assert {loaded in mergeable for mergeable, loaded, run in seen if run} == {True}
 
     valid = {row["ksm"]: row for row in rows(out) if row["valid"]}
     off = valid.pop("off")
     assert off["saved_mib"] == off["pages_sharing"] == 0 and off["slices"] == sum(r["slices"] for r in valid.values())
-    assert sorted(valid) == ["merged", "scanning"] and off["pairing"] == "twins" and off["roles_swapped"]
+    assert sorted(valid) == ["merged", "scanning"] and off["pairing"] == "twins"
+    assert 20 < off["touched_mib"] < off["resident_mib"]
     for arm, row in valid.items():
         assert row["saved_mib"] == pytest.approx(row["pages_sharing"] / 256, rel=0.1) and row["saved_mib"] > 40
         # The idle pool is in neither row.
@@ -180,25 +181,27 @@ def pause(process, seconds):
 def test_each_disturbance_invalidates_with_its_reason_and_a_short_pause_is_only_slow(tmp_path):
     before, out = host_state(), tmp_path / "run"
     flags = ("--vms", 1, "--ksm", "merged", "--seconds", 2, "--out", out)
-    with started("sweep", quick_plan(tmp_path, "attempts = 5"), *flags, log=tmp_path / "log") as child:
+    with started("sweep", quick_plan(tmp_path, "attempts = 6"), *flags, log=tmp_path / "log") as child:
         disturbances = (
             lambda: pause(guests(child)["web1"], 5),
             lambda: pause(child, 3),
             lambda: (KSM / "sleep_millisecs").write_text("77"),
             lambda: guests(child)["web1"].kill(),
+            lambda: guests(child)["web1"].suspend(),
             lambda: pause(guests(child)["web1"], 0.9),
         )
         for done, disturb in enumerate(disturbances):
             until(lambda done=done: len(rows(out)) == done and is_measuring(child), child=child)
             disturb()
-            until(lambda done=done: len(rows(out)) > done, 45)
+            until(lambda done=done: len(rows(out)) > done, 25)
         assert child.wait(300) == 0
-    stalled, stopped, changed, dead, slow = rows(out)
+    stalled, stopped, changed, dead, hung, slow = rows(out)
     assert stalled["problems"][0].startswith("no reply came for") and stalled["longest_gap_seconds"] > 3
     assert stopped["problems"][0].startswith("the lab itself stood still for 3")
     assert changed["problems"] == ["someone changed KSM's settings: sleep_millisecs"]
     assert dead["problems"] == ["web1 died"] and dead["context_switches_per_request"] is None
-    assert slow["valid"] and slow["boot"] == 2 and slow["longest_gap_seconds"] > 0
+    assert hung["problems"][0].startswith("web1 ") and hung["problems"][0].endswith("for over 7 s")
+    assert slow["valid"] and slow["boot"] == 3 and slow["longest_gap_seconds"] > 0
     assert "QEMU's log ends" in (out / "raw/consoles-boot1.txt").read_text() and host_state() == before
 
 

@@ -3,14 +3,14 @@ import shutil
 
 import pytest
 
-from lab.errors import BadInput
+from lab.errors import BadInput, Interrupted
 from lab.plan.workload import read_workload
 from lab.results.run import Run
 from lab.sweep import resume
 from tests import made_up
 from tests.experiments import experiment
 from tests.support import ROOT, ksmlab
-from tests.sweep.scripted import ScriptedRig, begin, sweep
+from tests.sweep.scripted import ScriptedRig, begin, once, sweep
 
 
 def resumed(folder, name=None, **flags):
@@ -21,21 +21,37 @@ def resumed(folder, name=None, **flags):
 
 
 @pytest.fixture
-def released(tmp_path):
-    """A real run of format 1, with the rows of three of its twelve counts."""
-    return shutil.copytree(ROOT / "tests/samples/run-format-1-sweep", tmp_path / "run")
+def begun(tmp_path):
+    """The default sweep, interrupted after three blocks."""
+
+    def interrupt(_rig):
+        raise Interrupted
+
+    with pytest.raises(Interrupted):
+        sweep(tmp_path / "run", experiment(), ScriptedRig(before=once(interrupt, "resize", 4)))
+    return tmp_path / "run"
 
 
-def test_a_released_run_goes_on_toggled_with_a_merged_balancer_and_keeps_its_rows(released):
-    before, rig = list(Run.open(released)), ScriptedRig()
-    rows, left = sweep(released, resumed(released), rig)
-    assert not left and rows[: len(before)] == before
-    assert len({(row.repeat, row.vms, row.label) for row in rows if row.valid}) == len(rows) == 216
-    assert {(layout.pools, layout.merges_balancer) for _, layout in rig.called("boot")} == {(1, True)}
-    with pytest.raises(BadInput, match="pairing was toggle and is twins"):
-        resumed(released, pairing="twins")
+@pytest.mark.parametrize("name", ["run-format-1-sweep", "run-format-2"])
+def test_a_run_of_the_older_method_is_refused_and_loses_nothing(tmp_path, name):
+    folder = shutil.copytree(ROOT / "tests/samples" / name, tmp_path / "run")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    assert "older method" in ksmlab("sweep", "--resume", "--out", folder, status=2).stderr
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_changed_plan_is_refused(begun):
+    with pytest.raises(BadInput, match="pairing was twins and is toggle"):
+        resumed(begun, pairing="toggle")
     with pytest.raises(BadInput, match="vary was"):
-        resumed(released, varies=["memory=192,256"])
+        resumed(begun, varies=["memory=192,256"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_workload_that_an_editor_saved_again_is_the_same(begun, encoding):
+    copy = begun / "workload.toml"
+    copy.write_text("# Größe\n" + copy.read_text(), encoding=encoding, newline="\r\n")
+    assert resumed(begun).cells[0].workload.spec == read_workload("static").spec
 
 
 def test_a_grid_resumes_from_the_runs_own_copies_and_pairing(tmp_path):
@@ -70,20 +86,20 @@ def test_of_the_private_settings_only_the_load_host_must_be_given_again(tmp_path
         (lambda info: info.update(imported=True), "was imported"),
     ],
 )
-def test_a_run_that_cannot_be_resumed_is_blamed_and_not_the_flags(released, damage, named):
-    info = json.loads((released / "run.json").read_text())
+def test_a_run_that_cannot_be_resumed_is_blamed_and_not_the_flags(begun, damage, named):
+    info = json.loads((begun / "run.json").read_text())
     damage(info)
-    (released / "run.json").write_text(json.dumps(info))
+    (begun / "run.json").write_text(json.dumps(info))
     with pytest.raises(BadInput, match=named) as caught:
-        resumed(released)
-    assert str(released) in caught.value.message and "the flags" not in caught.value.message
+        resumed(begun)
+    assert str(begun) in caught.value.message and "the flags" not in caught.value.message
 
 
-def test_a_dry_run_of_a_resume_shows_what_is_left_and_meets_the_damage(released, tmp_path):
+def test_a_dry_run_of_a_resume_shows_what_is_left_and_meets_the_damage(begun, tmp_path):
     flags = ("sweep", "--resume", "--dry-run", "--out")
-    text = ksmlab(*flags, released).stdout
-    assert "18 of 72 blocks are finished" in text and "162 measurements" in text
-    (released / "points.jsonl").write_text("{}\n")
-    assert "line 1 is damaged" in ksmlab(*flags, released, status=2).stderr
+    text = ksmlab(*flags, begun).stdout
+    assert "3 of 72 blocks are finished" in text and "207 measurements" in text
+    (begun / "points.jsonl").write_text("{}\n")
+    assert "line 1 is damaged" in ksmlab(*flags, begun, status=2).stderr
     made_up.run(tmp_path / "imported", [], imported=True)
     assert "was imported" in ksmlab(*flags, tmp_path / "imported", status=2).stderr

@@ -14,7 +14,9 @@ both_pairings = pytest.mark.parametrize("pairing", ["toggle", "twins"])
 
 
 def small(**flags):
-    return experiment(**{"vms": "1,2", "ksm": "off,merged", "repeats": 1, "seconds": 1, "seed": 1} | flags)
+    """Under toggle too, one fleet takes all the arms."""
+    plan = {"vms": "1,2", "ksm": "off,merged", "repeats": 1, "seconds": 1, "seed": 1, "fresh_fleets": False}
+    return experiment(**plan | flags)
 
 
 def valid(rows):
@@ -47,18 +49,22 @@ def test_each_level_is_applied_and_stated_and_only_its_scope_is_redone(tmp_path,
     varies = ["kernel_args=,nokaslr", "max_page_sharing=2,256"]
     rows, _ = sweep(tmp_path, small(pairing=pairing, vms="1", varies=varies), rig)
     assert sorted(cell.plan.kernel_args for cell, _ in rig.called("boot")) == ["", "nokaslr"]
-    applied = [(cell.plan.kernel_args, cell.plan.max_page_sharing) for _, cell, _ in rig.called("enter")]
+    applied = [
+        (cell.plan.kernel_args, cell.plan.max_page_sharing)
+        for _, cell in rig.called("enter")
+        for _ in range(1 + (pairing == "twins"))
+    ]
     assert [(row.levels["kernel_args"], row.levels["max_page_sharing"]) for row in rows] == applied
     assert len(set(applied)) == 4
 
 
 @both_pairings
 def test_an_invalid_arm_has_its_whole_block_measured_again(tmp_path, pairing):
-    rig = ScriptedRig(before=once(lambda rig: rig.changed.add("run"), "leave", nth=2))
+    rig = ScriptedRig(before=once(lambda rig: rig.changed.add("run"), "leave", nth=1 if pairing == "twins" else 2))
     rows, left = sweep(tmp_path, small(pairing=pairing), rig)
     assert not left and valid(rows) == ALL and rig.boots == 1
     assert [row.attempt for row in rows] == [1, 1, 2, 2, 1, 1]
-    assert rows[1].problems == ["someone changed KSM's settings: run"] and rows[1].failed_in == "arm"
+    assert rows[1].problems == ["someone changed KSM's settings: run"] and rows[1].failed_in == "shared"
     assert rows[0].problems == ([REPLACED] if pairing == "toggle" else rows[1].problems)
 
 
@@ -104,7 +110,7 @@ def test_guests_that_never_boot_end_the_sweep_but_one_count_that_does_not_only_c
 
 
 @both_pairings
-@pytest.mark.parametrize("nth", [1, 2, 4, 5, 9])
+@pytest.mark.parametrize("nth", [1, 2, 4, 5, 7])
 def test_an_interrupted_sweep_resumes_in_its_order_without_losing_or_doubling_a_row(tmp_path, pairing, nth):
     def interrupt(_rig):
         raise Interrupted
@@ -150,3 +156,13 @@ def test_the_balancer_is_merged_only_as_in_2015(tmp_path, pairing, with_guests, 
     rig = ScriptedRig()
     rows, _ = sweep(tmp_path, small(pairing=pairing, balancer_with_guests=with_guests), rig)
     assert {rig.layout.merges_balancer, *(row.balancer_merged for row in rows)} == {merged}
+
+
+def test_the_console_of_a_users_disk_is_kept_only_after_a_failure_and_for_its_owner_alone(tmp_path):
+    (tmp_path / "web.raw").write_bytes(bytes(1 << 20))
+    planned = small(disk=str(tmp_path / "web.raw"))
+    sweep(tmp_path / "sound", planned, ScriptedRig())
+    assert not list(tmp_path.glob("sound/raw/consoles*"))
+    sweep(tmp_path / "broken", planned, ScriptedRig(before=once(kill(Seat(1)), "load")))
+    (kept,) = tmp_path.glob("broken/raw/consoles*")
+    assert kept.stat().st_mode & 0o777 == 0o600 and "its last words" in kept.read_text()

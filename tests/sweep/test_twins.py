@@ -6,7 +6,10 @@ from collections import Counter
 
 import pytest
 
-from lab.fleet.spec import Seat
+from lab.analysis.retries import Failures, Retries, failures, retries_in
+from lab.fleet.spec import BALANCER, Seat
+from lab.plan.schedule import schedule
+from lab.results.run import Run
 from tests.experiments import experiment
 from tests.sweep.scripted import ScriptedRig, once, sweep
 
@@ -26,36 +29,47 @@ def test_an_effect_is_found_at_its_size_under_a_drift_that_toggle_takes_for_one(
     assert abs(toggled["merged"] / toggled["off"] - 1.05) > 0.05
 
 
-def test_swapping_roles_cancels_a_difference_between_the_pools(tmp_path):
-    merged, _ = twins(tmp_path, ScriptedRig(lambda _, pool: 1200 if pool else 1000))
-    assert merged.rps == merged.baseline_rps and merged.roles_swapped
+@pytest.mark.parametrize("pairing", ["twins", "toggle"])
+def test_an_after_effect_of_merging_never_reaches_the_baseline(tmp_path, pairing):
+    rig = ScriptedRig(lambda rig, pool: 960 if rig.was_merged and pool == rig.pool and not rig.shares(pool) else 1000)
+    rows = twins(tmp_path, rig, repeats=4, vms="1,2", pairing=pairing)
+    assert {row.rps for row in rows} == {1000} and not any(row.roles_swapped for row in rows)
 
 
-@pytest.mark.parametrize(
-    ("flags", "can_swap"), [({"huge_pages": True}, True), ({"fresh_fleets": True}, True), ({}, False)]
-)
-def test_with_fixed_roles_off_is_never_merged_and_the_pools_take_turns_by_repeat(tmp_path, flags, can_swap):
-    rig = ScriptedRig(can_swap=can_swap)
-    rows = twins(tmp_path, rig, repeats=4, **flags)
-    assert [pool for *_, pool in rig.called("enter")] == [0, 0, 1, 1, 1, 1, 0, 0] and rig.boots == 4
-    assert all(row.valid and row.roles_swapped is False for row in rows)
-
-
-@pytest.mark.parametrize("can_swap", [True, False])
 @pytest.mark.parametrize("seed", range(4))
-def test_each_arm_has_every_place_once_and_no_slice_starts_on_cold_caches(tmp_path, can_swap, seed):
+def test_neither_a_pool_nor_the_arm_always_goes_first(tmp_path, seed):
+    firsts = {}
+
+    def note(rig, call, *details):
+        if call == "load":
+            kind = "warm-up" if details[1].seconds else "slice"
+            firsts.setdefault((kind, rig.boots), (rig.pool, details[0] == rig.pool))
+
+    twins(tmp_path, ScriptedRig(before=note), repeats=4, seed=seed)
+    for kind in ("warm-up", "slice"):
+        assert {firsts[kind, boot] for boot in (1, 2, 3, 4)} == set(itertools.product((0, 1), (False, True)))
+
+
+def test_a_single_repeat_draws_its_order(tmp_path):
+    blocks = [schedule(experiment(vms=1, repeats=1, seed=seed))[0] for seed in range(20)]
+    assert len({(block.arm_pool, block.first_pool) for block in blocks}) == 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_arm_has_every_place_once_and_no_slice_starts_on_cold_caches(tmp_path, seed):
     loads = []
 
     def note(rig, call, *details):
         if call == "load" and (details[1].samples or details[1].lead_in):
             loads.append((details[0] == rig.pool, details[1]))
 
-    twins(tmp_path, ScriptedRig(before=note, can_swap=can_swap), seed=seed)
+    twins(tmp_path, ScriptedRig(before=note), seed=seed)
     in_arm = [is_arm for is_arm, load in loads if load.samples]
     assert in_arm[:16] == [not is_arm for is_arm in in_arm[16:]]
     assert {tuple(in_arm[start : start + 4]) for start in range(0, 32, 4)} == {(0, 1, 1, 0), (1, 0, 0, 1)}
     assert all(load.lead_in or was_arm == is_arm for (was_arm, _), (is_arm, load) in itertools.pairwise(loads))
-    assert len(set(Counter(is_arm for is_arm, load in loads if load.lead_in).values())) == 1
+    lead_ins = Counter(is_arm for is_arm, load in loads if load.lead_in)
+    assert abs(lead_ins[True] - lead_ins[False]) <= 1
 
 
 def test_each_arm_has_its_own_baseline_slices_and_the_baselines_row_covers_them_all(tmp_path):
@@ -63,8 +77,9 @@ def test_each_arm_has_its_own_baseline_slices_and_the_baselines_row_covers_them_
     rows = {row.label: row for row in twins(tmp_path, rig, ksm="off,merged,scanning")}
     assert (rows["merged"].baseline_rps, rows["scanning"].baseline_rps, rows["off"].baseline_rps) == (1000, 500, None)
     assert (rows["off"].rps, rows["off"].slices, rows["off"].seconds) == (750, 32, 8)
-    # Pooled, not averaged: two thirds of the requests took 8 ms.
-    assert (rows["off"].p50_ms, rows["off"].p99_ms) == (8, 16)
+    # Pooled, not averaged: 60% of the requests took 8 ms.
+    assert (rows["off"].p50_ms, rows["off"].p99_ms) == (8, 32)
+    assert (rows["merged"].baseline_p99_ms, rows["scanning"].baseline_p99_ms) == (16, 32)
     assert rows["off"].pages_sharing == rows["off"].saved_mib == rows["off"].pages_scanned == 0
 
 
@@ -84,10 +99,26 @@ def test_a_fault_in_the_baselines_slices_invalidates_the_arm_without_being_blame
     assert [row.failed_in for row in twins(tmp_path / "death", rig, attempts=1)] == ["twin", "arm"]
 
 
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda rig: setattr(rig, "dead", BALANCER),
+        lambda rig: rig.changed.add("run"),
+        lambda rig: setattr(rig, "complaints", ["the connection was lost"]),
+    ],
+    ids=["balancer", "settings", "load host"],
+)
+def test_a_failure_that_both_pools_share_is_neither_arms(tmp_path, spoil):
+    twins(tmp_path, ScriptedRig(before=once(spoil, "observe")), attempts=1)
+    rows = list(Run.open(tmp_path))
+    assert rows[0].failed_in == "shared" and failures(rows, "merged", "off", [2]) == Failures(0, 0)
+    assert retries_in(rows, "off") == Retries(Counter(), boots=0, shared=1)
+
+
 def test_once_the_load_tool_has_failed_the_remaining_slices_are_not_waited_for(tmp_path):
     rig = ScriptedRig(before=once(lambda rig: setattr(rig, "complaints", ["the connection was lost"]), "observe"))
     rows = twins(tmp_path, rig, attempts=1)
-    assert [(row.problems[0], row.slices) for row in rows] == [("the connection was lost", 2)] * 2
+    assert [(row.problems[0], row.slices) for row in rows] == [("the connection was lost", 1)] * 2
 
 
 def test_a_long_load_gets_longer_slices_not_thousands(tmp_path):

@@ -16,7 +16,7 @@ from tests.experiments import experiment
 SAVED_KIB = 100_000
 MERGED = Counters(10, SAVED_KIB // PAGE_KIB, 3, 0, 500, 0)
 CELL = experiment().cells[0]
-FLEET = FleetFacts(None, frozenset({0, 1}), balancer_cpus=2, balancer_vcpus=1, swaps=False)
+FLEET = FleetFacts(None, frozenset({0, 1}), balancer_cpus=2, balancer_vcpus=1)
 
 
 def snapshot(served=(500, 500), *, saved_kib=SAVED_KIB, counters=MERGED, errors=0, guests=2, polled_s=None, **ram):

@@ -53,7 +53,7 @@ def _stop(campaign: "Campaign") -> None:
 def _preview(ansible: "Ansible", luggage: "Luggage") -> None:
     hosts = ansible.list_hosts("sweep.yml")
     print(f"Hosts ({len(hosts)}): {', '.join(map(shown, hosts))}")
-    print(printable(f"\nThe plan that each would get:\n{luggage.plan_text.strip() or '(the defaults)'}"))
+    print(printable(f"\nThe plan that each would get:\n{luggage.plan_text.strip()}"))
     for name, content in luggage.files.items():
         print(printable(f"\nWith it: {name}" + (f", from {content}" if isinstance(content, Path) else "")))
 

@@ -1,0 +1,20 @@
+"""What a sweep tells whoever watches it. It does so only between loads."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from lab.plan.factors import Level
+from lab.results.point import Point
+
+
+class Step(NamedTuple):
+    repeat: int | None
+    levels: Mapping[str, Level]
+    vms: int
+
+
+class Progress(Protocol):
+    def begin(self, costs_s: Sequence[float]) -> None: ...
+    def step(self, step: Step, doing: str) -> None: ...
+    def measured(self, point: Point) -> None: ...
+    def block_done(self) -> None: ...
