@@ -6,7 +6,7 @@ export PYTHONDONTWRITEBYTECODE := 1
 export MYPY_CACHE_DIR := /dev/null
 endif
 
-.PHONY: help setup demo setup-test lint check test test-long test-host test-distro bench pictures
+.PHONY: help setup demo setup-test lint check test test-long test-host test-distro bench docs pictures
 
 help:
 	@echo "sudo make demo        set everything up and run a short real sweep"
@@ -17,6 +17,7 @@ help:
 	@echo "sudo make test-host   run the installed product in an emulated host with KVM, and one with SMT"
 	@echo "sudo make test-distro SUITE=trixie|sid   run make demo and make test in a bare root of that release"
 	@echo "sudo make bench       measure the lab's own speed"
+	@echo "make docs             rewrite the reference's table of plan keys from the code"
 	@echo "make pictures         redraw the shipped report and the README's pictures from the recordings"
 
 setup:
@@ -53,6 +54,9 @@ test-distro:
 bench:
 	@scripts/setup.sh test
 	$(BIN)/python -m benchmarks
+
+docs:
+	$(BIN)/python -m scripts.plan_keys
 
 pictures:
 	./bench.py report results/recorded-sweep >/dev/null

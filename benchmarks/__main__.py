@@ -5,8 +5,8 @@ import sys
 
 from benchmarks import estimate, fleets, hosts, measuring, pairing, sweeps
 from lab import interrupts
+from lab.control import libc
 from lab.errors import Interrupted, LabError, nearest
-from lab.host import libc
 from lab.host.facts import host_facts
 
 ROWS = {

@@ -12,10 +12,11 @@ from pathlib import Path
 
 from benchmarks.measuring import Figures, judge, side_by_side, timed
 from lab import interrupts, paths, process
-from lab.host import custody, memory, sysfs
+from lab.control import custody
+from lab.control.merging import merge_until_level
+from lab.host import memory, sysfs
 from lab.host.frames import WINDOW_PAGES
-from lab.host.merging import merge_until_level
-from lab.host.tally import Tally
+from lab.inspect.tally import Tally
 
 VMS, VM_MIB = 4, 512
 TIB_PAGES = (1 << 30) // memory.PAGE_KIB
@@ -84,7 +85,7 @@ def _tebibyte() -> Figures:
 
 def estimate(rounds: int) -> None:
     """`inspect --estimate` on 2 GiB of guest RAM, and its memory for 1 TiB"""
-    with custody.take(print) as held, interrupts.Cleanup() as cleanup:
+    with custody.take() as held, interrupts.Cleanup() as cleanup:
         common = os.urandom(VM_MIB << 19)
         for _ in range(VMS):
             cleanup.callback(process.end, vm := _paused_vm(common))

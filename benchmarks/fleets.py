@@ -5,9 +5,9 @@ from functools import partial
 from benchmarks.baselines import KERNEL_DEFAULTS, bare_qemu
 from benchmarks.measuring import Figures, announce_accelerator, judge, lab_for, side_by_side, timed
 from lab import interrupts, process
-from lab.fleet.spec import Seat
+from lab.control.merging import FLAT_OUT, merge_until_level
+from lab.fleet.spec import Slot
 from lab.host.ksm import STOP
-from lab.host.merging import FLAT_OUT, merge_until_level
 from lab.rig.live import one_pool
 
 VMS = 12
@@ -27,9 +27,9 @@ def boot(rounds: int) -> None:
                 fleet.check_health()
             return figures
 
-        seats = [Seat(number) for number in range(VMS + 1)]
+        slots = [Slot(number) for number in range(VMS + 1)]
         bare = {
-            f"bare, {n} at once": partial(bare_qemu, lab, seats, n)
+            f"bare, {n} at once": partial(bare_qemu, lab, slots, n)
             for n in (len(lab.placements[lab.cell].guests), VMS + 1)
         }
         found = side_by_side({"lab": own, **bare}, rounds)
@@ -40,7 +40,7 @@ def guest(rounds: int) -> None:
     """one guest's boot, with and without the lab's shortcuts"""
     announce_accelerator()
     with lab_for(vms=1) as lab:
-        sides = {side: partial(bare_qemu, lab, [Seat(1)], 1, tuned=side == "tuned") for side in ("tuned", "plain")}
+        sides = {side: partial(bare_qemu, lab, [Slot(1)], 1, tuned=side == "tuned") for side in ("tuned", "plain")}
         found = side_by_side(sides, rounds + 1)
     judge("tuned / plain", found["tuned"]["seconds"] / found["plain"]["seconds"], at_most=1)
 

@@ -5,8 +5,9 @@ from functools import partial
 
 from benchmarks.measuring import Figures, judge, side_by_side, timed
 from lab import process
-from lab.host import checks, packages
-from tests.hosts.testbed import Bed, bed
+from lab.control import checks
+from lab.host import packages
+from tests.cluster.testbed import Bed, bed
 
 FEW, MANY = 4, 20
 

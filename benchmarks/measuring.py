@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from lab.plan.choices import Accel
-from lab.plan.layers import Flags
+from lab.plan.flags import Flags
 from lab.plan.resolve import resolve
 from lab.plan.schedule import counterbalanced
+from lab.plan.values import Accel
 from lab.rig.preparation import Lab, open_lab, this_host
 
 Figures = dict[str, float]
@@ -22,7 +22,6 @@ missed: list[str] = []
 def lab_for(**plan: Any) -> AbstractContextManager[Lab]:
     return open_lab(
         resolve(None, Flags({"guest": "debian", "pairing": "toggle", "huge_pages": False} | plan), this_host()),
-        lambda text: None,
     )
 
 

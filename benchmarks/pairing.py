@@ -10,9 +10,9 @@ from scipy import special
 from benchmarks.measuring import announce_accelerator, judge
 from benchmarks.sweeps import run_sweep
 from lab.analysis.table import tabulate
-from lab.plan.choices import Pairing
 from lab.plan.model import Plan
 from lab.plan.schedule import counterbalanced
+from lab.plan.values import Pairing
 from lab.results.point import Point
 
 # An A/A plan at the defaults, but for its size.

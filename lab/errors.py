@@ -23,7 +23,7 @@ class BadInput(LabError):
     exit_status = 2
 
 
-class Mishap(LabError):
+class FleetError(LabError):
     """A guest, the balancer or libvirtd broke. A fresh fleet may do better."""
 
 

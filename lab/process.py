@@ -1,6 +1,7 @@
 """Every child process and every wait: argument lists, a fixed locale, a deadline, no orphans."""
 
 import contextlib
+import logging
 import os
 import shlex
 import shutil
@@ -17,6 +18,7 @@ from typing import Any, TypeVar
 from lab import paths
 from lab.errors import LabError
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 Argv = Sequence[str | Path]
 Child = subprocess.Popen[bytes]
@@ -46,6 +48,7 @@ def spawn(argv: Argv, *, env: Mapping[str, str] | None = None, outlives: bool = 
     words = [str(word) for word in argv]
     if which(words[0]) is None:
         raise LabError(f"{words[0]} is not installed", "run `ksmlab doctor`, which names the package")
+    log.debug("%s", shlex.join(words))
     options = {"stdin": subprocess.DEVNULL, "start_new_session": True} | options
     return subprocess.Popen(
         words if outlives else ["setpriv", "--pdeathsig", "KILL", "--", *words],

@@ -1,6 +1,6 @@
 """Experiments for a made-up host."""
 
-from lab.plan.layers import Flags
+from lab.plan.flags import Flags
 from lab.plan.resolve import Host, resolve
 
 ROOMY = Host("debian", available_mib=1 << 30)

@@ -8,12 +8,10 @@ from typing import Self
 from lab.analysis.capacity import Fits, Reserve, Touched, capacity, touched_in
 from lab.analysis.effects import Change
 from lab.analysis.findings import Analysis, Finding
-from lab.analysis.measures import Kind, Measure
-from lab.analysis.rates import Rate, best_of, holds, rates_of
+from lab.analysis.rates import Rate, Tuning, best_of, holds, rates_of, tuning_of
 from lab.analysis.saving import Saving
 from lab.analysis.setting import Setting
-from lab.analysis.table import averaged
-from lab.analysis.tuning import Tuning, tuning_of
+from lab.analysis.table import Kind, Measure, averaged
 from lab.results.ramp import Ramp
 from lab.results.run import RunInfo
 

@@ -56,7 +56,7 @@ def _without_zeros(table: Table, vms: int) -> Iterator[float]:
             yield point.touched_mib - point.zero_mib / vms
 
 
-class Line(NamedTuple):
+class RamLine(NamedTuple):
     """The RAM that a fleet uses. The fixed part is the balancer, and the one copy of each merged page."""
 
     fixed_mib: float
@@ -84,18 +84,19 @@ class Reserve:
     share_of_saving: float
 
 
-def _lines(table: Table, saving: Saving) -> tuple[Line, Line] | None:
+def _lines(table: Table, saving: Saving) -> tuple[RamLine, RamLine] | None:
     """Unmerged and merged. One count gives no slope: a guest's mean share then stands in, which understates KSM."""
     if saving.next_guest:
         off, merged = saving.next_guest.before, saving.next_guest.after
     else:
         off, merged = (table.mean("per_guest_mib", arm, [saving.vms]) or 0 for arm in (saving.baseline, saving.label))
-        merged += bool(merged) * (table.mean("ksm_overhead_mib", saving.label, [saving.vms]) or 0) / saving.vms
+        if merged:
+            merged += (table.mean("ksm_overhead_mib", saving.label, [saving.vms]) or 0) / saving.vms
     if min(off, merged) <= 0 or not saving.with_qemu:
         return None
     return (
-        Line(max(0, saving.used.before - off * saving.vms), off),
-        Line(max(0, saving.used.after - merged * saving.vms), merged),
+        RamLine(max(0, saving.used.before - off * saving.vms), off),
+        RamLine(max(0, saving.used.after - merged * saving.vms), merged),
     )
 
 

@@ -9,9 +9,8 @@ from typing import NamedTuple, Self
 
 from lab.analysis.findings import Analysis, Finding
 from lab.analysis.intervals import mean_of
-from lab.analysis.measures import TIMED, Kind, Measure
 from lab.analysis.setting import Setting
-from lab.analysis.table import Pairs, Table, averaged, changes, paired
+from lab.analysis.table import TIMED, Kind, Measure, Pairs, Table, averaged, changes, paired
 from lab.plan.factors import FACTORS, Level
 
 ARM_KEY = "ksm"
@@ -74,7 +73,8 @@ def _by_count(
     """At each count; and over the contrast's counts, except for the fleet's memory, which the largest stands for."""
     counts = sorted({vms for (_, vms), pairs in parts.items() if pairs})
     leading = counts[-1:] if measure is Measure.FLEET else [vms for vms in counts if vms in planned]
-    for group in [[vms] for vms in counts] + [leading] * (len(leading) > 1):
+    groups = [[vms] for vms in counts]
+    for group in [*groups, leading] if len(leading) > 1 else groups:
         chosen = {place: pairs for place, pairs in parts.items() if pairs and place[1] in group}
         yield from _pooled(comparison, measure, chosen, leads=group == leading)
 

@@ -8,12 +8,10 @@ from functools import cached_property
 
 from lab.analysis import intervals, retries
 from lab.analysis.intervals import ALPHA, Estimate, Verdict, estimate
-from lab.analysis.measures import Measure
 from lab.analysis.retries import Failures
 from lab.analysis.setting import Grid, Setting, grid_of, place_in
-from lab.analysis.table import Table, arms_of, changes, paired, tabulate
-from lab.plan.arms import Arm, Treatment
-from lab.plan.contrast import Contrast, fix_contrast
+from lab.analysis.table import Measure, Table, arms_of, changes, paired, tabulate
+from lab.plan.arms import Arm, Contrast, Treatment, fix_contrast
 from lab.plan.factors import LISTED
 from lab.results.point import Point
 
@@ -111,16 +109,9 @@ class Finding:
         return Verdict.INCONCLUSIVE if hidden or self.failures.lopsided else shown
 
     @property
-    def _lacks_only_repeats(self) -> bool:
-        return intervals.verdict(self.effect) is Verdict.INCONCLUSIVE and not self.failures.lopsided
-
-    @property
-    def repeats_needed(self) -> int | None:
-        return intervals.repeats_needed(self.effect) if self._lacks_only_repeats else None
-
-    @property
     def repeats_to_settle(self) -> int | None:
-        return intervals.repeats_to_settle(self.effect) if self._lacks_only_repeats else None
+        is_too_noisy = intervals.verdict(self.effect) is Verdict.INCONCLUSIVE and not self.failures.lopsided
+        return intervals.repeats_to_settle(self.effect) if is_too_noisy else None
 
     @cached_property
     def crossover(self) -> Crossover | None:

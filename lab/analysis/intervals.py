@@ -3,7 +3,7 @@
 import bisect
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
@@ -13,7 +13,6 @@ from scipy import special
 MIN_REPEATS = 3
 MARGIN = 0.02
 ALPHA = 0.05
-POWER = 0.8
 MOST_REPEATS = 10_000
 
 
@@ -86,28 +85,16 @@ def verdict(found: Estimate | None) -> Verdict:
     return {1: Verdict.FASTER, -1: Verdict.SLOWER, 0: Verdict.INCONCLUSIVE}[found.direction]
 
 
-def _fewest_repeats(more_than: int, suffice: Callable[[int], bool]) -> int:
-    return more_than + 1 + bisect.bisect_left(range(more_than + 1, MOST_REPEATS), True, key=suffice)
-
-
-def repeats_needed(found: Estimate | None) -> int | None:
-    """About how many repeats would show a real effect of the size seen, or of the margin if that is larger."""
-    if found is None or found.log_sd is None:
-        return None
-    sd, effect = found.log_sd, max(abs(math.log(found.ratio)), math.log(1 + MARGIN))
-    return _fewest_repeats(
-        found.repeats, lambda n: (_t(1 - ALPHA / 2, n - 1) + _t(POWER, n - 1)) * sd / math.sqrt(n) <= effect
-    )
-
-
 def repeats_to_settle(found: Estimate | None) -> int | None:
     """About how many would narrow the interval to half the margin: it then excludes 1 or lies within the margin."""
     if found is None or found.log_sd is None:
         return None
-    sd = found.log_sd
-    return _fewest_repeats(
-        found.repeats, lambda n: _t(1 - found.alpha / 2, n - 1) * sd / math.sqrt(n) <= math.log(1 + MARGIN) / 2
-    )
+    sd, candidates = found.log_sd, range(found.repeats + 1, MOST_REPEATS)
+
+    def suffice(repeats: int) -> bool:
+        return _t(1 - found.alpha / 2, repeats - 1) * sd / math.sqrt(repeats) <= math.log(1 + MARGIN) / 2
+
+    return candidates.start + bisect.bisect_left(candidates, True, key=suffice)
 
 
 def holm(p_values: Sequence[float], alpha: float = ALPHA) -> list[bool]:

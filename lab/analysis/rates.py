@@ -1,12 +1,16 @@
 """The settings of KSM under which a scanning arm was measured, and which of them is best."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lab.analysis.findings import Analysis, Finding
 from lab.analysis.saving import Saving, saving_in
+from lab.analysis.setting import Grid
+from lab.host.ksm import SETTINGS
 from lab.plan.factors import FACTORS, Level, Scope
 from lab.results.ramp import Ramp
+from lab.results.run import RunInfo
 
 KSM_KEYS = tuple(key for key, factor in FACTORS.items() if factor.scope is Scope.ARM)
 # Of the best saving among the rates.
@@ -79,3 +83,35 @@ def best_of(rates: Sequence[Rate]) -> Rate:
     holding = [rate for rate in holding if rate.ramp] or holding
     cheapest = min(holding, key=lambda rate: (rate.ksmd_cpu_percent is None, rate.ksmd_cpu_percent or 0))
     return max((rate for rate in holding if rate.pace == cheapest.pace), key=lambda rate: rate.mib)
+
+
+# By the kernel's names, in an order in which it accepts them.
+Tuning = dict[str, int | str]
+ADVISOR = "scan-time"
+
+
+def _checked(name: str, value: object) -> int | str | None:
+    """A run may come from anyone, and these values go into a file for root."""
+    if name == "advisor_mode":
+        return str(value) if value in ("none", ADVISOR) else None
+    text = str(int(value) if isinstance(value, bool) else value)
+    return int(text) if re.fullmatch(r"[0-9]{1,10}", text) else None
+
+
+def tuning_of(info: RunInfo, rate: Rate, grid: Grid) -> Tuning | None:
+    """None where the run does not say how fast ksmd ran."""
+    setting, shown = rate.finding.setting, info.ksm_found | (rate.ramp.settings if rate.ramp else {})
+    asked = {key: setting[key] if key in grid or info.imported else info.plan.get(key) for key in KSM_KEYS}
+    # A scanning arm sets these whatever it finds.
+    fixed = {"advisor_mode": "none", "smart_scan": 1, "run": 1}
+    values = shown | fixed | {key: level for key, level in asked.items() if level is not None}
+    advised = values["advisor_mode"] == ADVISOR
+    # The advisor owns pages_to_scan, and the kernel refuses a write to it.
+    unused = ["pages_to_scan"] if advised else [name for name in SETTINGS if re.match("advisor_(?!mode)", name)]
+    unused += [name for name in ("advisor_mode", "smart_scan") if name not in shown and not advised]
+    tuning = {
+        name: value
+        for name in SETTINGS
+        if name not in unused and (value := _checked(name, values.get(name))) is not None
+    }
+    return tuning if "sleep_millisecs" in tuning and (advised or "pages_to_scan" in tuning) else None

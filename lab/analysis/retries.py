@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from scipy import special
 
-from lab.plan.choices import Pairing
+from lab.plan.values import Pairing
 from lab.results.point import REPLACED, FailedIn, Point
 
 # Laxer than a finding's 5%, since a few failures are enough to bias a result: 4 against 0 is lopsided.

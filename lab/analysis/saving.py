@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from lab.analysis.effects import Change
 from lab.analysis.findings import Analysis
-from lab.analysis.measures import Kind, Measure
-from lab.analysis.table import Pair, Table, paired
+from lab.analysis.table import Kind, Measure, Pair, Table, paired
 from lab.results.point import Point
 
 

@@ -1,14 +1,12 @@
 """The commands, gathered under one name."""
 
+import logging
 from typing import Annotated
 
 import typer
 
 from lab import __version__
-from lab.cli import export, host, importing, inspect, lesson, report, sweep
-from lab.cli.hosts import inspect as hosts_inspect
-from lab.cli.hosts import playbooks
-from lab.cli.hosts import sweep as hosts_sweep
+from lab.cli import host, hosts, importing, inspect, lesson, report, sweep
 
 
 def _examples(*commands: str) -> str:
@@ -38,8 +36,10 @@ def _version(asked: bool) -> None:
 @app.callback()
 def _options(
     _: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Show each command that is run.")] = False,
 ) -> None:
-    pass
+    if debug:
+        logging.getLogger("lab").setLevel(logging.DEBUG)
 
 
 app.command(
@@ -52,7 +52,7 @@ app.command(
     )
 )(sweep.sweep)
 app.command(epilog=_examples("ksmlab report results/short", "ksmlab report results/a results/b"))(report.report)
-app.command(epilog=_examples("ksmlab export results/short > short.csv"))(export.export)
+app.command(epilog=_examples("ksmlab export results/short > short.csv"))(report.export)
 app.command(
     "import",
     epilog=_examples("ksmlab import mine.csv --out mine", "ksmlab import ab.txt --vms 4 --ksm off --out mine --append"),
@@ -64,10 +64,8 @@ app.add_typer(host.image, name="image")
 app.add_typer(lesson.app, name="lesson")
 app.command(epilog=_examples("sudo ksmlab shell --vms 3", "sudo ksmlab shell -- virsh list"))(host.shell)
 
-hosts = typer.Typer(help="Inspect or sweep many hosts at once, through Ansible.", no_args_is_help=True)
-hosts.command(epilog=_examples("ksmlab hosts inspect -i hosts.ini --become --estimate"))(hosts_inspect.inspect)
-hosts.command(epilog=_examples("ksmlab hosts sweep verdict -i spare.ini --become --out results/cpus"))(
-    hosts_sweep.sweep
-)
-hosts.command()(playbooks.playbooks)
-app.add_typer(hosts, name="hosts")
+many = typer.Typer(help="Inspect or sweep many hosts at once, through Ansible.", no_args_is_help=True)
+many.command(epilog=_examples("ksmlab hosts inspect -i hosts.ini --become --estimate"))(hosts.inspect)
+many.command(epilog=_examples("ksmlab hosts sweep verdict -i spare.ini --become --out results/cpus"))(hosts.sweep)
+many.command()(hosts.playbooks)
+app.add_typer(many, name="hosts")

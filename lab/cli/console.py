@@ -1,13 +1,17 @@
-"""Tables and styled text. Nothing that a user wrote is read as mark-up."""
+"""Tables, styled text and progress. Nothing that a user wrote is read as mark-up."""
 
-from collections.abc import Iterable, Sequence
+import contextlib
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
+from rich.progress import Progress, ProgressColumn, TaskID, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from lab.cli.output import printable
+from lab.cli.output import printable, say
+from lab.words import visible
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -20,3 +24,44 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequ
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     out.print(table)
+
+
+@contextlib.contextmanager
+def progress_bars(*columns: ProgressColumn, kind: type[Progress] = Progress) -> Iterator[Progress]:
+    """On a terminal only. It is drawn when asked, since the lab should not spend CPU while it measures."""
+    bars = kind(
+        TextColumn("{task.description}", markup=False),
+        *columns,
+        console=err,
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        disable=not sys.stderr.isatty(),
+    )
+    bars.start()
+    try:
+        yield bars
+    finally:
+        # A terminal that has gone away must not end what was told to outlive it.
+        with contextlib.suppress(OSError):
+            bars.live.stop()
+
+
+@contextlib.contextmanager
+def latest_lines() -> Iterator[Callable[[str, str], None]]:
+    """Each host's latest news: a live list on a terminal, a line for each change anywhere else."""
+    tasks: dict[str, TaskID] = {}
+    lines: dict[str, str] = {}
+
+    def tell(host: str, news: str) -> None:
+        line = visible(f"{host}: {news}")
+        if bars.disable and lines.get(host) != line:
+            say(line)
+        lines[host] = line
+        with contextlib.suppress(OSError):
+            if host not in tasks:
+                tasks[host] = bars.add_task(line)
+            bars.update(tasks[host], description=line, refresh=True)
+
+    with progress_bars() as bars:
+        yield tell

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 from lab.cli.console import print_table
-from lab.cli.output import duration, printable
+from lab.cli.output import printable
 from lab.plan import factors
-from lab.plan.choices import Accel, Pairing
 from lab.plan.costs import estimate_s, ram_needed_mib
 from lab.plan.experiment import Cell, Experiment
 from lab.plan.factors import FACTORS, LISTED
 from lab.plan.resolve import Host
 from lab.plan.schedule import Block
+from lab.plan.values import Accel, Pairing
 from lab.rig.preparation import refusals
+from lab.words import duration
 
 MOST_BLOCKS_SHOWN = 200
 _REDONE = ("the load", "the merge", "the fleet", "the image")

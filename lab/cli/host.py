@@ -1,27 +1,28 @@
 """ksmlab doctor, restore, image and shell."""
 
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from lab.cli import options
 from lab.cli.console import print_table
-from lab.cli.options import text
+from lab.cli.options import experiment_from, one_pool_from, text
 from lab.cli.output import print_json, printable, say
-from lab.cli.planning import experiment_from, one_pool_from
-from lab.host import checks
+from lab.control import checks
+from lab.words import counted
 
 image = typer.Typer(help="Build, list and prune guest images.", no_args_is_help=True)
 
 
-def doctor(as_json: options.Json = False, guest: options.Guest = None) -> None:
+@options.plan_flags("guest")
+def doctor(as_json: options.Json = False, **flags: Any) -> None:
     """List each requirement as met or not, with the command that mends it."""
     checks.linux()
     from lab.rig.doctor import examine
 
     found = []
-    for one in examine(experiment_from(None, {"guest": guest}), say):
+    for one in examine(experiment_from(None, flags)):
         found.append(one)
         if not as_json:
             print(f"{'ok' if one.met else 'NOT MET' if one.required else 'optional':<9}{one.name}", flush=True)
@@ -36,29 +37,23 @@ def doctor(as_json: options.Json = False, guest: options.Guest = None) -> None:
 def restore() -> None:
     """Put back the settings that a killed run left changed."""
     checks.root()
-    from lab.host.custody import mend
+    from lab.control.custody import mend
 
     say("Restored the settings from the journal." if mend() else "Nothing to restore.")
 
 
 @image.command("build")
+@options.plan_flags("guest", "workload", "accel", "memory", *options.MIRROR_KEYS)
 def build_image(
     plan_name: options.PlanName = None,
-    guest: options.Guest = None,
-    workload: options.Workload = None,
-    accel: options.Accel = None,
-    memory: options.Memory = None,
-    release: options.Release = None,
-    mirror: options.Mirror = None,
-    gpg_key: options.GpgKey = None,
     rebuild: Annotated[bool, typer.Option("--rebuild", help="Build afresh, to take in package updates.")] = False,
+    **flags: Any,
 ) -> None:
     """Build a guest image unless the cache has it. A build ends by booting the image and fetching a page from it."""
-    flags = {key: value for key, value in locals().items() if key not in ("plan_name", "rebuild")}
     checks.linux()
     from contextlib import nullcontext
 
-    from lab.host import custody
+    from lab.control import custody
     from lab.rig import preparation
 
     cells = one_pool_from(plan_name, flags).cells
@@ -68,7 +63,7 @@ def build_image(
         for cell in {
             (one.plan.guest, one.plan.release, one.serving.image_workload.name): one for one in cells
         }.values():
-            built = preparation.ensure_image(cell, say, rebuild=rebuild)
+            built = preparation.ensure_image(cell, rebuild=rebuild)
             what = f"{built.guest} {built.release}, workload {cell.serving.image_workload.name}, kernel {built.kernel}"
             print(f"{built.key}: {what}, in {built.folder}")
 
@@ -93,43 +88,31 @@ def list_images(as_json: options.Json = False) -> None:
 def prune_images(everything: Annotated[bool, typer.Option("--all", help="Remove every image.")] = False) -> None:
     """Remove unfinished builds, and images that a newer one for the same guest and workload has replaced."""
     checks.root()
-    from lab.host import custody
+    from lab.control import custody
     from lab.image import cache
 
     with custody.lock():
         removed = cache.prune(everything=everything)
-    say(f"Removed {len(removed)} image{'s' * (len(removed) != 1)}.")
+    say(f"Removed {counted(len(removed), 'image')}.")
 
 
+@options.plan_flags(*options.GUEST_KEYS, *options.MIRROR_KEYS)
 def shell(
     command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="Default: a shell.")] = None,
     vms: Annotated[int, typer.Option(metavar="N", help="How many web VMs.")] = 2,
     ksm: Annotated[str, text("ARM", "The arm to start in: off (the default), merged or scanning.")] = "off",
-    guest: options.Guest = None,
-    workload: options.Workload = None,
-    accel: options.Accel = None,
-    memory: options.Memory = None,
-    vcpus: options.Vcpus = None,
-    disk: options.Disk = None,
-    port: options.Port = None,
-    path: options.UrlPath = None,
-    user_data: options.UserData = None,
-    cores: options.Cores = None,
-    release: options.Release = None,
-    mirror: options.Mirror = None,
-    gpg_key: options.GpgKey = None,
+    **flags: Any,
 ) -> None:
     """Open a shell, or run a command, inside a live lab, where virsh, curl and ab work against $LAB_URL."""
-    flags = {key: value for key, value in locals().items() if key != "command"}
     checks.linux()
     from lab.rig.live import one_pool
     from lab.rig.preparation import open_lab
     from lab.rig.shell import resolve, run_inside
 
-    experiment = one_pool_from(None, flags)
+    experiment = one_pool_from(None, flags | {"vms": vms, "ksm": ksm})
     argv = resolve(command or [])
-    with open_lab(experiment, say) as lab, one_pool(lab, vms) as fleet:
-        say(f"booting {vms} web VM{'s' * (vms > 1)} and the balancer")
+    with open_lab(experiment) as lab, one_pool(lab, vms) as fleet:
+        say(f"booting {counted(vms, 'web VM')} and the balancer")
         fleet.resize(vms)
         fleet.enter(next(iter(experiment.plan.arms.values())), lab.cell)
         if not command:

@@ -7,42 +7,35 @@ from collections.abc import Iterator
 from typing import Annotated
 
 import typer
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+from rich.progress import BarColumn, TaskProgressColumn, TimeRemainingColumn
 
 from lab.cli import options
-from lab.cli.console import err, print_table
+from lab.cli.console import print_table, progress_bars
 from lab.cli.output import print_json
+from lab.control import checks
 from lab.errors import BadInput
-from lab.host import checks, estimate
-from lab.host.prometheus import exposition, visible
-from lab.host.survey import RISK, Survey, survey
+from lab.inspect import estimate
+from lab.inspect.prometheus import exposition
+from lab.inspect.survey import RISK, Survey, survey
+from lab.words import visible
 
 _REDRAW_S = 0.2
 
 
 @contextlib.contextmanager
-def _progress_bar() -> Iterator[estimate.Progress | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    columns = ("Reading memory", BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-    bar = Progress(*columns, console=err, auto_refresh=False, transient=True, redirect_stdout=False)
-    task, due = bar.add_task(""), 0.0
+def _progress_bar() -> Iterator[estimate.Reporter]:
+    due = 0.0
 
     def show(done_mib: float, total_mib: float) -> None:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + _REDRAW_S
-            bar.update(task, completed=done_mib, total=total_mib)
             with contextlib.suppress(OSError):
-                bar.start()
-                bar.refresh()
+                bars.update(task, completed=done_mib, total=total_mib, visible=True, refresh=True)
 
-    try:
+    with progress_bars(BarColumn(), TaskProgressColumn(), TimeRemainingColumn()) as bars:
+        task = bars.add_task("Reading memory", visible=False)
         yield show
-    finally:
-        with contextlib.suppress(OSError):
-            bar.stop()
 
 
 def _print_state(found: Survey) -> None:
@@ -85,7 +78,7 @@ def _print_processes(found: Survey) -> None:
     )
 
 
-def _print_estimate(predicted: estimate.Estimate) -> None:
+def _print_estimate(predicted: estimate.SavingEstimate) -> None:
     saving, resident = predicted["saving_mib"], predicted["resident_mib"]
     print()
     for one in predicted["left_out"]:

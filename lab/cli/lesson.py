@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from lab.cli import options
-from lab.cli.options import text
+from lab.cli.options import one_pool_from, text
 from lab.cli.output import print_json, say
-from lab.cli.planning import one_pool_from
+from lab.control import checks
 from lab.errors import LabError
-from lab.host import checks
 
 if TYPE_CHECKING:
     from lab.lessons.slides import Recording, Result, Show
@@ -65,10 +64,10 @@ def pages(as_json: options.Json = False, replay: Replay = False, recording: Reco
         _replay("pages", recording, as_json)
         return
     _require_root("pages")
-    from lab.host import custody
+    from lab.control import custody
     from lab.lessons.pages import teach
 
-    with custody.take(say) as held:
+    with custody.take() as held:
         _teach("pages", partial(teach, held), as_json)
 
 
@@ -85,10 +84,10 @@ def cache(
         result = _replay("cache", recording, as_json, charted=out is not None)
     else:
         _require_root("cache")
-        from lab.host import custody
+        from lab.control import custody
         from lab.lessons.cache import teach
 
-        with custody.take(say) as held:
+        with custody.take() as held:
             result = _teach("cache", partial(teach, held), as_json)
     if out and result:
         from lab.lessons.chart import draw
@@ -97,24 +96,15 @@ def cache(
 
 
 @app.command()
+@options.plan_flags(*options.GUEST_KEYS)
 def fleet(
     as_json: options.Json = False,
     replay: Replay = False,
     recording: RecordingFile = None,
     vms: Annotated[int, typer.Option(metavar="N", min=1, max=8, help="Web VMs to start with.")] = 2,
-    guest: options.Guest = None,
-    accel: options.Accel = None,
-    cores: options.Cores = None,
-    workload: options.Workload = None,
-    memory: options.Memory = None,
-    vcpus: options.Vcpus = None,
-    disk: options.Disk = None,
-    port: options.Port = None,
-    path: options.UrlPath = None,
-    user_data: options.UserData = None,
+    **flags: Any,
 ) -> None:
     """A live dashboard over real VMs under load. Keys add and remove a VM and switch the arm."""
-    flags = {key: value for key, value in locals().items() if key not in ("as_json", "replay", "recording")}
     if replay or recording:
         _replay("fleet", recording, as_json)
         return
@@ -124,5 +114,5 @@ def fleet(
     from lab.rig.preparation import open_lab
 
     keys = read_key if is_interactive() and not as_json else None
-    with open_lab(one_pool_from(None, flags | {"huge_pages": False}), say) as lab:
+    with open_lab(one_pool_from(None, flags | {"vms": vms, "huge_pages": False})) as lab:
         _teach("fleet", lambda show: teach(lab, show, keys), as_json, own_keys=True)

@@ -8,8 +8,8 @@ import sys
 
 from lab import interrupts
 from lab.cli.output import reader_may_leave, say
+from lab.control import libc
 from lab.errors import Interrupted, LabError
-from lab.host import libc
 
 _FIXES = {errno.ENOSPC: "free some disk space", errno.EACCES: "check the permissions, or use sudo"}
 

@@ -1,11 +1,26 @@
-"""Flags that several commands share. They arrive as text and are checked with the plan, so errors read alike."""
+"""Flags that several commands share, and the experiment that they make."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any
+import inspect
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from lab.errors import BadInput, nearest
+from lab.plan.factors import FACTORS
+from lab.plan.model import help_for
+
+if TYPE_CHECKING:
+    from lab.plan.experiment import Experiment
+    from lab.plan.resolve import Begun
+
+log = logging.getLogger(__name__)
+Command = TypeVar("Command", bound=Callable[..., None])
+# The keys that describe a web VM, for the commands that boot some without a sweep.
+GUEST_KEYS = ("guest", "workload", "accel", "cores", "memory", "vcpus", "disk", "port", "path", "user_data")
+MIRROR_KEYS = ("release", "mirror", "gpg_key")
 
 
 def text(metavar: str, explanation: str, *names: str) -> Any:
@@ -14,22 +29,72 @@ def text(metavar: str, explanation: str, *names: str) -> Any:
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 PlanName = Annotated[str | None, typer.Argument(metavar="[PLAN]", help="A TOML file, or a shipped plan's name.")]
-Guest = Annotated[str | None, text("NAME", "auto (the host's distribution), fedora or debian.")]
-Workload = Annotated[str | None, text("NAME|FILE", "static, static-prefork, api, php, php-no-opcache, or your file.")]
-Accel = Annotated[str | None, text("NAME", "auto (KVM if a guest boots with it), kvm or tcg.")]
-Memory = Annotated[str | None, text("MIB", "RAM of each web guest. Default: the workload's, 256; 1024 for a disk.")]
-Cores = Annotated[str | None, text("K", "Physical cores that the guests and ksmd share. Default 2.")]
-Release = Annotated[str | None, text("NAME", "The guest's release, such as 44 or bookworm.")]
-Mirror = Annotated[str | None, text("URL", "Where to fetch the guest's packages.")]
-GpgKey = Annotated[str | None, text("FILE", "The public key that signed the mirror's packages.")]
-Vcpus = Annotated[str | None, text("N", "vCPUs of each web guest. Default 1.")]
-Disk = Annotated[str | None, text("FILE", "Boot copies of this qcow2 or raw disk, which is never written.")]
-Port = Annotated[str | None, text("P", "The port of the guests' server. Default: the workload's, 80.")]
-UrlPath = Annotated[str | None, text("/P", "What to request. Default: the workload's; / for a disk.")]
-UserData = Annotated[str | None, text("FILE", "cloud-init's user data, for a cloud image.")]
+Sets = Annotated[list[str] | None, text("KEY=VALUE", "Set any plan key. May be repeated.", "--set")]
+Varies = Annotated[list[str] | None, text("KEY=A,B", "Make a key a factor. May be repeated.", "--vary")]
+
+
+def parameter(name: str, kind: Any, option: Any, default: Any = None) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
+
+
+def with_options(more: Sequence[inspect.Parameter]) -> Callable[[Command], Command]:
+    """Typer reads a command's options from its signature. These reach it in its `**flags`."""
+
+    def extend(command: Command) -> Command:
+        own = [one for one in inspect.signature(command).parameters.values() if one.kind is not one.VAR_KEYWORD]
+        parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (*more, *own)]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {one.name: one.annotation for one in parameters}
+        return command
+
+    return extend
+
+
+def plan_flags(*keys: str) -> Callable[[Command], Command]:
+    """They arrive as text and are checked with the plan, so that errors read alike."""
+
+    def flag(key: str) -> inspect.Parameter:
+        meaning, default, metavar = help_for(key)
+        option = text(metavar or "", f"{meaning} Default: {default}." if default else meaning)
+        return parameter(key, str | None if metavar else bool | None, option)
+
+    return with_options(list(map(flag, keys)))
 
 
 def choice(flag: str, word: str, choices: Sequence[str]) -> str:
     if word.lower() not in choices:
         raise BadInput(f"{flag}: '{word}' is not known", nearest(word, choices))
     return word.lower()
+
+
+def experiment_from(
+    name: str | None,
+    flags: Mapping[str, object],
+    sets: Sequence[str] = (),
+    varies: Sequence[str] = (),
+    begun: "Begun | None" = None,
+) -> "Experiment":
+    from lab.image.disk_format import require_usable
+    from lab.image.recipe import make_recipe
+    from lab.plan.flags import Flags
+    from lab.plan.resolve import resolve
+    from lab.plan.workload import DISK
+    from lab.rig.preparation import this_host
+
+    experiment = resolve(name, Flags.of(flags, sets, varies), this_host(), begun)
+    # So that a missing key, or a file that is no disk, shows before anything starts.
+    make_recipe(experiment.plan, experiment.cells[0].serving.image_workload)
+    for file in {cell.serving.disk for cell in experiment.cells}:
+        if file:
+            require_usable(file.path)
+    if flags.get("workload") and experiment.cells[0].workload.name == DISK != Path(str(flags["workload"])).stem:
+        log.warning("the disk brings its own server, so the workload is not used")
+    if not any(arm.treatment.scans for arm in experiment.plan.arms.values()):
+        for key in (key for key in experiment.plan.vary if FACTORS[key].needs_scanning):
+            log.warning("%s acts only while scanning, which --ksm lacks, so its levels will not differ", key)
+    return experiment
+
+
+def one_pool_from(name: str | None, flags: Mapping[str, object]) -> "Experiment":
+    """For the commands that compare nothing."""
+    return experiment_from(name, {**flags, "pairing": "toggle"})

@@ -46,14 +46,3 @@ def reader_may_leave() -> Iterator[None]:
 def print_json(data: Any) -> None:
     with reader_may_leave():
         print(json.dumps(data, indent=2))
-
-
-def duration(seconds: float) -> str:
-    minutes = round(seconds / 60)
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 90
-        else f"{minutes} min"
-        if minutes < 90
-        else f"{minutes // 60} h {minutes % 60} min"
-    )

@@ -1,6 +1,8 @@
-"""ksmlab report. It needs neither root nor libvirt nor Linux."""
+"""ksmlab report and export. They need neither root nor libvirt nor Linux."""
 
+import io
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +14,7 @@ from lab.cli import options
 from lab.cli.console import out as console
 from lab.cli.console import print_table
 from lab.cli.options import text
-from lab.cli.output import print_json, printable, say
+from lab.cli.output import print_json, printable, reader_may_leave, say
 from lab.errors import BadInput
 
 if TYPE_CHECKING:
@@ -25,8 +27,8 @@ def _print_statement(topic: str, statement: str) -> None:
 
 
 def _print_study(study: "Study", name: str, prefix: str) -> None:
-    from lab.report import conditions, tables
-    from lab.report.answer import answer
+    from lab.report.text import conditions, tables
+    from lab.report.text.summary import answer
 
     console.print(printable(" ".join([f"\nRun {name}.", *study.caveats])), style="bold")
     results = [tables.results(study, finding) for finding in study.analysis.findings]
@@ -39,7 +41,7 @@ def _print_study(study: "Study", name: str, prefix: str) -> None:
 
 
 def _print_summary(study: "Study", title: str, prefix: str) -> None:
-    from lab.report.summary import summary
+    from lab.report.text.summary import summary
 
     console.print(printable(f"\n{title}"), style="bold underline")
     for statement in summary(study, prefix):
@@ -47,10 +49,10 @@ def _print_summary(study: "Study", title: str, prefix: str) -> None:
 
 
 def show(runs: Sequence["Run"], folder: Path, *, as_json: bool, as_markdown: bool = False, paper: bool = False) -> None:
-    from lab.report import markdown, page, provenance
-    from lab.report.answer import answer
+    from lab.report import markdown, page
+    from lab.report.as_json import document
     from lab.report.study import Study
-    from lab.report.summary import summary
+    from lab.report.text import provenance
     from lab.results.export import labels_of
 
     studies, names = [Study.of(run) for run in runs], labels_of(runs)
@@ -62,11 +64,7 @@ def show(runs: Sequence["Run"], folder: Path, *, as_json: bool, as_markdown: boo
     if paper:
         where += f"\nThe PDFs, the table and the method for a paper are in {folder / 'paper'}."
     if as_json:
-        documents = [
-            study.to_json()
-            | {"run": name, "answer": dict(answer(study, prefix)), "summary": dict(summary(study, prefix))}
-            for study, name, prefix in each
-        ]
+        documents = [document(*one) for one in each]
         changed = {row[0]: row[1:] for row in differences.rows}
         print_json(documents[0] if len(runs) == 1 else {"runs": documents, "differences": changed})
     elif as_markdown:
@@ -79,7 +77,7 @@ def show(runs: Sequence["Run"], folder: Path, *, as_json: bool, as_markdown: boo
             print_table(differences.header, differences.rows, left=range(len(runs) + 1))
     say(where)
     for study, name, prefix in [] if as_json or as_markdown else each:
-        _print_summary(study, "In short" + f": {name}" * (len(runs) > 1), prefix)
+        _print_summary(study, "In short" + (f": {name}" if len(runs) > 1 else ""), prefix)
 
 
 def _default_folder(runs: Sequence["Run"], as_given: str) -> Path:
@@ -104,3 +102,21 @@ def report(
         raise BadInput("--json and --markdown both ask for the output", "give one of the two")
     opened = [Run.open(find_run(name)) for name in runs]
     show(opened, out or _default_folder(opened, runs[0]), as_json=as_json, as_markdown=markdown, paper=paper)
+
+
+def export(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run folders, or recorded-sweep.")],
+    kind: Annotated[str, text("csv|json", "Default: csv.", "--format")] = "csv",
+) -> None:
+    """Print one row per measurement, the invalid ones too. Several runs make one table."""
+    from lab.results.export import write_csv, write_json
+    from lab.results.run import Run, find_run
+
+    write = {"csv": write_csv, "json": write_json}[options.choice("--format", kind, ("csv", "json"))]
+    whole = io.StringIO()  # a damaged line must not leave half a table on stdout
+    write([Run.open(find_run(name)) for name in runs], whole)
+    left = memoryview(whole.getvalue().encode(errors="replace"))
+    with reader_may_leave():
+        # Unbuffered, as under python -u, a write may take only a part.
+        while left:
+            left = left[sys.stdout.buffer.write(left) :]

@@ -86,7 +86,7 @@ class Screen:
             if slide.seconds is None or self._frames % (2 if slide.seconds >= 1 else 10) == 1:
                 print("\n".join(line for line, _ in lines), "-" * WIDTH, sep="\n", flush=True)
             return
-        shown = lines + [(hint, "dim")] * bool(hint)
+        shown = [*lines, (hint, "dim")] if hint else lines
         self.live.update(Group(*(Text(line, style, no_wrap=True) for line, style in shown)), refresh=True)
 
     def _key(self, timeout_s: float | None) -> str | None:
@@ -98,7 +98,7 @@ class Screen:
     def _wait(self, slide: Slide, *, is_last: bool) -> None:
         self._draw(slide, "The end. Press a key to leave." if is_last else "Press a key to go on, or q to quit.")
         # At the end q is a key like any other, so that the lesson's result is not lost.
-        with contextlib.suppress(*[Quit] * is_last):
+        with contextlib.suppress(Quit) if is_last else contextlib.nullcontext():
             self._key(None)
         self.last = slide if is_last else None
 

@@ -1,21 +1,23 @@
 """KVM or emulation. /dev/kvm can open on a host where no guest ever boots, so only a boot decides."""
 
 import json
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lab import paths
+from lab.control.journal import boot_id
 from lab.errors import LabError
 from lab.fleet.pools import fleet
-from lab.fleet.spec import GuestSpec, Layout, Seat
+from lab.fleet.spec import GuestSpec, Layout, Slot
 from lab.host import facts, sysfs
-from lab.host.journal import boot_id
-from lab.host.placement import Placement
-from lab.plan.choices import Accel
+from lab.host.topology import Placement
+from lab.plan.values import Accel
 from lab.sandbox.namespaces import SandboxFailed
 
+log = logging.getLogger(__name__)
 KVM_FIX = "turn on virtualization in the firmware, or nesting in the outer hypervisor"
 _DEVICE = Path("/dev/kvm")
 _MEMO = paths.STATE / "kvm.json"
@@ -50,7 +52,7 @@ def remembered() -> Acceleration | None:
 def _why_not_kvm(spec: GuestSpec, placement: Placement, timeout_s: float) -> str | None:
     try:
         with fleet(replace(spec, accel=Accel.KVM), Layout(1, merging_pool=None), placement) as guests:
-            guest = guests.start(Seat(1))
+            guest = guests.start(Slot(1))
             while "ksmlab: booted" not in guest.console():
                 if not guest.qemu.alive():
                     return "a guest died while booting with KVM"
@@ -64,11 +66,11 @@ def _why_not_kvm(spec: GuestSpec, placement: Placement, timeout_s: float) -> str
     return None
 
 
-def probe(spec: GuestSpec, placement: Placement, timeout_s: float, say: Callable[[str], None]) -> Acceleration:
+def probe(spec: GuestSpec, placement: Placement, timeout_s: float) -> Acceleration:
     """Try KVM afresh, and remember the answer until the next reboot."""
     if not _DEVICE.exists():
         return Acceleration(Accel.TCG, "this host has no /dev/kvm")
-    say(f"booting a guest to see whether KVM works (at most {timeout_s:g} s)")
+    log.info(f"booting a guest to see whether KVM works (at most {timeout_s:g} s)")
     reason = _why_not_kvm(spec, placement, timeout_s)
     found = Acceleration(Accel.TCG, reason) if reason else Acceleration(Accel.KVM, "a guest booted with KVM")
     paths.STATE.mkdir(mode=0o755, exist_ok=True)

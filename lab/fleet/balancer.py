@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import jinja2
 
 from lab import paths, process
-from lab.errors import LabError, Mishap
-from lab.fleet.spec import BALANCER, POOL_NAMES, Layout, Seat
+from lab.errors import FleetError, LabError
+from lab.fleet.spec import BALANCER, POOL_NAMES, Layout, Slot
 from lab.plan.workload import Workload
 from lab.sandbox.namespaces import Sandbox
 
@@ -30,7 +30,7 @@ def configuration(layout: Layout, workload: Workload) -> bytes:
     """Padded with blank lines to whole sectors, since the guest reads it from a disk."""
     template = jinja2.Template((paths.HAPROXY / "haproxy.cfg.j2").read_text(), trim_blocks=True)
     pools = [
-        (POOL_NAMES[pool], POOL_PORTS[pool], [Seat(number, pool) for number in range(1, layout.slots + 1)])
+        (POOL_NAMES[pool], POOL_PORTS[pool], [Slot(number, pool) for number in range(1, layout.slots + 1)])
         for pool in range(layout.pools)
     ]
     text: bytes = template.render(
@@ -63,35 +63,35 @@ class Balancer:
                 connection.sendall(command.encode() + b"\n")
                 return b"".join(iter(lambda: connection.recv(65536), b"")).decode().strip()
         except OSError as error:
-            raise Mishap(f"HAProxy does not answer: {error}") from None
+            raise FleetError(f"HAProxy does not answer: {error}") from None
 
-    def _order(self, seats: Sequence[Seat], *commands: str) -> None:
-        lines = [command.format(f"{POOL_NAMES[seat.pool]}/{seat.name}") for seat in seats for command in commands]
+    def _order(self, slots: Sequence[Slot], *commands: str) -> None:
+        lines = [command.format(f"{POOL_NAMES[slot.pool]}/{slot.name}") for slot in slots for command in commands]
         for start in range(0, len(lines), 100):
             if complaint := self.ask(";".join(lines[start : start + 100])):
-                raise Mishap(f"HAProxy refused '{lines[start]}': {complaint}")
+                raise FleetError(f"HAProxy refused '{lines[start]}': {complaint}")
 
     def backends(self) -> dict[str, Backend]:
         return parse_stats(self.ask("show stat -1 4 -1"))
 
-    def withdraw(self, seats: Sequence[Seat]) -> None:
-        self._order(seats, "set server {} state maint")
+    def withdraw(self, slots: Sequence[Slot]) -> None:
+        self._order(slots, "set server {} state maint")
 
-    def check(self, seats: Sequence[Seat], timeout_s: float, watch: Callable[[], None] = lambda: None) -> None:
+    def check(self, slots: Sequence[Slot], timeout_s: float, watch: Callable[[], None] = lambda: None) -> None:
         """Have each server earn its place by a real check. Checks are requests too, so they then stop."""
-        self._order(seats, "set server {} state ready", "enable health {}", "set server {} health down")
-        waiting = list(seats)
+        self._order(slots, "set server {} state ready", "enable health {}", "set server {} health down")
+        waiting = list(slots)
 
         def all_passed() -> bool:
             backends = self.backends()
-            passed = [seat for seat in waiting if backends[seat.name].healthy]
+            passed = [slot for slot in waiting if backends[slot.name].healthy]
             self._order(passed, "disable health {}")
-            waiting[:] = [seat for seat in waiting if seat not in passed]
+            waiting[:] = [slot for slot in waiting if slot not in passed]
             watch()
             return not waiting
 
         try:
             process.wait_for("HAProxy's health checks", all_passed, timeout_s=timeout_s, every_s=0.05)
         except LabError as error:
-            names = ", ".join(seat.name for seat in waiting)
-            raise Mishap(f"{names} did not pass HAProxy's health check: {error}") from None
+            names = ", ".join(slot.name for slot in waiting)
+            raise FleetError(f"{names} did not pass HAProxy's health check: {error}") from None

@@ -10,7 +10,7 @@ import jinja2
 
 from lab import interrupts, paths, process
 from lab.errors import LabError
-from lab.fleet.spec import Layout, OwnDisk, Seat
+from lab.fleet.spec import Layout, OwnDisk, Slot
 from lab.host import sysfs
 from lab.plan.attachments import Stamp
 from lab.sandbox import mounts
@@ -37,8 +37,8 @@ def remove_overlays() -> None:
 class Clones:
     def __init__(self, box: Sandbox, disk: OwnDisk, folder: Path) -> None:
         self._box, self._disk, self._folder = box, disk, folder
-        # Where the DHCP log stood when the guest in each seat started.
-        self._log_start: dict[Seat, int] = {}
+        # Where the DHCP log stood when the guest in each slot started.
+        self._log_start: dict[Slot, int] = {}
 
     def require_sound(self) -> None:
         """Cheap enough to repeat during a load."""
@@ -50,9 +50,9 @@ class Clones:
         if shutil.disk_usage(self._folder).free >> 20 < FLOOR_MIB:
             raise LabError(f"the guests' writes have left under {FLOOR_MIB} MiB free in {scratch().parent}", MORE_ROOM)
 
-    def _make_seed(self, seat: Seat, seed: Path) -> None:
+    def _make_seed(self, slot: Slot, seed: Path) -> None:
         contents = {
-            "meta-data": f"instance-id: ksmlab-{seat.name}\nlocal-hostname: {seat.name}\n".encode(),
+            "meta-data": f"instance-id: ksmlab-{slot.name}\nlocal-hostname: {slot.name}\n".encode(),
             "user-data": self._disk.user_data or b"#cloud-config\n{}\n",
             "startup.nsh": (_HERE / "startup.nsh").read_bytes(),
         }
@@ -61,33 +61,33 @@ class Clones:
             process.run(["mcopy", "-i", seed, "-", f"::{name}"], feed=data)
 
     @contextmanager
-    def files_for(self, seat: Seat) -> Iterator[None]:
+    def files_for(self, slot: Slot) -> Iterator[None]:
         """They have names only until QEMU has opened them, so the kernel frees them however the guest ends."""
         self.require_sound()
-        overlay, seed = (self._folder / f"{seat.name}.{suffix}" for suffix in ("qcow2", "seed"))
+        overlay, seed = (self._folder / f"{slot.name}.{suffix}" for suffix in ("qcow2", "seed"))
         try:
             backing = ("-u", "-b", BASE, "-F", self._disk.format)
             process.run(["qemu-img", "create", "-f", "qcow2", *backing, overlay, str(self._disk.virtual_bytes)])
-            self._make_seed(seat, seed)
+            self._make_seed(slot, seed)
             for file in (overlay, seed):
                 os.chown(file, *qemu_user())
-            self._log_start[seat] = len(self._dhcp_log())
+            self._log_start[slot] = len(self._dhcp_log())
             yield
         finally:
-            for file in self._folder.glob(f"{seat.name}.*"):
+            for file in self._folder.glob(f"{slot.name}.*"):
                 file.unlink()
 
     def _dhcp_log(self) -> str:
         return sysfs.optional(self._box.path(_DHCP_LOG)) or ""
 
-    def has_address(self, seat: Seat) -> bool:
-        return f"DHCPACK({BRIDGE}) {seat.address} {seat.mac}" in self._dhcp_log()[self._log_start[seat] :]
+    def has_address(self, slot: Slot) -> bool:
+        return f"DHCPACK({BRIDGE}) {slot.address} {slot.mac}" in self._dhcp_log()[self._log_start[slot] :]
 
 
 def _start_dhcp(box: Sandbox, layout: Layout) -> None:
-    seats = [Seat(number, pool) for pool in range(layout.pools) for number in range(1, layout.slots + 1)]
+    slots = [Slot(number, pool) for pool in range(layout.pools) for number in range(1, layout.slots + 1)]
     template = jinja2.Template((_HERE / "dnsmasq.conf.j2").read_text(), trim_blocks=True)
-    box.path(f"{LAB}/dnsmasq.conf").write_text(template.render(bridge=BRIDGE, log=_DHCP_LOG, seats=seats))
+    box.path(f"{LAB}/dnsmasq.conf").write_text(template.render(bridge=BRIDGE, log=_DHCP_LOG, slots=slots))
     # It leaves for the background, and ends with the sandbox.
     process.run([*box.enter(mounts=True), "dnsmasq", f"--conf-file={LAB}/dnsmasq.conf"])
 

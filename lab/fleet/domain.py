@@ -6,11 +6,11 @@ import xml.etree.ElementTree as ET
 from lab import process
 from lab.errors import LabError
 from lab.fleet.clones import BASE, OVERLAYS
-from lab.fleet.spec import BALANCER, GuestSpec, OwnDisk, Seat
-from lab.host.placement import Placement
+from lab.fleet.spec import BALANCER, GuestSpec, OwnDisk, Slot
 from lab.host.sysfs import spell_cpus
-from lab.plan.choices import Accel, Firmware
+from lab.host.topology import Placement
 from lab.plan.costs import BALANCER_MIB
+from lab.plan.values import Accel, Firmware
 from lab.sandbox.namespaces import BRIDGE, IMAGE, LAB, Sandbox, SandboxFailed
 
 BALANCER_CONFIG = f"{LAB}/haproxy.cfg"
@@ -62,7 +62,7 @@ def virt_install_options(accel: Accel) -> dict[str, str]:
 def disk_options(spec: GuestSpec) -> dict[str, str]:
     """A user's disk gets the machine that virt-install gives a current system, or the older one for a name in ens."""
     return {key: value for key, value in virt_install_options(spec.accel).items() if key != "events"} | {
-        "machine": "pc" if _slot(spec) else "q35",
+        "machine": "pc" if _pci_slot(spec) else "q35",
         # Some distributions need x86-64-v3. Five-level paging only slows the emulator.
         "cpu": "host-passthrough" if spec.accel is Accel.KVM else "mode=maximum,disable=la57,disable=svm",
         "boot": "hd,bios.useserial=yes",
@@ -72,7 +72,7 @@ def disk_options(spec: GuestSpec) -> dict[str, str]:
     }
 
 
-def _slot(spec: GuestSpec) -> int | None:
+def _pci_slot(spec: GuestSpec) -> int | None:
     """The PCI slot in which the network card gets the name that the guest expects."""
     name = spec.workload.interface
     return int(name.removeprefix("ens")) if name.startswith("ens") else None
@@ -92,8 +92,8 @@ def _at(domain: ET.Element, path: str) -> ET.Element:
     return element
 
 
-def _boot_the_disk(domain: ET.Element, seat: Seat, spec: GuestSpec, disk: OwnDisk) -> None:
-    files, system, card = f"{OVERLAYS}/{seat.name}", _at(domain, "os"), _at(domain, "devices/interface")
+def _boot_the_disk(domain: ET.Element, slot: Slot, spec: GuestSpec, disk: OwnDisk) -> None:
+    files, system, card = f"{OVERLAYS}/{slot.name}", _at(domain, "os"), _at(domain, "devices/interface")
     overlay = _at(domain, "devices/disk")
     _at(domain, "devices").append(seed := copy.deepcopy(overlay))
     _at(seed, "source").set("file", f"{files}.seed")
@@ -106,8 +106,8 @@ def _boot_the_disk(domain: ET.Element, seat: Seat, spec: GuestSpec, disk: OwnDis
     base.extend([ET.Element("format", type=disk.format), ET.Element("source", file=BASE), ET.Element("backingStore")])
     # Copies of a production system must not find each other, and form a cluster.
     ET.SubElement(card, "port", isolated="yes")
-    if slot := _slot(spec):
-        ET.SubElement(card, "address", type="pci", bus="0", slot=str(slot))
+    if pci_slot := _pci_slot(spec):
+        ET.SubElement(card, "address", type="pci", bus="0", slot=str(pci_slot))
     if disk.firmware is Firmware.UEFI:
         system[:] = [element for element in system if element.tag not in ("bios", "boot")]
         # The firmware sees only the disks that it may boot, and its shell must find startup.nsh on the seed.
@@ -118,23 +118,23 @@ def _boot_the_disk(domain: ET.Element, seat: Seat, spec: GuestSpec, disk: OwnDis
         ET.SubElement(system, "nvram").text = f"{files}.nvram"
 
 
-def xml_for(template: ET.Element, seat: Seat, spec: GuestSpec, placement: Placement, *, mergeable: bool) -> str:
-    is_balancer, node = seat == BALANCER, placement.node
+def xml_for(template: ET.Element, slot: Slot, spec: GuestSpec, placement: Placement, *, mergeable: bool) -> str:
+    is_balancer, node = slot == BALANCER, placement.node
     memory_mib = BALANCER_MIB if is_balancer else spec.memory_mib
     domain = copy.deepcopy(template)
     domain.remove(_at(domain, "uuid"))
-    _at(domain, "name").text = seat.name
+    _at(domain, "name").text = slot.name
     _at(domain, "memory").text = _at(domain, "currentMemory").text = str(memory_mib * 1024)
     _at(domain, "vcpu").set("cpuset", spell_cpus(placement.balancer if is_balancer else placement.guests))
     _at(domain, "vcpu").text = str(placement.balancer_vcpus if is_balancer else spec.vcpus)
     if spec.disk and not is_balancer:
-        _boot_the_disk(domain, seat, spec, spec.disk)
+        _boot_the_disk(domain, slot, spec, spec.disk)
     else:
         data = {"unique": spec.workload.unique_mib, "common": spec.workload.common_mib}
         own = [f"ksmlab_{kind}_mib={mib}" for kind, mib in data.items() if mib and not is_balancer]
-        _at(domain, "os/cmdline").text = " ".join([KERNEL_ARGS, seat.kernel_args, *own, spec.kernel_args]).strip()
-    _at(domain, "devices/interface/mac").set("address", seat.mac)
-    _at(domain, "devices/serial/log").set("file", seat.console)
+        _at(domain, "os/cmdline").text = " ".join([KERNEL_ARGS, slot.kernel_args, *own, spec.kernel_args]).strip()
+    _at(domain, "devices/interface/mac").set("address", slot.mac)
+    _at(domain, "devices/serial/log").set("file", slot.console)
     if node is not None:
         ET.SubElement(ET.SubElement(domain, "numatune"), "memory", mode="strict", nodeset=str(node))
     if spec.accel is Accel.TCG and (is_balancer or not spec.disk):

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lab import process
-from lab.errors import Mishap
-from lab.fleet.spec import Seat
+from lab.errors import FleetError
+from lab.fleet.spec import GuestSpec, Slot
 from lab.host import memory, procfs, sysfs
 from lab.host.procfs import Identity
 from lab.plan.workload import Workload
@@ -27,7 +27,7 @@ def plain(console: str) -> str:
 
 @dataclass
 class Guest:
-    seat: Seat
+    slot: Slot
     hypervisor: Hypervisor
     domain: Any
     qemu: Identity
@@ -41,49 +41,49 @@ class Guest:
     _stopped: tuple[float | None, float] = (None, 0)
 
     def console(self) -> str:
-        return plain(sysfs.optional(self.hypervisor.box.path(self.seat.console)) or "")
+        return plain(sysfs.optional(self.hypervisor.box.path(self.slot.console)) or "")
 
     def last_words(self) -> str:
         """If its QEMU has ended, the end of that QEMU's log: a crash leaves nothing on the console."""
         if self.qemu.alive():
             return ""
-        log = sysfs.optional(self.hypervisor.box.path(f"/var/log/libvirt/qemu/{self.seat.name}.log"))
+        log = sysfs.optional(self.hypervisor.box.path(f"/var/log/libvirt/qemu/{self.slot.name}.log"))
         return f"\nQEMU's log ends:\n{process.tail(log or '', 3)}"
 
     def trouble(self) -> str | None:
         """What has gone wrong since it booted."""
         console = self.console()
         if _OUT_OF_MEMORY.search(console):
-            return f"{self.seat.name} ran out of memory"
+            return f"{self.slot.name} ran out of memory"
         if failure := _FAILED.search(console):
-            return f"{self.seat.name}: {failure[0].removeprefix('ksmlab: ').strip()}"
+            return f"{self.slot.name}: {failure[0].removeprefix('ksmlab: ').strip()}"
         return self.failure()
 
     def failure(self) -> str | None:
         """Whether its QEMU has ended, or hangs. Cheap enough to repeat during a load."""
         state = self.qemu.state()
         if state is None:
-            return f"{self.seat.name} died"
+            return f"{self.slot.name} died"
         if state in procfs.STOPPED:
             cpu_s, now = procfs.cpu_seconds(self.qemu.pid), time.monotonic()
             if cpu_s != self._stopped[0]:
                 self._stopped = cpu_s, now
             elif now - self._stopped[1] > self.hang_limit_s:
-                self.hang = f"{self.seat.name} was stopped by a signal for over {self.hang_limit_s:g} s"
+                self.hang = f"{self.slot.name} was stopped by a signal for over {self.hang_limit_s:g} s"
         return self.hang
 
     def require_running(self) -> None:
         """A stopped QEMU would keep libvirt waiting for minutes."""
         while self.qemu.state() in procfs.STOPPED:
             if failure := self.failure():
-                raise Mishap(failure)
+                raise FleetError(failure)
             time.sleep(0.05)
 
     def fetch(self, workload: Workload) -> bytes | None:
         """The workload's page; None unless it comes with status 200."""
-        client = http.client.HTTPConnection(self.seat.address, workload.port)
+        client = http.client.HTTPConnection(self.slot.address, workload.port)
         try:
-            client.sock = self.hypervisor.box.connect(self.seat.address, workload.port, timeout_s=30)
+            client.sock = self.hypervisor.box.connect(self.slot.address, workload.port, timeout_s=30)
             client.request("GET", workload.path)
             reply = client.getresponse()
             body = reply.read()
@@ -98,7 +98,7 @@ class Guest:
     def ram(self) -> memory.Memory:
         found = memory.read(self.qemu.pid, memory.GUEST_RAM)
         if found is None:
-            raise Mishap(f"{self.seat.name} died")
+            raise FleetError(f"{self.slot.name} died")
         return found
 
     def halt_polling_s(self) -> float | None:
@@ -113,4 +113,34 @@ class Guest:
 
     def _ask(self, command: str, **arguments: object) -> Any:
         self.require_running()
-        return self.hypervisor.ask_qemu(self.seat.name, self.domain, command, **arguments)
+        return self.hypervisor.ask_qemu(self.slot.name, self.domain, command, **arguments)
+
+
+_LONGER = "a slow boot needs --set boot_timeout_seconds=SECONDS"
+
+
+def boot_failure(guest: Guest, spec: GuestSpec, *, has_address: bool | None) -> FleetError:
+    """`has_address` is None for the lab's own image, which needs no DHCP."""
+    name, waited, trouble = guest.slot.name, f"{spec.boot_timeout_s:g} s", guest.trouble()
+    if trouble and "out of memory" in trouble:
+        fix = "give the guests more --memory"
+    elif has_address is None:
+        trouble = trouble or f"{name} was not serving after {waited} ({guest.last_answer})"
+        fix = "check the workload's start and path; a large one may need more --memory or boot_timeout_seconds"
+    elif trouble:
+        fix = "check that the disk boots from virtio, and has --memory enough"
+    elif not has_address:
+        trouble = f"{name} asked for no address by DHCP within {waited}"
+        fix = (
+            f"have it use DHCP on {spec.workload.interface} whatever its MAC, or name the card that it expects with"
+            f" --set interface=ens3. If it did not boot, try the other of --set firmware=bios|uefi; {_LONGER}"
+        )
+    else:
+        trouble = f"{name} has its address, but was not serving after {waited} ({guest.last_answer})"
+        fix = (
+            "check --port and --path, which must give status 200, and that the server starts at boot, listens on all"
+            f" addresses and is let through the guest's firewall. Guests can install nothing; {_LONGER}"
+        )
+    console = guest.console()
+    ending = f"Its console ends:\n{process.tail(console, 25)}" if console else "Its serial console is empty."
+    return FleetError(f"{trouble}\n{ending}{guest.last_words()}", fix)

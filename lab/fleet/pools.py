@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
 from lab import interrupts, process
-from lab.errors import LabError, Mishap
-from lab.fleet import booting, clones, domain
+from lab.errors import FleetError, LabError
+from lab.fleet import clones, domain
 from lab.fleet.balancer import POOL_PORTS, Balancer, configuration
 from lab.fleet.clones import Clones
-from lab.fleet.guest import Guest
-from lab.fleet.spec import BALANCER, GuestSpec, Layout, Seat
-from lab.host import sysfs, threads
-from lab.host.placement import Placement
+from lab.fleet.guest import Guest, boot_failure
+from lab.fleet.spec import BALANCER, GuestSpec, Layout, Slot
+from lab.host import procfs, sysfs
 from lab.host.procfs import Identity
+from lab.host.topology import Placement
 from lab.sandbox.hypervisor import Hypervisor, connect
 from lab.sandbox.namespaces import sandbox
 
@@ -27,7 +27,7 @@ class Fleet:
         self.layout = layout
         self.placement = placement
         self.balancer = Balancer(self.box, spec.hang_limit_s)
-        self.guests: dict[Seat, Guest] = {}
+        self.guests: dict[Slot, Guest] = {}
         # The size of a right reply, as a guest gave it to the lab itself.
         self.reply_bytes = 0
         self._hypervisor = hypervisor
@@ -40,8 +40,8 @@ class Fleet:
 
     def web(self, pool: int | None = None) -> list[Guest]:
         """The web guests of one pool, or of all."""
-        seats = sorted(seat for seat in list(self.guests) if seat != BALANCER and pool in (None, seat.pool))
-        return [self.guests[seat] for seat in seats]
+        slots = sorted(slot for slot in list(self.guests) if slot != BALANCER and pool in (None, slot.pool))
+        return [self.guests[slot] for slot in slots]
 
     @property
     def mergeable(self) -> list[Guest]:
@@ -52,40 +52,40 @@ class Fleet:
         return f"http://{BALANCER.address}{port}{self.spec.workload.path}"
 
     def direct_url(self, guest: Guest) -> str:
-        return f"http://{guest.seat.address}:{self.spec.workload.port}{self.spec.workload.path}"
+        return f"http://{guest.slot.address}:{self.spec.workload.port}{self.spec.workload.path}"
 
     def resize(self, vms: int) -> list[Guest]:
         """Boot or stop guests until `vms` are serving in each pool; return the new web guests."""
-        if surplus := [guest for guest in self.web() if guest.seat.number > vms]:
-            self.balancer.withdraw([guest.seat for guest in surplus])
+        if surplus := [guest for guest in self.web() if guest.slot.number > vms]:
+            self.balancer.withdraw([guest.slot for guest in surplus])
             self._stop(surplus)
         # The pools take turns at going first, so that neither is the older.
         pools = range(self.layout.pools)
-        seats = [Seat(number, pool) for number in range(1, vms + 1) for pool in pools[:: 1 if number % 2 else -1]]
-        missing = [seat for seat in (BALANCER, *seats) if seat not in self.guests]
+        slots = [Slot(number, pool) for number in range(1, vms + 1) for pool in pools[:: 1 if number % 2 else -1]]
+        missing = [slot for slot in (BALANCER, *slots) if slot not in self.guests]
         self._boot(missing)
-        return [self.guests[seat] for seat in missing if seat != BALANCER]
+        return [self.guests[slot] for slot in missing if slot != BALANCER]
 
     def check_health(self, guests: list[Guest] | None = None) -> None:
         """Put web guests, by default all, into service. Each is out of it until its check has passed."""
 
         def watch() -> None:
             if troubles := self.troubles():
-                raise Mishap(troubles[0])
+                raise FleetError(troubles[0])
 
-        seats = [guest.seat for guest in (self.web() if guests is None else guests)]
-        self.balancer.check(seats, self.spec.boot_timeout_s, watch)
+        slots = [guest.slot for guest in (self.web() if guests is None else guests)]
+        self.balancer.check(slots, self.spec.boot_timeout_s, watch)
 
     def troubles(self, pool: int | None = None) -> list[str]:
         """Of the balancer and of one pool, or of all."""
-        guests = (guest for seat, guest in self.guests.items() if seat == BALANCER or pool in (None, seat.pool))
+        guests = (guest for slot, guest in self.guests.items() if slot == BALANCER or pool in (None, slot.pool))
         return [trouble for guest in guests if (trouble := guest.trouble())]
 
     def require_alive(self) -> None:
         """Cheap enough to repeat during a load."""
         for guest in self.guests.values():
             if failure := guest.failure():
-                raise Mishap(failure)
+                raise FleetError(failure)
         if self._clones:
             self._clones.require_sound()
 
@@ -94,11 +94,11 @@ class Fleet:
         self.require_alive()
         try:
             backends = self.balancer.backends()
-            hanging = [guest for guest in self.web() if backends[guest.seat.name].sessions]
-        except Mishap:
+            hanging = [guest for guest in self.web() if backends[guest.slot.name].sessions]
+        except FleetError:
             hanging = [self.guests[BALANCER]]
         for guest in hanging:
-            guest.hang = f"{guest.seat.name} gave no reply for over {self.spec.hang_limit_s:g} s"
+            guest.hang = f"{guest.slot.name} gave no reply for over {self.spec.hang_limit_s:g} s"
         self.require_alive()
 
     def drain(self) -> float:
@@ -114,56 +114,56 @@ class Fleet:
                 under_way, changed = sessions, now
             elif now - changed > self.spec.hang_limit_s:
                 self.give_up_on_the_busy()
-                raise Mishap("HAProxy does not finish its requests")
+                raise FleetError("HAProxy does not finish its requests")
             time.sleep(0.02)
 
-    def _clones_for(self, seat: Seat) -> Clones | None:
-        return None if seat == BALANCER else self._clones
+    def _clones_for(self, slot: Slot) -> Clones | None:
+        return None if slot == BALANCER else self._clones
 
-    def start(self, seat: Seat) -> Guest:
+    def start(self, slot: Slot) -> Guest:
         """Start a guest without waiting for it."""
-        self.box.path(seat.console).unlink(missing_ok=True)
-        mergeable = self.layout.merges_balancer if seat == BALANCER else seat.pool == self.layout.merging_pool
-        template, copies = self._template if seat == BALANCER else self._web_template, self._clones_for(seat)
-        xml = domain.xml_for(template, seat, self.spec, self.placement, mergeable=mergeable)
-        with copies.files_for(seat) if copies else nullcontext():
-            started, pid = self._hypervisor.start(seat.name, xml)
-        self.guests[seat] = Guest(seat, self._hypervisor, started, Identity.of(pid), mergeable, self.spec.hang_limit_s)
-        return self.guests[seat]
+        self.box.path(slot.console).unlink(missing_ok=True)
+        mergeable = self.layout.merges_balancer if slot == BALANCER else slot.pool == self.layout.merging_pool
+        template, copies = self._template if slot == BALANCER else self._web_template, self._clones_for(slot)
+        xml = domain.xml_for(template, slot, self.spec, self.placement, mergeable=mergeable)
+        with copies.files_for(slot) if copies else nullcontext():
+            started, pid = self._hypervisor.start(slot.name, xml)
+        self.guests[slot] = Guest(slot, self._hypervisor, started, Identity.of(pid), mergeable, self.spec.hang_limit_s)
+        return self.guests[slot]
 
     def _stop(self, guests: list[Guest]) -> None:
         for guest in guests:
             guest.require_running()
-            self._hypervisor.stop(guest.seat.name, guest.domain)
-            del self.guests[guest.seat]
+            self._hypervisor.stop(guest.slot.name, guest.domain)
+            del self.guests[guest.slot]
         process.wait_for("guests to end", lambda: not any(guest.qemu.alive() for guest in guests), timeout_s=120)
 
-    def _boot(self, seats: list[Seat]) -> None:
+    def _boot(self, slots: list[Slot]) -> None:
         """One more at a time than there are CPUs: that keeps them busy, and more would only crowd each other."""
         starting: list[Guest] = []
-        while seats or starting:
-            if seats and len(starting) * self.spec.vcpus <= len(self.placement.guests):
-                starting.append(self.start(seats[0]))
-                seats = seats[1:]
+        while slots or starting:
+            if slots and len(starting) * self.spec.vcpus <= len(self.placement.guests):
+                starting.append(self.start(slots[0]))
+                slots = slots[1:]
             else:
                 # Asking costs the guests CPU too, so a slow boot is asked less often.
                 time.sleep(max(0.05, (time.monotonic() - starting[0].started) / 100))
             starting = [guest for guest in starting if not self._is_up(guest)]
 
     def _is_up(self, guest: Guest) -> bool:
-        copies = self._clones_for(guest.seat)
-        has_address = copies.has_address(guest.seat) if copies else None
+        copies = self._clones_for(guest.slot)
+        has_address = copies.has_address(guest.slot) if copies else None
         if (has_address or (not copies and "ksmlab: booted" in guest.console())) and self._answers(guest):
             self._check_pinning(guest)
             return True
         if copies:
             copies.require_sound()
         if guest.trouble() or time.monotonic() - guest.started > self.spec.boot_timeout_s:
-            raise booting.failure(guest, self.spec, has_address=has_address)
+            raise boot_failure(guest, self.spec, has_address=has_address)
         return False
 
     def _answers(self, guest: Guest) -> bool:
-        if guest.seat == BALANCER:
+        if guest.slot == BALANCER:
             try:
                 return bool(self.balancer.ask("show info", timeout_s=5))
             except LabError:
@@ -174,10 +174,10 @@ class Fleet:
         return body is not None
 
     def _check_pinning(self, guest: Guest) -> None:
-        wanted = self.placement.balancer if guest.seat == BALANCER else self.placement.guests
-        for allowed in threads.affinities(guest.qemu.pid) - {wanted}:
+        wanted = self.placement.balancer if guest.slot == BALANCER else self.placement.guests
+        for allowed in procfs.affinities(guest.qemu.pid) - {wanted}:
             raise LabError(
-                f"{guest.seat.name} can run on CPUs {sysfs.spell_cpus(allowed)}, not on {sysfs.spell_cpus(wanted)} as"
+                f"{guest.slot.name} can run on CPUs {sysfs.spell_cpus(allowed)}, not on {sysfs.spell_cpus(wanted)} as"
                 " planned",
                 "start the lab outside any cpuset that narrows its CPUs",
             )

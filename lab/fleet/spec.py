@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lab.plan.attachments import Attachment
-from lab.plan.choices import Accel, Firmware
+from lab.plan.values import Accel, Firmware
 from lab.plan.workload import Workload
 from lab.sandbox.namespaces import LAB, PREFIX_LENGTH
 
@@ -53,7 +53,7 @@ class Layout:
 
 
 @dataclass(frozen=True, order=True)
-class Seat:
+class Slot:
     """A guest's place on the lab's network. Number 0 is the balancer."""
 
     number: int
@@ -80,4 +80,4 @@ class Seat:
         return f"{LAB}/console/{self.name}.log"
 
 
-BALANCER = Seat(0)
+BALANCER = Slot(0)

@@ -1,1 +1,1 @@
-"""The host kernel: reading it, changing it under a journal, and putting it back."""
+"""Reading this machine. Standard library only."""

@@ -1,14 +1,12 @@
 """Host-wide counters that explain a measurement. One that the machine lacks is None, never 0."""
 
-import mmap
+import os
+import re
 import statistics
 from collections.abc import Iterable
 from pathlib import Path
 
-import psutil
-
 from lab.host import sysfs
-from lab.host.smt import Smt
 
 
 def _per_cpu(cpus: Iterable[int], name: str, sys: Path) -> list[int]:
@@ -16,19 +14,20 @@ def _per_cpu(cpus: Iterable[int], name: str, sys: Path) -> list[int]:
     return [int(value) for value in values if value and value.isdigit()]
 
 
-def cow_ksm() -> int | None:
-    return sysfs.table((sysfs.PROC / "vmstat").read_text()).get("cow_ksm")
+def paging() -> tuple[int | None, int]:
+    """Merged pages that a write has split, and pages that were swapped in or out."""
+    found = dict(re.findall(r"^(cow_ksm|pswpin|pswpout) (\d+)", (sysfs.PROC / "vmstat").read_text(), re.MULTILINE))
+    split = found.pop("cow_ksm", None)
+    return None if split is None else int(split), sum(map(int, found.values()))
 
 
-def swapped_pages() -> int:
-    swap = psutil.swap_memory()
-    return (swap.sin + swap.sout) // mmap.PAGESIZE
-
-
-def steal_s(cpus: frozenset[int]) -> float:
-    # psutil lists the online CPUs without their numbers.
-    times = zip(sorted(Smt().online()), psutil.cpu_times(percpu=True), strict=False)
-    return sum(one.steal for cpu, one in times if cpu in cpus)
+def cpu_times_s(cpus: frozenset[int]) -> tuple[float, float]:
+    """For how long the CPUs were busy, and for how long an outer hypervisor ran something else."""
+    rows = re.findall(r"^cpu(\d+) (.*)", (sysfs.PROC / "stat").read_text(), re.MULTILINE)
+    ticks = [list(map(int, times.split())) for cpu, times in rows if int(cpu) in cpus]
+    # The columns: user, nice, system, idle, iowait, irq, softirq, steal.
+    busy, stolen = sum(sum(one[:3]) + sum(one[5:7]) for one in ticks), sum(one[7] for one in ticks)
+    return busy / os.sysconf("SC_CLK_TCK"), stolen / os.sysconf("SC_CLK_TCK")
 
 
 def throttle_events(cpus: frozenset[int], sys: Path = sysfs.SYS) -> int | None:

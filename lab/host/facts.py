@@ -1,12 +1,12 @@
-"""What a run records about the machine. Nothing here may name the host or a user."""
+"""What a run records about the machine and the lab. Nothing here may name the host or a user."""
 
 import platform
 import re
 from pathlib import Path
 from typing import TypedDict
 
-from lab import process
-from lab.host import checks, memory, sysfs, topology
+from lab import paths, process
+from lab.host import memory, sysfs, topology
 from lab.host.ksm import Ksm
 from lab.host.smt import Smt
 
@@ -77,7 +77,7 @@ def host_facts(used: frozenset[int] = frozenset()) -> HostFacts:
         "os": os_release().get("PRETTY_NAME"),
         "virtual_machine": is_virtual_machine(),
         "smt_control": smt.control(),
-        "transparent_huge_pages": checks.huge_page_mode(),
+        "transparent_huge_pages": memory.huge_page_mode(),
         "governor": sysfs.optional(_CPU / f"cpu{cpu}/cpufreq/scaling_governor"),
         "turbo": _turbo(),
         "max_page_sharing": ksm.get("max_page_sharing"),
@@ -97,3 +97,17 @@ def tool_versions() -> dict[str, str | None]:
         name: version_in(process.attempt(argv, timeout_s=60)[1]) if process.which(argv[0]) else None
         for name, argv in _VERSION_COMMANDS.items()
     }
+
+
+def commit() -> str | None:
+    """With "+changes" if the checkout's files differ from it. A copy that was sent to a host has it in a file."""
+    checkout, note = paths.PACKAGE.parent, paths.PACKAGE / "COMMIT"
+    if not ((checkout / ".git").exists() and process.which("git")):
+        return note.read_text().strip() if note.exists() else None
+    # Under sudo, an index that git refreshed would belong to root.
+    git = ["git", "--no-optional-locks", "-C", str(checkout)]
+    status, head, _ = process.attempt([*git, "rev-parse", "HEAD"], timeout_s=60)
+    if status != 0:
+        return None
+    changed = process.attempt([*git, "status", "--porcelain", "--untracked-files=no"], timeout_s=60)[1]
+    return head.strip() + ("+changes" if changed else "")

@@ -9,6 +9,7 @@ import mmap
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from lab.host import procfs, sysfs
 from lab.host.sysfs import PROC
@@ -124,3 +125,16 @@ def mergeable(pids: Iterable[int], skip: Callable[[int], bool] = lambda _: False
 
 def meminfo_mib(field: str) -> int:
     return sysfs.table((PROC / "meminfo").read_text())[field] // 1024
+
+
+def huge_page_mode(sys: Path = sysfs.SYS) -> str | None:
+    """A kernel that has several sizes of them has a switch for each, which overrides the common one."""
+    for name in ("hugepages-2048kB/enabled", "enabled"):
+        text = sysfs.optional(sys / "kernel/mm/transparent_hugepage" / name)
+        if text and sysfs.selected(text) != "inherit":
+            return sysfs.selected(text)
+    return None
+
+
+def has_huge_pages() -> bool:
+    return huge_page_mode() not in (None, "never")

@@ -1,10 +1,11 @@
-"""Other processes, as /proc shows them. Without psutil, since `inspect` must run on a bare Python."""
+"""Other processes and their threads, as /proc shows them."""
 
 from __future__ import annotations
 
 import os
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def pids() -> list[int]:
     return [int(entry.name) for entry in os.scandir(PROC) if entry.name.isdigit()]
 
 
-def _stat(pid: int) -> list[str] | None:
+def _stat(pid: int | str) -> list[str] | None:
     """The fields of /proc/PID/stat from the state on; the name before it may hold anything."""
     text = sysfs.optional(PROC / f"{pid}/stat")
     return text.rpartition(")")[2].split() if text else None
@@ -123,3 +124,34 @@ def cpu_seconds(pid: int) -> float | None:
         return time.clock_gettime((~pid << 3) | 2)  # the id that clock_getcpuclockid(3) would return
     except OSError:
         return None
+
+
+def main_thread_cpu_seconds(pid: int) -> float | None:
+    fields = _stat(f"{pid}/task/{pid}")
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK") if fields else None
+
+
+def _threads(pid: int) -> list[Path]:
+    """A process that has ended has none."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return list((PROC / f"{pid}/task").iterdir())
+    return []
+
+
+def context_switches(pid: int) -> dict[int, int]:
+    """By thread."""
+    statuses = {int(thread.name): sysfs.table(sysfs.optional(thread / "status") or "") for thread in _threads(pid)}
+    return {
+        thread: status["voluntary_ctxt_switches"] + status["nonvoluntary_ctxt_switches"]
+        for thread, status in statuses.items()
+        if status
+    }
+
+
+def affinities(pid: int) -> set[frozenset[int]]:
+    """Those of its threads."""
+    found = set()
+    for thread in _threads(pid):
+        with suppress(ProcessLookupError):
+            found.add(frozenset(os.sched_getaffinity(int(thread.name))))
+    return found

@@ -20,7 +20,7 @@ class Launcher(Enum):
 
 
 @dataclass(frozen=True)
-class Guest:
+class CommandLine:
     name: str | None
     launcher: Launcher
     # Proxmox's number for it.
@@ -47,10 +47,10 @@ def _options(words: Sequence[str], *flags: str, first: str) -> dict[str, str]:
     return found
 
 
-def parse(words: Sequence[str]) -> Guest:
+def parse(words: Sequence[str]) -> CommandLine:
     vmid = next((value for value in _values(words, "id") if value.isdigit()), None)
     by_libvirt = any("charmonitor" in value for value in _values(words, "chardev"))
-    return Guest(
+    return CommandLine(
         name=_options(words, "name", first="guest").get("guest") or None,
         launcher=Launcher.PROXMOX if vmid else Launcher.LIBVIRT if by_libvirt else Launcher.BARE,
         vmid=vmid,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -25,6 +26,7 @@ def optional_int(path: Path) -> int | None:
 
 
 def write(path: Path, value: str | int) -> None:
+    logging.getLogger(__name__).debug("echo %s > %s", value, path)
     try:
         with path.open("r+b", buffering=0) as file:
             file.write(f"{value}\n".encode())

@@ -1,8 +1,10 @@
-"""Read which CPUs share a core, a cache and a memory node."""
+"""Which CPUs share a core, a cache and a memory node; and which the guests, the balancer and the load get."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from lab.errors import LabError
 from lab.host import sysfs
 
 
@@ -52,3 +54,77 @@ def read_cores(allowed: frozenset[int], sys: Path = sysfs.SYS) -> list[Core]:
         core = Core(siblings & usable, cache, node, capacity, max(levels, default=0), bool(siblings & isolated))
         cores.setdefault(siblings, core)
     return list(cores.values())
+
+
+MOST_BALANCER_VCPUS = 8
+
+
+@dataclass(frozen=True)
+class Placement:
+    guests: frozenset[int]
+    balancer: frozenset[int]
+    load: frozenset[int]
+    # Set only on a host with several memory nodes.
+    node: int | None
+    balancer_vcpus: int = 1
+
+    def on(self, cores: Sequence[Core]) -> "Placement":
+        """The same physical cores, with the CPUs that they have after an SMT switch."""
+
+        def follow(cpus: frozenset[int]) -> frozenset[int]:
+            return frozenset(cpu for core in cores if core.cpus & cpus for cpu in core.cpus)
+
+        return Placement(follow(self.guests), follow(self.balancer), follow(self.load), self.node, self.balancer_vcpus)
+
+
+def _suitable(cores: Sequence[Core]) -> list[Core]:
+    free = [core for core in cores if not core.isolated]
+    if not free:
+        raise LabError(
+            "the lab may run only on isolated CPUs, between which the kernel may not spread the guests",
+            "start it without taskset, or outside the cpuset",
+        )
+    last_level = max(core.cache_level for core in free)
+    return [core for core in free if core.cache_level == last_level]
+
+
+def _groups(cores: Sequence[Core]) -> list[list[Core]]:
+    """Cores of one kind under one last-level cache."""
+    groups: dict[tuple[int, int | None, int], list[Core]] = {}
+    for core in sorted(cores, key=lambda core: min(core.cpus)):
+        groups.setdefault((core.cache, core.node, core.capacity), []).append(core)
+    return list(groups.values())
+
+
+def most_cores(cores: Sequence[Core]) -> int:
+    return max(map(len, _groups([core for core in cores if not core.isolated])), default=1)
+
+
+def place(cores: Sequence[Core], wanted: int, *, balancer_with_guests: bool = False) -> Placement:
+    """Guests get `wanted` cores of one kind under one last-level cache; the others get what is left."""
+    several_nodes, cores = len({core.node for core in cores}) > 1, _suitable(cores)
+    fitting = [group for group in _groups(cores) if len(group) >= wanted]
+    if not fitting:
+        most = most_cores(cores)
+        raise LabError(
+            f"the guests are to share {wanted} cores, but this host has at most {most} alike under one cache",
+            f"use --cores {most}",
+        )
+    # The last cores of the fastest kind: CPU 0 takes most of the host's own interrupts.
+    guests = max(fitting, key=lambda group: (group[0].capacity, min(group[0].cpus)))[-wanted:]
+    home = guests[0]
+    spare = sorted(
+        (core for core in cores if core not in guests),
+        key=lambda core: (core.node != home.node, -core.capacity, core.cache == home.cache, -min(core.cpus)),
+    )
+    guest_cpus = frozenset(cpu for core in guests for cpu in core.cpus)
+    # A request costs the balancer nearly as much CPU as it costs a web guest, so it gets as many vCPUs as the guests
+    # have cores, and one more core for the thread in which QEMU carries its network.
+    own = [] if balancer_with_guests else spare[1 : min(wanted, MOST_BALANCER_VCPUS) + 2]
+    return Placement(
+        guests=guest_cpus,
+        balancer=frozenset(cpu for core in own for cpu in core.cpus) or guest_cpus,
+        balancer_vcpus=max(1, len(own) - 1),
+        load=spare[0].cpus if spare else guest_cpus,
+        node=home.node if several_nodes else None,
+    )

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -11,12 +12,13 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from lab import interrupts, paths, process
+from lab.control import checks
 from lab.errors import LabError
-from lab.host import checks
 from lab.image.assemble import assemble
 from lab.image.installers import install
 from lab.image.recipe import Recipe
 
+log = logging.getLogger(__name__)
 FILES = ("kernel", "initrd", "root.img")
 BUILD_NEEDS_MIB = 2048
 _UNFINISHED = "unfinished-"
@@ -104,7 +106,7 @@ def require_room() -> None:
     checks.enough_disk(paths.image_cache(), BUILD_NEEDS_MIB, fix)
 
 
-def build(recipe: Recipe, prove: Callable[[Image], None], say: Callable[[str], None]) -> Image:
+def build(recipe: Recipe, prove: Callable[[Image], None]) -> Image:
     """Build the recipe's image, have `prove` boot it, and only then put it in the cache."""
     with _cache_lock() as cache, interrupts.Cleanup() as cleanup:
         require_room()
@@ -113,9 +115,9 @@ def build(recipe: Recipe, prove: Callable[[Image], None], say: Callable[[str], N
         out, root = work / "out", work / "root"
         out.mkdir(parents=True)
         out.chmod(0o755)
-        say(f"installing {recipe.guest} {recipe.release} with workload {recipe.workload}")
+        log.info(f"installing {recipe.guest} {recipe.release} with workload {recipe.workload}")
         install(recipe, root)
-        say("packing the image")
+        log.info("packing the image")
         kernel = assemble(recipe, root, out)
         image = Image(
             folder=out,
@@ -128,7 +130,7 @@ def build(recipe: Recipe, prove: Callable[[Image], None], say: Callable[[str], N
             built=datetime.now(UTC).isoformat(timespec="seconds"),
             origin=recipe.origin,
         )
-        say("booting the image to check it")
+        log.info("booting the image to check it")
         prove(image)
         (out / "image.json").write_text(image.model_dump_json(indent=2))
         process.run(["sync", *out.iterdir()], timeout_s=600)

@@ -9,10 +9,9 @@ from pathlib import Path
 from lab import process
 from lab.errors import BadInput, LabError
 from lab.host import procfs, sysfs
-from lab.image import partitions
-from lab.image.disk_format import Format, cut_short, format_of
-from lab.image.partitions import HEAD_BYTES
-from lab.plan.choices import Firmware
+from lab.image import disk_format
+from lab.image.disk_format import HEAD_BYTES, Format, cut_short, format_of
+from lab.plan.values import Firmware
 from lab.sandbox import mounts
 from lab.sandbox.namespaces import qemu_user
 
@@ -87,7 +86,7 @@ def examine(fd: int, path: Path, firmware: Firmware | None) -> Contents:
         )
     if kind is Format.QCOW2:
         head, size = _inside_qcow2(fd, path)
-    found = partitions.read(head)
+    found = disk_format.read(head)
     if found.end_bytes > size:
         raise cut_short(path, f"its partitions reach to byte {found.end_bytes:,}, and it ends at {size:,}")
     if not (firmware := firmware or found.firmware):

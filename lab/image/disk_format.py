@@ -1,11 +1,55 @@
-"""Tell a disk's format from its header, before any program that would follow the header sees it."""
+"""A disk's format and partitions, read from its first sectors before any program that would follow them sees it."""
 
 import struct
+import uuid
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
 from lab.errors import BadInput
-from lab.image.partitions import HEAD_BYTES
+from lab.plan.values import Firmware
+
+SECTOR = 512
+# The boot record, and a GPT where every common tool puts it.
+HEAD_BYTES = 128 * SECTOR
+_MBR_ESP = 0xEF
+_GPT_ESP = uuid.UUID("c12a7328-f81f-11d2-ba4b-00a0c93ec93b").bytes_le
+_GPT_BIOS_BOOT = uuid.UUID("21686148-6449-6e6f-744e-656564454649").bytes_le
+
+
+@dataclass(frozen=True)
+class Partitioning:
+    # None if nothing on it can boot.
+    firmware: Firmware | None
+    end_bytes: int
+
+
+def _gpt(head: bytes) -> list[tuple[bytes, int]]:
+    """Each partition's type and last sector."""
+    start, count, size = struct.unpack_from("<QII", head, SECTOR + 72)
+    places = range(start * SECTOR, len(head) - 47, max(size, 128))[:count]
+    return [entry for place in places if any((entry := struct.unpack_from("<16s24xQ", head, place))[0])]
+
+
+def read(head: bytes) -> Partitioning:
+    head = head.ljust(HEAD_BYTES, b"\0")
+    if head[510:512] != b"\x55\xaa":
+        return Partitioning(None, 0)
+    has_boot_code = any(head[:440])
+    if head[SECTOR:].startswith(b"EFI PART"):
+        gpt = _gpt(head)
+        types, sectors = {kind for kind, _ in gpt}, max((last + 1 for _, last in gpt), default=0)
+        has_esp, has_room_for_grub = _GPT_ESP in types, _GPT_BIOS_BOOT in types
+    else:
+        mbr = list(struct.iter_unpack("<B3xB3xII", head[446:510]))
+        # A file system without a partition table has its boot code in that place.
+        mbr = mbr if all(status in (0, 0x80) for status, *_ in mbr) else []
+        sectors = max((first + count for _, kind, first, count in mbr if kind), default=0)
+        has_esp, has_room_for_grub = any(kind == _MBR_ESP for _, kind, *_ in mbr), False
+    # Partitioning tools leave boot code of their own, so beside an EFI partition it proves nothing alone.
+    is_bios = has_boot_code and (has_room_for_grub or not has_esp)
+    return Partitioning(Firmware.BIOS if is_bios else Firmware.UEFI if has_esp else None, sectors * SECTOR)
+
 
 _QCOW = b"QFI\xfb"
 _CORRUPT, _EXTERNAL_DATA = 1 << 1, 1 << 2
@@ -51,7 +95,7 @@ def format_of(head: bytes, path: Path) -> Format:
     if len(head) < 512:
         raise cut_short(path, "it ends within its header")
     version, backing_offset, encryption, features = struct.unpack_from(">4xIQ16xI36xQ", head)
-    features *= version >= 3
+    features = features if version >= 3 else 0
     if backing_offset or features & _EXTERNAL_DATA:
         raise BadInput(
             f"disk: {path} names {'a backing file' if backing_offset else 'an external data file'}, which the lab does"

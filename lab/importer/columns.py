@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lab.importer import cells, numbers
+from lab.importer import cells
 from lab.importer.headings import Heading, Role, slug
 from lab.importer.sheet import Sheet
 
@@ -46,7 +46,7 @@ def _tells_loads_apart(sheet: Sheet, name: str, texts: Sequence[str]) -> bool:
 
 
 def _values(text: str) -> list[float]:
-    return [value for mark in ".," if (value := numbers.reading(text, mark)) is not None]
+    return [value for mark in ".," if (value := cells.reading(text, mark)) is not None]
 
 
 def _is_count(text: str) -> bool:

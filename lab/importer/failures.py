@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from lab.importer import cells, numbers
+from lab.importer import cells
 from lab.importer.headings import Heading, Role, slug
-from lab.load import commands
+from lab.load import pasted
 from lab.load.parse import RATE_WAS_SET
 from lab.load.reading import is_tolerable
 
@@ -23,7 +23,7 @@ def _shows_failures(text: str) -> bool:
 def _lacks_successes(heading: Heading, text: str, mark: str, complete: int | None) -> bool:
     if text.lower() in cells.NO or _BAD_STATUS.fullmatch(text.lower()):
         return True
-    part, _, whole = (numbers.reading(one.strip("% "), mark) for one in text.partition("/"))
+    part, _, whole = (cells.reading(one.strip("% "), mark) for one in text.partition("/"))
     if part is None:
         return False
     if whole is not None:
@@ -37,7 +37,7 @@ def _lacks_successes(heading: Heading, text: str, mark: str, complete: int | Non
 def _by_role(row: Sequence[tuple[Heading, str]], mark: str, complete: int | None) -> Iterator[str]:
     for heading, text in row:
         role = heading.column
-        is_limited = "wrk" in text and any(one.rate for one in commands.typed("wrk", text))
+        is_limited = "wrk" in text and any(one.rate for one in pasted.typed("wrk", text))
         if is_limited or (role == Role.SET_RATE and re.search("[1-9]", text)):
             yield RATE_WAS_SET
         elif (

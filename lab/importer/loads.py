@@ -8,8 +8,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lab.importer.row import Note, Row, listed
+from lab.importer.row import Note, Row
 from lab.results.point import Point
+from lab.words import some_of
 
 MOST_TARGET_CHARS = 60
 # Under one number of users, siege's mean concurrency stays within this share; or within half a user.
@@ -101,7 +102,7 @@ def _part_siege_loads(old: Sequence[Values], new: Sequence[dict[str, Any]], note
         if users := next(iter(users_at(one["concurrency"])), max(1, round(one["concurrency"]))):
             one.update(clients=users, warnings=[*one.get("warnings", ()), ESTIMATED])
     if guessed := [str(one["clients"]) for one in unstated if one.get("clients")]:
-        note(f"{ESTIMATED}: {listed(guessed)}. --concurrency states it")
+        note(f"{ESTIMATED}: {some_of(guessed)}. --concurrency states it")
 
 
 def tell_apart(rows: Sequence[Row], earlier: Sequence[Point], note: Note) -> None:

@@ -1,16 +1,68 @@
 """A row on its way from a file into a run."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from typing import Any, Self
 
-from lab.errors import BadInput
-from lab.importer.question import Question
-from lab.plan.arms import Arm
+from pydantic import ValidationError
+
+from lab.errors import BadInput, BadValue
+from lab.plan.arms import Arm, Contrast, fix_contrast
+from lab.plan.factors import FACTORS, Level
+from lab.results.export import GRID
+from lab.results.point import Point
+
+_APART = "import each into its own folder and give both to `report`, or empty the contrast column"
+
+
+@dataclass(frozen=True)
+class Question:
+    """As `export` writes it on every row. A user's own table leaves it open."""
+
+    contrast: Contrast | None = None
+    grid: Mapping[str, list[Level]] = field(default_factory=dict)
+
+    @classmethod
+    @cache
+    def read(cls, contrast: str, vary: str) -> Self:
+        try:
+            asked = Contrast.model_validate_json(contrast) if contrast else None
+            grid = GRID.validate_json(vary or "{}")
+        except ValidationError:
+            raise BadValue("the contrast or vary is not as `export` wrote it", "remove that column") from None
+        return cls(asked, {key: levels for key, levels in grid.items() if key in FACTORS and levels})
+
+
+def joined_grid(questions: Iterable[Question]) -> dict[str, list[Level]]:
+    grid: dict[str, list[Level]] = {}
+    for question in questions:
+        for key, levels in question.grid.items():
+            grid[key] = list(dict.fromkeys([*grid.get(key, ()), *levels]))
+    return grid
+
+
+def contrast_of(questions: Mapping[Contrast, str]) -> Contrast:
+    """`questions` says where each was asked."""
+    if len(questions) > 1:
+        raise BadInput(f"{list(questions.values())[1]}: the rows come from runs that ask different questions", _APART)
+    return next(iter(questions), Contrast())
+
+
+def require_same(stored: Contrast, asked: Contrast, points: Sequence[Point], where: str) -> None:
+    """A run that names no contrast compares the arms that its rows suggest."""
+    if stored == Contrast():
+        arms = fix_contrast(stored, {point.label: point.ksm for point in points}, (), (), ())
+        stored = asked.model_copy(
+            update={key: getattr(arms, key) for key in ("label", "baseline") if getattr(asked, key)}
+        )
+    if asked != stored:
+        theirs, ours = (one.model_dump_json(exclude_none=True)[:200] for one in (asked, stored))
+        raise BadInput(f"{where}: its contrast is {theirs}, but that of the run is {ours}", _APART)
+
 
 # Tells the user what was left out or assumed.
 Note = Callable[[str], None]
-MOST_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -42,8 +94,3 @@ class Row:
     where: str
     values: dict[str, Any]
     question: Question = field(default_factory=Question)
-
-
-def listed(items: Iterable[str], most: int = MOST_LISTED) -> str:
-    found = list(dict.fromkeys(items))
-    return ", ".join(found[:most]) + f" and {len(found) - most} more" * (len(found) > most)

@@ -8,24 +8,82 @@ from typing import Any
 
 from lab import interrupts
 from lab.analysis.setting import KEYS, Setting
-from lab.errors import BadInput, BadValue
-from lab.importer import loads, question
-from lab.importer.reading import read
-from lab.importer.row import Labels, Note, Row, listed
+from lab.errors import BadInput
+from lab.importer import loads, sheet, tables
+from lab.importer.grids import MAX_DOCUMENT_CHARS, MAX_ROWS, TooLarge
+from lab.importer.row import Labels, Note, Row, contrast_of, joined_grid, require_same
+from lab.load.parse import SavedRun, saved_runs
+from lab.load.pasted import COLOUR
 from lab.plan.factors import Level
-from lab.plan.files import validate
-from lab.results import damage, files
+from lab.plan.files import read_text, validate
+from lab.results import files
 from lab.results.point import Point, environment_of
 from lab.results.run import Run, RunInfo, require_unused
+from lab.words import some_of
+
+MAX_FILE_BYTES = 32 << 20
+MAX_LINES = 1_200_000
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
+
+
+def _output_rows(runs: Sequence[SavedRun], name: str, labels: Labels) -> list[Row]:
+    if len(runs) > MAX_ROWS:
+        raise TooLarge(name, of="runs")
+    if len(labels.given) < 2:
+        raise BadInput(
+            f"{name}: {runs[0].reading.tool}'s output does not say how many VMs there were, or in which arm",
+            "label the file, as in --vms 4 --ksm merged",
+        )
+    copied, rows = Point.model_fields.keys() & vars(runs[0].reading).keys(), []
+    for place, run in enumerate(runs, 1):
+        where = f"{name}: run {place}"
+        if run.side_by_side:
+            raise BadInput(f"{where}: its table has several runs side by side", "give each run a table of its own")
+        server, path = loads.split_url(run.url or "")
+        values = {key: getattr(run.reading, key) for key in copied} | {"problems": run.reading.problems}
+        values |= loads.described(", ".join(filter(None, [path, *run.variant])), server)
+        labels.apply(values, where)
+        rows.append(Row(where, values))
+    return rows
+
+
+def _rows(path: Path, labels: Labels, note: Note) -> list[Row]:
+    name, text = str(path), COLOUR.sub("", read_text(path, MAX_FILE_BYTES))
+    if text.count("\n") > MAX_LINES:
+        raise TooLarge(name, MAX_LINES, f"lines; a table may have {MAX_ROWS} rows")
+    refusal = None
+    try:
+        found = sheet.find(text, name, [key for key in sheet.KEY_COLUMNS if key not in labels.given])
+    except TooLarge:
+        raise
+    except BadInput as error:
+        found, refusal = sheet.Found(), error
+    # Notes round a tool's output can hold a table of their own, so a labelled file's whole runs come first.
+    runs = saved_runs(text) if len(labels.given) == 2 or not found.sheets else []
+    has_rows = any(one.records for one in found.sheets)
+    if any(run.reading.rps and run.reading.complete for run in runs) or (runs and not has_rows and not refusal):
+        if has_rows:
+            note(f"{name}: left out, since the file has a tool's own output: the table at line {found.sheets[0].line}")
+        return _output_rows(runs, name, labels)
+    if found.sheets:
+        return tables.rows_of(found, name, labels, note)
+    fix = "give a table whose header has vms, ksm and rps, or a load tool's saved output"
+    if path.suffix.lower() in _WORKBOOKS:
+        fix = "save the sheet as CSV"
+    elif len(text) > MAX_DOCUMENT_CHARS:
+        fix += f"; Markdown and HTML may have {MAX_DOCUMENT_CHARS >> 20} MiB"
+    raise refusal or BadInput(f"{name}: holds neither a table nor a run of ab, siege or wrk", fix)
+
+
+def read(path: Path, labels: Labels, note: Note) -> list[Row]:
+    rows = _rows(path, labels, note)
+    for row in rows:
+        row.values.setdefault("source", path.name.encode(errors="replace").decode())
+    return rows
 
 
 def _point(values: dict[str, Any], where: str) -> Point:
-    point = validate(Point, values, lambda key: f"{where}: {key}")
-    try:
-        damage.check_point(point)
-    except BadValue as error:
-        raise BadInput(f"{where}: {error.message}", "correct it, or leave it empty if it is unknown") from None
-    return point
+    return validate(Point, values, lambda key: f"{where}: {key}".removesuffix(": "))
 
 
 def _points(rows: Sequence[Row], earlier: Sequence[Point]) -> list[Point]:
@@ -80,7 +138,7 @@ def _say_what_is_not_compared(points: Sequence[Point], earlier: Sequence[Point],
             arms[Setting.of(point)].add(point.label)
     if len(arms) > 1:
         differing = {key: levels for key in KEYS if len(levels := dict.fromkeys(one[key] for one in arms)) > 1}
-        spelt = (f"{key} ({listed(map(_spelt, levels))})" for key, levels in differing.items())
+        spelt = (f"{key} ({some_of(map(_spelt, levels))})" for key, levels in differing.items())
         note(f"the rows differ in {' and '.join(spelt)}, and only those that agree are pooled or paired")
         if len(set().union(*arms.values())) > 1 and all(len(labels) == 1 for labels in arms.values()):
             note("no two arms were measured under the same setting, so there is no verdict")
@@ -114,7 +172,7 @@ def import_files(
         raise BadInput(f"{twice[0]} is given twice, so its rows would count twice", "give it once")
     rows = [row for path in paths for row in read(path, labels, note)]
     asked = {row.question.contrast: row.where for row in rows if row.question.contrast}
-    contrast, grid = question.contrast_of(asked), question.joined_grid(row.question for row in rows)
+    contrast, grid = contrast_of(asked), joined_grid(row.question for row in rows)
     # The repeats are numbered from the rows that are there, so nobody may add any meanwhile.
     with files.held(out):
         run = _stored(out, append=append)
@@ -122,7 +180,7 @@ def import_files(
         loads.tell_apart(rows, earlier, note)
         points = _points(rows, earlier)
         if run and asked:
-            question.require_same(run.info.contrast, contrast, [*earlier, *points], asked[contrast])
+            require_same(run.info.contrast, contrast, [*earlier, *points], asked[contrast])
         with interrupts.shielded():
             if run:
                 run.mend_tail()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from lab.importer import numbers
+from lab.importer import cells
 from lab.importer.headings import Role, slug
 from lab.importer.sheet import Record, Sheet
 
@@ -42,7 +42,7 @@ def _labelled(sheet: Sheet) -> Iterator[tuple[Record, str]]:
 
 def _sums_up(rate: str, others: Sequence[str]) -> bool:
     for mark in ".,":
-        own, total = numbers.reading(rate, mark), sum(numbers.reading(text, mark) or 0 for text in others)
+        own, total = cells.reading(rate, mark), sum(cells.reading(text, mark) or 0 for text in others)
         if own and any(abs(own - one) <= max(0.5, one / 1000) for one in (total, total / len(others))):
             return True
     return False

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from lab.errors import BadInput, BadValue
-from lab.importer import cells, columns, failures, loads, numbers, summaries
+from lab.importer import cells, columns, failures, loads, summaries
 from lab.importer.grids import MAX_COLUMNS
 from lab.importer.headings import Heading, Role
-from lab.importer.question import Question
-from lab.importer.row import Labels, Note, Row, listed
+from lab.importer.row import Labels, Note, Question, Row
 from lab.importer.sheet import Found, Record, Sheet
 from lab.plan.factors import FACTORS
+from lab.words import some_of
 
 _REPEAT = re.compile(r"\b(run|trial|repeat|round|attempt|iteration|pass|day|test) ?#?\d+\b", re.IGNORECASE)
 _WHAT_WAS_MEASURED = (*FACTORS, "vms", "ksm", "label", "clients", "repeat", "run", "target")
@@ -89,9 +89,9 @@ def _say_what_is_left_out(found: Found, sums: Sequence[tuple[int, str]], name: s
     }
     for what, places in left_out.items():
         if places:
-            note(f"{name}: {what}: {listed(places)}")
+            note(f"{name}: {what}: {some_of(places)}")
     if ignored := [f"'{text[:40]}'" for sheet in found.sheets for text in columns.ignored(sheet)]:
-        note(f"{name}: ignored columns: {listed(ignored, MAX_COLUMNS)}")
+        note(f"{name}: ignored columns: {some_of(ignored, MAX_COLUMNS)}")
         if not all(sheet.is_export or columns.is_from_siege(sheet) for sheet in found.sheets):
             note("  If one of them counts failures, call it `failed`; if it tells loads apart, `workload`.")
 
@@ -104,9 +104,7 @@ def rows_of(found: Found, name: str, labels: Labels, note: Note) -> list[Row]:
         raise BadInput(f"{name}: the table has a header but no rows{only}", "add the measurements")
     for sheet in sheets:
         columns.settle(sheet)
-    mark = labels.decimal_mark or numbers.decimal_mark(
-        _figures(sheets), name, commas_separate=sheets[0].delimiter == ","
-    )
+    mark = labels.decimal_mark or cells.decimal_mark(_figures(sheets), name, commas_separate=sheets[0].delimiter == ",")
     rows = [pair for sheet in sheets for pair in _rows(sheet, name, labels, mark)]
     _say_what_is_left_out(found, sums, name, note)
     _part_by_title(rows, name, note)

@@ -6,16 +6,16 @@ import os
 from collections import defaultdict
 
 from lab.analysis.intervals import estimate
+from lab.control import checks
+from lab.control.custody import Custody
+from lab.control.merging import FLAT_OUT, merge_until_level
 from lab.errors import LabError
-from lab.host import checks, topology
-from lab.host.custody import Custody
+from lab.host import topology
 from lab.host.facts import host_facts
-from lab.host.merging import FLAT_OUT, merge_until_level
-from lab.host.placement import place
+from lab.host.topology import place
 from lab.lessons.cache_slides import CacheFigures, Ratio, controls_hold, different_sets, identical_sets
-from lab.lessons.exact import scan_until_exact
-from lab.lessons.holder import Holder, start_holder
 from lab.lessons.slides import Result, Show, Slide
+from lab.lessons.worker import Worker, scan_until_exact, start_worker
 from lab.plan.costs import RESERVE_MIB
 from lab.plan.schedule import counterbalanced
 
@@ -30,8 +30,8 @@ def set_bytes(last_level_kib: int) -> int:
     return min(max(last_level_kib * 1024 // 3, MIB // 4), 24 * MIB) // mmap.PAGESIZE * mmap.PAGESIZE
 
 
-def _log_ratio(custody: Custody, holder: Holder, copies: int, size: int, identical: bool, turn: int) -> float:
-    holder.call("hold_sets", copies=copies, size=size, identical=identical)
+def _log_ratio(custody: Custody, worker: Worker, copies: int, size: int, identical: bool, turn: int) -> float:
+    worker.call("hold_sets", copies=copies, size=size, identical=identical)
     speed = {}
     for state in counterbalanced(("unmerged", "merged"), turn):
         custody.unmerge()
@@ -45,7 +45,7 @@ def _log_ratio(custody: Custody, holder: Holder, copies: int, size: int, identic
                 f"{copies} copies should save {expected} pages, but the kernel counts {sharing}",
                 f"run `ksmlab inspect`: max_page_sharing below {copies}, or merge_across_nodes=0, would explain it",
             )
-        speed[state] = holder.call("read_sets", seconds=READ_S)
+        speed[state] = worker.call("read_sets", seconds=READ_S)
     return math.log(speed["merged"] / speed["unmerged"])
 
 
@@ -58,12 +58,12 @@ def teach(custody: Custody, show: Show) -> Result:
     size = set_bytes(cache_kib)
     checks.enough_ram((max(COPIES) + 4) * size // MIB + RESERVE_MIB)
 
-    def measure(holder: Holder, identical: bool) -> list[Ratio]:
+    def measure(worker: Worker, identical: bool) -> list[Ratio]:
         logs = defaultdict(list)
         for turn in range(REPEATS):
             show(Slide(title="Measuring", text=f"Repeat {turn + 1} of {REPEATS}, each with fresh memory.", seconds=0.3))
             for place_in_turn, copies in enumerate(COPIES):
-                logs[copies].append(_log_ratio(custody, holder, copies, size, identical, turn + place_in_turn))
+                logs[copies].append(_log_ratio(custody, worker, copies, size, identical, turn + place_in_turn))
         found = {copies: one for copies in COPIES if (one := estimate(logs[copies]))}
         return [Ratio(copies=copies, ratio=one.ratio, low=one.low, high=one.high) for copies, one in found.items()]
 
@@ -76,11 +76,11 @@ def teach(custody: Custody, show: Show) -> Result:
             predict="from which N on will merged be faster, and by how much? And what will happen with one copy?",
         )
     )
-    with start_holder(custody) as holder:
-        os.sched_setaffinity(holder.child.pid, {cpu})
-        ratios = measure(holder, identical=True)
+    with start_worker(custody) as worker:
+        os.sched_setaffinity(worker.child.pid, {cpu})
+        ratios = measure(worker, identical=True)
         show(identical_sets(ratios, size / MIB, cache_kib / 1024))
-        controls = measure(holder, identical=False)
+        controls = measure(worker, identical=False)
     figures = CacheFigures(
         set_mib=size / MIB, cache_mib=cache_kib / 1024, repeats=REPEATS, ratios=ratios, control_ratios=controls
     )

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from lab.errors import BadValue
 from lab.lessons.slides import Slide
+from lab.words import listed
 
 BAR_WIDTH = 38
 # Among six intervals one may miss 1 by chance, so a control fails only if it is clearly off.
@@ -60,8 +61,7 @@ def _top(ratios: Sequence[Ratio]) -> float:
 
 
 def _at(ratios: Sequence[Ratio]) -> str:
-    *others, last = (str(one.copies) for one in ratios)
-    return f"N = {', '.join(others)}{' and ' * bool(others)}{last}"
+    return f"N = {listed([str(one.copies) for one in ratios])}"
 
 
 def _gains(ratios: Sequence[Ratio]) -> list[Ratio]:
@@ -92,7 +92,7 @@ def identical_sets(ratios: Sequence[Ratio], set_mib: float, cache_mib: float) ->
     if losses := [one for one in ratios if one.copies > 1 and one.side() < 0]:
         said.append(f"Merged was slower at {_at(losses)}.")
     is_off = any(one.copies == 1 and one.side() for one in ratios)
-    said.append(f"N = 1 is a control, with nothing to merge{', yet its interval misses 1' * is_off}.")
+    said.append(f"N = 1 is a control, with nothing to merge{', yet its interval misses 1' if is_off else ''}.")
     return Slide(
         title="Identical working sets",
         text=" ".join(said),

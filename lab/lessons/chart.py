@@ -6,8 +6,8 @@ from matplotlib.ticker import NullLocator, ScalarFormatter
 
 from lab.analysis.intervals import Estimate
 from lab.lessons.slides import Recording
-from lab.report.canvas import files_of, pen, picture
-from lab.report.pictures import draw_ratios
+from lab.report.figures.canvas import files_of, pen, picture
+from lab.report.figures.pictures import draw_ratios
 from lab.results.derived import publish
 
 

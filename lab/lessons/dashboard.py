@@ -64,11 +64,11 @@ def _picture(frame: Frame) -> list[str]:
 def slide_of(frame: Frame, title: str, *, has_keys: bool) -> Slide:
     # No key is read while the fleet or the arm changes.
     is_listening = has_keys and not (frame.status and frame.arm == CHANGING)
-    below = [line for line in (frame.status, KEYS * is_listening) if line]
+    below = [line for line in (frame.status, (KEYS if is_listening else "")) if line]
     return Slide(
         title=title,
         picture=_picture(frame) + ([""] if below else []) + below,
-        predict=_QUESTIONS.get(frame.arm, "") * is_listening,
+        predict=(_QUESTIONS.get(frame.arm, "") if is_listening else ""),
         seconds=1,
     )
 

@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from lab import interrupts
+from lab.control import checks
 from lab.errors import LabError
-from lab.host import checks, memory, procfs
+from lab.host import memory, procfs
 from lab.host.facts import host_facts
 from lab.lessons.dashboard import CHANGING, Frame, GuestBar, slide_of
 from lab.lessons.slides import Result, Show, Slide
 from lab.load.generator import Local
-from lab.load.tools import TOOLS, Job
+from lab.load.tools import TOOLS, LoadSpec
 from lab.plan.arms import Arm
 from lab.plan.costs import QEMU_OVERHEAD_MIB, RESERVE_MIB
 from lab.results.point import environment_of
@@ -56,7 +57,7 @@ class Classroom:
                 raise LabError("the lesson is over")
 
         while not self.over.wait(0.05):
-            local.run(TOOLS["ab"], Job(self.fleet.guests.url(), 8, seconds=30), stop_when_over)
+            local.run(TOOLS["ab"], LoadSpec(self.fleet.guests.url(), 8, seconds=30), stop_when_over)
 
     def _totals(self) -> tuple[float, float, dict[str, int]]:
         served = {name: backend.served for name, backend in self.fleet.guests.balancer.backends().items()}
@@ -70,7 +71,7 @@ class Classroom:
             elapsed_s, served = now[0] - before[0], {name: count - before[2][name] for name, count in now[2].items()}
             total = sum(served.values())
             held = {
-                guest.seat.name: memory.read(guest.qemu.pid)
+                guest.slot.name: memory.read(guest.qemu.pid)
                 for _, guest in sorted(self.fleet.guests.guests.copy().items())
             }
             guests = [

@@ -5,14 +5,13 @@ import statistics
 from dataclasses import dataclass, field
 
 from lab import interrupts, process
+from lab.control.custody import Custody
+from lab.control.merging import FLAT_OUT
 from lab.errors import LabError
-from lab.host.custody import Custody
 from lab.host.frames import merged_pages
 from lab.host.ksm import STOP
-from lab.host.merging import FLAT_OUT
-from lab.lessons.exact import scan_until_exact
-from lab.lessons.holder import Holder, start_holder
 from lab.lessons.slides import Result, Show, Slide
+from lab.lessons.worker import Worker, scan_until_exact, start_worker
 
 NAMES = "ABC"
 COMMON, OWN, WRITTEN = 24, 8, 8
@@ -24,14 +23,14 @@ FRAME_S = 0.1
 @dataclass
 class Board:
     custody: Custody
-    addresses: dict[str, tuple[Holder, int]]
+    addresses: dict[str, tuple[Worker, int]]
     steps: list[Result] = field(default_factory=list)
 
     def picture(self) -> list[str]:
         lines = [f"{'':11}{f'{COMMON} pages, the same in all three':<{2 * COMMON + 2}}{OWN} of its own"]
-        for name, (holder, address) in self.addresses.items():
+        for name, (worker, address) in self.addresses.items():
             area = range(address, address + (COMMON + OWN) * mmap.PAGESIZE)
-            cells = ["#" if merged else "." for merged in merged_pages(holder.child.pid, area)]
+            cells = ["#" if merged else "." for merged in merged_pages(worker.child.pid, area)]
             lines.append(f"process {name}  {' '.join(cells[:COMMON])}   {' '.join(cells[COMMON:])}")
         counters, run = self.custody.ksm.counters(), self.custody.ksm.settings()["run"]
         figures = f"run={run}   full_scans={counters.full_scans}   pages_shared={counters.pages_shared}"
@@ -78,8 +77,8 @@ def teach(custody: Custody, show: Show) -> Result:
     sharing = COMMON * (len(NAMES) - 1)
     custody.unmerge()
     with interrupts.Cleanup() as cleanup:
-        holders = {name: cleanup.enter_context(start_holder(custody)) for name in NAMES}
-        board = Board(custody, {n: (one, one.call("hold_pages", common=COMMON, own=OWN)) for n, one in holders.items()})
+        workers = {name: cleanup.enter_context(start_worker(custody)) for name in NAMES}
+        board = Board(custody, {n: (one, one.call("hold_pages", common=COMMON, own=OWN)) for n, one in workers.items()})
 
         def slide(title: str, text: str, predict: str = "") -> None:
             show(Slide(title=title, text=text, picture=board.picture(), predict=predict))
@@ -109,8 +108,8 @@ def teach(custody: Custody, show: Show) -> Result:
             f"A now writes one byte to {WRITTEN} merged pages and to its {OWN} own. What do B and C see? Which"
             " is slower?",
         )
-        unmerged_ns = statistics.median(holders["A"].call("write", pages=list(range(COMMON, COMMON + OWN))))
-        merged_ns = statistics.median(holders["A"].call("write", pages=list(range(WRITTEN))))
+        unmerged_ns = statistics.median(workers["A"].call("write", pages=list(range(COMMON, COMMON + OWN))))
+        merged_ns = statistics.median(workers["A"].call("write", pages=list(range(WRITTEN))))
         board.verify("written", COMMON, sharing)
         slide(
             "Copy-on-write",

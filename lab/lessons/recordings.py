@@ -9,7 +9,7 @@ from lab.errors import BadInput, BadValue
 from lab.lessons import cache_slides, dashboard
 from lab.lessons.slides import FORMAT, Recording, Slide
 from lab.plan.files import read_text
-from lab.results import damage
+from lab.results.stored import explain
 
 MAX_RECORDING_BYTES = 32 << 20
 
@@ -26,8 +26,7 @@ def _replay(name: str, text: str, *, charted: bool) -> Replay:
         raise BadValue(f"it does not say that its lesson is {name}")
     if type(values.get("format")) is int and values["format"] > FORMAT:
         raise BadValue("it comes from a newer ksmlab")
-    damage.check_sizes("", values)
-    recording = Recording.model_validate(values | {"replay": True})
+    recording = Recording.model_validate_json(json.dumps(values | {"replay": True}, allow_nan=False))
     # Its default would be today.
     if "recorded" not in values:
         raise BadValue("recorded is missing")
@@ -46,6 +45,6 @@ def load(name: str, path: Path | None, *, charted: bool = False) -> Replay:
         return _replay(name, read_text(path, MAX_RECORDING_BYTES), charted=charted)
     except (ValueError, RecursionError) as error:
         raise BadInput(
-            f"{path} is not a recording of this lesson: {damage.explain(error)}",
+            f"{path} is not a recording of this lesson: {explain(error)}",
             f"make one with: sudo ksmlab lesson {name} --json > FILE",
         ) from None

@@ -46,5 +46,5 @@ def record(name: str, teach: Callable[[Show], Result], show: Show) -> Recording:
 
     result = teach(keep)
     host = host_facts()
-    hardware = f"{host['cpu']}, {host['cores']} cores{', in a VM' * host['virtual_machine']}"
+    hardware = f"{host['cpu']}, {host['cores']} cores{', in a VM' if host['virtual_machine'] else ''}"
     return Recording.model_validate({"lesson": name, "hardware": hardware, "host": host, "slides": slides} | result)

@@ -14,7 +14,7 @@ from lab import process
 from lab.host import sysfs
 from lab.host.facts import version_in
 from lab.load.reading import Reading
-from lab.load.tools import EXTRA_OUTPUT, SAMPLES, Job, Tool
+from lab.load.tools import EXTRA_OUTPUT, SAMPLES, LoadSpec, Tool
 from lab.sandbox.namespaces import LAB, Sandbox
 
 TICK_S = 0.25
@@ -23,7 +23,7 @@ Tick = Callable[[], None]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ToolRun:
     reading: Reading
     output: str
     cpu_s: float | None
@@ -33,7 +33,7 @@ class Outcome:
 
 
 class Generator(Protocol):
-    def run(self, tool: Tool, job: Job, tick: Tick = ...) -> Outcome:
+    def run(self, tool: Tool, job: LoadSpec, tick: Tick = ...) -> ToolRun:
         """Run the job to its end, calling `tick` four times a second meanwhile."""
 
 
@@ -71,7 +71,7 @@ class Local:
     box: Sandbox
     cpus: frozenset[int]
 
-    def run(self, tool: Tool, job: Job, tick: Tick = lambda: None) -> Outcome:
+    def run(self, tool: Tool, job: LoadSpec, tick: Tick = lambda: None) -> ToolRun:
         job = replace(job, cpus=len(self.cpus))
         command = tool.command(job)
         with tempfile.TemporaryDirectory(dir=self.box.path(f"{LAB}/load"), ignore_cleanup_errors=True) as folder:
@@ -90,4 +90,4 @@ class Local:
             cpu_s = _children_cpu_s() - cpu_before_s
             output += f"\n{sysfs.optional(Path(folder, EXTRA_OUTPUT)) or ''}\n"
             samples = sysfs.optional(Path(folder, SAMPLES)) or ""
-        return Outcome(tool.read(job, status, output, samples), output, cpu_s, tool.threads(job))
+        return ToolRun(tool.read(job, status, output, samples), output, cpu_s, tool.threads(job))

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from lab.load import commands
+from lab.load import pasted
 from lab.load.lines import MS_PER, PATTERNS
 from lab.load.pasted import plain
 from lab.load.reading import Reading
@@ -175,10 +175,10 @@ def _url(found: _Found) -> str | None:
     return f"//{host}:{port}{path}" if host and path.startswith("/") else path or None
 
 
-def _saved(found: _Found, reading: Reading, own: str, typed: list[commands.Typed]) -> SavedRun:
+def _saved(found: _Found, reading: Reading, own: str, typed: list[pasted.Typed]) -> SavedRun:
     # Of several command lines, none is known to be this run's.
-    command = typed[0] if len(typed) == 1 else commands.Typed()
-    variant = list(command.variant) + ["with a body"] * ("body" in found.lines)
+    command = typed[0] if len(typed) == 1 else pasted.Typed()
+    variant = list(command.variant) + (["with a body"] if "body" in found.lines else [])
     if found.tool == "wrk":
         variant += _THREADS.findall(own)[:1]
         if _WRK2.search(own) or any(one.limits(reading.rps) for one in typed):
@@ -188,13 +188,13 @@ def _saved(found: _Found, reading: Reading, own: str, typed: list[commands.Typed
     return SavedRun(reading, _url(found) or command.url, variant, bool(_SIDE_BY_SIDE.search(own)))
 
 
-def saved_runs(pasted: str) -> list[SavedRun]:
+def saved_runs(saved: str) -> list[SavedRun]:
     """Every run in the text, in order."""
-    text, runs, start = plain(pasted), [], 0
-    latest: dict[str, list[commands.Typed]] = {}
+    text, runs, start = plain(saved), [], 0
+    latest: dict[str, list[pasted.Typed]] = {}
     for found in _find(text):
         if reading := _READERS[found.tool](found):
-            typed = commands.typed(found.tool, text[start : found.position]) or latest.get(found.tool, [])
+            typed = pasted.typed(found.tool, text[start : found.position]) or latest.get(found.tool, [])
             runs.append(_saved(found, reading, text[found.position : found.end + 90], typed))
             # One command line can stand for all the runs after it; but siege's users may have changed unseen.
             start, latest[found.tool] = found.end, [replace(one, users=None) for one in typed[:10]]

@@ -20,9 +20,9 @@ from lab import interrupts, process
 from lab.errors import LabError
 from lab.host import procfs, sysfs
 from lab.host.facts import version_in
-from lab.load.generator import Outcome, Tick, collect
+from lab.load.generator import Tick, ToolRun, collect
 from lab.load.reading import Reading
-from lab.load.tools import EXTRA_OUTPUT, SAMPLES, Job, Tool
+from lab.load.tools import EXTRA_OUTPUT, SAMPLES, LoadSpec, Tool
 from lab.results.files import scrub
 from lab.sandbox.namespaces import Sandbox
 
@@ -92,7 +92,7 @@ class Remote:
     port: int
     relay_pid: int
 
-    def _script(self, tool: Tool, job: Job) -> str:
+    def _script(self, tool: Tool, job: LoadSpec) -> str:
         command = tool.command(job)
         templates = jinja2.Environment(trim_blocks=True)
         templates.filters["quote"] = shlex.quote
@@ -101,7 +101,7 @@ class Remote:
             argv=command.argv, files=command.files, extra_output=EXTRA_OUTPUT, samples=SAMPLES, silence_s=SILENCE_S
         )
 
-    def run(self, tool: Tool, job: Job, tick: Tick = lambda: None) -> Outcome:
+    def run(self, tool: Tool, job: LoadSpec, tick: Tick = lambda: None) -> ToolRun:
         own = ipaddress.ip_address(self.peer.own_address)
         netloc = f"[{own}]:{self.port}" if own.version == 6 else f"{own}:{self.port}"
         job = replace(job, url=urlsplit(job.url)._replace(netloc=netloc).geturl(), cpus=self.peer.cpus)
@@ -121,14 +121,14 @@ class Remote:
         relay_after_s = procfs.cpu_seconds(self.relay_pid)
         output, _, rest = output.partition("ksmlab-samples\n")
         samples, marker, last_lines = rest.rpartition("ksmlab-end")
-        output += marker + last_lines if marker else process.tail(rest, 3) * bool(rest)
+        output += marker + last_lines if marker else (process.tail(rest, 3) if rest else "")
         end = _END.search(output)
         output = scrub(output, self.peer.address, self.peer.own_address, *self.peer.destination.split("@"))
         if end is None:
             lost = Reading(tool.name, complaints=["the connection to the load host was lost"])
-            return Outcome(lost, output, None, 1)
+            return ToolRun(lost, output, None, 1)
         user_m, user_s, system_m, system_s = (float(part.replace(",", ".")) for part in end.groups()[1:])
-        return Outcome(
+        return ToolRun(
             tool.read(job, int(end[1]), output.rpartition("ksmlab-end")[0], samples),
             output,
             cpu_s=60 * (user_m + system_m) + user_s + system_s,

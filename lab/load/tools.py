@@ -19,7 +19,7 @@ SAMPLES = "samples.tsv"
 
 
 @dataclass(frozen=True)
-class Job:
+class LoadSpec:
     url: str
     concurrency: int
     seconds: int | None = None
@@ -50,19 +50,19 @@ class Tool(ABC):
     shortest_s = 1.0
 
     @abstractmethod
-    def command(self, job: Job) -> Command: ...
+    def command(self, job: LoadSpec) -> Command: ...
 
     @abstractmethod
-    def _check(self, job: Job, reading: Reading, output: str) -> None:
+    def _check(self, job: LoadSpec, reading: Reading, output: str) -> None:
         """Add what this tool's own summary leaves out, above all replies of the wrong length."""
 
-    def threads(self, job: Job) -> int:
+    def threads(self, job: LoadSpec) -> int:
         return 1
 
     def _samples(self, text: str, output: str) -> Counter[float]:
         return Counter()
 
-    def read(self, job: Job, status: int, output: str, samples: str = "") -> Reading:
+    def read(self, job: LoadSpec, status: int, output: str, samples: str = "") -> Reading:
         readings = [reading for reading in parse(output) if reading.tool == self.name]
         reading = max(readings, key=lambda one: one.rps is not None, default=Reading(self.name))
         if "Cannot assign requested address" in output or "Address already in use" in output:
@@ -92,7 +92,7 @@ class Ab(Tool):
     name, version_flag = "ab", "-V"
     shortest_s = 0.0
 
-    def command(self, job: Job) -> Command:
+    def command(self, job: LoadSpec) -> Command:
         # -t resets -n to 50,000, so -n must follow it. ab reserves memory for every request that it may make.
         limit = ["-t", str(job.seconds), "-n", str(min(job.seconds * 200_000, 40_000_000))] if job.seconds else []
         options = [*(["-k"] if job.keep_alive else []), *(["-l"] if job.reply_bytes is None else [])]
@@ -111,7 +111,7 @@ class Ab(Tool):
             samples[round(min(max(between, whole - 0.5), whole + 0.5), 3)] += 1
         return samples
 
-    def _check(self, job: Job, reading: Reading, output: str) -> None:
+    def _check(self, job: LoadSpec, reading: Reading, output: str) -> None:
         # ab compares lengths only with its first reply, right or wrong.
         length = reading.fields.get("length")
         if job.reply_bytes is not None and length != job.reply_bytes:
@@ -127,10 +127,10 @@ class Ab(Tool):
 class Siege(Tool):
     name, version_flag = "siege", "--version"
 
-    def threads(self, job: Job) -> int:
+    def threads(self, job: LoadSpec) -> int:
         return min(job.cpus, job.concurrency)
 
-    def command(self, job: Job) -> Command:
+    def command(self, job: LoadSpec) -> Command:
         limit = (
             f"--time={job.seconds}S" if job.seconds else f"--reps={math.ceil((job.requests or 0) / job.concurrency)}"
         )
@@ -138,7 +138,7 @@ class Siege(Tool):
         argv = ["siege", "--rc=siegerc", "--benchmark", "--json-output", f"--concurrent={job.concurrency}", limit]
         return Command([*argv, job.url], {"siegerc": settings})
 
-    def _check(self, job: Job, reading: Reading, output: str) -> None:
+    def _check(self, job: LoadSpec, reading: Reading, output: str) -> None:
         complete = reading.complete or 0
         if "successful" in reading.fields:
             reading.non_2xx = max(0, complete - int(reading.fields["successful"]))
@@ -153,11 +153,11 @@ class Wrk(Tool):
     name, version_flag = "wrk", "--version"
     counts = False
 
-    def threads(self, job: Job) -> int:
+    def threads(self, job: LoadSpec) -> int:
         # wrk rounds the connections down to a multiple of its threads.
         return max(count for count in range(1, job.cpus + 1) if job.concurrency % count == 0)
 
-    def command(self, job: Job) -> Command:
+    def command(self, job: LoadSpec) -> Command:
         argv = ["wrk", f"-t{self.threads(job)}", f"-c{job.concurrency}", f"-d{job.seconds}s", "--timeout=30s"]
         argv += ["--latency", "--script=check.lua", *([] if job.keep_alive else ["--header=Connection: close"])]
         expected = "any" if job.reply_bytes is None else str(job.reply_bytes)
@@ -168,7 +168,7 @@ class Wrk(Tool):
         rows = re.findall(r"^(\d+)\t(\d+)$", text, re.MULTILINE)
         return Counter({int(microseconds) / 1000: int(count) for microseconds, count in rows})
 
-    def _check(self, job: Job, reading: Reading, output: str) -> None:
+    def _check(self, job: LoadSpec, reading: Reading, output: str) -> None:
         checked = re.search(r"checked: (\d+) not 2xx, (\d+) of the wrong length", output)
         if checked is None:
             reading.complaints.append("wrk did not run the script that checks the replies")

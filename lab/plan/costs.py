@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from lab.plan.choices import Accel
 from lab.plan.experiment import Cell
 from lab.plan.schedule import Block
+from lab.plan.values import Accel
 
 BALANCER_MIB = 256
 # Left for the host itself.
@@ -51,5 +51,5 @@ def estimate_s(blocks: Iterable[Block], pools: int, accel: Accel, ramps: Iterabl
         load_s = plan.seconds or (plan.requests or 0) / _REQUESTS_PER_S[accel]
         sides = len(block.labels) if pools == 1 else 2 * (len(block.labels) - 1)
         side_s = plan.warmup_seconds + load_s * (_SLICING if pools > 1 else 1) + 0.25 * block.vms + 0.5
-        costs.append(is_new * _SANDBOX_S + boots * _boot_s(block.cell, accel) + sides * side_s)
+        costs.append((_SANDBOX_S if is_new else 0) + boots * _boot_s(block.cell, accel) + sides * side_s)
     return costs + [_ramp_s(cell, accel) for cell in ramps]

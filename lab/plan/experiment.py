@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from lab.plan.choices import Pairing
-from lab.plan.contrast import Contrast
+from lab.plan.arms import Contrast
 from lab.plan.factors import FACTORS, Level, Scope
 from lab.plan.model import Plan
-from lab.plan.serving import Serving
-from lab.plan.workload import WorkloadFile
+from lab.plan.values import Pairing
+from lab.plan.workload import Serving, WorkloadFile
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,6 +19,7 @@ class Scope(IntEnum):
 @dataclass(frozen=True)
 class Factor:
     key: str
+    kind: type
     scope: Scope
     title: str
     unit: str = ""
@@ -37,31 +38,31 @@ class Factor:
 FACTORS = {
     factor.key: factor
     for factor in (
-        Factor("workload", Scope.IMAGE, "workload"),
-        Factor("guest", Scope.IMAGE, "guest"),
-        Factor("release", Scope.IMAGE, "release"),
-        Factor("disk", Scope.IMAGE, "disk"),
-        Factor("smt", Scope.BOOT, "SMT"),
-        Factor("memory", Scope.BOOT, "guest RAM", "MiB"),
-        Factor("vcpus", Scope.BOOT, "vCPUs"),
-        Factor("unique_mib", Scope.BOOT, "own data", "MiB"),
-        Factor("common_mib", Scope.BOOT, "common data", "MiB"),
-        Factor("kernel_args", Scope.BOOT, "kernel arguments"),
-        Factor("huge_pages", Scope.BOOT, "huge pages"),
-        Factor("cores", Scope.BOOT, "cores"),
-        Factor("balancer_with_guests", Scope.BOOT, "balancer with guests"),
-        Factor("use_zero_pages", Scope.ARM, "use_zero_pages"),
-        Factor("max_page_sharing", Scope.ARM, "max_page_sharing"),
-        Factor("pages_to_scan", Scope.ARM, "pages_to_scan", needs_scanning=True),
-        Factor("sleep_millisecs", Scope.ARM, "sleep_millisecs", needs_scanning=True),
-        Factor("advisor_mode", Scope.ARM, "advisor_mode", needs_scanning=True),
-        Factor("advisor_max_cpu", Scope.ARM, "advisor_max_cpu", needs_scanning=True),
-        Factor("advisor_target_scan_time", Scope.ARM, "advisor_target_scan_time", needs_scanning=True),
-        Factor("advisor_min_pages_to_scan", Scope.ARM, "advisor_min_pages_to_scan", needs_scanning=True),
-        Factor("advisor_max_pages_to_scan", Scope.ARM, "advisor_max_pages_to_scan", needs_scanning=True),
-        Factor("concurrency", Scope.LOAD, "concurrency"),
-        Factor("tool", Scope.LOAD, "tool"),
-        Factor("keep_alive", Scope.LOAD, "keep-alive"),
+        Factor("workload", str, Scope.IMAGE, "workload"),
+        Factor("guest", str, Scope.IMAGE, "guest"),
+        Factor("release", str, Scope.IMAGE, "release"),
+        Factor("disk", str, Scope.IMAGE, "disk"),
+        Factor("smt", str, Scope.BOOT, "SMT"),
+        Factor("memory", int, Scope.BOOT, "guest RAM", "MiB"),
+        Factor("vcpus", int, Scope.BOOT, "vCPUs"),
+        Factor("unique_mib", int, Scope.BOOT, "own data", "MiB"),
+        Factor("common_mib", int, Scope.BOOT, "common data", "MiB"),
+        Factor("kernel_args", str, Scope.BOOT, "kernel arguments"),
+        Factor("huge_pages", bool, Scope.BOOT, "huge pages"),
+        Factor("cores", int, Scope.BOOT, "cores"),
+        Factor("balancer_with_guests", bool, Scope.BOOT, "balancer with guests"),
+        Factor("use_zero_pages", bool, Scope.ARM, "use_zero_pages"),
+        Factor("max_page_sharing", int, Scope.ARM, "max_page_sharing"),
+        Factor("pages_to_scan", int, Scope.ARM, "pages_to_scan", needs_scanning=True),
+        Factor("sleep_millisecs", int, Scope.ARM, "sleep_millisecs", needs_scanning=True),
+        Factor("advisor_mode", str, Scope.ARM, "advisor_mode", needs_scanning=True),
+        Factor("advisor_max_cpu", int, Scope.ARM, "advisor_max_cpu", needs_scanning=True),
+        Factor("advisor_target_scan_time", int, Scope.ARM, "advisor_target_scan_time", needs_scanning=True),
+        Factor("advisor_min_pages_to_scan", int, Scope.ARM, "advisor_min_pages_to_scan", needs_scanning=True),
+        Factor("advisor_max_pages_to_scan", int, Scope.ARM, "advisor_max_pages_to_scan", needs_scanning=True),
+        Factor("concurrency", int, Scope.LOAD, "concurrency"),
+        Factor("tool", str, Scope.LOAD, "tool"),
+        Factor("keep_alive", bool, Scope.LOAD, "keep-alive"),
     )
 }
 # These plan keys hold lists themselves, so their levels stand there and not under [vary].
@@ -69,4 +70,7 @@ LISTED = ("smt", "concurrency")
 
 
 def spell(levels: Mapping[str, Level]) -> str:
-    return ", ".join(FACTORS[key].spell(level) for key, level in levels.items())
+    """Imported rows can also differ in keys that are no factors."""
+    return ", ".join(
+        FACTORS[key].spell(level) if key in FACTORS else f"{key} {level or 'unknown'}" for key, level in levels.items()
+    )

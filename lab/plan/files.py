@@ -14,10 +14,64 @@ from pydantic import BaseModel, ValidationError
 
 from lab import paths
 from lab.errors import BadInput, BadValue, nearest
-from lab.plan import syntax
 from lab.plan.factors import FACTORS, LISTED
 from lab.plan.model import Plan
 from lab.plan.values import levels_in
+
+_SWITCHES = {"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}
+_QUOTES = 'text and ranges need quotes: vms = "1-12"'
+
+
+def _for_value(key: str, value: str) -> str:
+    name = key.rpartition(".")[2].replace("-", "_")
+    kind = repr(field.annotation) if (field := Plan.model_fields.get(name)) else ""
+    is_number = not re.search("tuple|str", kind) and bool(re.search("int|float", kind))
+    words = re.findall(r"[^\s,\[\]]+", value.lower())
+    if not value or value.lower() in ("none", "null", "nil"):
+        return "give it a value, or remove the line to leave it unset"
+    if words and all(word in _SWITCHES for word in words) and not re.search("tuple|str", kind):
+        spelt = ", ".join(_SWITCHES[word] for word in words)
+        return f"a switch is written true or false, in lower case: {key} = {spelt if len(words) == 1 else f'[{spelt}]'}"
+    if "\\" in value and value.startswith('"'):
+        return "put a path with backslashes in single quotes"
+    if re.search(r"\s(//|;)|;$", value):
+        return "a comment starts with #, and a line needs no semicolon"
+    if value.count("[") != value.count("]") or value.count('"') % 2:
+        return "close the bracket or the quote"
+    if is_number:
+        return "write the number alone: no unit, leading zero or thousands mark, and a point before any decimals"
+    if '"' in value or "'" in value:
+        return 'a list has brackets, and commas between its items: ksm = ["off", "merged"]'
+    return f'text and ranges need quotes: {key} = "{value.strip("[]")}"' if len(value) < 60 else _QUOTES
+
+
+def advice(text: str, error: str) -> str:
+    """`error` is tomllib's, which names the line."""
+    lines = text.rstrip().split("\n")
+    place = re.search(r"\(at line (\d+),", error)
+    line = lines[min(int(place[1]), len(lines)) - 1 if place else -1].strip(" \t")[:500]
+    if re.search("Cannot (overwrite|declare|redefine|mutate)|Duplicate", error):
+        return "give each key and each [table] once: change the earlier line instead"
+    if "integer string conversion" in error:
+        return "a number has too many digits: shorten it"
+    if re.search("Unclosed|Unterminated", error) and not re.match(r"[\w.-]+\s*=", line):
+        return "close the bracket or the quote, and put commas between a list's items"
+    if re.search("[\u2018\u2019\u201c\u201d\u201e]", line):
+        return 'use straight quotes ("), not the curly ones of a word processor'
+    if re.search("[\u00a0\u2000-\u200d\u202f\ufeff]", re.sub(r'"[^"]*"', "", line)):
+        return "that line has a no-break or invisible space, as text from a web page does: type its spaces again"
+    if line.startswith("```"):
+        return "remove the ``` lines, which came with the text from a page"
+    if line.startswith(("//", ";")):
+        return "a comment starts with #"
+    if match := re.fullmatch(r"([\w.-]+)\s*=\s*(.*?)(?:\s*#[^\"']*)?", line):
+        if "Unclosed array" in error and place and not match[2].startswith("["):
+            return "close the bracket of the list above that line"
+        return _for_value(match[1], match[2])
+    if re.fullmatch(r"(?i)(true|false),?", line):
+        return "a switch is written true or false, in lower case"
+    return "write each setting as KEY = VALUE, a table as [NAME], and a comment after #"
+
 
 M = TypeVar("M", bound=BaseModel)
 MAX_TOML_BYTES = 1 << 20
@@ -64,7 +118,7 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
         raise _too_deep(str(path)) from None
     except ValueError as error:
         cause = re.sub(r"; use sys\..*", "", str(error))
-        raise BadInput(f"{path}: not valid TOML: {cause[-200:]}", syntax.advice(text, str(error))) from None
+        raise BadInput(f"{path}: not valid TOML: {cause[-200:]}", advice(text, str(error))) from None
     for name, value in values.items():
         _check_sizes(value, f"{path}: {name[:60]}", 1)
     return values
@@ -105,7 +159,9 @@ def _unknown_key(model: type[BaseModel], location: tuple[int | str, ...], source
         fix = f"leave out '{tables[0]}.'" if source.startswith("--") else _move_up(key, tables[0])
         return BadInput(f"{source}: {key} is a key of the {model.__name__.lower()}, not of [{tables[0]}]", fix)
     if homes := [table for table, kind in _tables(own).items() if name in kind.model_fields]:
-        fix = f"write it as {homes[0]}.{name}" + f", or below a [{homes[0]}] line" * (not source.startswith("--"))
+        fix = f"write it as {homes[0]}.{name}" + (
+            f", or below a [{homes[0]}] line" if not source.startswith("--") else ""
+        )
         return BadInput(f"{source}: unknown key here; it is a key of [{homes[0]}]", fix)
     fix, outer = nearest(key, own.model_fields), nearest(key, model.model_fields)
     if tables and not fix.startswith("did you") and outer.startswith("did you"):
@@ -141,7 +197,7 @@ def _refuse_strays(vary: Mapping[str, Any], path: Path) -> None:
         name = key.lower().replace("-", "_")
         has_levels = isinstance(value, list) or (name in FACTORS and isinstance(value, str) and "," in value)
         if name in ("vms", "ksm") or (name in Plan.model_fields and name not in LISTED and not has_levels):
-            fix = _move_up(key, "vary") + "; or give it two levels or more" * (name in FACTORS)
+            fix = _move_up(key, "vary") + ("; or give it two levels or more" if name in FACTORS else "")
             raise BadInput(f"{path}: vary.{key}: {key} is set as a key of the plan would be, but in [vary]", fix)
 
 

@@ -2,17 +2,34 @@
 
 import math
 import re
-from typing import Annotated, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from lab.errors import BadValue, nearest
-from lab.plan.arms import Arm
-from lab.plan.choices import Accel, Pairing
-from lab.plan.contrast import Contrast
+from lab.plan.arms import Arm, Contrast
 from lab.plan.factors import FACTORS, LISTED, Level
-from lab.plan.shared_keys import DataMib, FileName, FirmwareName, Interface, Port, RamMib, UrlPath
-from lab.plan.values import AUTO_IS_UNSET, MAX_GUESTS, NUMBER, Strict, counts, one_of, pick, shaped, some
+from lab.plan.values import (
+    AUTO_IS_UNSET,
+    MAX_GUESTS,
+    NUMBER,
+    Accel,
+    DataMib,
+    FileName,
+    FirmwareName,
+    Interface,
+    Pairing,
+    Port,
+    RamMib,
+    Strict,
+    UrlPath,
+    counts,
+    one_of,
+    pick,
+    shaped,
+    some,
+    spell_counts,
+)
 
 MAX_MEASUREMENTS = 100_000
 MAX_CELLS = 256
@@ -20,6 +37,10 @@ MAX_CELLS = 256
 PRIVATE_KEYS = ("load_host", "mirror", "gpg_key")
 Pages = Annotated[int, Field(ge=1, le=1_000_000), NUMBER]
 Seconds = Annotated[int, Field(ge=1, le=3600), NUMBER]
+SshTarget = Annotated[str, shaped(r"(\w[\w.-]{0,63}@)?[\w:][\w.:-]{0,252}", "USER@HOST")]
+KernelArgs = Annotated[str, shaped(r"(?!.*(--|ksmlab))[A-Za-z0-9_.,:=/+ -]{0,512}", "plain kernel arguments")]
+Release = Annotated[str, shaped(r"[a-z0-9]{1,20}", "a release such as 45 or bookworm")]
+Mirror = Annotated[str, shaped(r"(https?|file)://[\w.:/~%@+=\[\]-]{1,500}", "an http, https or file URL")]
 
 
 def _labelled_arm(word: str) -> str:
@@ -34,68 +55,129 @@ def _labelled_arm(word: str) -> str:
     return f"{label}={arm}"
 
 
-class Plan(Strict):
-    description: Annotated[str, Field(max_length=4000)] = ""
-    vms: Annotated[tuple[int, ...], counts(MAX_GUESTS, MAX_GUESTS)] = tuple(range(1, 13))
-    ksm: Annotated[tuple[str, ...], Field(max_length=8), some(_labelled_arm)] = ("off", "merged", "scanning")
-    smt: Annotated[tuple[str, ...], some(lambda word: pick(word, ("on", "off")))] | None = None
-    concurrency: Annotated[tuple[int, ...], counts(1000, 32, keep_order=True)] = (8,)
-    seconds: Seconds | None = 10
-    requests: Annotated[int, Field(ge=10, le=20_000_000), NUMBER] | None = None
-    repeats: Annotated[int, Field(ge=1, le=1000), NUMBER] = 6
-    guest: Annotated[str, one_of("auto", "fedora", "debian")] = "auto"
-    workload: FileName = "static"
-    accel: Annotated[str, one_of("auto", *Accel)] = "auto"
-    pairing: Annotated[str, one_of("auto", *Pairing)] = "auto"
-    cores: Annotated[int, Field(ge=1, le=1024), NUMBER] | None = None
-    memory: RamMib | None = None
-    vcpus: Annotated[int, Field(ge=1, le=64), NUMBER] = 1
-    disk: FileName | None = None
-    user_data: FileName | None = None
-    port: Port | None = None
-    path: UrlPath | None = None
-    huge_pages: Annotated[bool | None, AUTO_IS_UNSET] = None
-    tool: Annotated[str, one_of("ab", "siege", "wrk")] = "ab"
-    keep_alive: bool = False
-    load_host: Annotated[str, shaped(r"(\w[\w.-]{0,63}@)?[\w:][\w.:-]{0,252}", "USER@HOST")] | None = None
+def _key(default: Any, meaning: str, flag: str | None = None, unset: str = "") -> Any:
+    """A flag's help and the reference's table come from here.
 
-    seed: Annotated[int, Field(ge=0, lt=2**53), NUMBER] | None = None
-    contrast: Contrast = Contrast()
-    # `resolve` reads each level as it would read the key's own value.
-    vary: dict[str, tuple[Level, ...]] = Field(default_factory=dict)
-    attempts: Annotated[int, Field(ge=1, le=10), NUMBER] = 3
-    warmup_seconds: Annotated[int, Field(ge=1, le=600), NUMBER] = 2
-    warmup_limit_seconds: Seconds = 20
-    slice_seconds: Annotated[float, Field(ge=0.05, le=600), NUMBER] = 0.25
-    stall_seconds: Annotated[float, Field(ge=1, le=3600), NUMBER] = 2
-    guest_warmup_requests: Annotated[int, Field(ge=10, le=1_000_000), NUMBER] = 200
-    min_retained: Annotated[float, Field(ge=0, le=1), NUMBER] = 0.5
-    pages_to_scan: Pages = 100
-    sleep_millisecs: Annotated[int, Field(ge=0, le=1000), NUMBER] = 20
-    use_zero_pages: bool = False
-    max_page_sharing: Annotated[int, Field(ge=2, le=1_000_000), NUMBER] | None = None
-    advisor_mode: Annotated[str, one_of("none", "scan-time")] = "none"
-    advisor_max_cpu: Annotated[int, Field(ge=1, le=100), NUMBER] | None = None
-    advisor_target_scan_time: Annotated[int, Field(ge=1, le=86_400), NUMBER] | None = None
-    advisor_min_pages_to_scan: Pages | None = None
-    advisor_max_pages_to_scan: Pages | None = None
-    ramp_limit_seconds: Annotated[int, Field(ge=0, le=86_400), NUMBER] = 600
-    unique_mib: DataMib | None = None
-    common_mib: DataMib | None = None
-    firmware: FirmwareName | None = None
-    interface: Interface | None = None
-    settle_limit_seconds: Seconds = 90
-    fresh_fleets: bool = True
-    balancer_with_guests: bool = False
-    perf: bool = True
-    kernel_args: Annotated[str, shaped(r"(?!.*(--|ksmlab))[A-Za-z0-9_.,:=/+ -]{0,512}", "plain kernel arguments")] = ""
-    boot_timeout_seconds: Seconds = 180
-    kvm_probe_seconds: Seconds = 30
-    release: Annotated[str, shaped(r"[a-z0-9]{1,20}", "a release such as 45 or bookworm")] | None = None
-    mirror: Annotated[str, shaped(r"(https?|file)://[\w.:/~%@+=\[\]-]{1,500}", "an http, https or file URL")] | None = (
-        None
+    `flag` is what the flag's value is called, or empty for a switch; a key without one needs --set. `unset` says what
+    None stands for.
+    """
+    return Field(default, description=meaning, json_schema_extra={"flag": flag, "unset": unset})
+
+
+class Plan(Strict):
+    description: Annotated[str, Field(max_length=4000)] = _key("", "Shown by --dry-run and in the report.")
+    vms: Annotated[tuple[int, ...], counts(MAX_GUESTS, MAX_GUESTS)] = _key(
+        tuple(range(1, 13)), f"How many web VMs, such as 1,2,4. At most {MAX_GUESTS}.", "COUNTS"
     )
-    gpg_key: FileName | None = None
+    ksm: Annotated[tuple[str, ...], Field(max_length=8), some(_labelled_arm)] = _key(
+        ("off", "merged", "scanning"),
+        "The states of KSM to compare, up to 8: off; merged (pages merged, then the scanner stopped); scanning (merged,"
+        " with the scanner left running); unmerged (merged, then split again)."
+        " LABEL=STATE runs one again under a label.",
+        "STATES",
+    )
+    pairing: Annotated[str, one_of("auto", *Pairing)] = _key(
+        "auto", "twins (two pools of VMs take the load in turn), toggle (one pool), or auto: twins if it can.", "NAME"
+    )
+    smt: Annotated[tuple[str, ...], some(lambda word: pick(word, ("on", "off")))] | None = _key(
+        None, "Switch hyperthreading on, off, or both in turn.", "on,off", "as found"
+    )
+    concurrency: Annotated[tuple[int, ...], counts(1000, 32, keep_order=True)] = _key(
+        (8,), "Simultaneous requests, up to 1000. A list, such as 1,2,4, compares them.", "COUNTS"
+    )
+    seconds: Seconds | None = _key(10, "Length of a measurement.", "S")
+    requests: Annotated[int, Field(ge=10, le=20_000_000), NUMBER] | None = _key(
+        None, "Its length in requests instead; not with wrk. Given up below 10 requests a second.", "N"
+    )
+    repeats: Annotated[int, Field(ge=1, le=1000), NUMBER] = _key(
+        6, "How often all is measured, on freshly booted VMs. An interval takes 3.", "N"
+    )
+    guest: Annotated[str, one_of("auto", "fedora", "debian")] = _key(
+        "auto", "fedora, debian, or auto for the host's distribution.", "NAME"
+    )
+    workload: FileName = _key("static", "What the VMs serve: a shipped workload, or your own file.", "NAME|FILE")
+    accel: Annotated[str, one_of("auto", *Accel)] = _key(
+        "auto",
+        "kvm, tcg (emulate), or auto: KVM if a guest boots with it. On bare metal with /dev/kvm, auto never emulates.",
+        "NAME",
+    )
+    cores: Annotated[int, Field(ge=1, le=1024), NUMBER] | None = _key(
+        None, "Physical cores that the web VMs and ksmd share.", "K", "2, or 1 if the host has no more"
+    )
+    memory: RamMib | None = _key(None, "RAM of each web VM. The balancer has 256 MiB.", "MIB", "the workload's")
+    vcpus: Annotated[int, Field(ge=1, le=64), NUMBER] = _key(1, "vCPUs of each web VM.", "N")
+    disk: FileName | None = _key(None, "Boot copies of this qcow2 or raw disk, which is never written.", "FILE")
+    user_data: FileName | None = _key(None, "cloud-init's user data, for a cloud image.", "FILE")
+    port: Port | None = _key(None, "The port of the VMs' server.", "P", "the workload's")
+    path: UrlPath | None = _key(None, "What to request.", "/PATH", "the workload's")
+    huge_pages: Annotated[bool | None, AUTO_IS_UNSET] = _key(
+        None, "Whether the VMs get transparent huge pages.", "", "auto: if the host gives them"
+    )
+    tool: Annotated[str, one_of("ab", "siege", "wrk")] = _key(
+        "ab", "ab, siege or wrk. ab has one thread, and saturates first. siege gives no percentiles.", "NAME"
+    )
+    keep_alive: bool = _key(False, "Reuse connections, and not make one for each request.", "")
+    load_host: SshTarget | None = _key(None, "Run the load tool there, over your ssh.", "USER@HOST")
+    seed: Annotated[int, Field(ge=0, lt=2**53), NUMBER] | None = _key(None, "Fixes every order.", "N", "drawn")
+    release: Release | None = _key(None, "The guest's release, such as 44 or bookworm.", "NAME", "the host's")
+    mirror: Mirror | None = _key(None, "Where to fetch the guest's packages.", "URL")
+    gpg_key: FileName | None = _key(None, "The public key that signed the mirror's packages.", "FILE")
+
+    contrast: Contrast = _key(
+        Contrast(), "A table: the verdict's label, baseline and vms; and the headline's smt and concurrency."
+    )
+    # `make_plan` reads each level as it would read the key's own value.
+    vary: dict[str, tuple[Level, ...]] = _key({}, "A table: each factor with its levels.")
+    attempts: Annotated[int, Field(ge=1, le=10), NUMBER] = _key(3, "Tries at a measurement.")
+    warmup_seconds: Annotated[int, Field(ge=1, le=600), NUMBER] = _key(
+        2, "Load before each measurement, repeated until the rate no longer rises."
+    )
+    warmup_limit_seconds: Seconds = _key(20, "The longest that may take.")
+    slice_seconds: Annotated[float, Field(ge=0.05, le=600), NUMBER] = _key(
+        0.25, "One turn of a pool under twins. At least 1 with siege, wrk or --load-host."
+    )
+    stall_seconds: Annotated[float, Field(ge=1, le=3600), NUMBER] = _key(
+        2, "The longest silence in a valid measurement. Raise it if one request can take that long."
+    )
+    guest_warmup_requests: Annotated[int, Field(ge=10, le=1_000_000), NUMBER] = _key(
+        200, "Requests to a new VM before its first merge."
+    )
+    min_retained: Annotated[float, Field(ge=0, le=1), NUMBER] = _key(
+        0.5, "The share of the merged pages that must outlast the load."
+    )
+    pages_to_scan: Pages = _key(100, "Pages that ksmd scans at a time, in the state scanning.")
+    sleep_millisecs: Annotated[int, Field(ge=0, le=1000), NUMBER] = _key(20, "Its pause between them.")
+    use_zero_pages: bool = _key(False, "Merge pages of zeros into the kernel's zero page. Needs ksm_zero_pages.")
+    max_page_sharing: Annotated[int, Field(ge=2, le=1_000_000), NUMBER] | None = _key(
+        None, "How many pages may share one copy.", unset="as found"
+    )
+    advisor_mode: Annotated[str, one_of("none", "scan-time")] = _key(
+        "none", "scan-time has the kernel's advisor choose pages_to_scan."
+    )
+    advisor_max_cpu: Annotated[int, Field(ge=1, le=100), NUMBER] | None = _key(
+        None, "The advisor's limit, in percent of a CPU.", unset="as found"
+    )
+    advisor_target_scan_time: Annotated[int, Field(ge=1, le=86_400), NUMBER] | None = _key(
+        None, "Its aim, in seconds a pass.", unset="as found"
+    )
+    advisor_min_pages_to_scan: Pages | None = _key(None, "The least that it may choose.", unset="as found")
+    advisor_max_pages_to_scan: Pages | None = _key(None, "The most that it may choose.", unset="as found")
+    ramp_limit_seconds: Annotated[int, Field(ge=0, le=86_400), NUMBER] = _key(
+        600, "The longest scan that times the saving. 0 leaves it out."
+    )
+    unique_mib: DataMib | None = _key(None, "Data that each VM has alone.", unset="the workload's")
+    common_mib: DataMib | None = _key(None, "Data that all VMs have.", unset="the workload's")
+    firmware: FirmwareName | None = _key(None, "bios or uefi, for your own disk.", unset="from its partitions")
+    interface: Interface | None = _key(None, "The name of the network card in your own disk.", unset="enp1s0")
+    settle_limit_seconds: Seconds = _key(90, "The longest wait for copies of your own disk to be at rest.")
+    fresh_fleets: bool = _key(True, "Under toggle, boot new VMs for each state. With huge pages that always happens.")
+    balancer_with_guests: bool = _key(
+        False, "Put the balancer on the web VMs' cores, as in 2015. Under toggle it is then merged too."
+    )
+    perf: bool = _key(True, "Count CPU events with perf stat, where it works.")
+    kernel_args: KernelArgs = _key("", "More arguments for the guests' kernel, such as nokaslr.")
+    boot_timeout_seconds: Seconds = _key(180, "How long a guest may take to serve.")
+    kvm_probe_seconds: Seconds = _key(30, "How long the guest that tries KVM may take to boot.")
 
     @property
     def arms(self) -> dict[str, Arm]:
@@ -168,3 +250,29 @@ class Plan(Strict):
             raise BadValue(f"contrast.smt: '{contrast.smt}' is not in smt")
         if contrast.concurrency is not None and contrast.concurrency not in self.concurrency:
             raise BadValue(f"contrast.concurrency: {contrast.concurrency} is not in concurrency")
+
+
+class KeyHelp(NamedTuple):
+    meaning: str
+    default: str
+    flag: str | None
+
+
+def help_for(key: str) -> KeyHelp:
+    field = Plan.model_fields[key]
+    extra: Any = field.json_schema_extra
+    match field.default:
+        case bool(value):
+            default = str(value).lower()
+        case (int(), *_) as values:
+            default = spell_counts(values)
+        case tuple(values):
+            default = ",".join(values)
+        case int() | float() | str() as value:
+            default = str(value)
+        case _:
+            default = extra["unset"]
+    return KeyHelp(field.description or "", default, extra["flag"])
+
+
+FLAGS = tuple(key for key in Plan.model_fields if help_for(key).flag is not None)

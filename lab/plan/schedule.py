@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from lab.plan.choices import Pairing
 from lab.plan.experiment import Cell, Experiment
+from lab.plan.values import Pairing
 
 T = TypeVar("T")
 

@@ -1,15 +1,34 @@
-"""Field types that accept values as people write them: `1-12`, `1, 2, 4`, `[1,2,4]`, `OFF`."""
+"""The types of a plan's and a workload's keys. They accept values as people write them: `1-12`, `1, 2, 4`, `OFF`."""
 
 import csv
 import re
 import reprlib
 import unicodedata
 from collections.abc import Callable, Iterable
-from typing import Any
+from enum import StrEnum
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from lab.errors import BadValue, nearest
+
+
+class Accel(StrEnum):
+    KVM = "kvm"
+    TCG = "tcg"
+
+
+class Firmware(StrEnum):
+    BIOS = "bios"
+    UEFI = "uefi"
+
+
+class Pairing(StrEnum):
+    """How an arm meets its baseline: on a second pool of guests, or on the same guests a little later."""
+
+    TWINS = "twins"
+    TOGGLE = "toggle"
+
 
 MAX_GUESTS = 250
 
@@ -112,3 +131,12 @@ def spell_counts(values: Iterable[int]) -> str:
         else:
             spans.append([value])
     return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 2 else ",".join(map(str, span)) for span in spans)
+
+
+FileName = Annotated[str, Field(min_length=1, max_length=4096)]
+UrlPath = Annotated[str, shaped(r"/[A-Za-z0-9._~/?&=%+,:@-]{0,500}", "a URL path such as /index.html")]
+Port = Annotated[int, Field(ge=1, le=65535), NUMBER]
+RamMib = Annotated[int, Field(ge=96, le=65536), NUMBER]
+DataMib = Annotated[int, Field(ge=0, le=65536), NUMBER]
+FirmwareName = Annotated[str, one_of(*Firmware)]
+Interface = Annotated[str, shaped(r"enp1s0|ens([3-9]|1[0-9]|2[0-9])", "enp1s0, or one of ens3 to ens29")]

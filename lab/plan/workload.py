@@ -1,6 +1,7 @@
 """A workload: what the web guests install, start and serve, or the disk that holds all that."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, NamedTuple, Self
 
@@ -8,9 +9,11 @@ from pydantic import Field, model_validator
 
 from lab import paths
 from lab.errors import BadInput, BadValue
+from lab.plan import attachments
+from lab.plan.attachments import Attachment
 from lab.plan.files import MAX_TOML_BYTES, locate, parse_toml, read_text, validate
-from lab.plan.shared_keys import DataMib, FileName, FirmwareName, Interface, Port, RamMib, UrlPath
-from lab.plan.values import Strict, shaped
+from lab.plan.model import Plan
+from lab.plan.values import DataMib, FileName, FirmwareName, Interface, Port, RamMib, Strict, UrlPath, shaped
 
 Package = Annotated[str, shaped(r"[A-Za-z0-9][A-Za-z0-9+._-]{0,99}", "a package name")]
 GuestPath = Annotated[str, shaped(r"(/(?!\.\.?(/|$))[^/\x00-\x1f]{1,200}){1,30}", "an absolute path without '..'")]
@@ -77,3 +80,61 @@ def read_workload(name: str) -> WorkloadFile:
     text = read_text(path, MAX_TOML_BYTES)
     spec = validate(Workload, parse_toml(text, path), lambda key: f"{path}: {key}".removesuffix(": "))
     return WorkloadFile(re.sub(r"[^\w.-]", "_", path.stem)[:40], text, spec, path.parent)
+
+
+# The name, in rows and reports, of a workload that a plan's disk has replaced.
+DISK = "disk"
+DISK_MEMORY_MIB = 1024
+_OVERRIDES = ("path", "port", "unique_mib", "common_mib", "firmware", "interface")
+# What the lab's own guests need beside their data: this much, and the kernel's tables for their RAM.
+_SYSTEM_MIB, _TABLES_SHARE = 112, 0.05
+Attach = Callable[[str, str, Path], Attachment]
+
+
+class Serving(NamedTuple):
+    workload: WorkloadFile
+    # That of the lab's own image. With a disk, only the balancer boots it.
+    image_workload: WorkloadFile
+    disk: Attachment | None = None
+    user_data: Attachment | None = None
+
+
+def _of_an_image(plan: Plan, workload: WorkloadFile) -> Serving:
+    spec = workload.spec
+    for key in ("user_data", "firmware", "interface"):
+        if getattr(plan, key) or key in spec.model_fields_set:
+            raise BadInput(f"{key}: applies only to a disk of your own", "add --disk FILE, or leave it out")
+    memory_mib, data_mib = plan.memory or spec.memory, spec.unique_mib + spec.common_mib
+    needed_mib = round((data_mib + _SYSTEM_MIB) / (1 - _TABLES_SHARE))
+    if data_mib and needed_mib > memory_mib:
+        raise BadInput(
+            f"unique_mib and common_mib: {data_mib} MiB of data do not fit in a guest of {memory_mib} MiB",
+            f"give it --memory {needed_mib} or more",
+        )
+    workload.stack(plan.guest)  # so that a missing section shows before anything starts
+    return Serving(workload, workload)
+
+
+def serving(plan: Plan, workload: WorkloadFile, attach: Attach) -> Serving:
+    if plan.disk and workload.spec.builds_an_image:
+        workload = workload._replace(name=DISK, spec=Workload())
+    given = {key: value for key in _OVERRIDES if (value := getattr(plan, key)) is not None}
+    spec = workload.spec.model_copy(update=given)
+    if not (plan.disk or spec.disk):
+        return _of_an_image(plan, workload._replace(spec=spec))
+    if plan.kernel_args:
+        raise BadInput("kernel_args: a disk boots through its own boot loader", "set them in a copy of the disk")
+    if spec.unique_mib or spec.common_mib:
+        raise BadInput(
+            "unique_mib and common_mib: the lab puts no data into a disk of your own",
+            "leave them out; --user-data can have a cloud image make some",
+        )
+    defaults = {"memory": DISK_MEMORY_MIB, "variable_length": True}
+    spec = spec.model_copy(update={key: one for key, one in defaults.items() if key not in spec.model_fields_set})
+
+    def attached(key: str) -> Attachment | None:
+        name, folder = (getattr(plan, key), Path()) if getattr(plan, key) else (getattr(spec, key), workload.folder)
+        return attach(key, name, folder) if name else None
+
+    own = read_workload(str(paths.IMAGES / "workloads/static.toml"))
+    return Serving(workload._replace(spec=spec), own, *map(attached, attachments.KEYS))

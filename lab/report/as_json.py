@@ -8,14 +8,14 @@ from lab.analysis.capacity import Fits, Touched
 from lab.analysis.effects import Change, Effect
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import Estimate
-from lab.analysis.measures import Measure
 from lab.analysis.rates import KSM_KEYS, Rate, holds
 from lab.analysis.retries import retries_in
 from lab.analysis.saving import Saving
-from lab.analysis.sharing import sharing
-from lab.report.advice import RISK, next_steps, reasons
+from lab.analysis.table import Measure
 from lab.report.settings_files import settings_files
 from lab.report.study import Study
+from lab.report.text.advice import RISK, next_steps, reasons
+from lab.report.text.summary import answer, summary
 
 # Release 1 gave these whether they varied or not.
 _ALWAYS_STATED = ("smt", "concurrency", "tool", "keep_alive", "accel", "guest", "workload", "huge_pages")
@@ -117,7 +117,6 @@ def _verdict(study: Study, finding: Finding) -> dict[str, Any]:
         **_bounds(finding.effect),
         "confidence": 1 - finding.alpha,
         "vms": finding.counts,
-        "repeats_needed": finding.repeats_needed,
         "held_back_by": finding.bottleneck and finding.bottleneck.part,
         "crossover": finding.crossover and asdict(finding.crossover),
         "headline": finding is study.analysis.headline,
@@ -152,21 +151,19 @@ def _chance(study: Study, finding: Finding) -> dict[str, Any]:
     }
 
 
-def document(study: Study) -> dict[str, Any]:
-    analysis, headline, shared = study.analysis, study.analysis.headline, sharing(study.analysis)
+def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
+    analysis, headline = study.analysis, study.analysis.headline
     failed = retries_in(study.points, analysis.baseline)
     return {
         "verdict": analysis.verdict,
         **_bounds(headline.effect if headline else None),
         "confidence": headline and 1 - headline.alpha,
-        "repeats_needed": headline and headline.repeats_needed,
         "contrast": analysis.contrast.model_dump(mode="json"),
         "emulated": study.emulated,
         "nested": study.nested,
         "imported": study.run.info.imported,
         "verdicts": [_verdict(study, finding) for finding in analysis.findings],
         "smt_effect": analysis.smt_effect and _bounds(analysis.smt_effect),
-        "memory": shared and asdict(shared),
         "saving": _saving(study.saving),
         "touched": _touched(study.touched.get(headline.setting)) if headline else None,
         "advice": study.advice and _advice(study, study.advice),
@@ -192,4 +189,7 @@ def document(study: Study) -> dict[str, Any]:
         "chance": headline and _chance(study, headline),
         "effects": [_effect(study, effect) for effect in study.level_effects],
         "arm_effects": [_effect(study, effect) for found in study.arm_effects.values() for effect in found],
+        "run": name,
+        "answer": dict(answer(study, prefix)),
+        "summary": dict(summary(study, prefix)),
     }

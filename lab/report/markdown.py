@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from lab.report import provenance, tables
 from lab.report.study import Study
-from lab.report.summary import summary
 from lab.report.templating import fill
+from lab.report.text import provenance, tables
+from lab.report.text.summary import summary
 
 
 def render(studies: Sequence[Study], names: Sequence[str], prefixes: Sequence[str]) -> str:

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from lab.report import advice, answer, conditions, memory, paper, pictures, post_2015, provenance, tables, templating
-from lab.report.canvas import INLINE, Picture, files_of
-from lab.report.method import method
+from lab.report import paper, templating
+from lab.report.figures import pictures
+from lab.report.figures.canvas import INLINE, MOST_PANELS, Picture, View, files_of
 from lab.report.settings_files import KSMTUNED, TMPFILES, settings_files
 from lab.report.study import Study
-from lab.report.summary import summary
-from lab.report.view import MOST_PANELS, View
+from lab.report.text import advice, conditions, findings, post_2015, provenance, tables
+from lab.report.text.method import method
+from lab.report.text.summary import summary
 from lab.results.derived import publish
 from lab.results.export import labels_of
 
@@ -30,7 +31,7 @@ class Section(NamedTuple):
 
 def prefixes(studies: Sequence[Study]) -> list[str]:
     """Of each run's files."""
-    return [f"run{place}-" * (len(studies) > 1) for place in range(1, len(studies) + 1)]
+    return [(f"run{place}-" if len(studies) > 1 else "") for place in range(1, len(studies) + 1)]
 
 
 def _data_uri(picture: Picture) -> str:
@@ -42,10 +43,9 @@ def render(sections: Sequence[Section], comparison: Picture | None = None) -> st
     templates.filters["data_uri"] = _data_uri
     templates.globals.update(
         advice=advice,
-        answer=answer,
+        findings_text=findings,
         conditions=conditions,
         is_cut=pictures.is_cut,
-        memory=memory,
         method=method,
         post_2015=post_2015,
         provenance=provenance,

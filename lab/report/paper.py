@@ -2,12 +2,12 @@
 
 import re
 
-from lab.report import pictures, tables
-from lab.report.canvas import COLUMN
-from lab.report.method import method
+from lab.report.figures import pictures
+from lab.report.figures.canvas import COLUMN, View
 from lab.report.study import Study
 from lab.report.templating import fill, latex
-from lab.report.view import View
+from lab.report.text import tables
+from lab.report.text.method import method
 
 # More would be taller than a page.
 PANELS_A_FILE = 4

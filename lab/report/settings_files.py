@@ -1,7 +1,7 @@
 """The advised settings as files for an operator to install. The lab never installs them."""
 
 from lab.analysis.advice import Enable
-from lab.analysis.tuning import ADVISOR, Tuning
+from lab.analysis.rates import ADVISOR, Tuning
 from lab.report.study import Study
 from lab.report.templating import fill
 

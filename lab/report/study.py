@@ -3,20 +3,20 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from lab.analysis import effects
 from lab.analysis.advice import Advice, advise
 from lab.analysis.capacity import Touched, touched_in
-from lab.analysis.chance import Chance, chance_of
 from lab.analysis.effects import Effect
 from lab.analysis.findings import Analysis, Finding, analyse
-from lab.analysis.measures import Measure
+from lab.analysis.post_2015 import CacheConditions, cache_conditions
 from lab.analysis.saving import Saving, saving_of
 from lab.analysis.setting import Setting
+from lab.analysis.table import Measure
 from lab.errors import BadInput
-from lab.plan.choices import Accel, Pairing
-from lab.report.phrases import spell_setting
+from lab.plan.factors import spell
+from lab.plan.values import Accel, Pairing
 from lab.results.export import guest_ram_mib, planned_grid, points_of, predates_twins
 from lab.results.point import Environment, Point
 from lab.results.ramp import Ramp, read_ramps
@@ -90,10 +90,10 @@ class Study:
 
     def name_of(self, setting: Setting) -> str:
         """What tells this setting from the run's others; empty if there are none."""
-        return spell_setting(setting.levels(self.analysis.grid))
+        return spell(setting.levels(self.analysis.grid))
 
-    def chance(self, finding: Finding) -> Chance:
-        return chance_of(self.run.info, finding.setting)
+    def chance(self, finding: Finding) -> CacheConditions:
+        return cache_conditions(self.run.info, finding.setting)
 
     def guest_mib(self, setting: Setting) -> int | None:
         """A web guest's RAM."""
@@ -144,9 +144,3 @@ class Study:
         """What the arm does to each measure that the run has."""
         found = self.arm_effects[finding.setting]
         return {effect.measure: effect for effect in found if effect.leads and effect.comparison.label == label}
-
-    def to_json(self) -> dict[str, Any]:
-        # The document is made of words about a study, so its module comes after this one.
-        from lab.report.as_json import document
-
-        return document(self)

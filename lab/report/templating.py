@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jinja2
 
+_FOLDER = Path(__file__).with_name("templates")
 _LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -43,9 +44,9 @@ def latex(text: str) -> str:
     return "".join(map(_latex_character, text)).replace("--", "-{}-")
 
 
-def environment() -> jinja2.Environment:
+def environment(folder: Path = _FOLDER) -> jinja2.Environment:
     templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader(folder),
         autoescape=jinja2.select_autoescape(["html.j2"]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

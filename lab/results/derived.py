@@ -13,10 +13,10 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from lab import interrupts
 from lab.results import files
+from lab.words import some_of
 
 log = logging.getLogger(__name__)
 LIST = ".ksmlab-files.json"
-MOST_NAMED = 4
 
 
 class _Written(BaseModel):
@@ -47,11 +47,6 @@ def _digest(folder: Path, name: str) -> str | None:
         return "not a file"
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _named(names: list[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(names[:MOST_NAMED]) + more
 
 
 def publish(
@@ -86,9 +81,11 @@ def publish(
     if kept and not quiet:
         log.warning(
             "kept %s in %s: this ksmlab did not write that, or it was changed since. What is new has .new in its name",
-            _named(kept),
+            some_of(kept, 4),
             folder,
         )
     if stale and not quiet:
-        log.warning("%s in %s is from an earlier %s, and was kept since it was changed", _named(stale), folder, kind)
+        log.warning(
+            "%s in %s is from an earlier %s, and was kept since it was changed", some_of(stale, 4), folder, kind
+        )
     return places

@@ -8,11 +8,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
-from lab.errors import BadInput
-from lab.plan.choices import Pairing
 from lab.plan.factors import FACTORS, LISTED, Level
+from lab.plan.values import Pairing
 from lab.plan.workload import Workload
 from lab.results.point import Point
 from lab.results.run import Run, RunInfo
@@ -36,20 +35,15 @@ def labels_of(runs: Sequence[Run]) -> list[str]:
         others = set(paths) - {path}
         depth = next((n for n in range(1, len(path)) if all(path[-n:] != one[-n:] for one in others)), len(path))
         seen[path] += 1
-        labels.append("/".join(path[-depth:]) + f" ({seen[path]})" * (paths.count(path) > 1))
+        label = "/".join(path[-depth:])
+        labels.append(f"{label} ({seen[path]})" if paths.count(path) > 1 else label)
     return labels
 
 
 def planned_grid(run: Run) -> dict[str, list[Level]]:
     """The levels of each varied key, in the user's order."""
     plan = run.info.plan
-    try:
-        lists = GRID.validate_python({key: plan[key] for key in LISTED if plan.get(key)})
-        lists |= GRID.validate_python(plan.get("vary") or {})
-    except ValidationError:
-        raise BadInput(
-            f"{run.folder / 'run.json'} is damaged: its plan's levels are not lists", "restore it from a copy"
-        ) from None
+    lists = {key: plan[key] for key in LISTED if plan.get(key)} | plan.get("vary", {})
     return {key: lists[key] for key in FACTORS if len(lists.get(key, ())) > 1}
 
 
@@ -125,16 +119,12 @@ def cell_text(value: Any) -> str:
     return f"'{value}" if value.startswith(FORMULA_STARTS) or value.lstrip().startswith(FORMULA_STARTS) else value
 
 
-def _rows_of(runs: Run | Sequence[Run]) -> Iterator[dict[str, Any]]:
-    return rows(runs) if isinstance(runs, Run) else rows(*runs)
-
-
-def write_csv(runs: Run | Sequence[Run], out: TextIO) -> None:
-    table, writer = _rows_of(runs), csv.writer(out, lineterminator="\n")
+def write_csv(runs: Sequence[Run], out: TextIO) -> None:
+    table, writer = rows(*runs), csv.writer(out, lineterminator="\n")
     first = list(itertools.islice(table, 1))
     writer.writerow(map(cell_text, first[0] if first else COLUMNS))
     writer.writerows(map(cell_text, row.values()) for row in itertools.chain(first, table))
 
 
-def write_json(runs: Run | Sequence[Run], out: TextIO) -> None:
-    out.write("[" + ",".join("\n" + json.dumps(row) for row in _rows_of(runs)) + "\n]\n")
+def write_json(runs: Sequence[Run], out: TextIO) -> None:
+    out.write("[" + ",".join("\n" + json.dumps(row) for row in rows(*runs)) + "\n]\n")

@@ -1,15 +1,22 @@
 """One measurement. Its fields are the columns of `export`; docs/run-format.md defines them. Unknown is None."""
 
 from enum import StrEnum
+from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field, ValidationInfo, model_validator
 
+from lab.errors import BadValue
 from lab.plan.arms import Arm
-from lab.plan.choices import Accel, Pairing
 from lab.plan.factors import FACTORS, Level
+from lab.plan.values import Accel, Pairing
+from lab.results.stored import Conditions, Count, Name, Number, Stored, Whole
 
 # The problem of a row that was valid until its block was measured again.
 REPLACED = "replaced by a later attempt at its block"
+# In a valid row. The analysis divides by the last six.
+_LEAST = dict.fromkeys(("complete", "concurrency", "clients", "seconds", "p50_ms", "p90_ms"), 0.0) | {
+    prefix + key: 1e-9 for prefix in ("", "baseline_") for key in ("rps", "p99_ms", "guest_cpu_ms_per_request")
+}
 
 
 class Environment(StrEnum):
@@ -30,107 +37,117 @@ class FailedIn(StrEnum):
     SHARED = "shared"
 
 
-class Point(BaseModel):
+class Point(Stored):
     # A varied factor without a field below is stored under its own key, and so is whatever a later release adds.
-    model_config = ConfigDict(allow_inf_nan=False, extra="allow")
-
-    repeat: int
-    block: int | None = None
-    attempt: int | None = None
-    vms: int
+    repeat: Whole
+    block: Whole | None = None
+    attempt: Whole | None = None
+    vms: Count
     ksm: Arm
-    label: str
-    smt: str | None = None
-    concurrency: int | float | None = None
-    rps: float | None = None
-    complete: int | None = None
-    failed: int | None = None
-    non_2xx: int | None = None
-    p50_ms: float | None = None
-    p90_ms: float | None = None
-    p99_ms: float | None = None
-    pages_sharing: int | None = None
-    saved_mib: float | None = None
-    accel: str | None = None
-    guest: str | None = None
+    label: Name
+    smt: Name | None = None
+    concurrency: Whole | Number | None = None
+    rps: Number | None = None
+    complete: Whole | None = None
+    failed: Whole | None = None
+    non_2xx: Whole | None = None
+    p50_ms: Number | None = None
+    p90_ms: Number | None = None
+    p99_ms: Number | None = None
+    pages_sharing: Whole | None = None
+    saved_mib: Number | None = None
+    accel: Name | None = None
+    guest: Name | None = None
     valid: bool = True
     problems: list[str] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
-    bottleneck: str | None = None
+    bottleneck: Name | None = None
 
-    environment: str | None = None
+    environment: Name | None = None
     verified: bool = False
-    workload: str | None = None
-    tool: str | None = None
+    workload: Name | None = None
+    tool: Name | None = None
     keep_alive: bool | None = None
     huge_pages: bool | None = None
-    clients: int | None = None
-    seconds: float | None = None
-    time: str | None = None
-    boot: int | None = None
-    guest_cpus: str | None = None
-    served_min: int | None = None
-    served_max: int | None = None
+    clients: Whole | None = None
+    seconds: Number | None = None
+    time: Name | None = None
+    boot: Whole | None = None
+    guest_cpus: Name | None = None
+    served_min: Whole | None = None
+    served_max: Whole | None = None
 
-    pages_shared: int | None = None
-    pages_sharing_fresh: int | None = None
-    saved_fresh_mib: float | None = None
-    saved_before_mib: float | None = None
-    retained: float | None = None
-    zero_mib: float | None = None
-    guest_ram_mib: float | None = None
-    qemu_mib: float | None = None
-    pss_mib: float | None = None
-    per_guest_mib: float | None = None
-    ksm_overhead_mib: float | None = None
-    huge_mib: float | None = None
-    guest_swap_mib: float | None = None
-    merge_seconds: float | None = None
-    merge_passes: int | None = None
-    merge_curve: list[tuple[float, float]] | None = None
+    pages_shared: Whole | None = None
+    pages_sharing_fresh: Whole | None = None
+    saved_fresh_mib: Number | None = None
+    saved_before_mib: Number | None = None
+    retained: Number | None = None
+    zero_mib: Number | None = None
+    guest_ram_mib: Number | None = None
+    qemu_mib: Number | None = None
+    pss_mib: Number | None = None
+    per_guest_mib: Number | None = None
+    ksm_overhead_mib: Number | None = None
+    huge_mib: Number | None = None
+    guest_swap_mib: Number | None = None
+    merge_seconds: Number | None = None
+    merge_passes: Whole | None = None
+    merge_curve: list[tuple[Number, Number]] | None = None
 
-    ksmd_cpu_percent: float | None = None
-    pages_scanned: int | None = None
-    guest_cpu_ms_per_request: float | None = None
-    balancer_cpu_ms_per_request: float | None = None
-    load_cpu_ms_per_request: float | None = None
-    relay_cpu_ms_per_request: float | None = None
-    lab_cpu_percent: float | None = None
-    context_switches_per_request: float | None = None
-    cow_ksm: int | None = None
-    swapped_pages: int | None = None
-    steal_percent: float | None = None
-    cpu_mhz: float | None = None
-    throttle_events: int | None = None
-    cycles_per_request: float | None = None
-    instructions_per_request: float | None = None
-    llc_misses_per_request: float | None = None
-    dtlb_misses_per_request: float | None = None
-    itlb_misses_per_request: float | None = None
-    page_faults_per_request: float | None = None
-    source: str | None = None
+    ksmd_cpu_percent: Number | None = None
+    pages_scanned: Whole | None = None
+    guest_cpu_ms_per_request: Number | None = None
+    balancer_cpu_ms_per_request: Number | None = None
+    load_cpu_ms_per_request: Number | None = None
+    relay_cpu_ms_per_request: Number | None = None
+    lab_cpu_percent: Number | None = None
+    context_switches_per_request: Number | None = None
+    cow_ksm: Whole | None = None
+    swapped_pages: Whole | None = None
+    steal_percent: Number | None = None
+    cpu_mhz: Number | None = None
+    throttle_events: Whole | None = None
+    cycles_per_request: Number | None = None
+    instructions_per_request: Number | None = None
+    llc_misses_per_request: Number | None = None
+    dtlb_misses_per_request: Number | None = None
+    itlb_misses_per_request: Number | None = None
+    page_faults_per_request: Number | None = None
+    source: Name | None = None
 
     pairing: Pairing | None = None
     roles_swapped: bool | None = None
     balancer_merged: bool | None = None
     failed_in: FailedIn | None = None
-    slices: int | None = None
-    baseline_rps: float | None = None
-    baseline_p99_ms: float | None = None
-    baseline_guest_cpu_ms_per_request: float | None = None
-    errors: int | None = None
-    warmup_rps: float | None = None
-    warmup_spent_seconds: float | None = None
-    warmup_errors: int | None = None
-    longest_gap_seconds: float | None = None
-    guest_halt_poll_ms_per_request: float | None = None
-    balancer_halt_poll_ms_per_request: float | None = None
-    perf_counted_percent: float | None = None
+    slices: Whole | None = None
+    baseline_rps: Number | None = None
+    baseline_p99_ms: Number | None = None
+    baseline_guest_cpu_ms_per_request: Number | None = None
+    errors: Whole | None = None
+    warmup_rps: Number | None = None
+    warmup_spent_seconds: Number | None = None
+    warmup_errors: Whole | None = None
+    longest_gap_seconds: Number | None = None
+    guest_halt_poll_ms_per_request: Number | None = None
+    balancer_halt_poll_ms_per_request: Number | None = None
+    perf_counted_percent: Number | None = None
 
-    touched_mib: float | None = None
-    idle_cpu_percent: float | None = None
-    idle_disk_kib_per_s: float | None = None
-    resident_mib: float | None = None
+    touched_mib: Number | None = None
+    idle_cpu_percent: Number | None = None
+    idle_disk_kib_per_s: Number | None = None
+    resident_mib: Number | None = None
+
+    @model_validator(mode="after")
+    def _can_be_analysed(self, info: ValidationInfo) -> Self:
+        if self.model_extra:
+            Conditions.model_validate(self.model_extra, strict=True)
+        if info.mode == "json" and self.problems and "valid" not in self.model_fields_set:
+            raise BadValue("valid is missing")
+        # A row that failed keeps whatever was measured.
+        for key, least in _LEAST.items() if self.valid else ():
+            if (value := getattr(self, key)) and value < least:
+                raise BadValue(f"{key} cannot be {value}", "correct it, or leave it empty if it is unknown")
+        return self
 
     @property
     def levels(self) -> dict[str, Level]:

@@ -2,44 +2,45 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 
 from lab.errors import BadInput
 from lab.plan.factors import Level
 from lab.results import files
+from lab.results.stored import Amount, Count, Number, Stored, explain
 
 FILE = "ramps.jsonl"
 
 
-class Ramp(BaseModel):
+class Ramp(Stored):
     """Freshly booted, warm and idle guests, from the moment when ksmd starts."""
-
-    model_config = ConfigDict(allow_inf_nan=False, extra="allow")
 
     # The varied factors, but for those of the load, which an idle fleet does not feel.
     levels: dict[str, Level]
-    vms: int
+    vms: Count
     # KSM's settings as the kernel showed them, by their names in /sys/kernel/mm/ksm.
     settings: dict[str, str]
     # Seconds, and by how many MiB the guests' RAM had fallen.
-    curve: list[tuple[float, float]]
+    curve: list[tuple[Amount, Number]]
     # The whole fall, once a merge at full speed had finished the work.
-    saving_mib: float
+    saving_mib: Number
     # None if the scan became level, or was ended at `limit_seconds`, short of 90%.
-    seconds_to_90_percent: float | None
-    limit_seconds: int
+    seconds_to_90_percent: Amount | None
+    limit_seconds: Count
     # Of one CPU, up to 90% of the saving.
-    ksmd_cpu_percent: float | None
+    ksmd_cpu_percent: Amount | None
 
 
 def read_ramps(folder: Path) -> list[Ramp]:
     path = folder / FILE
     try:
-        return [Ramp.model_validate_json(line) for line in path.read_bytes().splitlines() if line.strip()]
+        return [Ramp.model_validate_json(line, strict=True) for line in path.read_bytes().splitlines() if line.strip()]
     except FileNotFoundError:
         return []
-    except ValidationError:
-        raise BadInput(f"{path} is damaged", "remove it; `sweep --resume` then measures it again") from None
+    except ValidationError as error:
+        raise BadInput(
+            f"{path} is damaged: {explain(error)}", "remove it; `sweep --resume` then measures it again"
+        ) from None
 
 
 def add_ramp(folder: Path, ramp: Ramp) -> None:

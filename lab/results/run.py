@@ -8,14 +8,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from lab import __version__, paths
 from lab.errors import BadInput, BadValue, LabError
-from lab.plan.contrast import Contrast
+from lab.plan.arms import Contrast
 from lab.plan.factors import Level
-from lab.results import damage, files
+from lab.results import files
 from lab.results.point import REPLACED, Point
+from lab.results.stored import Count, PlainParts, Stored, Whole, explain
 
 FORMAT = 3
 MAX_INFO_BYTES = 16 << 20
@@ -26,25 +27,21 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-class FleetInfo(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
+class FleetInfo(Stored):
     levels: dict[str, Level]
     image: dict[str, str]
     placement: dict[str, list[int] | int | None]
     # Those of the guests' cores.
-    caches_kib: dict[str, int]
+    caches_kib: dict[str, Whole]
     kernel_args: str
-    memory_mib: int
+    memory_mib: Count
     balancer_merged: bool
     # The user's own, by its digest. The image and the kernel arguments are then the balancer's alone.
     disk: dict[str, str | int | None] | None = None
 
 
-class RunInfo(BaseModel):
+class RunInfo(Stored):
     """run.json. The plan is kept as plain values, so a run opens whatever later releases ask of a plan."""
-
-    model_config = ConfigDict(extra="allow")
 
     format: int = FORMAT
     ksmlab: str = __version__
@@ -55,7 +52,7 @@ class RunInfo(BaseModel):
     plan: dict[str, Any] = Field(default_factory=dict)
     contrast: Contrast = Contrast()
     seed: int | None = None
-    measurements: int | None = None
+    measurements: Whole | None = None
     accel: str | None = None
     accel_reason: str | None = None
     host: dict[str, Any] = Field(default_factory=dict)
@@ -94,12 +91,6 @@ def _batches(points: Sequence[Point]) -> Iterator[bytes]:
     return (b"".join(map(_line, points[start : start + 1000])) for start in range(0, len(points), 1000))
 
 
-def _point(line: bytes) -> Point:
-    point = Point.model_validate_json(line.removeprefix(codecs.BOM_UTF8), strict=True)
-    damage.check_point(point)
-    return point
-
-
 def _is_torn(line: bytes, error: ValueError) -> bool:
     is_last = not line.endswith(b"\n") and len(line) < MAX_LINE_BYTES
     return is_last and isinstance(error, ValidationError) and error.errors()[0]["type"] == "json_invalid"
@@ -113,8 +104,9 @@ def _info(data: bytes, path: Path) -> RunInfo:
         raise BadValue("format: it does not say which format it has")
     if values["format"] > FORMAT:
         raise BadInput(f"{path} has format {values['format']}, from a newer ksmlab", "upgrade ksmlab")
-    damage.check_info(values)
-    return RunInfo.model_validate_json(json.dumps(values), strict=True)
+    text = json.dumps(values)
+    PlainParts.model_validate_json(text, strict=True)
+    return RunInfo.model_validate_json(text, strict=True)
 
 
 class Run:
@@ -152,23 +144,23 @@ class Run:
                 f"{folder} is not a run: run.json: {error.strerror}", "give a folder that `sweep` or `import` made"
             ) from None
         except (ValueError, RecursionError) as error:
-            raise BadInput(
-                f"{path} is damaged: {damage.explain(error)}", "mend it, or restore it from a copy"
-            ) from None
+            raise BadInput(f"{path} is damaged: {explain(error)}", "mend it, or restore it from a copy") from None
 
     def __iter__(self) -> Iterator[Point]:
         """The points in the order measured. A last line that a kill has torn is passed over."""
         if not self._points.exists():
             return
+        if not self._points.is_file():
+            raise BadInput(f"{self._points} is damaged: it is not a file", "restore it from a copy")
         with self._points.open("rb") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
                 try:
                     if line.strip():
-                        yield _point(line)
+                        yield Point.model_validate_json(line.removeprefix(codecs.BOM_UTF8), strict=True)
                 except ValueError as error:
                     if not _is_torn(line, error):
                         raise BadInput(
-                            f"{self._points}: line {number} is damaged: {damage.explain(error)}",
+                            f"{self._points}: line {number} is damaged: {explain(error)}",
                             "mend or remove that line",
                         ) from None
 

@@ -1,15 +1,18 @@
-"""Bring KSM into an arm, and see that it stays there."""
+"""Bring KSM into an arm, and notice what disturbs it there: a change of its settings, or a pause of the lab itself."""
 
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from lab.control.custody import Custody
+from lab.control.merging import FLAT_OUT, merge_until_level
 from lab.fleet.pools import Fleet
-from lab.host.custody import Custody
 from lab.host.ksm import SCAN, STOP
-from lab.host.merging import FLAT_OUT, merge_until_level
 from lab.plan.arms import Arm
 from lab.plan.factors import FACTORS, Scope
 from lab.plan.model import Plan
-from lab.rig.evidence import Reached
+from lab.rig.evidence import ArmStart
 
 CHECK_EVERY_S = 0.4
 
@@ -34,7 +37,7 @@ def start_scanning(plan: Plan, custody: Custody) -> None:
     custody.scan(settings_for(plan, custody, scanning=False) | settings_for(plan, custody, scanning=True))
 
 
-def reach(arm: Arm, plan: Plan, custody: Custody, fleet: Fleet) -> Reached:
+def reach(arm: Arm, plan: Plan, custody: Custody, fleet: Fleet) -> ArmStart:
     treatment, for_merging = arm.treatment, settings_for(plan, custody, scanning=False)
 
     def huge_kib() -> int:
@@ -50,7 +53,7 @@ def reach(arm: Arm, plan: Plan, custody: Custody, fleet: Fleet) -> Reached:
     saved_kib = sum(guest.ram().saved_kib for guest in fleet.mergeable)
     if treatment.scans:
         start_scanning(plan, custody)
-    return Reached(merge, counters, saved_kib)
+    return ArmStart(merge, counters, saved_kib)
 
 
 class Guard:
@@ -84,3 +87,44 @@ class Guard:
             self.check()
             self._ksm.run(wanted)
             self._expected["run"] = wanted
+
+
+BEAT_S = 0.25
+
+
+def _now() -> float:
+    # Unlike the monotonic clock, this one goes on while the host sleeps.
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+class Heartbeat:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._last, self._longest_s = _now(), 0.0
+
+    def beat(self) -> None:
+        with self._lock:
+            now = _now()
+            self._last, self._longest_s = now, max(self._longest_s, now - self._last)
+
+    def longest_pause_s(self) -> float:
+        """Since this was last asked."""
+        self.beat()
+        with self._lock:
+            longest_s, self._longest_s = self._longest_s, 0.0
+        return longest_s
+
+
+@contextmanager
+def beating() -> Iterator[Heartbeat]:
+    heartbeat, over = Heartbeat(), threading.Event()
+
+    def keep_beating() -> None:
+        while not over.wait(BEAT_S):
+            heartbeat.beat()
+
+    threading.Thread(target=keep_beating, daemon=True).start()
+    try:
+        yield heartbeat
+    finally:
+        over.set()

@@ -1,19 +1,22 @@
 """Open the user's disks for an experiment, or refuse them."""
 
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from lab.control import checks
 from lab.errors import BadInput, LabError
 from lab.fleet import clones
 from lab.fleet.spec import OwnDisk
-from lab.host import checks, packages
+from lab.host import packages
 from lab.image.disk_check import examine
 from lab.plan.attachments import Attachment
-from lab.plan.choices import Firmware
 from lab.plan.experiment import Cell, Experiment
 from lab.plan.files import read_text
+from lab.plan.values import Firmware
 
+log = logging.getLogger(__name__)
 TOOLS = ("qemu-img", "dnsmasq", "mformat")
 MAX_USER_DATA_BYTES = 1 << 20
 # cloud-init ignores, without a word, user data that begins with anything else.
@@ -40,22 +43,24 @@ def require_uefi() -> None:
         raise LabError("no UEFI firmware for QEMU is installed", packages.install_command(["qemu-img"]))
 
 
-def _open(cell: Cell, file: Attachment, files: ExitStack, say: Callable[[str], None]) -> OwnDisk:
+def _open(cell: Cell, file: Attachment, files: ExitStack) -> OwnDisk:
     asked, extra = cell.workload.spec.firmware, cell.serving.user_data
     fd = files.enter_context(file.path.open("rb")).fileno()
     found = examine(fd, file.path, Firmware(asked) if asked else None)
     if found.firmware is Firmware.UEFI:
         require_uefi()
     user_data = read_user_data(extra.path) if extra else None
-    say(f"reading {file.path}: {found.format}, {found.virtual_bytes >> 20:,} MiB, boots by {found.firmware.upper()}")
+    log.info(
+        f"reading {file.path}: {found.format}, {found.virtual_bytes >> 20:,} MiB, boots by {found.firmware.upper()}"
+    )
     for one in filter(None, (file, extra)):
         one.remember()
-    say(f"its name in the run is {file.name}, the start of its SHA-256")
+    log.info(f"its name in the run is {file.name}, the start of its SHA-256")
     return OwnDisk(file, fd, found.format, found.virtual_bytes, found.firmware, user_data)
 
 
 @contextmanager
-def opened(experiment: Experiment, say: Callable[[str], None]) -> Iterator[dict[Cell, OwnDisk]]:
+def opened(experiment: Experiment) -> Iterator[dict[Cell, OwnDisk]]:
     """For whoever has custody of KSM."""
     clones.remove_overlays()
     wanted = {cell: cell.serving.disk for cell in experiment.cells if cell.serving.disk}
@@ -68,5 +73,5 @@ def opened(experiment: Experiment, say: Callable[[str], None]) -> Iterator[dict[
         by_cell = {}
         for cell, file in wanted.items():
             key = (file, cell.serving.user_data, cell.workload.spec.firmware)
-            by_cell[cell] = disks[key] = disks.get(key) or _open(cell, file, files, say)
+            by_cell[cell] = disks[key] = disks.get(key) or _open(cell, file, files)
         yield by_cell

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, field
 from typing import NamedTuple, Self
 
+from lab.control.merging import Merge
 from lab.fleet.balancer import Backend
 from lab.host.ksm import Counters
 from lab.host.memory import Memory
-from lab.host.merging import Merge
-from lab.load.generator import Outcome
-from lab.load.pooling import total
+from lab.load.generator import ToolRun
+from lab.load.reading import total
 
 QUIET_CPU_PERCENT, QUIET_DISK_KIB_PER_S = 5, 100
 
@@ -45,7 +45,7 @@ class FleetFacts:
 
 
 @dataclass(frozen=True)
-class Reached:
+class ArmStart:
     """An arm before any load: the one moment when KSM's counters and the mappings must agree."""
 
     merge: Merge | None
@@ -60,7 +60,7 @@ class Snapshot:
     counters: Counters
     # By guest name.
     memory: Mapping[str, Memory]
-    # Every seat of the pool, taken or not.
+    # Every slot of the pool, taken or not.
     backends: Mapping[str, Backend]
     # The web guests', by thread.
     context_switches: Mapping[int, int] = field(default_factory=dict)
@@ -77,7 +77,7 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
-class Spent:
+class Usage:
     """Cumulative counters, or how much they grew."""
 
     elapsed_s: float | None = None
@@ -136,11 +136,11 @@ class Sample(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Burst:
+class LoadRun:
     """One run of the load tool against one pool."""
 
-    outcome: Outcome
-    spent: Spent
+    outcome: ToolRun
+    usage: Usage
     traffic: list[Traffic] = field(default_factory=list)
     # The longest wait for one of the requests that the tool left under way.
     drain_gap_s: float = 0
@@ -148,7 +148,7 @@ class Burst:
 
 
 @dataclass(frozen=True)
-class Aftermath:
+class ArmEnd:
     """What happened between entering an arm and leaving it."""
 
     changed_settings: frozenset[str] = frozenset()

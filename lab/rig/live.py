@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 from lab import interrupts
-from lab.errors import LabError, Mishap
+from lab.errors import FleetError, LabError
 from lab.fleet.balancer import POOL_PORTS
 from lab.fleet.guest import Guest
 from lab.fleet.pools import Fleet, fleet
@@ -16,12 +16,12 @@ from lab.host import counters, frames, perf, procfs
 from lab.load.generator import Generator, Local
 from lab.load.reading import is_tolerable
 from lab.load.remote import Peer, opened_to
-from lab.load.tools import TOOLS, Job
+from lab.load.tools import TOOLS, LoadSpec
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell
-from lab.rig import arming, meters, settling
-from lab.rig.evidence import Aftermath, Burst, FleetFacts, Reached, Sample, Snapshot, Traffic, silence_s
-from lab.rig.heartbeat import Heartbeat, beating
+from lab.rig import arming, meters
+from lab.rig.arming import Heartbeat, beating
+from lab.rig.evidence import ArmEnd, ArmStart, FleetFacts, LoadRun, Sample, Snapshot, Traffic, silence_s
 from lab.rig.preparation import Lab, guest_spec, usable_cores
 from lab.rig.protocol import BrokenFleet, Load
 
@@ -47,14 +47,14 @@ class LiveFleet:
         self._warm(newcomers)
         self.guests.check_health(None if check_all else newcomers)
         if check_all and self.guests.spec.disk:
-            idle = settling.settle(self.guests, self._plan.settle_limit_seconds, has_booted=bool(newcomers))
+            idle = meters.settle(self.guests, self._plan.settle_limit_seconds, has_booted=bool(newcomers))
         smt = self._custody.smt.state()
         return FleetFacts(smt, placement.guests, len(placement.balancer), placement.balancer_vcpus, idle)
 
     def _warm(self, newcomers: Sequence[Guest]) -> None:
         """A guest that has served nothing has not yet touched the memory that serving takes."""
         requests = self._plan.guest_warmup_requests
-        jobs = [Job(self.guests.direct_url(guest), concurrency=8, requests=requests) for guest in newcomers]
+        jobs = [LoadSpec(self.guests.direct_url(guest), concurrency=8, requests=requests) for guest in newcomers]
         pool = ThreadPoolExecutor(len(self.guests.placement.guests))
         try:
             outcomes = list(pool.map(partial(self._local.run, TOOLS["ab"], tick=self.guests.require_alive), jobs))
@@ -63,12 +63,12 @@ class LiveFleet:
             pool.shutdown(wait=False, cancel_futures=True)
         for guest, reading in zip(newcomers, (outcome.reading for outcome in outcomes), strict=True):
             if reading.faults or not is_tolerable(reading.errors, requests):
-                raise Mishap(
-                    f"{guest.seat.name} failed its first requests: {reading.problems[0]}",
+                raise FleetError(
+                    f"{guest.slot.name} failed its first requests: {reading.problems[0]}",
                     "check that the workload serves 8 requests at once, or give the guests more --memory",
                 )
 
-    def enter(self, arm: Arm, cell: Cell) -> Reached:
+    def enter(self, arm: Arm, cell: Cell) -> ArmStart:
         self._heartbeat.longest_pause_s()
         reached = arming.reach(arm, cell.plan, self._custody, self.guests)
         self._guard = arming.Guard(arm, self._custody)
@@ -81,7 +81,7 @@ class LiveFleet:
         self._guard = arming.Guard(Arm.SCANNING, self._custody)
         return self._custody.ksm.settings()
 
-    def leave(self) -> Aftermath:
+    def leave(self) -> ArmEnd:
         guard = self._guard
         guard.check()
         # Or ksmd would reach the next block's new guests before they are warm.
@@ -89,17 +89,17 @@ class LiveFleet:
         pause_s, zero_pages = self._heartbeat.longest_pause_s(), None
         if guard.arm.treatment.shares:
             zero_pages = frames.zero_pages_saved({one.qemu.pid: one.ram().areas for one in self.guests.mergeable})
-        return Aftermath(frozenset(guard.changed), pause_s, zero_pages)
+        return ArmEnd(frozenset(guard.changed), pause_s, zero_pages)
 
     def _watch(self) -> None:
         self.guests.require_alive()
         self._guard.check_if_due()
 
-    def load(self, cell: Cell, pool: int, load: Load) -> Burst:
+    def load(self, cell: Cell, pool: int, load: Load) -> LoadRun:
         guests, guard = self.guests, self._guard
         generator, tool = (self._local, "ab") if load.lead_in else (self._generators[pool], cell.plan.tool)
         reply_bytes = None if cell.workload.spec.variable_length else guests.reply_bytes
-        job = Job(
+        job = LoadSpec(
             guests.url(pool),
             cell.concurrency,
             load.seconds,
@@ -120,13 +120,13 @@ class LiveFleet:
 
         tick()
         guard.let_scan(pool == guests.layout.merging_pool)
-        first = meters.spent(guests, pool, self._custody)
+        first = meters.usage(guests, pool, self._custody)
         outcome = generator.run(TOOLS[tool], job, tick)
-        spent = meters.spent(guests, pool, self._custody).since(first)
+        usage = meters.usage(guests, pool, self._custody).since(first)
         guard.let_scan(guests.layout.pools == 1)
         tick()
         left_some = load.seconds or outcome.reading.problems
-        return Burst(outcome, spent, traffic, guests.drain() if left_some else 0, frequencies_mhz)
+        return LoadRun(outcome, usage, traffic, guests.drain() if left_some else 0, frequencies_mhz)
 
     def observe(self, pool: int) -> Snapshot:
         # So that no request is counted on the wrong side of a measurement.
@@ -157,7 +157,7 @@ class LiveFleet:
         running = [guest for _, guest in sorted(self.guests.guests.items())]
         wanted = [guest for guest in running if not (only_new and guest.qemu.pid in self._consoles_given)]
         self._consoles_given = {guest.qemu.pid for guest in running}
-        return {guest.seat.name: guest.console()[-CONSOLE_BYTES:] + guest.last_words() for guest in wanted}
+        return {guest.slot.name: guest.console()[-CONSOLE_BYTES:] + guest.last_words() for guest in wanted}
 
 
 class LiveRig:
@@ -187,7 +187,7 @@ class LiveRig:
             live = LiveFleet(lab, guests, generators, self._events, running.enter_context(beating()))
             try:
                 yield live
-            except Mishap as error:
+            except FleetError as error:
                 raise BrokenFleet(error, live) from None
 
 

@@ -1,34 +1,36 @@
 """From an experiment to a lab that is ready to boot: the refusals, the images, the accelerator and the cores."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
+from lab.control import checks, custody
+from lab.control.custody import Custody
 from lab.errors import LabError
 from lab.fleet import accelerator
 from lab.fleet.accelerator import Acceleration
 from lab.fleet.pools import fleet
 from lab.fleet.spec import GuestSpec, Layout, OwnDisk
-from lab.host import checks, custody, memory, packages, procfs, topology
-from lab.host.custody import Custody
+from lab.host import memory, packages, procfs, topology
 from lab.host.ksm import Ksm
-from lab.host.placement import Placement, most_cores, place
 from lab.host.smt import Smt
+from lab.host.topology import Placement, most_cores, place
 from lab.image import cache
 from lab.image.cache import Image
 from lab.image.recipe import make_recipe, resolve_guest
-from lab.plan.choices import Accel
 from lab.plan.costs import ram_needed_mib
 from lab.plan.experiment import Cell, Experiment
 from lab.plan.model import Plan
 from lab.plan.resolve import Host
+from lab.plan.values import Accel
 from lab.rig import disks
 from lab.rig.arming import ksm_settings
 from lab.sandbox.hypervisor import bindings
 
-Say = Callable[[str], None]
+log = logging.getLogger(__name__)
 # A stall only spoils a measurement. One that lasts this much longer costs the fleet.
 HANG_AFTER_STALL_S = 5
 
@@ -39,7 +41,7 @@ def this_host() -> Host:
         guest=resolve_guest("auto"),
         available_mib=memory.meminfo_mib("MemAvailable"),
         accel=known.accel if known else None,
-        huge_pages=checks.has_huge_pages(),
+        huge_pages=memory.has_huge_pages(),
         cores=most_cores(usable_cores()),
     )
 
@@ -87,8 +89,8 @@ def serve_a_page(cell: Cell, image: Image, placement: Placement) -> None:
         guests.check_health()
 
 
-def try_kvm(cell: Cell, image: Image, say: Say) -> Acceleration:
-    return accelerator.probe(_trial(cell, image, Accel.KVM), _anywhere(), cell.plan.kvm_probe_seconds, say)
+def try_kvm(cell: Cell, image: Image) -> Acceleration:
+    return accelerator.probe(_trial(cell, image, Accel.KVM), _anywhere(), cell.plan.kvm_probe_seconds)
 
 
 def require_tools() -> None:
@@ -98,12 +100,12 @@ def require_tools() -> None:
     bindings()
 
 
-def ensure_image(cell: Cell, say: Say, *, rebuild: bool = False) -> Image:
+def ensure_image(cell: Cell, *, rebuild: bool = False) -> Image:
     recipe = make_recipe(cell.plan, cell.serving.image_workload)
     if not rebuild and (image := cache.find(recipe)):
         return image
     packages.require(packages.in_group(recipe.guest))
-    return cache.build(recipe, lambda built: serve_a_page(cell, built, _anywhere()), say)
+    return cache.build(recipe, lambda built: serve_a_page(cell, built, _anywhere()))
 
 
 def _needs(cell: Cell) -> Iterator[Callable[[], object]]:
@@ -168,20 +170,20 @@ class Lab:
 
 
 @contextmanager
-def open_lab(experiment: Experiment, say: Say, kept: Kept | None = None) -> Iterator[Lab]:
+def open_lab(experiment: Experiment, kept: Kept | None = None) -> Iterator[Lab]:
     """Refuse, or prepare everything. The host's settings change only once a fleet is asked for."""
     require_tools()
     plan, cells, kept = experiment.plan, experiment.cells, kept or Kept()
-    with custody.take(say) as held, disks.opened(experiment, say) as own_disks:
+    with custody.take() as held, disks.opened(experiment) as own_disks:
         for cell in cells:
             for check in _needs(cell):
                 check()
         placements = {cell: kept.placements.get(cell) or placement_for(cell) for cell in cells}
         # Before an image is built for nothing: KVM is the least that it can take.
         checks.enough_ram(ram_needed_mib(cells, experiment.pools, Accel.KVM))
-        images = {cell: kept.images.get(cell) or ensure_image(cell, say) for cell in cells}
-        found = accelerator.choose(plan.accel, lambda: try_kvm(cells[0], images[cells[0]], say))
+        images = {cell: kept.images.get(cell) or ensure_image(cell) for cell in cells}
+        found = accelerator.choose(plan.accel, lambda: try_kvm(cells[0], images[cells[0]]))
         if found.accel is Accel.TCG:
-            say(f"emulating: {found.reason}. Speeds will describe the emulator, not KVM")
+            log.info(f"emulating: {found.reason}. Speeds will describe the emulator, not KVM")
         checks.enough_ram(ram_needed_mib(cells, experiment.pools, found.accel))
         yield Lab(experiment, held, found, images, placements, own_disks)

@@ -1,17 +1,17 @@
-"""All that an experiment can do to the lab. Any call may raise Mishap, after which only a fresh fleet will do."""
+"""All that an experiment can do to the lab. Any call may raise FleetError, after which only a fresh fleet will do."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from lab.errors import Mishap
+from lab.errors import FleetError
 from lab.fleet.spec import Layout
 from lab.host.perf import Counts
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell
 from lab.results.point import FailedIn
-from lab.rig.evidence import Aftermath, Burst, FleetFacts, Reached, Sample, Snapshot
+from lab.rig.evidence import ArmEnd, ArmStart, FleetFacts, LoadRun, Sample, Snapshot
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,16 @@ class RunningFleet(Protocol):
     def resize(self, vms: int) -> FleetFacts:
         """Have exactly `vms` warm and healthy web guests in each pool."""
 
-    def enter(self, arm: Arm, cell: Cell) -> Reached:
+    def enter(self, arm: Arm, cell: Cell) -> ArmStart:
         """Bring the mergeable pool into the arm. What is merged already stays so, if the arm allows it."""
 
     def start_scanning(self, cell: Cell) -> dict[str, str]:
         """Start ksmd at the cell's own rate, with no merge before it. Returns KSM's settings."""
 
-    def leave(self) -> Aftermath:
+    def leave(self) -> ArmEnd:
         """Stop ksmd. What is merged stays so."""
 
-    def load(self, cell: Cell, pool: int, load: Load) -> Burst:
+    def load(self, cell: Cell, pool: int, load: Load) -> LoadRun:
         """With two pools, ksmd runs only while the pool in a scanning arm is loaded."""
 
     def observe(self, pool: int) -> Snapshot:
@@ -60,13 +60,13 @@ class RunningFleet(Protocol):
 
 class Rig(Protocol):
     def boot(self, cell: Cell, layout: Layout) -> AbstractContextManager[RunningFleet]:
-        """An empty fleet with the cell's image, SMT state and cores. A Mishap leaves it as a BrokenFleet."""
+        """An empty fleet with the cell's image, SMT state and cores. A FleetError leaves it as a BrokenFleet."""
 
 
-class BrokenFleet(Mishap):
-    """A Mishap, with what the fleet could tell of it before it ended."""
+class BrokenFleet(FleetError):
+    """A FleetError, with what the fleet could tell of it before it ended."""
 
-    def __init__(self, cause: Mishap, fleet: RunningFleet | None = None) -> None:
+    def __init__(self, cause: FleetError, fleet: RunningFleet | None = None) -> None:
         super().__init__(cause.message, cause.fix)
         self.problems = (fleet.troubles() if fleet else []) or [cause.message]
         self.consoles: Mapping[str, str] = fleet.consoles() if fleet else {}

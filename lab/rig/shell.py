@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lab import process
+from lab.control.custody import Custody
 from lab.errors import BadInput
 from lab.fleet.pools import Fleet
-from lab.host.custody import Custody
 from lab.host.ksm import SCAN
 
 

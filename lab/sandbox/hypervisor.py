@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import json
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from lab import process
-from lab.errors import LabError, Mishap
+from lab.errors import FleetError, LabError
 from lab.host import sysfs
 from lab.sandbox.namespaces import Sandbox, SandboxFailed
 
@@ -48,17 +49,18 @@ class Hypervisor:
             raise SandboxFailed(f"{error}\n{process.tail(box.libvirtd_log())}", "run `ksmlab doctor`") from None
 
     def _call(self, what: str, call: Callable[[], T]) -> T:
+        logging.getLogger(__name__).debug("libvirt: %s", what)
         try:
             return process.within(f"libvirt to {what}", call, timeout_s=TIMEOUT_S)
         except (self._libvirt.libvirtError, LabError) as error:
-            raise Mishap(f"libvirt could not {what}: {error}", "run `ksmlab doctor`") from None
+            raise FleetError(f"libvirt could not {what}: {error}", "run `ksmlab doctor`") from None
 
     def start(self, name: str, xml: str) -> tuple[Any, int]:
         """Boot a transient domain; return it and its QEMU's PID on the host."""
         domain = self._call(f"start {name}", lambda: self._connection.createXML(xml))
         pid = sysfs.optional_int(self.box.path(f"/run/libvirt/qemu/{name}.pid"))
         if pid is None:
-            raise Mishap(f"{name} died as it started")
+            raise FleetError(f"{name} died as it started")
         return domain, self.box.host_pid(pid)
 
     def ask_qemu(self, name: str, domain: Any, command: str, **arguments: object) -> Any:

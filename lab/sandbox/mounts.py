@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from lab import process
+from lab.control import libc
 from lab.errors import LabError
-from lab.host import libc
 from lab.host.sysfs import PROC
 from lab.sandbox.namespaces import Sandbox, qemu_user
 

@@ -12,8 +12,9 @@ from pathlib import Path
 import psutil
 
 from lab import interrupts, process
-from lab.errors import LabError, Mishap
-from lab.host import libc, procfs, sysfs
+from lab.control import libc
+from lab.errors import FleetError, LabError
+from lab.host import procfs, sysfs
 from lab.host.sysfs import PROC
 
 BRIDGE = "lab0"
@@ -25,7 +26,7 @@ IMAGE = f"{LAB}/image"
 LIBVIRT_SOCKET = "/run/libvirt/libvirt-sock"
 
 
-class SandboxFailed(Mishap):
+class SandboxFailed(FleetError):
     """The sandbox or its libvirtd did not come up. That says nothing about any guest or accelerator."""
 
 
@@ -79,7 +80,7 @@ class Sandbox:
             inside = procfs.pid_namespace(pid) == namespace
             if inside and (procfs.status_field(PROC / str(pid), "NSpid") or "").split()[-1:] == [str(inner_pid)]:
                 return pid
-        raise Mishap(f"process {inner_pid} of the sandbox has ended")
+        raise FleetError(f"process {inner_pid} of the sandbox has ended")
 
     def tcp_segments(self) -> tuple[int, int]:
         """Sent and received so far by the load generator's side. Reading them disturbs no guest."""

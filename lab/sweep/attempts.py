@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from lab import interrupts
-from lab.errors import Mishap
+from lab.errors import FleetError
 from lab.fleet.spec import Layout
-from lab.plan.choices import Pairing
 from lab.plan.experiment import Cell, Experiment
 from lab.plan.schedule import Block, schedule
+from lab.plan.values import Pairing
 from lab.results.point import FailedIn, Point
 from lab.results.run import Run
 from lab.rig.evidence import FleetFacts
@@ -115,7 +115,7 @@ class Attempts:
     def surviving_a_broken_fleet(self) -> Iterator[None]:
         try:
             yield
-        except Mishap as error:
+        except FleetError as error:
             attempt, cell = self._attempt, self._attempt.block.cell
             broken = error if isinstance(error, BrokenFleet) else BrokenFleet(error)
             for label, where in self._blame(broken).items():

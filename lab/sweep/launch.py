@@ -4,7 +4,8 @@ import logging
 from pathlib import Path
 
 from lab import interrupts
-from lab.host import checks, packages, perf
+from lab.control import checks
+from lab.host import packages, perf
 from lab.load.generator import local_version
 from lab.load.remote import Peer
 from lab.load.tools import TOOLS
@@ -30,7 +31,7 @@ def sweep(experiment: Experiment, out: Path, stored: Run | None, progress: Progr
     peers = {tool: Peer.reach(plan.load_host, TOOLS[tool]) for tool in tools} if plan.load_host else {}
     versions = {tool: peers[tool].tool_version if peers else local_version(TOOLS[tool]) for tool in tools}
 
-    with open_lab(experiment, log.info, resume.kept(stored, experiment) if stored else None) as lab:
+    with open_lab(experiment, resume.kept(stored, experiment) if stored else None) as lab:
         info = record.describe(lab, versions)
         with interrupts.shielded():
             if stored:

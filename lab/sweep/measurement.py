@@ -1,41 +1,66 @@
-"""What was observed for one row, before it is judged."""
+"""What is observed for one row before it is judged, and the warm-up that precedes it."""
 
+import itertools
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from lab.fleet.spec import BALANCER
 from lab.host.perf import Counts
-from lab.load.pooling import pooled, total
-from lab.load.reading import Reading
+from lab.load.reading import Reading, pooled, total
 from lab.plan.arms import Arm
-from lab.rig.evidence import Aftermath, Burst, Reached, Snapshot, Spent, growth
+from lab.plan.experiment import Cell
+from lab.rig.evidence import ArmEnd, ArmStart, LoadRun, Snapshot, Traffic, Usage, growth
+from lab.rig.protocol import Load, RunningFleet
+
+
+def _under_load(load: LoadRun) -> list[Traffic]:
+    """Without the time in which ssh connects, or the tool sorts its figures."""
+    traffic, seconds = load.traffic, load.outcome.reading.seconds
+    begun = [sample for sample in traffic if sample.sent != traffic[0].sent]
+    return [sample for sample in begun if seconds is None or sample.at_s <= begun[0].at_s + seconds]
+
+
+def longest_gap_s(load: LoadRun) -> float:
+    """The longest time for which nothing came back. Sampling makes it at most half a second too short."""
+    silences = (list(group) for _, group in itertools.groupby(_under_load(load), lambda sample: sample.received))
+    return max(load.drain_gap_s, *(silence[-1].at_s - silence[0].at_s for silence in silences), 0)
+
+
+def partial_rates(load: LoadRun, parts: int) -> list[float]:
+    """Segments received per second in equal parts of the load; empty if it was too short to tell."""
+    # The last sample may have been taken after the end.
+    traffic = _under_load(load)[:-1]
+    if len(traffic) <= parts:
+        return []
+    marks = [traffic[round(part * (len(traffic) - 1) / parts)] for part in range(parts + 1)]
+    return [(b.received - a.received) / (b.at_s - a.at_s) for a, b in itertools.pairwise(marks)]
 
 
 @dataclass(frozen=True)
 class Warmup:
-    bursts: list[Burst]
+    loads: list[LoadRun]
     is_level: bool
 
     @property
     def rps(self) -> float | None:
-        return self.bursts[-1].outcome.reading.rps
+        return self.loads[-1].outcome.reading.rps
 
 
 @dataclass(frozen=True)
-class Stay:
+class Observation:
     """One pool, from entering an arm to leaving it."""
 
     arm: Arm
     # None for a pool that was left unmerged while its twin entered an arm.
-    reached: Reached | None
+    start: ArmStart | None
     warmup: Warmup
     before: Snapshot
-    bursts: list[Burst]
+    loads: list[LoadRun]
     after: Snapshot
-    aftermath: Aftermath
+    end: ArmEnd
     events: Counts = field(default_factory=Counts)
     # Sent between the two snapshots, but not measured.
-    lead_ins: list[Burst] = field(default_factory=list)
+    lead_ins: list[LoadRun] = field(default_factory=list)
     troubles: list[str] = field(default_factory=list)
 
     @property
@@ -48,59 +73,84 @@ class Stay:
         return {name: after.served - self.before.backends[name].served for name, after in self.after.backends.items()}
 
     @cached_property
-    def spent(self) -> Spent:
-        return Spent.total(burst.spent for burst in self.bursts)
+    def usage(self) -> Usage:
+        return Usage.total(load.usage for load in self.loads)
 
     @property
     def retained(self) -> float | None:
-        return self.after.saved_kib / self.reached.saved_kib if self.reached and self.reached.saved_kib > 1024 else None
+        return self.after.saved_kib / self.start.saved_kib if self.start and self.start.saved_kib > 1024 else None
 
 
 @dataclass(frozen=True)
-class Side:
-    """All the stays that count for one arm: one, or for the baseline of twins one for each arm that it met."""
+class ArmData:
+    """All the observations that count for one arm: one, or for the baseline of twins one for each arm that it met."""
 
-    stays: list[Stay]
+    observations: list[Observation]
 
     @cached_property
-    def bursts(self) -> list[Burst]:
-        return [burst for stay in self.stays for burst in stay.bursts]
+    def loads(self) -> list[LoadRun]:
+        return [load for seen in self.observations for load in seen.loads]
 
     @cached_property
     def reading(self) -> Reading:
-        return pooled([burst.outcome.reading for burst in self.bursts])
+        return pooled([load.outcome.reading for load in self.loads])
 
     @cached_property
-    def spent(self) -> Spent:
-        return Spent.total(stay.spent for stay in self.stays)
+    def usage(self) -> Usage:
+        return Usage.total(seen.usage for seen in self.observations)
 
     @cached_property
     def unmeasured(self) -> list[Reading]:
-        return [burst.outcome.reading for stay in self.stays for burst in (*stay.warmup.bursts, *stay.lead_ins)]
+        return [load.outcome.reading for seen in self.observations for load in (*seen.warmup.loads, *seen.lead_ins)]
 
     @property
     def served(self) -> int:
         """By HAProxy's count, so with the lead-ins: what the counters between the snapshots are divided by."""
-        return sum(sum(stay.served.values()) for stay in self.stays)
+        return sum(sum(seen.served.values()) for seen in self.observations)
 
     def _polling_s(self, polled_s: float | None, served: int) -> float | None:
-        """Polling is read around a whole stay, so the measured requests get their share of it."""
+        """Polling is read around a whole observation, so the measured requests get their share of it."""
         return polled_s * min(1, (self.reading.complete or 0) / served) if polled_s is not None and served else None
 
     @property
     def guest_polling_s(self) -> float | None:
-        polled_s = total(growth(stay.before.guest_polling_s, stay.after.guest_polling_s) for stay in self.stays)
+        polled_s = total(growth(seen.before.guest_polling_s, seen.after.guest_polling_s) for seen in self.observations)
         return self._polling_s(polled_s, self.served)
 
     @property
     def balancer_polling_s(self) -> float | None:
-        polled_s = total(growth(stay.before.balancer_polling_s, stay.after.balancer_polling_s) for stay in self.stays)
-        return self._polling_s(polled_s, sum(stay.after.all_served - stay.before.all_served for stay in self.stays))
+        polled_s = total(
+            growth(seen.before.balancer_polling_s, seen.after.balancer_polling_s) for seen in self.observations
+        )
+        return self._polling_s(
+            polled_s, sum(seen.after.all_served - seen.before.all_served for seen in self.observations)
+        )
 
 
 @dataclass(frozen=True)
 class Measurement:
     label: str
-    own: Side
+    own: ArmData
     # Under twins, the baseline's slices that alternated with this arm's.
-    twin: Side | None = None
+    twin: ArmData | None = None
+
+
+LEVEL = 1.1
+
+
+def is_level(loads: list[LoadRun]) -> bool:
+    """Whether the last load was no more than 10% faster than the one before; for the first, its second half."""
+    if not loads[-1].outcome.reading.rps:
+        return False
+    rates = [load.outcome.reading.rps or 0 for load in loads[-2:]] if loads[1:] else partial_rates(loads[0], 2)
+    return not rates or rates[1] <= LEVEL * rates[0]
+
+
+def warm_up(fleet: RunningFleet, cell: Cell, pool: int) -> Warmup:
+    step_s = cell.plan.warmup_seconds
+    loads = [fleet.load(cell, pool, Load(seconds=step_s))]
+    while not is_level(loads) and (len(loads) + 1) * step_s <= cell.plan.warmup_limit_seconds:
+        if loads[-1].outcome.reading.complaints:
+            break
+        loads.append(fleet.load(cell, pool, Load(seconds=step_s)))
+    return Warmup(loads, is_level(loads))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lab.errors import Mishap
+from lab.errors import FleetError
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell, Experiment
 from lab.results.ramp import Ramp, add_ramp, read_ramps
@@ -46,7 +46,7 @@ class RampTimeline:
         settings = fleet.start_scanning(self.cell)
         samples = sample_until(fleet, start, plan.ramp_limit_seconds, lambda seen: is_level(seen, patient=self.patient))
         for disturbance in validity.disturbances(fleet.leave(), plan):
-            raise Mishap(disturbance)
+            raise FleetError(disturbance)
         fleet.enter(Arm.MERGED, self.cell)
         saving_mib = start.ram_mib - fleet.sample().ram_mib
         reached = next((one for one in samples if start.ram_mib - one.ram_mib >= SHARE * saving_mib > 0), None)

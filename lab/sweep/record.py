@@ -7,7 +7,6 @@ from pathlib import Path
 import tomli_w
 from pydantic import JsonValue
 
-from lab import provenance
 from lab.fleet.domain import KERNEL_ARGS
 from lab.fleet.spec import OwnDisk
 from lab.host import facts
@@ -101,7 +100,7 @@ def _fleets(lab: Lab) -> list[FleetInfo]:
 def describe(lab: Lab, tool_versions: dict[str, str | None]) -> RunInfo:
     experiment, fleets = lab.experiment, _fleets(lab)
     return RunInfo(
-        commit=provenance.commit(),
+        commit=facts.commit(),
         plan=shareable(experiment),
         contrast=experiment.contrast,
         seed=experiment.seed,

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pydantic import TypeAdapter, ValidationError
 
 from lab.errors import BadInput, LabError
-from lab.host.placement import Placement
+from lab.host.topology import Placement
 from lab.image import cache
 from lab.plan import attachments
-from lab.plan.choices import Pairing
 from lab.plan.experiment import Cell, Experiment
 from lab.plan.files import MAX_TOML_BYTES, read_text
 from lab.plan.model import Plan
 from lab.plan.resolve import Begun
+from lab.plan.values import Pairing
 from lab.results.files import PRIVATE
 from lab.results.run import FORMAT, Run, RunInfo
 from lab.rig.preparation import Kept, usable_cores

@@ -5,19 +5,18 @@ from collections import Counter
 
 from lab.host import perf
 from lab.host.memory import PAGE_KIB
-from lab.load.pooling import total
-from lab.plan.choices import Pairing
+from lab.load.reading import total
 from lab.plan.experiment import Cell, Experiment
 from lab.plan.factors import LISTED
 from lab.plan.schedule import Block
-from lab.plan.serving import DISK
-from lab.plan.values import spell_counts
+from lab.plan.values import Pairing, spell_counts
+from lab.plan.workload import DISK
 from lab.results.files import scrub
 from lab.results.point import FailedIn, Point, environment_of
 from lab.results.run import RunInfo, now
-from lab.rig.evidence import Burst, FleetFacts
+from lab.rig.evidence import FleetFacts, LoadRun
 from lab.sweep import validity
-from lab.sweep.measurement import Measurement, Side, Stay
+from lab.sweep.measurement import ArmData, Measurement, Observation
 
 Columns = dict[str, object]
 
@@ -30,38 +29,38 @@ def _ratio(amount: float | None, per: float | None, scale: float = 1) -> float |
     return None if amount is None or not per else round(scale * amount / per, 4)
 
 
-def _working_ms_per_request(side: Side, cpu_s: float | None, polling_s: float | None) -> float | None:
-    return None if cpu_s is None else _ratio(max(0, cpu_s - (polling_s or 0)), side.reading.complete, 1000)
+def _working_ms_per_request(data: ArmData, cpu_s: float | None, polling_s: float | None) -> float | None:
+    return None if cpu_s is None else _ratio(max(0, cpu_s - (polling_s or 0)), data.reading.complete, 1000)
 
 
-def _guest_cpu(side: Side) -> float | None:
-    return _working_ms_per_request(side, side.spent.guest_cpu_s, side.guest_polling_s)
+def _guest_cpu(data: ArmData) -> float | None:
+    return _working_ms_per_request(data, data.usage.guest_cpu_s, data.guest_polling_s)
 
 
-def _load(side: Side) -> Columns:
+def _load(data: ArmData) -> Columns:
     served: Counter[int] = Counter()
-    for stay in side.stays:
-        served.update(dict(enumerate(stay.served[name] for name in stay.names)))
-    warmups = [burst.outcome.reading for stay in side.stays for burst in stay.warmup.bursts]
+    for seen in data.observations:
+        served.update(dict(enumerate(seen.served[name] for name in seen.names)))
+    warmups = [load.outcome.reading for seen in data.observations for load in seen.warmup.loads]
     copied = ("rps", "complete", "failed", "non_2xx", "p50_ms", "p90_ms", "p99_ms", "seconds", "errors")
-    return {name: getattr(side.reading, name) for name in copied} | {
+    return {name: getattr(data.reading, name) for name in copied} | {
         "served_min": min(served.values()),
         "served_max": max(served.values()),
-        "warmup_rps": side.stays[-1].warmup.rps,
+        "warmup_rps": data.observations[-1].warmup.rps,
         "warmup_spent_seconds": _ratio(total(reading.seconds for reading in warmups), 1),
-        "warmup_errors": sum(reading.errors for reading in side.unmeasured),
-        "longest_gap_seconds": round(validity.longest_gap_s(side), 2),
+        "warmup_errors": sum(reading.errors for reading in data.unmeasured),
+        "longest_gap_seconds": round(validity.longest_gap_s(data), 2),
     }
 
 
-def _memory(stay: Stay) -> Columns:
-    after, zero_pages = stay.after, stay.aftermath.zero_pages
-    guests, web = after.memory.values(), [after.memory[name] for name in stay.names]
+def _memory(seen: Observation) -> Columns:
+    after, zero_pages = seen.after, seen.end.zero_pages
+    guests, web = after.memory.values(), [after.memory[name] for name in seen.names]
     in_zero_page_kib = sum(guest.zero_kib or 0 for guest in guests)
     return {
-        "saved_before_mib": _mib(stay.before.saved_kib),
+        "saved_before_mib": _mib(seen.before.saved_kib),
         "saved_mib": _mib(after.saved_kib),
-        "retained": _ratio(stay.retained, 1),
+        "retained": _ratio(seen.retained, 1),
         "zero_mib": None if zero_pages is None else _mib(zero_pages * PAGE_KIB + in_zero_page_kib),
         "guest_ram_mib": _mib(sum(guest.ram_pss_kib for guest in guests)),
         "qemu_mib": _mib(sum(guest.pss_kib - guest.ram_pss_kib for guest in guests)),
@@ -74,63 +73,63 @@ def _memory(stay: Stay) -> Columns:
     }
 
 
-def _merging(stay: Stay) -> Columns:
-    reached, counters = stay.reached, stay.after.counters
-    if reached is None:
+def _merging(seen: Observation) -> Columns:
+    start, counters = seen.start, seen.after.counters
+    if start is None:
         # KSM's counters describe the other pool. This one was out of its reach, as its mappings prove.
-        pages = stay.after.saved_kib // PAGE_KIB
+        pages = seen.after.saved_kib // PAGE_KIB
         return {
             **dict.fromkeys(("pages_sharing", "pages_shared", "pages_sharing_fresh"), pages),
-            "saved_fresh_mib": _mib(stay.before.saved_kib),
+            "saved_fresh_mib": _mib(seen.before.saved_kib),
             "ksm_overhead_mib": None if counters.general_profit is None else 0,
         }
-    profit, merge = reached.counters.general_profit, reached.merge
+    profit, merge = start.counters.general_profit, start.merge
     return {
         "pages_sharing": counters.pages_sharing,
         "pages_shared": counters.pages_shared,
-        "pages_sharing_fresh": reached.counters.pages_sharing,
-        "saved_fresh_mib": _mib(reached.saved_kib),
-        "ksm_overhead_mib": None if profit is None else _mib(reached.counters.pages_saved * PAGE_KIB - profit / 1024),
+        "pages_sharing_fresh": start.counters.pages_sharing,
+        "saved_fresh_mib": _mib(start.saved_kib),
+        "ksm_overhead_mib": None if profit is None else _mib(start.counters.pages_saved * PAGE_KIB - profit / 1024),
         "merge_seconds": merge and merge.seconds,
         "merge_passes": merge and merge.passes,
         "merge_curve": merge and [(seconds, _mib(pages * PAGE_KIB)) for seconds, pages in merge.curve],
     }
 
 
-def _causes(side: Side, guest_cpus: int) -> Columns:
-    spent, requests, outcomes = side.spent, side.reading.complete, [burst.outcome for burst in side.bursts]
-    frequencies_mhz = [mhz for burst in side.bursts for mhz in burst.frequencies_mhz]
+def _causes(data: ArmData, guest_cpus: int) -> Columns:
+    usage, requests, outcomes = data.usage, data.reading.complete, [load.outcome for load in data.loads]
+    frequencies_mhz = [mhz for load in data.loads for mhz in load.frequencies_mhz]
     switches = sum(
-        count - stay.before.context_switches.get(thread, 0)
-        for stay in side.stays
-        for thread, count in stay.after.context_switches.items()
+        count - seen.before.context_switches.get(thread, 0)
+        for seen in data.observations
+        for thread, count in seen.after.context_switches.items()
     )
-    counted = [percent for stay in side.stays if (percent := stay.events.counted_percent) is not None]
+    counted = [percent for seen in data.observations if (percent := seen.events.counted_percent) is not None]
     return {
-        "ksmd_cpu_percent": _ratio(spent.ksmd_cpu_s, spent.elapsed_s, 100),
-        "pages_scanned": spent.pages_scanned,
-        "guest_cpu_ms_per_request": _guest_cpu(side),
-        "balancer_cpu_ms_per_request": _working_ms_per_request(side, spent.balancer_cpu_s, side.balancer_polling_s),
-        "guest_halt_poll_ms_per_request": _ratio(side.guest_polling_s, requests, 1000),
-        "balancer_halt_poll_ms_per_request": _ratio(side.balancer_polling_s, requests, 1000),
+        "ksmd_cpu_percent": _ratio(usage.ksmd_cpu_s, usage.elapsed_s, 100),
+        "pages_scanned": usage.pages_scanned,
+        "guest_cpu_ms_per_request": _guest_cpu(data),
+        "balancer_cpu_ms_per_request": _working_ms_per_request(data, usage.balancer_cpu_s, data.balancer_polling_s),
+        "guest_halt_poll_ms_per_request": _ratio(data.guest_polling_s, requests, 1000),
+        "balancer_halt_poll_ms_per_request": _ratio(data.balancer_polling_s, requests, 1000),
         "load_cpu_ms_per_request": _ratio(total(outcome.cpu_s for outcome in outcomes), requests, 1000),
         "relay_cpu_ms_per_request": _ratio(total(outcome.relay_cpu_s for outcome in outcomes), requests, 1000),
-        "lab_cpu_percent": _ratio(spent.lab_cpu_s, spent.elapsed_s, 100),
-        "context_switches_per_request": _ratio(switches, side.served),
-        "cow_ksm": spent.cow_ksm,
-        "swapped_pages": spent.swapped_pages,
-        "steal_percent": _ratio(spent.steal_s, (spent.elapsed_s or 0) * guest_cpus, 100),
+        "lab_cpu_percent": _ratio(usage.lab_cpu_s, usage.elapsed_s, 100),
+        "context_switches_per_request": _ratio(switches, data.served),
+        "cow_ksm": usage.cow_ksm,
+        "swapped_pages": usage.swapped_pages,
+        "steal_percent": _ratio(usage.steal_s, (usage.elapsed_s or 0) * guest_cpus, 100),
         "cpu_mhz": round(statistics.fmean(frequencies_mhz)) if frequencies_mhz else None,
-        "throttle_events": spent.throttle_events,
+        "throttle_events": usage.throttle_events,
         "perf_counted_percent": min(counted, default=None),
         **{
-            name: _ratio(total(stay.events.totals.get(event) for stay in side.stays), side.served)
+            name: _ratio(total(seen.events.totals.get(event) for seen in data.observations), data.served)
             for event, name in perf.EVENTS.items()
         },
     }
 
 
-def _against(twin: Side) -> Columns:
+def _against(twin: ArmData) -> Columns:
     return {
         "baseline_rps": twin.reading.rps,
         "baseline_p99_ms": twin.reading.p99_ms,
@@ -179,7 +178,7 @@ def judged(setting: Columns, measurement: Measurement, cell: Cell, fleet: FleetF
     twin_problems = validity.problems(twin, cell) if twin else []
     only_there = [f"in its twin, {problem}" for problem in twin_problems if problem not in problems]
     failed_in = None
-    if (problems and twin_problems) or any(validity.disturbances(stay.aftermath, cell.plan) for stay in own.stays):
+    if (problems and twin_problems) or any(validity.disturbances(seen.end, cell.plan) for seen in own.observations):
         failed_in = FailedIn.SHARED
     elif problems or twin_problems:
         failed_in = FailedIn.ARM if problems else FailedIn.TWIN
@@ -191,19 +190,19 @@ def judged(setting: Columns, measurement: Measurement, cell: Cell, fleet: FleetF
         "bottleneck": validity.bottleneck(own, fleet),
         "idle_cpu_percent": fleet.idle and fleet.idle.cpu_percent,
         "idle_disk_kib_per_s": fleet.idle and fleet.idle.disk_kib_per_s,
-        "slices": len(own.bursts) if any(stay.lead_ins for stay in own.stays) else None,
+        "slices": len(own.loads) if any(seen.lead_ins for seen in own.observations) else None,
     }
-    last = own.stays[-1]
+    last = own.observations[-1]
     figures = _load(own) | _memory(last) | _merging(last) | _causes(own, len(fleet.guest_cpus))
     return Point.model_validate(setting | figures | (_against(twin) if twin else {}) | verdict)
 
 
-def raw_output(side: Side) -> tuple[str, str]:
+def raw_output(data: ArmData) -> tuple[str, str]:
     """The load tool's own output: of the measurement, and of the warm-up."""
 
-    def joined(bursts: list[Burst]) -> str:
-        if len(bursts) == 1:
-            return bursts[0].outcome.output
-        return "".join(f"--- load {number}\n{burst.outcome.output}" for number, burst in enumerate(bursts, 1))
+    def joined(loads: list[LoadRun]) -> str:
+        if len(loads) == 1:
+            return loads[0].outcome.output
+        return "".join(f"--- load {number}\n{load.outcome.output}" for number, load in enumerate(loads, 1))
 
-    return joined(side.bursts), joined([burst for stay in side.stays for burst in stay.warmup.bursts])
+    return joined(data.loads), joined([load for seen in data.observations for load in seen.warmup.loads])

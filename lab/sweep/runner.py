@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from lab.plan.choices import Accel, Pairing
 from lab.plan.costs import estimate_s
 from lab.plan.experiment import Experiment
 from lab.plan.schedule import Block
+from lab.plan.values import Accel, Pairing
 from lab.results.run import Run
 from lab.rig.protocol import Rig, RunningFleet
 from lab.sweep import ramp, timeline, toggle, twins

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Protocol
 
-from lab.errors import Mishap
+from lab.errors import FleetError
 from lab.fleet.spec import Layout
 from lab.plan.experiment import Cell
 from lab.results.run import Run
@@ -45,7 +45,7 @@ def record(timeline: Timeline, rig: Rig, run: Run, progress: Progress) -> None:
                 fleet.resize(vms)
                 if timeline.take(fleet, run):
                     break
-        except Mishap as error:
+        except FleetError as error:
             failures += 1
             log.info("  that failed: %s", error.message.splitlines()[0])
     progress.block_done()

@@ -4,19 +4,20 @@ from collections.abc import Iterator
 
 from lab.plan.schedule import Block
 from lab.rig.protocol import Load, RunningFleet
-from lab.sweep.measurement import Measurement, Side, Stay
-from lab.sweep.warmup import warm_up
+from lab.sweep.measurement import ArmData, Measurement, Observation, warm_up
 
 
 def measure(fleet: RunningFleet, block: Block) -> Iterator[Measurement]:
     cell, pool = block.cell, block.arm_pool
     for label in block.labels:
         arm = cell.plan.arms[label]
-        reached = fleet.enter(arm, cell)
+        start = fleet.enter(arm, cell)
         warmup = warm_up(fleet, cell, pool)
         before = fleet.observe(pool)
         with fleet.counting(pool) as events:
-            burst = fleet.load(cell, pool, Load(cell.plan.seconds, cell.plan.requests))
+            load = fleet.load(cell, pool, Load(cell.plan.seconds, cell.plan.requests))
         after = fleet.observe(pool)
-        stay = Stay(arm, reached, warmup, before, [burst], after, fleet.leave(), events, troubles=fleet.troubles(pool))
-        yield Measurement(label, Side([stay]))
+        seen = Observation(
+            arm, start, warmup, before, [load], after, fleet.leave(), events, troubles=fleet.troubles(pool)
+        )
+        yield Measurement(label, ArmData([seen]))

@@ -1,19 +1,56 @@
 """The pairing `twins`: one pool in the arm and one that KSM never touches, loaded in turn in short slices."""
 
+import math
 import random
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from lab.load.tools import TOOLS
-from lab.plan import slices
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell
 from lab.plan.schedule import Block
-from lab.plan.slices import Slicing, slice_order
-from lab.rig.evidence import Burst
+from lab.rig.evidence import LoadRun
 from lab.rig.protocol import Load, RunningFleet
-from lab.sweep.measurement import Measurement, Side, Stay
-from lab.sweep.warmup import warm_up
+from lab.sweep.measurement import ArmData, Measurement, Observation, warm_up
+
+# The second half of the slices mirrors the first, so that each pool has every place in the order once.
+HALVES = 2
+# A slice ramps up to its concurrency and drains again. With fewer requests a client, it does little else.
+REQUESTS_PER_CLIENT = 6
+# Every slice's output is kept, so a long load gets longer slices and not more.
+MOST_GROUPS = 50
+
+
+@dataclass(frozen=True)
+class Slicing:
+    groups: int
+    # One of the two is set. A counted slice leaves no request under way when it ends.
+    requests: int | None = None
+    seconds: int | None = None
+
+
+def slice_order(rng: random.Random, groups: int, first_pool: int) -> list[int]:
+    """The pool of each slice. Within each group of four, a steady drift falls on both pools alike."""
+    leaders = [first_pool, *(rng.choice((0, 1)) for _ in range(groups - 1))]
+    half = [pool for leader in leaders for pool in (leader, 1 - leader, 1 - leader, leader)]
+    return half + [1 - pool for pool in half]
+
+
+def _groups(seconds: int, slice_s: float) -> int:
+    return min(MOST_GROUPS, max(1, round(seconds / (2 * HALVES * slice_s))))
+
+
+def counted(seconds: int, slice_s: float, rps: float, concurrency: int) -> Slicing:
+    """Slices of about `slice_s` that add up to about `seconds` for each pool, if the rate stays as it is."""
+    fewest = REQUESTS_PER_CLIENT * concurrency
+    groups = _groups(seconds, max(slice_s, fewest / rps)) if rps else 1
+    return Slicing(groups, requests=max(fewest, round(rps * seconds / (2 * HALVES * groups))))
+
+
+def timed(seconds: int, slice_s: float) -> Slicing:
+    whole_s = max(1, round(slice_s), math.ceil(seconds / (2 * HALVES * MOST_GROUPS)))
+    return Slicing(_groups(seconds, whole_s), seconds=whole_s)
+
 
 # After a change of pool the caches hold the other's pages, and a merged pool has fewer to fetch again.
 # So the first requests go unmeasured: this share of a slice, and at least one for each guest.
@@ -27,59 +64,59 @@ def _slicing(cell: Cell, rps: float) -> Slicing:
     assert plan.seconds is not None
     slice_s = max(plan.slice_seconds, tool.shortest_s, SHORTEST_REMOTE_S if plan.load_host else 0)
     if tool.counts:
-        return slices.counted(plan.seconds, slice_s, rps, cell.concurrency)
-    return slices.timed(plan.seconds, slice_s)
+        return counted(plan.seconds, slice_s, rps, cell.concurrency)
+    return timed(plan.seconds, slice_s)
 
 
-def _meet(fleet: RunningFleet, block: Block, arm: Arm, rng: random.Random) -> tuple[Stay, Stay]:
+def _meet(fleet: RunningFleet, block: Block, arm: Arm, rng: random.Random) -> tuple[Observation, Observation]:
     """One arm against the baseline. Returns what was seen of the arm's pool, and of the baseline's."""
     cell, pools = block.cell, (block.first_pool, 1 - block.first_pool)
-    reached = fleet.enter(arm, cell)
+    start = fleet.enter(arm, cell)
     warmups = {pool: warm_up(fleet, cell, pool) for pool in pools}
     rps = max(warmup.rps or 0 for warmup in warmups.values())
     slicing = _slicing(cell, rps)
     per_slice = slicing.requests or rps * (slicing.seconds or 0)
     lead_in = Load(requests=max(block.vms, cell.concurrency, round(LEAD_IN * per_slice)), lead_in=True)
-    bursts: dict[int, list[Burst]] = {pool: [] for pool in pools}
-    lead_ins: dict[int, list[Burst]] = {pool: [] for pool in pools}
+    loads: dict[int, list[LoadRun]] = {pool: [] for pool in pools}
+    lead_ins: dict[int, list[LoadRun]] = {pool: [] for pool in pools}
     before = {pool: fleet.observe(pool) for pool in pools}
     with fleet.counting(pools[0]) as first_events, fleet.counting(pools[1]) as second_events:
         previous, is_spoilt = None, False
         for pool in slice_order(rng, slicing.groups, block.first_pool):
             # The row is lost, and each further slice might wait for a time-out.
-            if is_spoilt and all(bursts.values()):
+            if is_spoilt and all(loads.values()):
                 break
             if pool != previous:
                 lead_ins[pool].append(fleet.load(cell, pool, lead_in))
-            bursts[pool].append(fleet.load(cell, pool, Load(slicing.seconds, slicing.requests, samples=True)))
-            previous, is_spoilt = pool, is_spoilt or bool(bursts[pool][-1].outcome.reading.faults)
+            loads[pool].append(fleet.load(cell, pool, Load(slicing.seconds, slicing.requests, samples=True)))
+            previous, is_spoilt = pool, is_spoilt or bool(loads[pool][-1].outcome.reading.faults)
     after = {pool: fleet.observe(pool) for pool in pools}
-    aftermath = fleet.leave()
+    end = fleet.leave()
 
-    def stay(pool: int) -> Stay:
+    def seen(pool: int) -> Observation:
         in_arm = pool == block.arm_pool
-        return Stay(
+        return Observation(
             arm=arm if in_arm else Arm.OFF,
-            reached=reached if in_arm else None,
+            start=start if in_arm else None,
             warmup=warmups[pool],
             before=before[pool],
-            bursts=bursts[pool],
+            loads=loads[pool],
             after=after[pool],
-            aftermath=aftermath if in_arm else replace(aftermath, zero_pages=None),
+            end=end if in_arm else replace(end, zero_pages=None),
             events=first_events if pool == pools[0] else second_events,
             lead_ins=lead_ins[pool],
             troubles=fleet.troubles(pool),
         )
 
-    return stay(block.arm_pool), stay(1 - block.arm_pool)
+    return seen(block.arm_pool), seen(1 - block.arm_pool)
 
 
 def measure(fleet: RunningFleet, block: Block, rng: random.Random) -> Iterator[Measurement]:
     """One for each arm, and last the baseline's, which covers its slices against them all."""
     *labels, baseline = block.labels
-    baseline_stays = []
+    of_baseline = []
     for label in labels:
         own, twin = _meet(fleet, block, block.cell.plan.arms[label], rng)
-        baseline_stays.append(twin)
-        yield Measurement(label, Side([own]), Side([twin]))
-    yield Measurement(baseline, Side(baseline_stays))
+        of_baseline.append(twin)
+        yield Measurement(label, ArmData([own]), ArmData([twin]))
+    yield Measurement(baseline, ArmData(of_baseline))

@@ -7,9 +7,9 @@ from lab.load.reading import is_tolerable
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell
 from lab.plan.model import Plan
-from lab.rig.evidence import Aftermath, FleetFacts
-from lab.sweep import traffic
-from lab.sweep.measurement import Side, Stay
+from lab.rig.evidence import ArmEnd, FleetFacts
+from lab.sweep import measurement
+from lab.sweep.measurement import ArmData, Observation
 
 # How far KSM's counters and the mappings may disagree while fresh: the counters lag by up to one pass.
 AGREEMENT = 0.10
@@ -23,63 +23,63 @@ RESTLESS = "guests were restless"
 
 
 # A rule gives each reason that it has against a measurement.
-Rule = Callable[[Side, Cell], Iterable[str]]
+Rule = Callable[[ArmData, Cell], Iterable[str]]
 
 
-def _in_each_stay(rule: Callable[[Stay, Cell], Iterable[str]]) -> Rule:
-    return lambda side, cell: (problem for stay in side.stays for problem in rule(stay, cell))
+def _for_each_observation(rule: Callable[[Observation, Cell], Iterable[str]]) -> Rule:
+    return lambda data, cell: (problem for seen in data.observations for problem in rule(seen, cell))
 
 
-@_in_each_stay
-def guests_are_sound(stay: Stay, _cell: Cell) -> list[str]:
-    return stay.troubles
+@_for_each_observation
+def guests_are_sound(seen: Observation, _cell: Cell) -> list[str]:
+    return seen.troubles
 
 
-@_in_each_stay
-def scanner_is_as_planned(stay: Stay, _cell: Cell) -> Iterator[str]:
-    spent, first, last = stay.spent, stay.before.counters, stay.after.counters
-    if stay.arm.treatment.scans:
+@_for_each_observation
+def scanner_is_as_planned(seen: Observation, _cell: Cell) -> Iterator[str]:
+    usage, first, last = seen.usage, seen.before.counters, seen.after.counters
+    if seen.arm.treatment.scans:
         # An older kernel has no pages_scanned, and one pass can outlast the measurement.
-        if not (spent.pages_scanned or spent.full_scans or (spent.pages_scanned is None and spent.ksmd_cpu_s)):
+        if not (usage.pages_scanned or usage.full_scans or (usage.pages_scanned is None and usage.ksmd_cpu_s)):
             yield "ksmd did not scan during the measurement"
         return
     # Between the slices of an unmerged twin, ksmd may be working on the other pool.
-    moved = stay.reached and (first.full_scans, first.pages_scanned) != (last.full_scans, last.pages_scanned)
-    if moved or spent.pages_scanned or spent.full_scans:
+    moved = seen.start and (first.full_scans, first.pages_scanned) != (last.full_scans, last.pages_scanned)
+    if moved or usage.pages_scanned or usage.full_scans:
         yield "ksmd ran during the measurement"
 
 
-@_in_each_stay
-def sharing_is_as_planned(stay: Stay, cell: Cell) -> Iterator[str]:
-    moments, reached, min_retained = (stay.before, stay.after), stay.reached, cell.plan.min_retained
+@_for_each_observation
+def sharing_is_as_planned(seen: Observation, cell: Cell) -> Iterator[str]:
+    moments, start, min_retained = (seen.before, seen.after), seen.start, cell.plan.min_retained
     if not all(ram.rss_kib for moment in moments for ram in moment.memory.values()):
         yield "a guest's RAM was not found among its QEMU's mappings"
-    if reached is None and any(ram.mergeable for moment in moments for ram in moment.memory.values()):
+    if start is None and any(ram.mergeable for moment in moments for ram in moment.memory.values()):
         yield "the pool that was to stay unmerged was mergeable"
-    if reached is None or not stay.arm.treatment.shares:
+    if start is None or not seen.arm.treatment.shares:
         # The host's counters speak for an unmerged twin only through its mappings.
-        if any(moment.saved_kib > 1024 or (reached and moment.counters.pages_saved) for moment in moments):
+        if any(moment.saved_kib > 1024 or (start and moment.counters.pages_saved) for moment in moments):
             yield "pages were merged although the arm is not"
         return
-    counted_kib = reached.counters.pages_saved * PAGE_KIB
-    if stay.retained is None or not counted_kib:
+    counted_kib = start.counters.pages_saved * PAGE_KIB
+    if seen.retained is None or not counted_kib:
         yield "nothing was merged"
-    elif abs(counted_kib - reached.saved_kib) > AGREEMENT * counted_kib:
-        yield f"KSM counts {counted_kib >> 10} MiB saved, but the guests' mappings show {reached.saved_kib >> 10} MiB"
-    elif stay.retained < min_retained:
-        yield f"the load left {stay.retained:.0%} of the sharing, below the floor of {min_retained:.0%}"
+    elif abs(counted_kib - start.saved_kib) > AGREEMENT * counted_kib:
+        yield f"KSM counts {counted_kib >> 10} MiB saved, but the guests' mappings show {start.saved_kib >> 10} MiB"
+    elif seen.retained < min_retained:
+        yield f"the load left {seen.retained:.0%} of the sharing, below the floor of {min_retained:.0%}"
 
 
-def balancer_agrees(side: Side, cell: Cell) -> Iterator[str]:
-    for stay in side.stays:
-        yield from _backend_problems(stay, cell.concurrency, side.reading.complete or 0)
+def balancer_agrees(data: ArmData, cell: Cell) -> Iterator[str]:
+    for seen in data.observations:
+        yield from _backend_problems(seen, cell.concurrency, data.reading.complete or 0)
 
 
-def _backend_problems(stay: Stay, concurrency: int, requests: int) -> Iterator[str]:
-    served, names = stay.served, stay.names
+def _backend_problems(seen: Observation, concurrency: int, requests: int) -> Iterator[str]:
+    served, names = seen.served, seen.names
     total = sum(served.values())
     even = total / len(names)
-    errors = {name: backend.errors - stay.before.backends[name].errors for name, backend in stay.after.backends.items()}
+    errors = {name: backend.errors - seen.before.backends[name].errors for name, backend in seen.after.backends.items()}
     if not is_tolerable(sum(errors.values()), requests):
         yield from (f"HAProxy counted {count} errors from {name}" for name, count in errors.items() if count)
     for name, count in served.items():
@@ -88,7 +88,7 @@ def _backend_problems(stay: Stay, concurrency: int, requests: int) -> Iterator[s
                 yield f"{name} served requests but is not in the fleet"
         elif not count or abs(count - even) > concurrency + SHARE_TOLERANCE * even:
             yield f"{name} served {count} requests where its share was {even:.0f}"
-    readings = [burst.outcome.reading for burst in (*stay.bursts, *stay.lead_ins)]
+    readings = [load.outcome.reading for load in (*seen.loads, *seen.lead_ins)]
     if all(reading.complete is not None for reading in readings):
         complete, failed = sum(one.complete or 0 for one in readings), sum(one.errors for one in readings)
         # A timed run abandons the requests under way, which HAProxy may still count.
@@ -96,49 +96,47 @@ def _backend_problems(stay: Stay, concurrency: int, requests: int) -> Iterator[s
             yield f"HAProxy counted {total} good replies and the load tool {complete}"
 
 
-def disturbances(aftermath: Aftermath, plan: Plan) -> list[str]:
+def disturbances(end: ArmEnd, plan: Plan) -> list[str]:
     """From outside the fleet, and so no arm's fault."""
     found = []
-    if aftermath.pause_s > plan.stall_seconds:
-        found.append(
-            f"the lab itself stood still for {aftermath.pause_s:.1f} s (stall_seconds is {plan.stall_seconds:g})"
-        )
-    if aftermath.changed_settings:
-        found.append(f"someone changed KSM's settings: {', '.join(sorted(aftermath.changed_settings))}")
+    if end.pause_s > plan.stall_seconds:
+        found.append(f"the lab itself stood still for {end.pause_s:.1f} s (stall_seconds is {plan.stall_seconds:g})")
+    if end.changed_settings:
+        found.append(f"someone changed KSM's settings: {', '.join(sorted(end.changed_settings))}")
     return found
 
 
-@_in_each_stay
-def is_undisturbed(stay: Stay, cell: Cell) -> list[str]:
-    return disturbances(stay.aftermath, cell.plan)
+@_for_each_observation
+def is_undisturbed(seen: Observation, cell: Cell) -> list[str]:
+    return disturbances(seen.end, cell.plan)
 
 
-@_in_each_stay
-def nothing_swaps(stay: Stay, _cell: Cell) -> Iterator[str]:
-    in_swap = any(guest.swap_kib for guest in stay.after.memory.values())
-    if in_swap or (stay.spent.swapped_pages or 0) > SWAP_TOLERANCE_PAGES:
+@_for_each_observation
+def nothing_swaps(seen: Observation, _cell: Cell) -> Iterator[str]:
+    in_swap = any(guest.swap_kib for guest in seen.after.memory.values())
+    if in_swap or (seen.usage.swapped_pages or 0) > SWAP_TOLERANCE_PAGES:
         yield "the host swapped"
 
 
-@_in_each_stay
-def has_no_huge_pages(stay: Stay, _cell: Cell) -> Iterator[str]:
-    if any(guest.huge_kib for guest in stay.after.memory.values()):
+@_for_each_observation
+def has_no_huge_pages(seen: Observation, _cell: Cell) -> Iterator[str]:
+    if any(guest.huge_kib for guest in seen.after.memory.values()):
         yield "guests had huge pages although the plan has none"
 
 
-def longest_gap_s(side: Side) -> float:
-    return max(map(traffic.longest_gap_s, side.bursts))
+def longest_gap_s(data: ArmData) -> float:
+    return max(map(measurement.longest_gap_s, data.loads))
 
 
-def nothing_stalls(side: Side, cell: Cell) -> Iterator[str]:
-    gap_s, stall_s = longest_gap_s(side), cell.plan.stall_seconds
+def nothing_stalls(data: ArmData, cell: Cell) -> Iterator[str]:
+    gap_s, stall_s = longest_gap_s(data), cell.plan.stall_seconds
     if gap_s > stall_s:
         yield f"no reply came for {gap_s:.1f} s (stall_seconds is {stall_s:g})"
 
 
-def load_is_answered(side: Side, _cell: Cell) -> Iterator[str]:
-    reading, unmeasured = side.reading, side.unmeasured
-    yield from (fault for burst in side.bursts for fault in burst.outcome.reading.faults)
+def load_is_answered(data: ArmData, _cell: Cell) -> Iterator[str]:
+    reading, unmeasured = data.reading, data.unmeasured
+    yield from (fault for load in data.loads for fault in load.outcome.reading.faults)
     if not is_tolerable(reading.errors, reading.complete or 0):
         yield from reading.error_counts
     yield from (f"in the warm-up, {complaint}" for one in unmeasured for complaint in one.complaints)
@@ -155,48 +153,48 @@ def rules_for(cell: Cell) -> list[Rule]:
     return [*rules, scanner_is_as_planned, sharing_is_as_planned, balancer_agrees]
 
 
-def problems(side: Side, cell: Cell) -> list[str]:
+def problems(data: ArmData, cell: Cell) -> list[str]:
     """Every reason why the measurement is invalid."""
-    return list(dict.fromkeys(problem for rule in rules_for(cell) for problem in rule(side, cell)))
+    return list(dict.fromkeys(problem for rule in rules_for(cell) for problem in rule(data, cell)))
 
 
-def bottleneck(side: Side, fleet: FleetFacts) -> str | None:
+def bottleneck(data: ArmData, fleet: FleetFacts) -> str | None:
     """The part other than the web guests that used all the CPU it could. A vCPU that polls is idle."""
-    outcomes, spent = [burst.outcome for burst in side.bursts], side.spent
+    outcomes, usage = [load.outcome for load in data.loads], data.usage
     working_s, network_s = (
-        (spent.balancer_cpu_s or 0) - (side.balancer_polling_s or 0),
-        spent.balancer_network_cpu_s or 0,
+        (usage.balancer_cpu_s or 0) - (data.balancer_polling_s or 0),
+        usage.balancer_network_cpu_s or 0,
     )
     busy_s = {
         "load generator": sum((outcome.cpu_s or 0) / outcome.threads for outcome in outcomes),
         "relay": sum(outcome.relay_cpu_s or 0 for outcome in outcomes),
         "balancer": max(working_s / fleet.balancer_cpus, network_s, (working_s - network_s) / fleet.balancer_vcpus),
     }
-    seconds = side.reading.seconds or spent.elapsed_s or 0
+    seconds = data.reading.seconds or usage.elapsed_s or 0
     return next((part for part, cpu_s in busy_s.items() if cpu_s >= SATURATED * seconds > 0), None)
 
 
-def _was_climbing(stay: Stay) -> bool:
+def _was_climbing(seen: Observation) -> bool:
     """Whether each third of the load was faster than the one before, and the last clearly so."""
-    bursts, third = stay.bursts, len(stay.bursts) // 3
+    loads, third = seen.loads, len(seen.loads) // 3
     if third > 1:
-        parts = (bursts[:third], bursts[third:-third], bursts[-third:])
-        rates = [sum(burst.outcome.reading.rps or 0 for burst in part) / len(part) for part in parts]
+        parts = (loads[:third], loads[third:-third], loads[-third:])
+        rates = [sum(load.outcome.reading.rps or 0 for load in part) / len(part) for part in parts]
     else:
-        rates = traffic.rates(bursts[0], 3) if len(bursts) == 1 else []
+        rates = measurement.partial_rates(loads[0], 3) if len(loads) == 1 else []
     return bool(rates) and rates[0] < rates[1] < rates[2] and rates[2] > CLIMB * rates[0]
 
 
-def warnings(side: Side, plan: Plan, fleet: FleetFacts) -> list[str]:
+def warnings(data: ArmData, plan: Plan, fleet: FleetFacts) -> list[str]:
     """What a reader should know about a measurement that is still valid."""
-    held_back_by, last = bottleneck(side, fleet), side.stays[-1]
+    held_back_by, last = bottleneck(data, fleet), data.observations[-1]
     no_huge_pages = not any(guest.huge_kib for guest in last.after.memory.values())
     found = {
         f"the {held_back_by} was the bottleneck": held_back_by,
-        "the warm-up ended before the rate was level": not all(stay.warmup.is_level for stay in side.stays),
-        "the rate was still climbing": all(map(_was_climbing, side.stays)),
-        "the CPU was throttled": side.spent.throttle_events,
-        "the host swapped a little, outside the guests": 0 < (side.spent.swapped_pages or 0) <= SWAP_TOLERANCE_PAGES,
+        "the warm-up ended before the rate was level": not all(seen.warmup.is_level for seen in data.observations),
+        "the rate was still climbing": all(map(_was_climbing, data.observations)),
+        "the CPU was throttled": data.usage.throttle_events,
+        "the host swapped a little, outside the guests": 0 < (data.usage.swapped_pages or 0) <= SWAP_TOLERANCE_PAGES,
         "the guests got no huge pages": plan.huge_pages and last.arm is Arm.OFF and no_huge_pages,
         f"{RESTLESS}: they used CPU while no load ran": fleet.idle and fleet.idle.uses_cpu,
         f"{RESTLESS}: they used their disks while no load ran": fleet.idle and fleet.idle.uses_disk,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from lab.analysis.findings import analyse
-from lab.plan.contrast import Contrast
+from lab.plan.arms import Contrast
 from lab.plan.schedule import schedule
 from lab.results.point import REPLACED, Point
 from lab.results.run import RunInfo

@@ -3,7 +3,7 @@ from scipy import stats
 
 from lab.analysis import effects
 from lab.analysis.findings import analyse
-from lab.plan.contrast import Contrast
+from lab.plan.arms import Contrast
 from tests.made_up import GRID, changed, grid_points, points
 
 

@@ -7,7 +7,7 @@ from lab.analysis.findings import Crossover, analyse, crossover
 from lab.analysis.intervals import Estimate, estimate, holm
 from lab.analysis.retries import Failures, Retries, retries_in
 from lab.errors import BadInput
-from lab.plan.contrast import Contrast
+from lab.plan.arms import Contrast
 from lab.results.point import REPLACED
 from tests.made_up import GRID, changed, grid_points, points
 
@@ -30,7 +30,7 @@ def test_the_interval_is_students_t_on_the_log_scale():
 def test_verdicts(effect, noise, verdict):
     analysis = of(points(lambda _: effect, noise=noise))
     assert analysis.verdict == verdict
-    assert bool(analysis.headline.repeats_needed) == (verdict == "inconclusive")
+    assert bool(analysis.headline.repeats_to_settle) == (verdict == "inconclusive")
 
 
 def test_two_repeats_give_no_interval_and_no_finding():
@@ -156,7 +156,7 @@ def test_lopsided_failures_withhold_the_finding_and_the_crossover(merged, off, v
     finding = of(
         points(lambda vms: 1.2 if vms > 4 else 0.8) + failed("merged", merged) + failed("off", off, 50)
     ).headline
-    assert (finding.verdict, bool(finding.crossover), finding.repeats_needed) == (verdict, verdict == "faster", None)
+    assert (finding.verdict, bool(finding.crossover), finding.repeats_to_settle) == (verdict, verdict == "faster", None)
 
 
 def test_a_failure_counts_once_and_against_the_arm_at_fault():

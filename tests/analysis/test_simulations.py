@@ -7,8 +7,8 @@ import pytest
 
 from lab.analysis import effects, intervals
 from lab.analysis.findings import analyse
-from lab.analysis.measures import Measure
-from lab.plan.contrast import Contrast
+from lab.analysis.table import Measure
+from lab.plan.arms import Contrast
 from tests import made_up
 from tests.analysis.simulated import FlawedHost, toggled, twinned
 
@@ -106,21 +106,17 @@ def test_a_named_crossover_holds_the_true_one_and_a_shallow_one_is_missed(step, 
     assert right.count(False) <= 2
 
 
-def settled(effect, advice):
+def settled(effect):
     """Whether a new run gives a verdict, for each first run that did not."""
     first = (toggled(seed, effect, repeats=4, noise=0.015, vms="5") for seed in range(120))
-    counts = [count for one in first if (count := getattr(one, advice))]
+    counts = [one.repeats_to_settle for one in first if one.repeats_to_settle]
     again = (toggled(1000 + seed, effect, repeats=count, noise=0.015, vms="5") for seed, count in enumerate(counts))
-    return rate(f"settled by {advice} at {effect}", (one.verdict != "inconclusive" for one in again))
+    return rate(f"settled at {effect}", (one.verdict != "inconclusive" for one in again))
 
 
 @pytest.mark.parametrize("effect", [1.0, 1.01])
 def test_the_repeats_to_settle_usually_do_even_for_the_hardest_effects(effect):
-    assert settled(effect, "repeats_to_settle") >= 0.7
-
-
-def test_the_repeats_needed_do_only_for_an_effect_beyond_the_margin():
-    assert settled(1.03, "repeats_needed") >= 0.7 > settled(1.01, "repeats_needed")
+    assert settled(effect) >= 0.7
 
 
 def test_a_levels_intervals_cover_its_effects():

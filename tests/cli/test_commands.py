@@ -83,3 +83,10 @@ def test_a_closed_stream_changes_nothing_else(closing):
     script = f"{shlex.join(COMMAND)} sweep demo --dry-run {closing}"
     done = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
     assert done.returncode == 0 and not done.stderr and ("estimated time" in done.stdout) == (closing == "2>&-")
+
+
+def test_debug_shows_each_command_that_is_run():
+    then_run = "import atexit; from lab import process; atexit.register(process.run, ['echo', 'a b'])"
+    command = [sys.executable, "-c", f"{then_run}; from lab.cli.main import main; main()"]
+    assert "echo 'a b'" in ksmlab("--debug", "hosts", "playbooks", command=command).stderr
+    assert ksmlab("hosts", "playbooks", command=command).stderr == ""

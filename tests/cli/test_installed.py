@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lab.hosts import release
+from lab.cluster import release
 from tests.support import ROOT, ksmlab, quick_plan, rows
 
 pytestmark = pytest.mark.system
@@ -19,7 +19,7 @@ import sys
 from lab.cli.main import main
 import matplotlib.figure, scipy.special, subprocess
 sys.platform = "darwin"
-sys.modules.update(dict.fromkeys(["libvirt", "lab.sandbox", "lab.host.custody", "psutil"]))
+sys.modules.update(dict.fromkeys(["libvirt", "lab.sandbox", "lab.control.custody", "psutil"]))
 main()
 """
 
@@ -74,7 +74,7 @@ def test_the_wheel_has_the_playbooks_and_sends_hosts_what_the_checkout_does(venv
         with zipfile.ZipFile(io.BytesIO(packed)) as archive:
             return {name: archive.read(name) for name in archive.namelist() if name != "lab/COMMIT"}
 
-    pack = "import sys; from lab.hosts.release import pack; sys.stdout.buffer.write(pack(installable=True))"
+    pack = "import sys; from lab.cluster.release import pack; sys.stdout.buffer.write(pack(installable=True))"
     sent = contents(subprocess.check_output([venv / "bin/python", "-c", pack], cwd=tmp_path))
     assert sent == contents(release.pack(installable=True))
     assert {"scripts/setup.sh", "scripts/setup/venv.sh", "constraints.txt", "plans/demo.toml"} <= sent.keys()

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from lab.cli import progress
-from lab.cli.output import duration
 from lab.sweep.progress import Step
+from lab.words import duration
 
 
 @pytest.mark.parametrize(
@@ -15,9 +15,9 @@ from lab.sweep.progress import Step
 def test_time_left_follows_the_hosts_pace(monkeypatch, capsys, ended_at_s, now_s, left_s):
     clock = iter([0, 0, *ended_at_s, now_s])
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
-    shown = progress.Progress(None)
-    shown.begin([60] * 10)
-    for _ in ended_at_s:
-        shown.block_done()
-    shown.step(Step(1, {}, 1), "booting")
+    with progress.showing() as shown:
+        shown.begin([60] * 10)
+        for _ in ended_at_s:
+            shown.block_done()
+        shown.step(Step(1, {}, 1), "booting")
     assert f"about {duration(left_s)} left" in capsys.readouterr().err

@@ -10,7 +10,7 @@ import pytest
 
 from lab.errors import BadInput
 from lab.fleet.guest import plain
-from lab.image import partitions
+from lab.image import disk_format
 from lab.image.disk_format import Format, format_of
 from lab.rig.disks import read_user_data
 
@@ -53,7 +53,7 @@ def qcow2(version=3, backing=0, encryption=0, features=0):
     ids=range(10),
 )
 def test_the_first_sectors_give_the_firmware_and_the_end(head, firmware, sectors):
-    assert partitions.read(head) == partitions.Partitioning(firmware, sectors * 512)
+    assert disk_format.read(head) == disk_format.Partitioning(firmware, sectors * 512)
 
 
 @pytest.mark.parametrize(

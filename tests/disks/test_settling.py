@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from lab.rig import settling
+from lab.rig import meters
 from lab.rig.evidence import Idle
 
 
@@ -23,10 +23,10 @@ def test_the_wait_lasts_until_the_busiest_guest_rests(
     monkeypatch, cpu_until_s, disk_until_s, has_booted, waited_s, idle
 ):
     slept = []
-    monkeypatch.setattr(settling, "time", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
+    monkeypatch.setattr(meters, "time", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
     # A tenth of every second goes to halt polling, which is no work.
     cpu_s = {0: lambda: sum(slept) / 10, 1: lambda: sum(slept) / 10 + min(sum(slept), cpu_until_s) / 2}
-    monkeypatch.setattr(settling.procfs, "cpu_seconds", lambda pid: cpu_s[pid]())
+    monkeypatch.setattr(meters.procfs, "cpu_seconds", lambda pid: cpu_s[pid]())
     guests = [
         SimpleNamespace(
             qemu=SimpleNamespace(pid=pid),
@@ -36,4 +36,4 @@ def test_the_wait_lasts_until_the_busiest_guest_rests(
         for pid in cpu_s
     ]
     fleet = SimpleNamespace(web=lambda: guests, require_alive=lambda: None)
-    assert (settling.settle(fleet, 90, has_booted=has_booted), sum(slept)) == (idle, waited_s)
+    assert (meters.settle(fleet, 90, has_booted=has_booted), sum(slept)) == (idle, waited_s)

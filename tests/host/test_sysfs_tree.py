@@ -4,14 +4,14 @@ import json
 
 import pytest
 
+from lab.control import journal
+from lab.control.merging import SPLIT_TIMEOUT_S, Splitting, is_level
 from lab.errors import LabError
-from lab.host import counters, journal, memory, perf, procfs, sysfs
+from lab.host import counters, memory, perf, procfs, sysfs
 from lab.host.ksm import Ksm
 from lab.host.managers import boot_files, managers
-from lab.host.merging import SPLIT_TIMEOUT_S, Splitting, is_level
-from lab.host.placement import place
 from lab.host.smt import Smt
-from lab.host.topology import read_cores
+from lab.host.topology import place, read_cores
 
 OLD_KERNEL = {
     "run": 1,

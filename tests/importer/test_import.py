@@ -3,7 +3,8 @@ import io
 import pytest
 
 from lab.errors import BadInput
-from lab.plan.contrast import Contrast
+from lab.plan.arms import Contrast
+from lab.report.as_json import document
 from lab.report.study import Study
 from lab.results import export
 from lab.results.run import Run
@@ -125,9 +126,9 @@ def test_export_then_import_gives_the_same_rows_and_analysis(tmp_path, write, so
     before = Study.of(SOURCES[source](tmp_path / "run"))
     after = Study.of(imported(tmp_path, exported(write, before.run)))
     assert changed(before.points, verified=False, source="mine.csv") == after.points
-    # The host is not in the rows.
-    unknown = dict.fromkeys(("chance", "touched", "advice", "commit"))
-    assert after.to_json() | unknown == before.to_json() | unknown | {"imported": True}
+    # The host is not in the rows, and the words say that they were imported.
+    unknown = dict.fromkeys(("chance", "touched", "advice", "commit", "summary", "answer"))
+    assert document(after) | unknown == document(before) | unknown | {"imported": True}
 
 
 def test_the_runs_of_one_table_are_never_pooled_or_paired(tmp_path):
@@ -135,7 +136,7 @@ def test_the_runs_of_one_table_are_never_pooled_or_paired(tmp_path):
         made_up.run(tmp_path / name, made_up.points(lambda _, effect=effect: effect), plan={"cores": cores})
         for name, effect, cores in (("a", 1.2, 2), ("b", 0.8, 2), ("c", 0.8, 4))
     ]
-    found = Study.of(imported(tmp_path, exported(export.write_csv, *runs))).to_json()
+    found = document(Study.of(imported(tmp_path, exported(export.write_csv, *runs))))
     assert [(one["run"], one["verdict"]) for one in found["verdicts"]] == [
         ("a", "faster"),
         ("b", "slower"),

@@ -1,5 +1,5 @@
 from lab.host.ksm import Ksm
-from lab.lessons.exact import MOST_SCANS, scan_until_exact
+from lab.lessons.worker import MOST_SCANS, scan_until_exact
 
 
 def scans_taken(tmp_path, counts, goal):

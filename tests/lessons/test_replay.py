@@ -112,7 +112,7 @@ def test_the_shipped_cache_recording_holds_the_words_that_its_figures_give():
         ("cache", {"set_mib": "10"}, "set_mib"),
         ("cache", {"ratios": []}, "ratios"),
         ("cache", {"ratios": [{"copies": 1, "ratio": 1, "low": 2, "high": 3}]}, "outside its interval"),
-        ("cache", {"hardware": "\ud800"}, "hardware"),
+        ("cache", {"hardware": "\ud800"}, "column"),
         ("fleet", {"frames": [{"arm": "off"}]}, "frames.0.status is missing"),
         ("pages", {"slides": []}, "slides"),
         ("pages", {"format": 2}, "newer"),

@@ -1,8 +1,7 @@
 from collections import Counter
 
-from lab.load.pooling import pooled
-from lab.load.reading import Reading
-from lab.load.tools import TOOLS, Job
+from lab.load.reading import Reading, pooled
+from lab.load.tools import TOOLS, LoadSpec
 
 
 def reading(complete, seconds, samples=()):
@@ -25,7 +24,7 @@ def test_abs_samples_take_their_fractions_from_its_percentiles_and_stay_within_t
     output = "Concurrency Level: 8\nComplete requests: 1000\nFailed requests: 0\nRequests per second: 10.00 [#/sec]\n"
     output += "".join(f"{percent},{latencies[min(999, 10 * percent)]:.3f}\n" for percent in range(101))
     listing = "".join(f"Sat Dec 26 10:00:00 2026\t1798279200\t0\t0\t{round(ms)}\t0\n" for ms in latencies)
-    samples = sorted(TOOLS["ab"].read(Job("", 8), 0, output, listing).samples.elements())
+    samples = sorted(TOOLS["ab"].read(LoadSpec("", 8), 0, output, listing).samples.elements())
     assert samples[:990] == [round(ms, 3) for ms in latencies[:990]]
     assert all(abs(found - true) <= 1 for found, true in zip(samples, latencies, strict=True))
 
@@ -33,5 +32,5 @@ def test_abs_samples_take_their_fractions_from_its_percentiles_and_stay_within_t
 def test_a_percentile_that_ab_read_from_beyond_its_last_request_is_the_longest_request():
     output = "Concurrency Level: 8\nComplete requests: 40\nFailed requests: 0\nRequests per second: 10.00 [#/sec]\n"
     output += "".join(f"{percent},{0 if percent == 99 else 100 + percent:.3f}\n" for percent in range(101))
-    found = TOOLS["ab"].read(Job("", 8), 0, output)
+    found = TOOLS["ab"].read(LoadSpec("", 8), 0, output)
     assert (found.p90_ms, found.p99_ms) == (190, 200)

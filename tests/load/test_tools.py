@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from lab.load.tools import EXTRA_OUTPUT, TOOLS, Job
+from lab.load.tools import EXTRA_OUTPUT, TOOLS, LoadSpec
 
 pytestmark = pytest.mark.system
 SIZE = 3000
@@ -50,7 +50,7 @@ def url():
 def load(name, url, folder, **options):
     # siege's timed runs can hang as they cancel their threads, which a sweep answers with a retry.
     limit = {"seconds": 1} if name == "wrk" else {"requests": 100}
-    job = Job(url, 2, reply_bytes=SIZE, **limit, **options)
+    job = LoadSpec(url, 2, reply_bytes=SIZE, **limit, **options)
     command = TOOLS[name].command(job)
     for file, text in command.files.items():
         (folder / file).write_text(text)

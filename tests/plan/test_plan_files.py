@@ -2,7 +2,7 @@ import pytest
 
 from lab.errors import BadInput
 from lab.plan.files import read_plan
-from lab.plan.layers import Flags, make_plan
+from lab.plan.flags import Flags, make_plan
 from lab.plan.workload import read_workload
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from lab import paths
 from lab.errors import BadInput
 from lab.plan.files import read_plan
-from lab.plan.layers import Flags, make_plan
+from lab.plan.flags import Flags, make_plan
 from lab.plan.model import Plan
 from lab.plan.values import spell_counts
 from lab.plan.workload import read_workload

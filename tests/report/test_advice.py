@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from lab.report.answer import answer
+from lab.report.as_json import document
 from lab.report.settings_files import settings_files
 from lab.report.study import Study
-from lab.report.summary import summary
+from lab.report.text.summary import answer, summary
 from lab.results.run import Run
 from tests import made_up
 from tests.made_up import changed, operator_points, operator_run, ramp
@@ -21,7 +21,7 @@ def study(tmp_path_factory):
 
 
 def advice(study):
-    return study.to_json()["advice"]
+    return document(study)["advice"]
 
 
 def scanning(row):
@@ -98,7 +98,7 @@ def test_zeros_that_huge_pages_brought_in_are_not_touched(study):
     rows = operator_points(released=150)
     assert advice(study(rows))["reason_codes"][0] == "untouched"
     older = [row.model_copy(update={"touched_mib": row.resident_mib, "resident_mib": None}) for row in rows]
-    assert study(older).to_json()["touched"]["mib"] == study(rows).to_json()["touched"]["mib"] == 130
+    assert document(study(older))["touched"]["mib"] == document(study(rows))["touched"]["mib"] == 130
 
 
 def test_an_unsure_says_what_would_settle_it(study):

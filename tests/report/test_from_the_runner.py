@@ -2,7 +2,8 @@
 
 import pytest
 
-from lab.fleet.spec import Seat
+from lab.fleet.spec import Slot
+from lab.report.as_json import document
 from lab.report.study import Study
 from lab.results.run import Run
 from tests.experiments import experiment
@@ -13,7 +14,7 @@ SMALL = {"vms": "2", "ksm": "off,merged", "seconds": 1, "seed": 1, "pairing": "t
 
 def reported(folder, rig, **flags):
     sweep(folder, experiment(**SMALL | flags), rig)
-    return Study.of(Run.open(folder)).to_json()
+    return document(Study.of(Run.open(folder)))
 
 
 def test_a_gain_at_one_level_is_found_there(tmp_path):
@@ -28,7 +29,7 @@ def test_a_gain_at_one_level_is_found_there(tmp_path):
 
 @pytest.mark.parametrize(("in_the_arm", "blamed"), [(True, {"off": 0, "merged": 1}), (False, {"off": 1, "merged": 0})])
 def test_a_death_counts_against_the_pool_that_it_was_in(tmp_path, in_the_arm, blamed):
-    rig = ScriptedRig(before=once(lambda rig: setattr(rig, "dead", Seat(1, rig.pool ^ (not in_the_arm))), "observe"))
+    rig = ScriptedRig(before=once(lambda rig: setattr(rig, "dead", Slot(1, rig.pool ^ (not in_the_arm))), "observe"))
     found = reported(tmp_path, rig, repeats=1)
     assert found["retries"]["arms"] == blamed
     assert found["verdicts"][0]["failures"] == {"arm": blamed["merged"], "baseline": blamed["off"]}

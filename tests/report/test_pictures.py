@@ -2,9 +2,9 @@
 
 import pytest
 
-from lab.report import canvas, pictures
+from lab.report.figures import canvas, pictures
+from lab.report.figures.canvas import View
 from lab.report.study import Study
-from lab.report.view import View
 from tests import made_up
 from tests.made_up import changed, operator_points, operator_run
 
@@ -38,5 +38,5 @@ def test_the_bars_show_the_difference_in_ram_and_the_chosen_rate(tmp_path, figur
     made = pictures.across_settings(view_of(made_up.rates_run(tmp_path)))
     drawn = {one.name: figure.axes for one, figure in zip(made, figures, strict=True)}
     assert [text.get_text() for text in drawn["saving"][0].texts][:2] == ["1,024 (35%)", "1,000 (34%)"]
-    assert [text.get_text() for text in drawn["trade"][1].texts] == ["5.0 s", "20 s", "70 s", "not in 600 s"]
+    assert [text.get_text() for text in drawn["trade"][1].texts] == ["5.0 s", "20 s", "70 s", "not in 10 min"]
     assert [bar.get_label() == "chosen" for bar in drawn["trade"][0].containers] == [False, True, False, False]

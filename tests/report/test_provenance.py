@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from lab.report import provenance
 from lab.report.study import Study
+from lab.report.text import provenance
 from lab.results.run import Run
 from lab.sweep.record import keep_workloads, shareable
 from tests import made_up

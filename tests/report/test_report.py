@@ -12,9 +12,9 @@ from collections import defaultdict
 import pytest
 
 from lab.report import page
-from lab.report.answer import answer
+from lab.report.as_json import document
 from lab.report.study import Study
-from lab.report.summary import summary
+from lab.report.text.summary import answer, summary
 from lab.results.run import Run
 from tests import made_up
 from tests.support import ROOT
@@ -106,7 +106,7 @@ def hostile_runs(folder):
 def test_runs_are_compared_not_pooled_and_users_text_stays_text(tmp_path):
     text = without_pictures(*hostile_runs(tmp_path))
     assert "<script" not in text and HOSTILE in html.unescape(text)
-    assert "Faster:" in text and "Slower:" in text and "not verified by the lab" in text
+    assert "% faster:" in text and "% slower:" in text and "not verified by the lab" in text
 
 
 @pytest.mark.system
@@ -122,5 +122,5 @@ def test_users_text_stays_text_in_a_browser_and_in_pictures(tmp_path):
 def test_a_partial_run_reports_what_it_has(tmp_path, kept):
     run = made_up.grid_run(tmp_path, made_up.grid_points()[:kept], measurements=48)
     text = without_pictures(run) if kept else page.write([Study.of(run)], tmp_path).read_text()
-    assert "Inconclusive" in text and f"{kept} of the 48 planned" in text
-    assert Study.of(run).to_json()["verdict"] == "inconclusive"
+    assert ("Too early to say" in text or "Not measured" in text) and f"{kept} of the 48 planned" in text
+    assert document(Study.of(run))["verdict"] == "inconclusive"

@@ -6,13 +6,13 @@ import pytest
 from markdown_it import MarkdownIt
 
 from lab.cli.report import show
-from lab.report import markdown, page, paper, provenance
-from lab.report.answer import answer
-from lab.report.method import method
-from lab.report.post_2015 import beside_2015
+from lab.report import markdown, page, paper
 from lab.report.study import Study
-from lab.report.summary import summary
 from lab.report.templating import latex
+from lab.report.text import provenance
+from lab.report.text.method import method
+from lab.report.text.post_2015 import beside_2015
+from lab.report.text.summary import answer, summary
 from lab.results.run import Run
 from tests import made_up
 from tests.made_up import changed, operator_points, operator_run, points
@@ -22,10 +22,11 @@ OLD = ROOT / "tests/samples/run-format-1-sweep"
 
 
 def test_the_summary_leads_with_what_one_more_vm_costs():
-    memory, speed, *_ = summary(Study.of(Run.open(OLD)))
+    memory, speed, *rest = summary(Study.of(Run.open(OLD)))
     assert memory.text.startswith("KSM cut 12 VMs from 2,881 to 1,880 MiB.")
     assert memory.text.endswith("One more VM takes 32 MiB instead of 112, plus about 108 for QEMU either way.")
-    assert speed.text.startswith("Can't tell. It lies between 8.9% slower and 4.1% faster.") and "not KVM" in speed.text
+    assert speed.text.startswith("Too noisy to say: between 8.9% slower and 4.1% faster.")
+    assert "not KVM" in dict(rest)["Note"]
 
 
 def repeats_at(*ratios):
@@ -36,11 +37,11 @@ def repeats_at(*ratios):
 @pytest.mark.parametrize(
     ("rows", "expected"),
     [
-        (repeats_at(0.79, 0.8, 0.81), "20.0% slower. It lies between 17.5% and 22.5% slower."),
-        (repeats_at(1.19, 1.2, 1.21), "20.0% faster. It lies between 17.5% and 22.5% faster."),
-        (points(noise=0.001), "The same, to within 2%."),
-        (points(noise=0.001, bottleneck="balancer"), "but the balancer was at its limit"),
-        (points(lambda _: 1.2, repeats=1, noise=0), "Can't tell. It was 20.0% faster in 1 repeat"),
+        (repeats_at(0.79, 0.8, 0.81), "20.0% slower: between 17.5% and 22.5% slower."),
+        (repeats_at(1.19, 1.2, 1.21), "20.0% faster: between 17.5% and 22.5% faster."),
+        (points(noise=0.001), "The same to within 2%:"),
+        (points(noise=0.001, bottleneck="balancer"), "since the balancer was at its limit"),
+        (points(lambda _: 1.2, repeats=1, noise=0), "Too early to say: 20.0% faster in 1 repeat"),
     ],
 )
 def test_the_speed_in_short_follows_the_verdict(tmp_path, rows, expected):
@@ -56,16 +57,17 @@ def test_one_report_has_the_saving_under_each_setting(tmp_path):
     rows = operator_points(memory=400) + operator_points(memory=4096, shared=20, released=0)
     words = dict(answer(Study.of(operator_run(tmp_path, rows, vary={"memory": [400, 4096]}))))
     assert (
-        "1,024 MiB (35%) with guest RAM 400 MiB; 144 MiB (5%) with guest RAM 4096" in words["Memory saved, by setting"]
+        "1,024 MiB (35%) with guest RAM 400 MiB at 8 VMs; 144 MiB (5%) with guest RAM 4096"
+        in words["Memory saved, by setting"]
     )
-    assert words["Little RAM touched"].startswith("With guest RAM 4096 MiB the guests hold data in only 280")
+    assert words["Little RAM touched"].startswith("With guest RAM 4096 MiB the VMs hold data in only 280")
 
 
 def test_the_summary_shows_the_saving_fall_as_guests_diverge(tmp_path):
     rows = operator_points(unique_mib=0) + operator_points(unique_mib=64, shared=36)
     words = dict(summary(Study.of(operator_run(tmp_path, rows, vary={"unique_mib": [0, 64]}))))
     assert "from 2,920 to 1,896 MiB" in words["Memory (own data 0 MiB)"]
-    assert words["With own data 64 MiB"].startswith("KSM saved 512 MiB (18%)")
+    assert words["With own data 64 MiB"].startswith("KSM cut 8 VMs from 2,920 to 2,408 MiB.")
 
 
 def test_the_terminal_ends_with_the_summary(tmp_path, monkeypatch, capsys):

@@ -2,10 +2,11 @@
 
 import pytest
 
-from lab.report import conditions
-from lab.report.answer import answer
-from lab.report.post_2015 import beside_2015
+from lab.report.as_json import document
 from lab.report.study import Study
+from lab.report.text import conditions
+from lab.report.text.post_2015 import beside_2015
+from lab.report.text.summary import answer
 from lab.results.run import Run
 from tests import made_up
 from tests.made_up import changed, grid_points, points
@@ -24,7 +25,7 @@ def said(study):
 
 
 def test_too_few_repeats_and_hyperthreading_are_put_in_words(study):
-    assert "Fewer than 3 repeats" in said(study(points(repeats=2)))["Speed"]
+    assert "an interval takes 3" in said(study(points(repeats=2)))["Speed"]
     words = said(study(points(lambda _: 1.2, smt="on") + points(smt="off", seed=1)))
     assert words["Hyperthreading"].startswith("KSM does better with hyperthreading on") and "Speed (SMT off)" in words
 
@@ -34,7 +35,7 @@ def test_a_grids_effects_are_in_the_words_and_the_json(tmp_path):
     assert "one more guest -12.0 MiB (95% interval -12.0 to -12.0)" in said(study)["Effect of kernel arguments nokaslr"]
     assert "from 220 to 152 MiB" in said(study)["Memory used"]
     wanted = {"key": "kernel_args", "level": "nokaslr", "baseline": "", "label": "merged", "measure": "fleet_mib"}
-    found = [one for one in study.to_json()["effects"] if one.items() >= wanted.items()]
+    found = [one for one in document(study)["effects"] if one.items() >= wanted.items()]
     assert [(one["vms"], one["kind"], one["estimate"], one["low"]) for one in found] == [
         (1, "difference", -12, -12),
         (3, "difference", -36, -36),
@@ -45,7 +46,7 @@ def test_cpu_per_request_shows_a_gain_that_capped_throughput_hides(study):
     rows = points(noise=0.001, guest_cpu_ms_per_request=2, bottleneck="balancer")
     found = study(changed(rows, lambda row: row.label == "merged", guest_cpu_ms_per_request=1.9))
     assert "from 2 to 1.9 ms: -5.0% (95% interval" in said(found)["CPU per request"]
-    assert found.to_json()["guest_cpu"]["high"] == pytest.approx(0.95) and found.to_json()["verdict"] == "inconclusive"
+    assert document(found)["guest_cpu"]["high"] == pytest.approx(0.95) and document(found)["verdict"] == "inconclusive"
 
 
 def test_no_statement_is_lost_to_another_of_its_name(study):
@@ -70,9 +71,9 @@ def test_the_pairing_its_reason_and_the_balancer_are_stated(study):
 def test_a_withheld_finding_says_why(study):
     rows = points(lambda _: 1.2)
     found = study(rows + changed([row for row in rows if (row.label, row.vms) == ("merged", 8)], valid=False))
-    assert "withheld: 'merged' failed 5 times and 'off' 0 times" in said(found)["Speed"]
+    assert "Withheld: 'merged' failed 5 times and 'off' 0 times" in said(found)["Speed"]
     assert "off 0, merged 5" in said(found)["Retries"] and any("BIASED" in caveat for caveat in found.caveats)
-    assert found.to_json()["withheld"] and found.to_json()["retries"]["arms"] == {"off": 0, "merged": 5}
+    assert document(found)["withheld"] and document(found)["retries"]["arms"] == {"off": 0, "merged": 5}
 
 
 def test_errors_warm_ups_halt_polling_and_multiplexing_are_reported_where_they_occurred(study):

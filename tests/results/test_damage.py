@@ -6,10 +6,12 @@ import sys
 
 import pytest
 
-from lab.cli.export import export as export_command
+from lab.cli.report import export as export_command
 from lab.errors import BadInput
+from lab.report.as_json import document
 from lab.report.study import Study
 from lab.results import export
+from lab.results.ramp import read_ramps
 from lab.results.run import Run
 from tests.support import ROOT
 
@@ -47,7 +49,6 @@ def damaged(folder, name, key, value):
         ("run.json", "plan.vms", ["5", "8"]),
         ("run.json", "plan.memory", "much"),
         ("run.json", "plan.vary", {"workload": [1, 2]}),
-        ("run.json", "plan.description", "\ud800"),
         ("run.json", "host.caches_kib", {"L3": "big"}),
         ("run.json", "host.memory_mib", None),
         ("run.json", "fleets.0.memory_mib", 10**400),
@@ -65,19 +66,39 @@ def test_damage_is_named_where_the_run_is_opened(tmp_path, name, key, value):
     assert name in where and key.rpartition(".")[2] in what and len(what) < 200
 
 
+def test_text_that_no_file_can_hold_is_named_by_its_place(tmp_path):
+    with pytest.raises(BadInput, match=r"run\.json is damaged: .* column \d+"):
+        Run.open(damaged(tmp_path / "run", "run.json", "plan.description", "\ud800"))
+
+
+def test_a_folder_in_place_of_the_rows_is_refused(tmp_path):
+    shutil.copytree(SAMPLE, tmp_path / "run", ignore=shutil.ignore_patterns("points.jsonl"))
+    (tmp_path / "run/points.jsonl").mkdir()
+    with pytest.raises(BadInput, match=r"points\.jsonl"):
+        list(Run.open(tmp_path / "run"))
+
+
+@pytest.mark.parametrize(("key", "value"), [("vms", "8"), ("saving_mib", 1e300), ("curve", [[-1, 0]])])
+def test_a_damaged_ramp_is_named(tmp_path, key, value):
+    ramp = json.loads((SAMPLE.parent / "run-format-2-operator/ramps.jsonl").read_text().splitlines()[0])
+    (tmp_path / "ramps.jsonl").write_text(json.dumps(ramp | {key: value}))
+    with pytest.raises(BadInput, match=rf"ramps\.jsonl is damaged: {key}"):
+        read_ramps(tmp_path)
+
+
 def test_a_row_with_any_one_value_out_of_bounds_is_refused_or_can_be_analysed(tmp_path):
     for key in json.loads((SAMPLE / "points.jsonl").read_text().splitlines()[0]):
         for value in (None, 10**400, -1):
             try:
                 run = Run.open(damaged(tmp_path / "run", "points.jsonl", key, value))
-                json.dumps(Study.of(run).to_json(), allow_nan=False)
+                json.dumps(document(Study.of(run)), allow_nan=False)
             except BadInput as error:
                 assert key in error.message
 
 
 def test_a_plans_unknown_keys_and_other_limits_are_no_damage(tmp_path):
     for key, value in (("plan.later", {"a": [1]}), ("plan.vms", [5, 8, 999]), ("plan.tool", "hey")):
-        export.write_json(Run.open(damaged(tmp_path / "run", "run.json", key, value)), text := io.StringIO())
+        export.write_json([Run.open(damaged(tmp_path / "run", "run.json", key, value))], text := io.StringIO())
         assert len(json.loads(text.getvalue())) == 2
 
 

@@ -1,9 +1,6 @@
 import csv
 import io
 
-import pytest
-
-from lab.errors import BadInput
 from lab.results import export
 from lab.results.run import Run
 from tests import made_up
@@ -51,8 +48,3 @@ def test_unknown_keys_are_kept_and_stay_text(tmp_path):
 def test_labels_are_as_short_as_tells_the_runs_apart(tmp_path):
     runs = [small(tmp_path / name) for name in ("x/a/run", "y/a/run", "b/run", "other")]
     assert export.labels_of([*runs, runs[-1]]) == ["x/a/run", "y/a/run", "b/run", "other (1)", "other (2)"]
-
-
-def test_a_damaged_grid_is_bad_input(tmp_path):
-    with pytest.raises(BadInput, match="damaged"):
-        table(small(tmp_path, {"vary": {"memory": 3}}))

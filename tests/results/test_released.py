@@ -1,4 +1,4 @@
-"""What release 1 printed for its own runs. Later releases may add to it, and may change nothing."""
+"""What release 1 printed for its own runs. Later releases add to it, and take away only what the changelog names."""
 
 import csv
 import io
@@ -6,19 +6,21 @@ import json
 
 import pytest
 
+from lab.report.as_json import document
 from lab.report.study import Study
 from lab.results.run import Run
 from tests.support import ROOT, ksmlab
 
 SAMPLES = ROOT / "tests/samples"
 RELEASED = SAMPLES / "released-1"
+REMOVED = {"memory", "repeats_needed"}
 
 
 def assert_kept(old, new, where="the top"):
     if isinstance(old, dict):
-        for key, value in old.items():
+        for key in old.keys() - REMOVED:
             assert key in new, f"{key} is gone from {where}"
-            assert_kept(value, new[key], f"{where}.{key}")
+            assert_kept(old[key], new[key], f"{where}.{key}")
     elif isinstance(old, list):
         assert len(old) == len(new), where
         for place, pair in enumerate(zip(old, new, strict=True)):
@@ -31,7 +33,7 @@ def assert_kept(old, new, where="the top"):
 def test_the_reports_json_keeps_every_field_and_value(name):
     old = json.loads((RELEASED / f"{name}.report.json").read_text())
     del old["answer"], old["run"]
-    assert_kept(old, json.loads(json.dumps(Study.of(Run.open(SAMPLES / name)).to_json())))
+    assert_kept(old, json.loads(json.dumps(document(Study.of(Run.open(SAMPLES / name))))))
 
 
 def test_export_keeps_every_column_in_its_place():

@@ -5,7 +5,7 @@ import pytest
 from lab.errors import LabError
 from lab.fleet import accelerator
 from lab.fleet.accelerator import Acceleration
-from lab.plan.choices import Accel
+from lab.plan.values import Accel
 
 SLOW = Acceleration(Accel.TCG, "no guest booted with it in 30 s")
 

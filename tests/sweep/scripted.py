@@ -3,18 +3,18 @@
 from collections import Counter
 from contextlib import contextmanager, nullcontext
 
-from lab.errors import Mishap
+from lab.control.merging import Merge
+from lab.errors import FleetError
 from lab.fleet.balancer import Backend
-from lab.fleet.spec import BALANCER, Seat
+from lab.fleet.spec import BALANCER, Slot
 from lab.host.ksm import Counters
 from lab.host.memory import PAGE_KIB, Memory
-from lab.host.merging import Merge
 from lab.host.perf import Counts
-from lab.load.generator import Outcome
+from lab.load.generator import ToolRun
 from lab.load.reading import Reading
 from lab.plan.arms import Arm
 from lab.results.run import Run, RunInfo
-from lab.rig.evidence import Aftermath, Burst, FleetFacts, Reached, Sample, Snapshot, Spent
+from lab.rig.evidence import ArmEnd, ArmStart, FleetFacts, LoadRun, Sample, Snapshot, Usage
 from lab.rig.protocol import BrokenFleet
 from lab.sweep import record, runner
 
@@ -35,7 +35,7 @@ class ScriptedRig:
         self.calls.append(call)
         self.before(self, *call)
         if self.dead:
-            raise Mishap(f"{self.dead.name} died")
+            raise FleetError(f"{self.dead.name} died")
 
     def called(self, name):
         return [call[1:] for call in self.calls if call[0] == name]
@@ -48,7 +48,7 @@ class ScriptedRig:
         self._call("boot", cell, layout)
         try:
             yield self
-        except Mishap as error:
+        except FleetError as error:
             raise BrokenFleet(error, self) from None
 
     def resize(self, vms):
@@ -67,7 +67,7 @@ class ScriptedRig:
         self.arm, self.was_merged, self.scan_began_s = arm, self.was_merged or arm.treatment.merges, None
         self._call("enter", arm, cell)
         merge = Merge([(0, 0), (1, 9)], 3) if arm.treatment.merges else None
-        return Reached(merge, self._counters(), self.shares(self.pool) * self.vms * SAVED_KIB)
+        return ArmStart(merge, self._counters(), self.shares(self.pool) * self.vms * SAVED_KIB)
 
     def load(self, cell, pool, load):
         self._call("load", pool, load)
@@ -81,12 +81,12 @@ class ScriptedRig:
         latency_ms = 1000 * cell.concurrency / rps
         reading.samples.update({latency_ms: requests - requests // 10, 2 * latency_ms: requests // 10})
         scanned = 100 * (pool == self.pool and self.arm.treatment.scans)
-        spent = Spent(elapsed_s=seconds, guest_cpu_s=2 * seconds, pages_scanned=scanned)
-        return Burst(Outcome(reading, f"{requests} requests\n", 0, 1), spent)
+        usage = Usage(elapsed_s=seconds, guest_cpu_s=2 * seconds, pages_scanned=scanned)
+        return LoadRun(ToolRun(reading, f"{requests} requests\n", 0, 1), usage)
 
     def observe(self, pool):
         self._call("observe", pool)
-        names, saved = [Seat(n + 1, pool).name for n in range(self.vms)], self.shares(pool) * SAVED_KIB
+        names, saved = [Slot(n + 1, pool).name for n in range(self.vms)], self.shares(pool) * SAVED_KIB
         ram = Memory(RAM_KIB, RAM_KIB - saved, 0, 0, 0, RAM_KIB - saved, mergeable=pool == self.pool)
         served = {name: (self.served[pool] + place) // self.vms for place, name in enumerate(names)}
         backends = {name: Backend(True, 0, count, 0) for name, count in served.items()}
@@ -98,7 +98,7 @@ class ScriptedRig:
     def leave(self):
         self._call("leave")
         changed, self.changed = frozenset(self.changed), set()
-        return Aftermath(changed)
+        return ArmEnd(changed)
 
     def start_scanning(self, cell):
         self._call("start_scanning")

@@ -92,7 +92,7 @@ def test_common_data_merges_and_a_guests_own_data_does_not(tmp_path):
 def test_a_balancer_with_two_vcpus_boots_and_spreads_the_load():
     """A host with few cores would never give it two."""
     small = experiment(guest="debian", accel="tcg", pairing="toggle", vms=2, cores=1)
-    with open_lab(small, print) as lab:
+    with open_lab(small) as lab:
         wide = replace(lab.placements[lab.cell], balancer=frozenset(os.sched_getaffinity(0)), balancer_vcpus=2)
         with one_pool(replace(lab, placements={lab.cell: wide}), 2) as fleet:
             assert fleet.resize(2).balancer_vcpus == 2

@@ -2,7 +2,7 @@
 
 import pytest
 
-from lab.fleet.spec import Seat
+from lab.fleet.spec import Slot
 from lab.results.ramp import read_ramps
 from lab.rig.evidence import Sample
 from lab.sweep.ramp import is_level
@@ -21,7 +21,7 @@ def test_each_rate_gets_one_ramp_on_fresh_guests_whatever_the_load(tmp_path):
     assert not again.calls
 
 
-@pytest.mark.parametrize("spoil", [lambda rig: setattr(rig, "dead", Seat(1)), lambda rig: rig.changed.add("run")])
+@pytest.mark.parametrize("spoil", [lambda rig: setattr(rig, "dead", Slot(1)), lambda rig: rig.changed.add("run")])
 def test_a_ramp_is_tried_again_after_a_death_or_a_disturbance(tmp_path, spoil):
     rig = ScriptedRig(before=once(spoil, "start_scanning"))
     sweep(tmp_path, experiment(**SMALL), rig)

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from lab.errors import Interrupted, LabError, Mishap
-from lab.fleet.spec import Seat
+from lab.errors import FleetError, Interrupted, LabError
+from lab.fleet.spec import Slot
 from lab.results.point import REPLACED
 from tests.experiments import experiment
 from tests.sweep.scripted import ScriptedRig, once, sweep
@@ -26,8 +26,8 @@ def valid(rows):
 ALL = [(1, vms, label) for vms in (1, 2) for label in ("merged", "off")]
 
 
-def kill(seat):
-    return lambda rig: setattr(rig, "dead", seat)
+def kill(slot):
+    return lambda rig: setattr(rig, "dead", slot)
 
 
 @both_pairings
@@ -77,7 +77,7 @@ def test_retries_are_bounded_and_the_sweep_goes_on(tmp_path, pairing):
 
 @both_pairings
 def test_a_guest_that_dies_under_load_leaves_no_figures_and_gets_a_fresh_fleet(tmp_path, pairing):
-    rows, left = sweep(tmp_path, small(pairing=pairing), ScriptedRig(before=once(kill(Seat(1)), "load", nth=2)))
+    rows, left = sweep(tmp_path, small(pairing=pairing), ScriptedRig(before=once(kill(Slot(1)), "load", nth=2)))
     assert not left and valid(rows) == ALL and {row.boot for row in rows if row.valid} == {2}
     assert rows[0].problems == ["web1 died"] and rows[0].rps is rows[0].context_switches_per_request is None
     assert "its last words" in (tmp_path / "raw/consoles-boot1.txt").read_text()
@@ -87,7 +87,7 @@ def test_a_guest_that_dies_under_load_leaves_no_figures_and_gets_a_fresh_fleet(t
 @pytest.mark.parametrize(("call", "nth"), [("boot", 1), ("resize", 1), ("resize", 2)])
 def test_a_failed_boot_is_tried_again_with_a_fresh_fleet(tmp_path, pairing, call, nth):
     def fail(_rig):
-        raise Mishap("libvirt could not start web1\n  | a long log")
+        raise FleetError("libvirt could not start web1\n  | a long log")
 
     rig = ScriptedRig(before=once(fail, call, nth))
     rows, left = sweep(tmp_path, small(pairing=pairing), rig)
@@ -99,10 +99,10 @@ def test_a_failed_boot_is_tried_again_with_a_fresh_fleet(tmp_path, pairing, call
 
 def test_guests_that_never_boot_end_the_sweep_but_one_count_that_does_not_only_costs_its_block(tmp_path):
     def failing_from(count):
-        return ScriptedRig(before=lambda rig, *call: kill(Seat(1))(rig) if call == ("resize", count) else None)
+        return ScriptedRig(before=lambda rig, *call: kill(Slot(1))(rig) if call == ("resize", count) else None)
 
     rig = failing_from(1)
-    with pytest.raises(Mishap, match="web1 died"):
+    with pytest.raises(FleetError, match="web1 died"):
         sweep(tmp_path / "never", small(), rig)
     assert rig.boots == 3
     rows, left = sweep(tmp_path / "some", small(vms="1,2,3"), failing_from(2))
@@ -135,7 +135,9 @@ def test_a_folder_deleted_meanwhile_stops_the_sweep_and_stays_gone(tmp_path):
 def test_the_warm_up_goes_on_until_the_rate_is_level_within_a_bound(
     tmp_path, monkeypatch, levels_at_s, spent_s, warned
 ):
-    monkeypatch.setattr("lab.sweep.traffic.rates", lambda _burst, parts: [1, 2] if levels_at_s and parts == 2 else [])
+    monkeypatch.setattr(
+        "lab.sweep.measurement.partial_rates", lambda _burst, parts: [1, 2] if levels_at_s and parts == 2 else []
+    )
     rig = ScriptedRig(rate=lambda rig, _: 100 * 2 ** min(rig.clock_s, levels_at_s - 1))
     (row,), _ = sweep(tmp_path, small(vms="1", ksm="off"), rig)
     assert row.warmup_spent_seconds == spent_s and row.warmup_rps > 0 and row.valid
@@ -163,6 +165,6 @@ def test_the_console_of_a_users_disk_is_kept_only_after_a_failure_and_for_its_ow
     planned = small(disk=str(tmp_path / "web.raw"))
     sweep(tmp_path / "sound", planned, ScriptedRig())
     assert not list(tmp_path.glob("sound/raw/consoles*"))
-    sweep(tmp_path / "broken", planned, ScriptedRig(before=once(kill(Seat(1)), "load")))
+    sweep(tmp_path / "broken", planned, ScriptedRig(before=once(kill(Slot(1)), "load")))
     (kept,) = tmp_path.glob("broken/raw/consoles*")
     assert kept.stat().st_mode & 0o777 == 0o600 and "its last words" in kept.read_text()

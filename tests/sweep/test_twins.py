@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from lab.analysis.retries import Failures, Retries, failures, retries_in
-from lab.fleet.spec import BALANCER, Seat
+from lab.fleet.spec import BALANCER, Slot
 from lab.plan.schedule import schedule
 from lab.results.run import Run
 from tests.experiments import experiment
@@ -95,7 +95,7 @@ def test_a_fault_in_the_baselines_slices_invalidates_the_arm_without_being_blame
 
     merged, off = twins(tmp_path / "errors", ScriptedRig(before=spoil), attempts=1)
     assert (merged.failed_in, off.failed_in) == ("twin", "arm") and merged.problems[0].startswith("in its twin")
-    rig = ScriptedRig(before=once(lambda rig: setattr(rig, "dead", Seat(1, 1 - rig.pool)), "observe"))
+    rig = ScriptedRig(before=once(lambda rig: setattr(rig, "dead", Slot(1, 1 - rig.pool)), "observe"))
     assert [row.failed_in for row in twins(tmp_path / "death", rig, attempts=1)] == ["twin", "arm"]
 
 

@@ -5,12 +5,12 @@ import pytest
 from lab.fleet.balancer import Backend
 from lab.host.ksm import Counters
 from lab.host.memory import PAGE_KIB, Memory
-from lab.load.generator import Outcome
+from lab.load.generator import ToolRun
 from lab.load.reading import Reading
 from lab.plan.arms import Arm
-from lab.rig.evidence import Aftermath, Burst, FleetFacts, Reached, Snapshot, Spent, Traffic
-from lab.sweep import rows, validity, warmup
-from lab.sweep.measurement import Measurement, Side, Stay, Warmup
+from lab.rig.evidence import ArmEnd, ArmStart, FleetFacts, LoadRun, Snapshot, Traffic, Usage
+from lab.sweep import measurement, rows, validity
+from lab.sweep.measurement import ArmData, Measurement, Observation, Warmup
 from tests.experiments import experiment
 
 SAVED_KIB = 100_000
@@ -27,9 +27,9 @@ def snapshot(served=(500, 500), *, saved_kib=SAVED_KIB, counters=MERGED, errors=
     )
 
 
-def burst(cpu_s=1.0, spent=None, traffic=(), drain_gap_s=0, **changes):
+def burst(cpu_s=1.0, usage=None, traffic=(), drain_gap_s=0, **changes):
     reading = replace(Reading("ab", rps=100, complete=1000, failed=0, non_2xx=0, seconds=10), **changes)
-    return Burst(Outcome(reading, "", cpu_s, 1), Spent(**spent or {}), list(traffic), drain_gap_s)
+    return LoadRun(ToolRun(reading, "", cpu_s, 1), Usage(**usage or {}), list(traffic), drain_gap_s)
 
 
 def traffic(silent_from=0, silent_s=0, received=lambda at_s: 1000 * at_s, starts_s=0):
@@ -39,19 +39,19 @@ def traffic(silent_from=0, silent_s=0, received=lambda at_s: 1000 * at_s, starts
     return [Traffic(at_s, int(at_s > starts_s), int(received(own))) for at_s, own in zip(times, busy, strict=True)]
 
 
-REACHED = Reached(None, MERGED, SAVED_KIB)
-GOOD = Stay(Arm.MERGED, REACHED, Warmup([burst()], True), snapshot((0, 0)), [burst()], snapshot(), Aftermath())
+REACHED = ArmStart(None, MERGED, SAVED_KIB)
+GOOD = Observation(Arm.MERGED, REACHED, Warmup([burst()], True), snapshot((0, 0)), [burst()], snapshot(), ArmEnd())
 UNMERGED = {"saved_kib": 0, "mergeable": False}
-TWIN = replace(GOOD, arm=Arm.OFF, reached=None, before=snapshot((0, 0), **UNMERGED), after=snapshot(**UNMERGED))
+TWIN = replace(GOOD, arm=Arm.OFF, start=None, before=snapshot((0, 0), **UNMERGED), after=snapshot(**UNMERGED))
 
 
-def problems(stay=GOOD, **changes):
-    return "; ".join(validity.problems(Side([replace(stay, **changes)]), CELL))
+def problems(seen=GOOD, **changes):
+    return "; ".join(validity.problems(ArmData([replace(seen, **changes)]), CELL))
 
 
 def row(**changes):
     setting = {"repeat": 1, "vms": 2, "ksm": "merged", "label": "merged"}
-    return rows.judged(setting, Measurement("merged", Side([replace(GOOD, **changes)])), CELL, FLEET)
+    return rows.judged(setting, Measurement("merged", ArmData([replace(GOOD, **changes)])), CELL, FLEET)
 
 
 def test_a_clean_measurement_has_nothing_against_it():
@@ -61,10 +61,10 @@ def test_a_clean_measurement_has_nothing_against_it():
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"bursts": [burst(non_2xx=1000)]}, "not 2xx"),
-        ({"bursts": [burst(failed=1)]}, "failed"),
-        ({"bursts": [burst(rps=None)]}, "without a summary"),
-        ({"bursts": [burst(complete=1200)]}, "and the load tool 1200"),
+        ({"loads": [burst(non_2xx=1000)]}, "not 2xx"),
+        ({"loads": [burst(failed=1)]}, "failed"),
+        ({"loads": [burst(rps=None)]}, "without a summary"),
+        ({"loads": [burst(complete=1200)]}, "and the load tool 1200"),
         ({"after": snapshot((1000, 0))}, "web2 served 0"),
         ({"after": snapshot((600, 400))}, "its share was 500"),
         ({"after": snapshot(errors=1)}, "errors from web1"),
@@ -74,18 +74,18 @@ def test_a_clean_measurement_has_nothing_against_it():
         ({"after": snapshot(huge_kib=2048)}, "huge pages"),
         ({"after": snapshot(swap_kib=4)}, "swapped"),
         ({"after": snapshot(rss_kib=0)}, "RAM was not found"),
-        ({"bursts": [burst(spent={"swapped_pages": 1000})]}, "swapped"),
-        ({"reached": replace(REACHED, saved_kib=0)}, "nothing was merged"),
-        ({"reached": replace(REACHED, saved_kib=SAVED_KIB * 3 // 2)}, "mappings show"),
+        ({"loads": [burst(usage={"swapped_pages": 1000})]}, "swapped"),
+        ({"start": replace(REACHED, saved_kib=0)}, "nothing was merged"),
+        ({"start": replace(REACHED, saved_kib=SAVED_KIB * 3 // 2)}, "mappings show"),
         ({"arm": Arm.OFF}, "although the arm is not"),
         ({"arm": Arm.SCANNING}, "did not scan"),
-        ({"aftermath": Aftermath(frozenset({"run"}))}, "someone changed"),
+        ({"end": ArmEnd(frozenset({"run"}))}, "someone changed"),
         ({"troubles": ["web1 ran out of memory"]}, "out of memory"),
-        ({"bursts": [burst(traffic=traffic(3, 4))]}, "no reply came for 4.0 s"),
-        ({"bursts": [burst(traffic=traffic(0, 3))]}, "no reply came"),
-        ({"bursts": [burst(traffic=traffic(7, 3))]}, "no reply came"),
-        ({"bursts": [burst(drain_gap_s=19)]}, "no reply came for 19.0 s"),
-        ({"aftermath": Aftermath(pause_s=5)}, "the lab itself stood still for 5.0 s"),
+        ({"loads": [burst(traffic=traffic(3, 4))]}, "no reply came for 4.0 s"),
+        ({"loads": [burst(traffic=traffic(0, 3))]}, "no reply came"),
+        ({"loads": [burst(traffic=traffic(7, 3))]}, "no reply came"),
+        ({"loads": [burst(drain_gap_s=19)]}, "no reply came for 19.0 s"),
+        ({"end": ArmEnd(pause_s=5)}, "the lab itself stood still for 5.0 s"),
         ({"warmup": Warmup([burst(complaints=["it broke"])], True)}, "in the warm-up, it broke"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -99,7 +99,7 @@ def test_each_fault_invalidates_with_its_reason(change, reason):
     [
         ({"after": snapshot(saved_kib=0)}, "was mergeable"),
         ({"before": snapshot((0, 0), mergeable=False)}, "although the arm is not"),
-        ({"bursts": [burst(spent={"pages_scanned": 1})]}, "ksmd ran"),
+        ({"loads": [burst(usage={"pages_scanned": 1})]}, "ksmd ran"),
     ],
 )
 def test_the_unmerged_twin_is_proven_too(change, reason):
@@ -107,38 +107,38 @@ def test_the_unmerged_twin_is_proven_too(change, reason):
 
 
 def test_short_pauses_a_slow_ssh_and_the_tools_sorting_are_no_stall():
-    assert row(bursts=[burst(traffic=traffic(3, 0.75))]).longest_gap_seconds == 0.75
-    assert problems(bursts=[burst(traffic=traffic(3, 0.75))], aftermath=Aftermath(pause_s=0.9)) == ""
-    assert problems(bursts=[burst(traffic=traffic(starts_s=4), seconds=6)]) == ""
-    assert problems(bursts=[burst(traffic=traffic(6, 4), seconds=6)]) == ""
+    assert row(loads=[burst(traffic=traffic(3, 0.75))]).longest_gap_seconds == 0.75
+    assert problems(loads=[burst(traffic=traffic(3, 0.75))], end=ArmEnd(pause_s=0.9)) == ""
+    assert problems(loads=[burst(traffic=traffic(starts_s=4), seconds=6)]) == ""
+    assert problems(loads=[burst(traffic=traffic(6, 4), seconds=6)]) == ""
 
 
 @pytest.mark.parametrize(("errors", "valid"), [(10, True), (11, False)])
 def test_one_error_in_ten_thousand_is_tolerated_and_reported(errors, valid):
     after = snapshot((50_000, 50_000 - errors), errors=errors // 2)
-    found = row(bursts=[burst(complete=100_000, non_2xx=errors)], after=after)
+    found = row(loads=[burst(complete=100_000, non_2xx=errors)], after=after)
     assert (found.valid, found.errors) == (valid, errors)
 
 
 def test_a_saturated_part_is_named():
-    assert row(bursts=[burst(cpu_s=9.5)]).bottleneck == "load generator"
+    assert row(loads=[burst(cpu_s=9.5)]).bottleneck == "load generator"
     for network_s, named in ((0.5, "balancer"), (9, "balancer"), (4, None)):
-        spent = {"balancer_cpu_s": 9.5, "balancer_network_cpu_s": network_s}
-        assert row(bursts=[burst(spent=spent)]).bottleneck == named
+        usage = {"balancer_cpu_s": 9.5, "balancer_network_cpu_s": network_s}
+        assert row(loads=[burst(usage=usage)]).bottleneck == named
 
 
 def test_halt_polling_is_not_work():
-    busy = [burst(spent={"balancer_cpu_s": 9.5, "guest_cpu_s": 10})]
-    found = row(bursts=busy, before=snapshot((0, 0), polled_s=1), after=snapshot(polled_s=7))
+    busy = [burst(usage={"balancer_cpu_s": 9.5, "guest_cpu_s": 10})]
+    found = row(loads=busy, before=snapshot((0, 0), polled_s=1), after=snapshot(polled_s=7))
     assert found.bottleneck is None and found.balancer_cpu_ms_per_request == 3.5
     assert (found.guest_cpu_ms_per_request, found.guest_halt_poll_ms_per_request) == (4, 6)
 
 
 def test_a_counter_that_ran_backwards_is_unknown_not_negative():
-    assert Spent(guest_cpu_s=1, steal_s=3).since(Spent(guest_cpu_s=9, steal_s=1)) == Spent(steal_s=2)
+    assert Usage(guest_cpu_s=1, steal_s=3).since(Usage(guest_cpu_s=9, steal_s=1)) == Usage(steal_s=2)
 
 
 def test_a_climbing_rate_is_told_from_a_steady_one():
     climbing, steady = burst(traffic=traffic(received=lambda at_s: 100 * at_s**2)), burst(traffic=traffic())
-    assert row(bursts=[climbing]).warnings == ["the rate was still climbing"] and not row(bursts=[steady]).warnings
-    assert warmup.is_level([steady]) and not warmup.is_level([climbing])
+    assert row(loads=[climbing]).warnings == ["the rate was still climbing"] and not row(loads=[steady]).warnings
+    assert measurement.is_level([steady]) and not measurement.is_level([climbing])

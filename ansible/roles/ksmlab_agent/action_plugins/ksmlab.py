@@ -25,7 +25,7 @@ class ActionModule(ActionBase):
     def run(self, tmp=None, task_vars=None):
         result = super().run(tmp, task_vars)
         _import_lab()
-        from lab.hosts import names, release
+        from lab.cluster import names, release
 
         code = base64.b64encode(release.pack(installable=self._task.args.get("step") == "start")).decode()
         try:

@@ -55,7 +55,7 @@ def main():
         file.write(code)
         file.flush()
         sys.path.insert(0, f"/proc/self/fd/{file.fileno()}")
-        from lab.hosts.remote.agent import act
+        from lab.cluster.remote.agent import act
 
         result = act(module.params, code)
     (module.fail_json if result.pop("failed", False) else module.exit_json)(**result)

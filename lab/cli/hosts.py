@@ -1,0 +1,176 @@
+"""ksmlab hosts. The controller needs neither root nor KSM."""
+
+import signal
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from lab.cli import options
+from lab.cli.ansible_options import ansible_with, take_ansible_flags, with_ansible_options
+from lab.cli.console import latest_lines, print_table
+from lab.cli.options import text
+from lab.cli.output import print_json, printable, say
+from lab.cluster import PLAYBOOKS
+from lab.errors import Interrupted
+from lab.plan.model import FLAGS
+from lab.words import counted, visible
+
+if TYPE_CHECKING:
+    from lab.cluster.ansible import Ansible
+    from lab.cluster.bundle import PlanBundle
+    from lab.cluster.campaign import Campaign
+    from lab.cluster.collection import Collection
+    from lab.cluster.inspection import Figures, HostRow
+
+# Ansible starts no more workers than there are hosts.
+INSPECT_FORKS, SWEEP_FORKS = 32, 256
+
+
+def playbooks() -> None:
+    """Print the folder with the playbooks and roles, for use with plain ansible-playbook."""
+    print(PLAYBOOKS)
+
+
+def _list_failures(heading: str, failed: Mapping[str, str]) -> None:
+    say(f"\n{heading}")
+    for name, reason in sorted(failed.items()):
+        say(f"  {visible(name)}: " + reason.replace("\n", "\n  "))
+
+
+def _end_with(failed: Mapping[str, str], selected: int) -> None:
+    if failed:
+        _list_failures(f"{len(failed)} of {counted(selected, 'host')} failed:", failed)
+        raise typer.Exit(1)
+
+
+def print_rows(rows: list["HostRow"], *, estimate: bool) -> None:
+    from lab.cluster.inspection import totals
+
+    titles = ["VMs", "RAM", "VMs hold", "saved now", *(["possible", "to gain"] if estimate else [])]
+
+    def cells(figures: "Figures") -> list[str]:
+        return ["?" if figure is None else f"{figure:,.0f}" for figure in figures[: len(titles)]]
+
+    body = [[visible(row.name) + (" *" if row.same_as else ""), row.state, *cells(row.figures)] for row in rows]
+    total = ["total", counted(sum(row.same_as is None for row in rows), "machine"), *cells(totals(rows))]
+    print_table(["host", "KSM", *titles], [*body, total], left=(0, 1))
+    if estimate:
+        print("\nMemory is in MiB. `possible` includes what is saved now.")
+    else:
+        print("\nMemory is in MiB. The order is by what the VMs hold; --estimate predicts the gain.")
+    for row in rows:
+        if row.same_as:
+            print(f"* {visible(row.name)} shares one kernel with {visible(row.same_as)}, so the total counts it once.")
+    if any(row.figures.vms is None for row in rows):
+        print("? Other users' VMs can be seen only as root: add --become.")
+
+
+@with_ansible_options
+def inspect(
+    estimate: Annotated[bool, typer.Option("--estimate", help="Predict the saving. Needs root there.")] = False,
+    as_json: options.Json = False,
+    **given: Any,
+) -> None:
+    """Show KSM on every host, sorted by what is to gain. Installs nothing, changes nothing and leaves nothing."""
+    from lab.cluster import inspection
+
+    found = inspection.inspect(ansible_with(take_ansible_flags(given), INSPECT_FORKS), estimate=estimate)
+    if as_json:
+        print_json(found.to_json())
+    elif found.hosts:
+        print_rows(found.rows(), estimate=estimate)
+        for note in found.notes():
+            print(note)
+    _end_with(found.failed, len(found.seen))
+
+
+def _watch_for_hangup() -> Callable[[], bool]:
+    """A lost terminal interrupts like Ctrl-C, but it is a dropped connection, which the sweeps must outlive."""
+    interrupt, heard = signal.getsignal(signal.SIGHUP), []
+
+    def on_hangup(*details: Any) -> None:
+        heard.append(True)
+        assert callable(interrupt)
+        interrupt(*details)
+
+    if callable(interrupt):
+        signal.signal(signal.SIGHUP, on_hangup)
+    return lambda: bool(heard)
+
+
+def _stop(campaign: "Campaign") -> None:
+    say("\nStopping the sweeps and restoring the hosts.")
+    stopped = campaign.stop()
+    say(f"Stopped and restored: {', '.join(map(visible, sorted(stopped.restored))) or 'no host that was sweeping'}.")
+    if stopped.unknown:
+        _list_failures("NOT known to be stopped or restored (a sweep restores its host when it ends):", stopped.unknown)
+    say("The points measured so far are safe on the hosts. The same command resumes the sweeps.")
+
+
+def _preview(ansible: "Ansible", bundle: "PlanBundle") -> None:
+    hosts = ansible.list_hosts("sweep.yml")
+    print(f"Hosts ({len(hosts)}): {', '.join(map(visible, hosts))}")
+    print(printable(f"\nThe plan that each would get:\n{bundle.plan_text.strip()}"))
+    for name, content in bundle.files.items():
+        print(printable(f"\nWith it: {name}" + (f", from {content}" if isinstance(content, Path) else "")))
+
+
+def _report(collection: "Collection", selected: set[str], *, as_json: bool) -> None:
+    """The page has every host that the folder knows; the output and the exit status only those selected this time."""
+    from lab.cluster import page
+    from lab.report.as_json import document
+
+    say("Writing the reports.")
+    written, entries, failed = page.write(collection)
+    entries = [entry for entry in entries if entry.name in selected]
+    failed = {host: reason for host, reason in failed.items() if host in selected}
+    if as_json:
+        print_json({"hosts": {one.name: document(one.study, one.study.run.name) for one in entries}, "failed": failed})
+    elif entries:
+        rows = [[visible(one.name), one.cpu, one.guests, one.saved, one.speed] for one in entries]
+        print_table(["host", "CPU", "guests", "RAM saved", f"speed, {entries[0].comparison}"], rows, left=range(5))
+    say(f"\nThe report is {written}; each host's run and full report are beside it.")
+    _end_with(failed, len(selected))
+
+
+@with_ansible_options
+@options.plan_flags(*FLAGS)
+def sweep(
+    out: Annotated[Path, text("DIR", "Gets a folder for each host, and report.html.")],
+    plan_name: options.PlanName = None,
+    sets: options.Sets = None,
+    varies: options.Varies = None,
+    as_json: options.Json = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the hosts and the plan. Contacts none.")] = False,
+    _resume: Annotated[bool, typer.Option("--resume", help="The same command always resumes.", hidden=True)] = False,
+    **given: Any,
+) -> None:
+    """Install this ksmlab on every host, run one plan on all at once, and compare them.
+
+    The same command again collects or resumes the sweeps. Ctrl-C stops them and restores the hosts.
+    """
+    from lab.cluster import collection
+    from lab.cluster.bundle import pack
+    from lab.cluster.campaign import Campaign
+    from lab.plan.flags import Flags
+
+    flags = take_ansible_flags(given)
+    bundle = pack(plan_name, Flags.of(given, sets or (), varies or ()))
+    ansible = ansible_with(flags, SWEEP_FORKS)
+    if dry_run:
+        collection.read_ledger(out, bundle.fingerprint())
+        _preview(ansible, bundle)
+        return
+    hung_up = _watch_for_hangup()
+    with collection.opened(out, bundle.fingerprint()) as runs:
+        with latest_lines() as tell:
+            campaign = Campaign(ansible, runs, tell)
+            try:
+                campaign.sweep(bundle)
+            except Interrupted:
+                if not hung_up():
+                    _stop(campaign)
+                raise
+        _report(runs, campaign.selected, as_json=as_json)

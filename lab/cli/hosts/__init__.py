@@ -1,1 +1,0 @@
-"""ksmlab hosts. The controller needs neither root nor KSM."""

@@ -1,0 +1,246 @@
+"""Run the lab's playbooks through ansible-runner, with the user's own configuration, and follow each host."""
+
+import fcntl
+import importlib.util
+import json
+import logging
+import os
+import queue
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lab import interrupts, paths, process
+from lab.cluster import PLAYBOOKS
+from lab.errors import BadInput, LabError
+
+log = logging.getLogger(__name__)
+Config = dict[str, Any]
+
+
+def program(name: str) -> str:
+    if sys.platform == "win32":
+        raise LabError("Ansible does not run on Windows", "use WSL")
+    found = shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
+    if found is None or not all(importlib.util.find_spec(module) for module in ("ansible", "ansible_runner")):
+        in_checkout = paths.PACKAGE.parent == paths.DATA
+        raise LabError(
+            "`hosts` needs Ansible, which is an optional extra and is not installed",
+            "scripts/setup.sh --venv-only" if in_checkout else "in a clone: pipx install --force '.[hosts]'",
+        )
+    return found
+
+
+def changed_config() -> Config:
+    """What ansible.cfg and the environment set."""
+    argv = [program("ansible-config"), "dump", "--only-changed", "--format=json"]
+    # Not through lab.process: Ansible needs the user's locale, and the controller need not be Linux.
+    try:
+        done = subprocess.run(argv, input="", capture_output=True, text=True, errors="replace", timeout=120)
+        return {one["name"]: one["value"] for one in json.loads(done.stdout) if "name" in one}
+    except subprocess.TimeoutExpired:
+        raise LabError("ansible-config did not end in 120 s", "run `ansible-config dump` to see why") from None
+    except ValueError:
+        raise BadInput(
+            f"Ansible cannot start:\n{process.tail(done.stderr, 6)}", "correct its configuration, or the locale"
+        ) from None
+
+
+def passwords(flags: Sequence[str], config: Config, ask: Callable[[str], str]) -> dict[re.Pattern[str], str]:
+    """The answer to each prompt that Ansible will show. They are asked for once, so that Ctrl-C need not ask again."""
+
+    def wanted(flag: str, key: str) -> bool:
+        return flag in flags or bool(config.get(key))
+
+    vault_ids = [flag.removeprefix("--vault-id=") for flag in flags if flag.startswith("--vault-id=")]
+    prompts = {}
+    for vault_id in [*config.get("DEFAULT_VAULT_IDENTITY_LIST", []), *vault_ids]:
+        label, _, source = vault_id.rpartition("@")
+        if source == "prompt":
+            prompt = f"Vault password ({label or config.get('DEFAULT_VAULT_IDENTITY', 'default')}): "
+            prompts[prompt] = re.escape(prompt)
+    if wanted("--ask-vault-pass", "DEFAULT_ASK_VAULT_PASS"):
+        prompts["Vault password: "] = "Vault password: "
+    if wanted("--ask-pass", "DEFAULT_ASK_PASS"):
+        prompts["SSH password: "] = "SSH password: "
+    if wanted("--ask-become-pass", "DEFAULT_BECOME_ASK_PASS"):
+        prompts["BECOME password: "] = r"[A-Z._]+ password(\[defaults to SSH password\])?: "
+    return {re.compile(rf"{pattern}\Z"): ask(prompt) for prompt, pattern in prompts.items()}
+
+
+class EventKind(Enum):
+    BEGAN = auto()
+    OK = auto()
+    RETRY = auto()
+    SKIPPED = auto()
+    FAILED = auto()
+    UNREACHABLE = auto()
+
+
+_KINDS = {
+    "runner_on_start": EventKind.BEGAN,
+    "runner_on_ok": EventKind.OK,
+    "runner_retry": EventKind.RETRY,
+    "runner_on_skipped": EventKind.SKIPPED,
+    "runner_on_failed": EventKind.FAILED,
+    "runner_on_unreachable": EventKind.UNREACHABLE,
+}
+
+
+class Event(NamedTuple):
+    host: str
+    kind: EventKind
+    # The task's module, without its collection.
+    action: str
+    result: dict[str, Any]
+
+    @property
+    def is_failure(self) -> bool:
+        return self.kind in (EventKind.FAILED, EventKind.UNREACHABLE)
+
+    @property
+    def is_silence(self) -> bool:
+        return self.kind is EventKind.UNREACHABLE or "timedout" in self.result
+
+    @property
+    def reason(self) -> str:
+        items = [one for one in self.result.get("results", []) if one.get("failed") or one.get("unreachable")]
+        result = items[0] if items else self.result
+        message = str(result.get("msg") or result.get("censored") or "").strip().removeprefix("Task failed: ")
+        if self.is_silence:
+            return f"unreachable: {' '.join(message.split())[:600]}"
+        # A missing Python or a refusing sudo explains itself only there.
+        output = " ".join(str(result.get(key) or "") for key in ("module_stdout", "module_stderr", "stdout")).split()
+        return message[:2000] + (f": {' '.join(output)[-300:]}" if output else "")
+
+
+def host_event(raw: dict[str, Any]) -> Event | None:
+    data = raw.get("event_data", {})
+    if raw["event"] not in _KINDS or "host" not in data:
+        return None
+    action = str(data.get("task_action")).rpartition(".")[2]
+    return Event(str(data["host"]), _KINDS[raw["event"]], action, data.get("res") or {})
+
+
+def _as_text(value: Any) -> Any:
+    """Ansible would take a string among the extra variables for a template."""
+    if isinstance(value, list):
+        return [_as_text(one) for one in value]
+    return {"__ansible_unsafe": value} if isinstance(value, str) else value
+
+
+@contextmanager
+def workspace() -> Iterator[Path]:
+    """A private folder for one playbook. If the controller is killed, the watchdog removes it."""
+    with tempfile.TemporaryDirectory(prefix="ksmlab-ansible-") as folder:
+        yield Path(folder)
+
+
+class Ansible:
+    def __init__(self, flags: Sequence[str], forks: int, ask: Callable[[str], str]) -> None:
+        """`forks` holds unless the user has chosen a number."""
+        self._config = changed_config()
+        self._passwords = passwords(flags, self._config, ask)
+        self._flags = [*([] if "DEFAULT_FORKS" in self._config else [f"--forks={forks}"]), *flags]
+
+    def _environment(self, runners: Mapping[str, str]) -> dict[str, str]:
+        """The user's own, with only what carries the events. Left alone, ansible-runner turns host key checks off."""
+        env = {"ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "1", "ANSIBLE_NOCOWS": "1", **os.environ}
+        env |= {name: runners[name] for name in ("ANSIBLE_STDOUT_CALLBACK", "AWX_ISOLATED_DATA_DIR")}
+        callbacks = [*self._config.get("DEFAULT_CALLBACK_PLUGIN_PATH", []), runners["ANSIBLE_CALLBACK_PLUGINS"]]
+        # A larger result would be dropped in silence.
+        return env | {"ANSIBLE_CALLBACK_PLUGINS": ":".join(callbacks), "MAX_EVENT_RES": "50000000", "NO_COLOR": "1"}
+
+    def _runner(self, folder: Path, argv: list[str], deliver: Callable[[dict[str, Any]], None]) -> Any:
+        from ansible_runner import Runner
+        from ansible_runner.config.command import CommandConfig
+
+        config = CommandConfig(private_data_dir=str(folder), fact_cache_type=None, quiet=True)
+        config.prepare_run_command(sys.executable, argv)
+        config.env = self._environment(config.env)
+        # Given to the constructor, these would be written to disk or ignored.
+        config.expect_passwords = self._passwords | config.expect_passwords
+        config.suppress_output_file = True
+        return Runner(config, event_handler=deliver)
+
+    def _run(
+        self,
+        folder: Path,
+        playbook: str,
+        variables: Mapping[str, Any],
+        more: Sequence[str],
+        take: Callable[[Any], None],
+    ) -> int:
+        events: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
+        with interrupts.Cleanup() as cleanup:
+            (folder / "variables.json").write_text(json.dumps({key: _as_text(one) for key, one in variables.items()}))
+            command = [program("ansible-playbook"), *self._flags, f"--extra-vars=@{folder}/variables.json"]
+            watched = [*process.python_module("lab.cluster.watchdog")[1:], str(folder / "watchdog"), *command, *more]
+            log.debug("%s", shlex.join([*command, *more, playbook]))
+            runner = self._runner(folder, [*watched, str(PLAYBOOKS / playbook)], events.put)
+            # Unwinding lets go of the watchdog, and then waits for Ansible's end.
+            thread = cleanup.enter_context(ThreadPoolExecutor(1))
+            fcntl.flock(cleanup.enter_context((folder / "watchdog").open("wb")), fcntl.LOCK_EX)
+            ending = thread.submit(runner.run)
+            ending.add_done_callback(lambda _: events.put(None))
+            while (event := events.get()) is not None:
+                take(event)
+            status: int | None = ending.result()[1]
+        return 1 if status is None else status
+
+    def play(self, folder: Path, playbook: str, variables: Mapping[str, Any], handle: Callable[[Event], None]) -> str:
+        """`folder` is a workspace. Return what to say of a host that was left without an outcome."""
+        said: list[str] = []
+        hosts: set[str] = set()
+        verbose = "--verbose" in self._flags
+
+        def take(raw: dict[str, Any]) -> None:
+            text = raw.get("stdout", "")
+            if verbose and text.strip():
+                log.info(text)
+            if event := host_event(raw):
+                # Such as a misspelt name in --limit, which would otherwise just be missing from the results.
+                for line in [] if hosts or verbose else _complaints("\n".join(said)):
+                    log.info(f"Ansible: {line}")
+                hosts.add(event.host)
+                handle(event)
+            elif not raw["event"].startswith(("runner_", "playbook_")):
+                said.append(text)
+
+        status = self._run(folder, playbook, variables, (), take)
+        if not hosts:
+            raise _no_hosts("\n".join(said), status)
+        return f"Ansible gave no result for it, and ended with status {status}\n  fix: add -v to see why"
+
+    def list_hosts(self, playbook: str) -> list[str]:
+        """As Ansible prints them, for people to read. No host is contacted."""
+        said: list[str] = []
+        with workspace() as folder:
+            status = self._run(folder, playbook, {}, ["--list-hosts"], lambda raw: said.append(raw.get("stdout", "")))
+        text = "\n".join(said).replace("\r", "")
+        hosts = sorted(set(re.findall(r"^ {6}(\S.*)$", text.partition("hosts (")[2], re.MULTILINE)))
+        if status != 0 or not hosts:
+            raise _no_hosts(text, status)
+        return hosts
+
+
+def _complaints(said: str) -> list[str]:
+    return list(dict.fromkeys(line for line in said.splitlines() if re.match(r"\[?(WARNING|ERROR)|.*: error: ", line)))
+
+
+def _no_hosts(said: str, status: int) -> LabError:
+    words = process.tail("\n".join(_complaints(said)) or said, 5)
+    return BadInput(
+        f"{'Ansible did not begin' if status else 'the inventory has no hosts'}:\n{words}",
+        "check -i, --limit and Ansible's other options; `ansible-inventory -i INVENTORY --graph` shows what it reads",
+    )

@@ -1,0 +1,132 @@
+"""A plan made fit to travel: one file with the flags folded in, and beside it every file that it names."""
+
+import hashlib
+import io
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from lab import paths
+from lab.errors import BadInput
+from lab.image.disk_format import require_usable
+from lab.plan import attachments
+from lab.plan.files import locate, parse_toml, read_plan
+from lab.plan.flags import Flags, make_plan
+from lab.plan.model import PRIVATE_KEYS
+from lab.plan.resolve import Host, resolve
+from lab.plan.workload import read_workload
+
+PLAN = "plan.toml"
+
+
+@dataclass
+class PlanBundle:
+    values: dict[str, Any] = field(default_factory=dict)
+    # By the path that it will have beside the plan: a file here, or a text.
+    files: dict[str, Path | str] = field(default_factory=dict)
+
+    def add(self, original: Path, text: str | None = None) -> str:
+        """A folder each, so that files keep their names, by which a run labels them."""
+        content = original.resolve() if text is None else text
+        name = re.sub(r"[^\w.-]", "_", original.name)
+        known = (path for path, one in self.files.items() if one == content and text is None and path.endswith(name))
+        path = next(known, f"{len(self.files) + 1}/{name}")
+        self.files[path] = content
+        return path
+
+    @property
+    def plan_text(self) -> str:
+        return tomli_w.dumps(self.values)
+
+    def write(self, folder: Path) -> Path:
+        for name, content in {PLAN: self.plan_text, **self.files}.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, Path):
+                (folder / name).symlink_to(content)
+            else:
+                (folder / name).write_text(content, encoding="utf-8")
+        return folder / PLAN
+
+    def fingerprint(self) -> dict[str, str]:
+        """What must stay the same for a run to be continued. It holds no private value."""
+        values = {key: str(value) for key, value in self.values.items() if key != "description"}
+        found = {key: _identity(value) if key in PRIVATE_KEYS else value for key, value in values.items()}
+        return found | {f"the file {name}": _identity(content) for name, content in self.files.items()}
+
+
+def _identity(content: Path | str) -> str:
+    with content.open("rb") if isinstance(content, Path) else io.BytesIO(content.encode()) as file:
+        return f"sha256 {hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
+
+
+def _check(name: str | None, flags: Flags) -> None:
+    """Refuse here what every host would refuse. `guest = auto` and the pairing are left to each host."""
+    faults = []
+    for guest in ("debian", "fedora"):
+        try:
+            resolve(name, flags, Host(guest, available_mib=1 << 40))
+            return
+        except BadInput as fault:
+            faults.append(fault)
+    raise faults[0]
+
+
+def _file(key: str, given: str, folder: Path = Path()) -> Path:
+    path = attachments.attach(key, given, folder).path
+    if key == "disk":
+        require_usable(path)
+        # A host cannot tell that its copy was torn.
+        if sys.platform == "linux" and (writers := _writers(path)):
+            raise BadInput(f"disk: {path} is open for writing in {writers[0]}", "shut that down, or give a copy")
+    return path
+
+
+def _writers(disk: Path) -> list[str]:
+    from lab.image import disk_check
+
+    return disk_check.writers(disk.stat())
+
+
+def _rewrite(values: dict[str, Any], key: str, moved: Callable[[str], str]) -> None:
+    if values.get(key):
+        values[key] = moved(values[key])
+    if key in values.get("vary", {}):
+        values["vary"][key] = [level and moved(level) for level in values["vary"][key]]
+
+
+def pack(name: str | None, flags: Flags) -> PlanBundle:
+    _check(name, flags)
+    plan = make_plan(*(read_plan(name) if name else ({}, "the flags")), flags)
+    values = plan.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude=set(plan.vary))
+    # TOML has no null; a plan writes it as an empty string.
+    values["vary"] = {key: ["" if one is None else one for one in levels] for key, levels in plan.vary.items()}
+    given = {key: value for key, value in values.items() if value != {}}
+    bundle = PlanBundle(given or {"description": "The default sweep."})
+
+    def is_overridden(key: str) -> bool:
+        return all(plan.vary.get(key, [values.get(key)]))
+
+    def workload(given: str) -> str:
+        shipped = paths.IMAGES / "workloads"
+        path = locate(given, shipped, "workload")
+        if path.parent == shipped and given == path.stem:
+            return given
+        text = read_workload(given).text
+        own = parse_toml(text, path)
+        named = [key for key in attachments.KEYS if own.get(key) and not is_overridden(key)]
+        moved = {key: f"../{bundle.add(_file(key, own[key], path.parent))}" for key in named}
+        return bundle.add(path, tomli_w.dumps(own | moved) if moved else text)
+
+    def file(key: str, given: str) -> str:
+        return bundle.add(_file(key, given))
+
+    _rewrite(bundle.values, "workload", workload)
+    for key in ("gpg_key", *attachments.KEYS):
+        _rewrite(bundle.values, key, partial(file, key))
+    return bundle

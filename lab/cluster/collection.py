@@ -1,0 +1,166 @@
+"""The folder of --out: a run for each host, and a ledger by which the same command finds its sweeps again."""
+
+import fcntl
+import os
+import secrets
+import shutil
+import stat
+import tarfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+from pydantic import BaseModel, Field, ValidationError
+
+from lab import interrupts
+from lab.cluster.names import folder_name
+from lab.errors import BadInput, LabError
+from lab.results import files
+from lab.results.derived import LIST
+from lab.results.run import Run
+
+MAX_BYTES = 16 << 30
+MAX_FILES = 1_000_000
+# The report is made again here, so that no page that a host wrote is ever opened.
+_LEFT_OUT = (".html", ".svg", ".png", ".pdf", ".conf", ".tex")
+
+
+def _refusal(why: str) -> LabError:
+    return LabError(f"what it sent is not a run: {why}", "look at its job folder, which docs/hosts.md describes")
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    """`folder` must be new, so that it holds no link."""
+    total = 0
+    try:
+        with tarfile.open(archive, "r|gz") as members:
+            for count, member in enumerate(members):
+                name = PurePosixPath(member.name)
+                if name.is_absolute() or ".." in name.parts or not (member.isfile() or member.isdir()):
+                    raise _refusal(f"{member.name[:80]!r} is not a plain file inside it")
+                total += member.size
+                if total > MAX_BYTES or count > MAX_FILES:
+                    raise _refusal(f"it has more than {MAX_BYTES >> 30} GiB or {MAX_FILES:,} files")
+                if (
+                    name.suffix.lower() not in _LEFT_OUT
+                    and name.name != LIST
+                    and (source := members.extractfile(member))
+                ):
+                    files.make_folder((folder / name).parent)
+                    # Made this way, it belongs to whoever called sudo.
+                    files.append(folder / name, b"", mode=0o644 if member.mode & stat.S_IROTH else 0o600)
+                    with (folder / name).open("wb") as target:
+                        shutil.copyfileobj(source, target)
+    except (tarfile.TarError, zlib.error, EOFError, ValueError) as error:
+        raise _refusal(f"the archive is damaged ({error})") from None
+
+
+# No host's folder begins with a dot.
+LEDGER = ".hosts.json"
+_INCOMING = ".incoming"
+
+
+class Ledger(BaseModel):
+    format: int = 1
+    # Names the job folder on each host.
+    job: str = Field(default_factory=lambda: secrets.token_hex(6), pattern=r"^[0-9a-f]{12}$")
+    plan: dict[str, str]
+    # Why each host's run is not whole and here; None if it is.
+    hosts: dict[str, str | None] = Field(default_factory=dict)
+
+
+class Collection:
+    def __init__(self, folder: Path, ledger: Ledger) -> None:
+        self.folder = folder
+        self.ledger = ledger
+
+    def save(self) -> None:
+        files.replace(self.folder / LEDGER, self.ledger.model_dump_json(indent=2).encode() + b"\n")
+
+    def record(self, host: str, reason: str | None) -> None:
+        self.ledger.hosts[host] = reason
+        self.save()
+
+    def folder_of(self, host: str) -> Path:
+        return self.folder / folder_name(host)
+
+    def has_run(self, host: str) -> bool:
+        return (self.folder_of(host) / "run.json").exists()
+
+    def collected(self) -> list[str]:
+        return [host for host, reason in self.ledger.hosts.items() if reason is None and self.has_run(host)]
+
+    def receive(self, host: str, sent: Path) -> None:
+        """A run replaces only an earlier copy of itself."""
+        draft, place = self.folder / _INCOMING, self.folder_of(host)
+        with interrupts.shielded():
+            shutil.rmtree(draft, ignore_errors=True)
+            try:
+                unpack(sent, draft)
+                started = Run.open(draft).info.started
+                if place.exists():
+                    self._require_own(host)
+                    if self.has_run(host) and Run.open(place).info.started == started:
+                        shutil.rmtree(place)
+                    else:
+                        place.rename(place.with_name(f"{place.name}+earlier-{secrets.token_hex(3)}"))
+                draft.rename(place)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+
+    def _require_own(self, host: str) -> None:
+        for other in self.ledger.hosts.keys() - {host}:
+            if self.has_run(other) and self.folder_of(other).samefile(self.folder_of(host)):
+                raise LabError(
+                    f"this file system cannot tell its folder from that of {other}", "rename one in the inventory"
+                )
+
+
+def read_ledger(folder: Path, plan: dict[str, str]) -> Ledger:
+    """The folder's own, if it is for this plan; or a new one, if the folder is unused."""
+    if not (folder / LEDGER).exists():
+        if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+            raise BadInput(f"{folder} exists already, and `hosts sweep` did not make it", "choose another --out")
+        return Ledger(plan=plan)
+    try:
+        ledger = Ledger.model_validate_json((folder / LEDGER).read_bytes())
+    except ValidationError:
+        raise BadInput(f"{folder / LEDGER} is damaged", "restore it from a copy, or choose another --out") from None
+    changes = [
+        f"{key} was {ledger.plan.get(key, 'not given')[:60]} and is {plan.get(key, 'not given')[:60]}"
+        for key in ledger.plan | plan
+        if ledger.plan.get(key) != plan.get(key)
+    ]
+    if changes:
+        raise BadInput(
+            f"{folder} was begun with another plan: {'; '.join(changes)}",
+            "give the plan and flags as they were, or choose another --out",
+        )
+    return ledger
+
+
+@contextmanager
+def opened(folder: Path, plan: dict[str, str]) -> Iterator[Collection]:
+    """For one command at a time. A folder in which no host ever appeared is taken away again."""
+    read_ledger(folder, plan)
+    is_new = not folder.exists()
+    files.make_folder(folder)
+    with interrupts.Cleanup() as cleanup:
+        held = os.open(folder, os.O_RDONLY)
+        cleanup.callback(os.close, held)
+        try:
+            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise LabError(f"another `hosts sweep` is using {folder}", "wait for it, or choose another --out") from None
+        collection = Collection(folder, read_ledger(folder, plan))
+        # Before any host hears of the job, so that no kill can lose its name.
+        collection.save()
+        try:
+            yield collection
+        except BadInput:
+            if not collection.ledger.hosts:
+                (folder / LEDGER).unlink()
+                if is_new:
+                    folder.rmdir()
+            raise

@@ -1,0 +1,126 @@
+"""Survey every host, and rank them by what is to gain."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from lab.cluster.ansible import Ansible, Event, EventKind, workspace
+from lab.words import visible
+
+
+class _Process(BaseModel):
+    vm: bool
+    pss_mib: float
+
+
+class _Estimate(BaseModel):
+    saving_mib: float
+    further_mib: float
+    left_out: list[Any] = []
+
+
+class _Survey(BaseModel):
+    """As much of a host's JSON as the table uses."""
+
+    state: str
+    processes: list[_Process]
+    all_processes_visible: bool
+    saved_mib: float | None
+    memory_mib: float | None = None
+    estimate: _Estimate | None = None
+    risk: str | None = None
+
+
+class Figures(NamedTuple):
+    """None is unknown."""
+
+    vms: float | None
+    memory_mib: float | None
+    held_mib: float | None
+    saved_mib: float | None
+    possible_mib: float | None
+    gain_mib: float | None
+
+
+class HostRow(NamedTuple):
+    name: str
+    state: str
+    figures: Figures
+    # The name under which this machine counts towards the totals, if that is another.
+    same_as: str | None
+
+
+def _figures(survey: _Survey) -> Figures:
+    vms, seen = [one for one in survey.processes if one.vm], survey.all_processes_visible
+    return Figures(
+        vms=len(vms) if seen else None,
+        memory_mib=survey.memory_mib,
+        held_mib=sum(vm.pss_mib for vm in vms) if seen else None,
+        saved_mib=survey.saved_mib,
+        possible_mib=survey.estimate.saving_mib if survey.estimate else None,
+        gain_mib=survey.estimate.further_mib if survey.estimate else None,
+    )
+
+
+@dataclass
+class Inspection:
+    hosts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    failed: dict[str, str] = field(default_factory=dict)
+    machines: dict[str, str] = field(default_factory=dict)
+    seen: set[str] = field(default_factory=set)
+
+    def note(self, event: Event) -> None:
+        self.seen.add(event.host)
+        if event.is_failure:
+            self.failed[event.host] = event.reason
+        elif event.kind is EventKind.OK and event.action == "ksmlab":
+            try:
+                _Survey.model_validate(event.result.get("survey"))
+            except ValidationError:
+                self.failed[event.host] = "its answer is not a survey\n  fix: add -v to see it; no_log would hide it"
+                return
+            self.hosts[event.host] = event.result["survey"]
+            self.machines[event.host] = str(event.result.get("machine", event.host))
+
+    def same_machine(self) -> dict[str, str]:
+        """Each further name of a machine, with the name that stands for it: one that saw everything, if any did."""
+        first: dict[str, str] = {}
+        names = sorted(self.hosts, key=lambda name: (not self.hosts[name]["all_processes_visible"], name))
+        return {name: own for name in names if (own := first.setdefault(self.machines[name], name)) != name}
+
+    def rows(self) -> list[HostRow]:
+        """Without an estimate, what the VMs hold is the only bound on the gain."""
+        same = self.same_machine()
+        surveys = {name: _Survey.model_validate(survey) for name, survey in self.hosts.items()}
+        rows = [HostRow(name, survey.state, _figures(survey), same.get(name)) for name, survey in surveys.items()]
+        return sorted(rows, key=lambda row: (-(row.figures.gain_mib or 0), -(row.figures.held_mib or 0), row.name))
+
+    def notes(self) -> list[str]:
+        """What the hosts' own answers say that the table cannot."""
+        surveys = {name: _Survey.model_validate(self.hosts[name]) for name in sorted(self.hosts)}
+        partial = [visible(name) for name, one in surveys.items() if one.estimate and one.estimate.left_out]
+        found = [f"The estimate left out processes on {', '.join(partial)}; --json names them."] if partial else []
+        return found + sorted({visible(one.risk) for one in surveys.values() if one.risk})
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "hosts": {row.name: self.hosts[row.name] for row in self.rows()},
+            "failed": dict(sorted(self.failed.items())),
+            "same_machine": self.same_machine(),
+        }
+
+
+def totals(rows: Sequence[HostRow]) -> Figures:
+    """Each machine counts once. A sum with an unknown part is unknown."""
+    columns = [[row.figures[place] for row in rows if row.same_as is None] for place in range(len(Figures._fields))]
+    return Figures(*(None if None in column else sum(one or 0 for one in column) for column in columns))
+
+
+def inspect(ansible: Ansible, *, estimate: bool) -> Inspection:
+    found = Inspection()
+    with workspace() as folder:
+        no_result = ansible.play(folder, "inspect.yml", {"ksmlab_estimate": estimate}, found.note)
+    found.failed = dict.fromkeys(found.seen - found.hosts.keys(), no_result) | found.failed
+    return found

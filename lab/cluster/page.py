@@ -1,0 +1,118 @@
+"""report.html for many hosts: each one's own answer, side by side."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from lab.analysis.intervals import Estimate
+from lab.cluster.campaign import NOT_COLLECTED
+from lab.cluster.collection import Collection
+from lab.cluster.names import PAGE, folder_name
+from lab.errors import LabError
+from lab.report import page, templating
+from lab.report.study import Study
+from lab.report.text import findings
+from lab.report.text.phrases import NOT_AVAILABLE, mib, vms
+from lab.report.text.summary import summary
+from lab.results.derived import publish
+from lab.results.run import Run
+from lab.words import visible
+
+
+def _size(kib: int) -> str:
+    return f"{kib / 1024:.4g} MiB" if kib >= 1024 else f"{kib} KiB"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A host with a whole run."""
+
+    name: str
+    study: Study
+
+    @property
+    def cpu(self) -> str:
+        return str(self.study.run.info.host.get("cpu", NOT_AVAILABLE))
+
+    @property
+    def caches(self) -> str:
+        caches = self.study.run.info.host.get("caches_kib") or {}
+        return ", ".join(f"{level} {_size(kib)}" for level, kib in caches.items()) or NOT_AVAILABLE
+
+    @property
+    def guests(self) -> str:
+        return "emulated" if self.study.emulated else "nested KVM" if self.study.nested else "KVM"
+
+    @property
+    def effect(self) -> Estimate | None:
+        headline = self.study.analysis.headline
+        return headline.effect if headline and not headline.failures.lopsided else None
+
+    @property
+    def comparison(self) -> str:
+        """The same on every host, since it is the plan's."""
+        analysis = self.study.analysis
+        return f"{analysis.label} against {analysis.baseline}" if analysis.label else "no comparison"
+
+    @property
+    def speed(self) -> str:
+        return findings.speed(self.study.analysis.headline)
+
+    @property
+    def saved(self) -> str:
+        saving = self.study.saving
+        return f"{mib(saving.mib)} MiB at {vms([saving.vms])}" if saving else NOT_AVAILABLE
+
+    @property
+    def details(self) -> dict[str, object]:
+        info = self.study.run.info
+        return {
+            "Cores": f"{info.host.get('cores', '?')} ({info.host.get('cpus', '?')} threads)",
+            "RAM": f"{info.host['memory_mib']:,} MiB" if "memory_mib" in info.host else None,
+            "System": info.host.get("os"),
+            "Kernel": info.host.get("kernel"),
+            "QEMU": info.versions.get("qemu"),
+            "Guest": f"{info.image.get('guest', '')} {info.image.get('release', '')}".strip(),
+            "Pairing": self.study.pairing,
+            "ksmlab": f"{info.ksmlab} {info.commit or ''}".strip(),
+        }
+
+
+def render(folder: Path, entries: Sequence[Entry], failed: Mapping[str, str]) -> str:
+    effects = [entry.effect for entry in entries if entry.effect]
+    # Half the width of the one scale that all hosts share, as a log ratio.
+    reach = 1.1 * max([0.02, *(abs(math.log(end)) for one in effects for end in (one.ratio, one.low, one.high) if end)])
+    templates = templating.environment(Path(__file__).parent)
+    templates.filters |= {
+        "shown": visible,
+        "link": lambda name: f"{quote(folder_name(name))}/{PAGE}",
+        "place": lambda ratio: f"{50 + 50 * math.log(ratio) / reach:.2f}%",
+    }
+    return templates.get_template("hosts.html.j2").render(
+        entries=entries,
+        failed=failed,
+        partial=[name for name in failed if (folder / folder_name(name) / PAGE).exists()],
+        ends=[f"{math.expm1(end):+.1%}" for end in (-reach, reach)],
+        unknown=NOT_AVAILABLE,
+        summary=summary,
+    )
+
+
+def write(collection: Collection) -> tuple[Path, list[Entry], dict[str, str]]:
+    """Each host's own report, and the page. Returns that, the hosts with a whole run, and why each other has none."""
+    entries, failed = [], {}
+    for host, reason in sorted(collection.ledger.hosts.items()):
+        try:
+            if collection.has_run(host):
+                study = Study.of(Run.open(collection.folder_of(host)))
+                page.write([study], study.run.folder)
+                if reason is None:
+                    entries.append(Entry(host, study))
+                    continue
+            failed[host] = reason or NOT_COLLECTED
+        except LabError as error:
+            failed[host] = reason or f"{error.message}\n  fix: {error.fix}"
+    text = render(collection.folder, entries, failed).encode(errors="replace")
+    return publish(collection.folder, "report of hosts", {PAGE: text})[PAGE], entries, failed

@@ -1,0 +1,164 @@
+"""Custody of the host-wide settings: the lock, the journal and the guardian.
+
+A Custody's own methods save the journal before their first change. Its `ksm` does not, so write through that only
+after one of them.
+"""
+
+import fcntl
+import logging
+import os
+import select
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TextIO
+
+from lab import interrupts, paths, process
+from lab.control import checks, journal
+from lab.control.journal import Journal
+from lab.errors import LabError
+from lab.host import memory, procfs, sysfs
+from lab.host.ksm import SCAN, STOP, UNMERGE, Ksm
+from lab.host.procfs import Identity
+from lab.host.smt import Smt
+
+log = logging.getLogger(__name__)
+LOCK = paths.STATE / "lock"
+
+
+@contextmanager
+def lock() -> Iterator[TextIO]:
+    paths.STATE.mkdir(mode=0o755, exist_ok=True)
+    # Unreadable to others, who could otherwise hold the lock.
+    with open(LOCK, "a+", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        file.seek(0)
+        holder = file.read().strip()
+
+        def take() -> bool:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if holder.isdigit() and Identity.of(int(holder)).alive():
+                    raise LabError(
+                        f"another ksmlab is running (pid {holder}), and KSM's settings are host-wide",
+                        "wait for it to end, or stop it with Ctrl-C",
+                    ) from None
+                return False
+            return True
+
+        process.wait_for("a killed ksmlab's guardian to restore the host", take, timeout_s=150)
+        file.truncate(0)
+        file.write(str(os.getpid()))
+        file.flush()
+        yield file
+
+
+def mend() -> bool:
+    """Restore from a journal that was left behind; say whether there was one."""
+    checks.root()
+    with lock(), interrupts.shielded():
+        return journal.restore()
+
+
+class Custody:
+    def __init__(self, record: Journal, ksmd: int) -> None:
+        self.found = record
+        self.ksmd = ksmd
+        self.ksm = Ksm()
+        self.smt = Smt()
+        self._journalled = False
+
+    def _before_change(self) -> None:
+        if not self._journalled:
+            self.found.save()
+            self._journalled = True
+
+    def own(self, pid: int) -> None:
+        """Count a process as the lab's, and with it its PID namespace if it has one of its own."""
+        self.found.owned = [*(one for one in self.found.owned if one.alive()), Identity.of(pid)]
+        self.found.save()
+
+    def check_alone(self, among: list[int] | None = None) -> None:
+        owned = {one.pid for one in self.found.owned if one.alive()}
+        spaces = {procfs.pid_namespace(pid) for pid in owned} - {procfs.pid_namespace(os.getpid()), None}
+
+        def is_ours(pid: int) -> bool:
+            return pid in owned or procfs.pid_namespace(pid) in spaces
+
+        foreign = memory.mergeable(procfs.pids() if among is None else among, skip=is_ours)
+        if foreign and self._journalled:
+            self.ksm.run(STOP)
+        checks.no_foreign_memory(foreign)
+
+    def newcomer_watch(self) -> Callable[[], None]:
+        """A check that is cheap enough to repeat while ksmd runs: it reads only the processes that began lately."""
+        born = dict.fromkeys(procfs.pids(), -float("inf"))
+
+        def watch() -> None:
+            now = time.monotonic()
+            self.check_alone([pid for pid in procfs.pids() if now - born.setdefault(pid, now) < 10])
+
+        return watch
+
+    def unmerge(self, *, then_stop: bool = True) -> None:
+        self.check_alone()
+        self._before_change()
+        self.ksm.run(UNMERGE)
+        if then_stop:
+            self.ksm.run(STOP)
+
+    def scan(self, settings: Mapping[str, str]) -> None:
+        self.check_alone()
+        self._before_change()
+        self.ksm.apply({**settings, "run": SCAN})
+
+    def confine_ksmd(self, cpus: frozenset[int]) -> None:
+        self._before_change()
+        os.sched_setaffinity(self.ksmd, cpus)
+
+    def switch_smt(self, state: str) -> None:
+        if self.found.smt_control is None:
+            self.found.smt_control, self.found.online_cpus = self.smt.control(), sorted(self.smt.online())
+            self.found.save()
+        self.smt.switch(state)
+        if self.smt.state() != state:
+            raise LabError(f"SMT is not {state} after writing that to smt/control", "leave out --smt")
+
+
+def _start_guardian(held: TextIO) -> process.Child:
+    guardian = process.spawn(
+        process.python_module("lab.control.guardian"),
+        outlives=True,
+        pass_fds=[held.fileno()],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+    )
+    assert guardian.stdout is not None
+    if not select.select([guardian.stdout], [], [], 120)[0] or not guardian.stdout.readline():
+        process.end(guardian)
+        raise LabError("the guardian, which restores the host after a kill, did not start", "reinstall ksmlab")
+    return guardian
+
+
+@contextmanager
+def take() -> Iterator[Custody]:
+    """Refuse or take custody of KSM and SMT. Whatever ends the block, they go back to how they were found."""
+    checks.root()
+    checks.ksm_writable(Ksm())
+    with interrupts.Cleanup() as cleanup:
+        held = cleanup.enter_context(lock())
+        with interrupts.shielded():
+            if journal.restore():
+                log.info("restored the settings that an earlier, killed run had left changed")
+        checks.no_ksmtuned()
+        checks.no_foreign_memory(memory.mergeable(procfs.pids()))
+        ksmd = checks.ksmd_visible()
+        # From /proc, because sched_getaffinity leaves out the CPUs that are offline.
+        ksmd_cpus = sysfs.cpu_list(procfs.status_field(sysfs.PROC / str(ksmd), "Cpus_allowed_list") or "")
+        record = Journal(journal.boot_id(), Ksm().settings(), sorted(ksmd_cpus))
+        cleanup.callback(process.end, _start_guardian(held))
+        cleanup.callback(journal.restore)
+        yield Custody(record, ksmd)

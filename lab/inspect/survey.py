@@ -1,0 +1,115 @@
+"""What `inspect` shows of a live host. It only reads.
+
+This module and all that it imports run on hosts that have nothing but Python 3.9 and its standard library.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from dataclasses import asdict
+from typing import TypedDict
+
+from lab.host import memory, procfs
+from lab.host.ksm import SCAN, Ksm
+from lab.host.managers import managers
+from lab.inspect import processes
+from lab.inspect.estimate import ENDED, Reporter, SavingEstimate, predict, require_access
+from lab.inspect.obstacles import Obstacle, obstacles
+
+SAMPLE_S = 1.0
+RISK = (
+    "KSM opens a side channel: by timing a write, one guest can learn which pages another holds."
+    " Do not use it between tenants who distrust each other."
+)
+
+
+class ProcessFigures(TypedDict):
+    pid: int
+    name: str
+    vm: bool
+    launcher: str | None
+    resident_mib: float
+    pss_mib: float
+    saved_mib: float
+    unmergeable: list[Obstacle]
+
+
+class _Always(TypedDict):
+    state: str
+    settings: dict[str, str]
+    counters: dict[str, int | None]
+    managers: list[str]
+    ksmd_cpu_percent: float | None
+    processes: list[ProcessFigures]
+    all_processes_visible: bool
+    saved_mib: float | None
+    saved_mib_by_counters: float
+    unmerge_needs_mib: float
+    available_mib: int
+    memory_mib: int
+    risk: str | None
+
+
+class Survey(_Always, total=False):
+    estimate: SavingEstimate
+
+
+def _ksmd_cpu_percent() -> float | None:
+    ksmd = procfs.find_ksmd()
+    before = ksmd and procfs.cpu_seconds(ksmd)
+    if ksmd is None or before is None:
+        return None
+    started = time.monotonic()
+    time.sleep(SAMPLE_S)
+    return round(100 * ((procfs.cpu_seconds(ksmd) or before) - before) / (time.monotonic() - started), 2)
+
+
+def _figures(process: processes.Process) -> ProcessFigures:
+    return {
+        "pid": process.pid,
+        "name": process.name,
+        "vm": process.guest is not None,
+        "launcher": process.guest.launcher.value if process.guest else None,
+        "resident_mib": round(sum(one.resident_kib for one in process.mappings) / 1024, 1),
+        "pss_mib": round(sum(one.pss_kib for one in process.mappings) / 1024, 1),
+        "saved_mib": round(process.saved_kib / 1024, 1),
+        "unmergeable": obstacles(process.mappings, process.guest, process.pinned),
+    }
+
+
+def survey(estimate: bool = False, progress: Reporter | None = None) -> Survey:
+    """What `inspect --json` prints. An estimate calls `progress` with the MiB read and the MiB in all."""
+    ksm = Ksm()
+    ksm.require()
+    if estimate:
+        require_access()
+    cpu_percent, complete = _ksmd_cpu_percent(), os.geteuid() == 0
+    settings, counters = ksm.settings(), ksm.counters()
+    found = processes.find(anything_merged=counters.pages_shared > 0)
+    predicted = predict(found, settings, progress) if estimate else None
+    ended = {one["pid"] for one in predicted["left_out"] if one["reason"] == ENDED} if predicted else set()
+    found = [one for one in found if one.pid not in ended]
+    saved_kib = sum(one.saved_kib for one in found)
+    counted_mib = round(counters.pages_saved * memory.PAGE_KIB / 1024, 1)
+    # The counters outlive the pages once ksmd has stopped, so they decide only where some process may be hidden.
+    merged = saved_kib > 0 or (counters.pages_saved > 0 and not (complete and cpu_percent is not None))
+    seen: Survey = {
+        "state": {"0": "stopped", "1": "scanning", "2": "stopped and unmerged"}.get(settings["run"], settings["run"]),
+        "settings": settings,
+        "counters": asdict(counters),
+        "managers": managers(settings),
+        "ksmd_cpu_percent": cpu_percent,
+        "processes": [_figures(one) for one in found],
+        "all_processes_visible": complete,
+        "saved_mib": round(saved_kib / 1024, 1) if complete else None,
+        "saved_mib_by_counters": counted_mib,
+        # The counters can only overstate it once ksmd has stopped, so they are the safe figure.
+        "unmerge_needs_mib": counted_mib,
+        "available_mib": memory.meminfo_mib("MemAvailable"),
+        "memory_mib": memory.meminfo_mib("MemTotal"),
+        "risk": RISK if settings["run"] == SCAN or merged else None,
+    }
+    if predicted:
+        seen["estimate"] = predicted
+    return seen

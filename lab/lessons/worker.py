@@ -1,0 +1,59 @@
+"""The processes that hold a lesson's pages, and merging those to the exact count that the lesson predicts."""
+
+import json
+import select
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from lab import interrupts, process
+from lab.control.custody import Custody
+from lab.errors import LabError
+from lab.host.ksm import Ksm
+
+TIMEOUT_S = 120
+
+
+@dataclass(frozen=True)
+class Worker:
+    child: process.Child
+
+    def call(self, name: str, **arguments: Any) -> Any:
+        requests, answers = self.child.stdin, self.child.stdout
+        assert requests is not None and answers is not None
+        requests.write(json.dumps({"call": name, **arguments}).encode() + b"\n")
+        requests.flush()
+        answer = answers.readline() if select.select([answers], [], [], TIMEOUT_S)[0] else b""
+        if not answer:
+            raise LabError(f"the lesson's worker process gave no answer to {name}", "check that the host has free RAM")
+        return json.loads(answer)
+
+
+@contextmanager
+def start_worker(custody: Custody) -> Iterator[Worker]:
+    with interrupts.Cleanup() as cleanup:
+        child = process.spawn(
+            process.python_module("lab.lessons.worker_process"), stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        cleanup.callback(process.end, child)
+        custody.own(child.pid)
+        yield Worker(child)
+
+
+T = TypeVar("T")
+MOST_SCANS = 6
+
+
+def scan_until_exact(ksm: Ksm, scan: Callable[[], T], pages_sharing: int) -> T:
+    """Repeat `scan`, which must leave ksmd stopped, while the count is off. The caller judges the final count.
+
+    ksmd overlooks a page that the kernel is moving to compact memory, and leaves it out of the counters until a later
+    pass, even if the page is merged.
+    """
+    for _ in range(MOST_SCANS):
+        result = scan()
+        if ksm.counters().pages_sharing == pages_sharing:
+            break
+    return result

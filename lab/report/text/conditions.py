@@ -1,0 +1,140 @@
+"""How the measurements were taken, and what a reader must know before trusting them."""
+
+import statistics
+from collections import Counter
+
+from lab.analysis.findings import Finding
+from lab.analysis.post_2015 import CACHE_2015_MIB, ROOM_BELOW_MIB
+from lab.analysis.retries import retries_in
+from lab.load.reading import TOLERATED_SHARE
+from lab.plan.values import Pairing
+from lab.report.study import Study
+from lab.report.text.phrases import Statement, number, stated, vms
+from lab.results.export import predates_twins
+from lab.words import counted
+
+_PAIRINGS = {
+    Pairing.TWINS: "Twins: two pools of guests ran side by side and took the load in turn, in short slices. Each arm is"
+    " divided by the baseline's slices that it met.",
+    Pairing.TOGGLE: "Toggle: the arms were measured one after the other, so the host's drift between them is noise.",
+}
+_BALANCER = {
+    frozenset({True}): "The balancer was merged along with the guests.",
+    frozenset({False}): "The balancer was never merged.",
+    frozenset({True, False}): "The balancer was merged under some settings only.",
+}
+
+
+def _pairing(study: Study) -> list[Statement]:
+    reason = (study.run.info.pairing_reason or "").rstrip(".")
+    if predates_twins(study.run.info):
+        reason = "the release that made this run had no other pairing"
+    swapped = {point.roles_swapped for point in study.valid if point.pairing is Pairing.TWINS}
+    return stated(
+        "Pairing",
+        _PAIRINGS[study.pairing] if study.pairing else None,
+        reason and f"It was chosen because {reason}.",
+        "The pools swapped roles, so KSM had merged the baseline's guests too." if True in swapped else None,
+        _BALANCER.get(frozenset(study.balancer_merged)),
+    )
+
+
+def cache(study: Study, finding: Finding) -> str | None:
+    chance, counts = study.chance(finding), finding.table.all_counts
+    if chance.cache_mib is None or chance.guest_cpus is None:
+        return None
+    most, room = counts[-1], chance.with_room(counts)
+    text = (
+        f"The last-level cache of {number(chance.cache_mib)} MiB leaves {number(chance.cache_per_guest_mib(most))} MiB"
+        f" a guest at {vms([most])}; the 2015 post's {CACHE_2015_MIB} MB left {number(CACHE_2015_MIB / most)} MiB."
+    )
+    if room:
+        return f"{text} Its effect had room at {vms(room)}."
+    return (
+        f"{text} Its effect had no room here: that takes under {ROOM_BELOW_MIB} MiB a guest, and more guests than"
+        " they have CPUs."
+    )
+
+
+def _retries(study: Study) -> list[Statement]:
+    failed = retries_in(study.points, study.analysis.baseline)
+    by_arm = ", ".join(f"{label} {failed.arms[label]}" for label in study.analysis.arms)
+    return stated(
+        "Retries",
+        f"Failed measurements, by the arm at fault: {by_arm}." if failed.arms else None,
+        f"Failures of the balancer, the host or both pools, which are no arm's fault: {failed.shared}."
+        if failed.shared
+        else None,
+        f"Fleets that did not boot, which is no arm's fault: {failed.boots}." if failed.boots else None,
+    )
+
+
+def _errors(study: Study) -> list[Statement]:
+    errors = [point.errors for point in study.valid if point.errors]
+    if not errors:
+        return []
+    requests = sum(point.complete or 0 for point in study.valid)
+    return stated(
+        "Tolerated errors",
+        f"{sum(errors):,} of {requests:,} requests failed, in {counted(len(errors), 'valid measurement')}.",
+        f"A measurement stays valid with up to 1 in {round(1 / TOLERATED_SHARE):,}.",
+    )
+
+
+def in_the_answer(study: Study) -> list[Statement]:
+    headline = study.analysis.headline
+    return [
+        *_pairing(study),
+        *stated("Cache", cache(study, headline) if headline else None),
+        *_retries(study),
+        *_errors(study),
+    ]
+
+
+def _known(study: Study, field: str) -> list[float]:
+    return [value for point in study.valid if (value := getattr(point, field)) is not None]
+
+
+def _warm_ups(study: Study) -> str | None:
+    spent, errors = _known(study, "warmup_spent_seconds"), int(sum(_known(study, "warmup_errors")))
+    if not spent:
+        return None
+    text = f"Warm-ups took a median of {statistics.median(spent):.1f} s and at most {max(spent):.1f} s"
+    text += f", with {counted(errors, 'error')} in all."
+    if rises := [point.rps / point.warmup_rps for point in study.valid if point.rps and point.warmup_rps]:
+        text += f" The measured rate differed from the warm-up's by a median of {statistics.median(rises) - 1:+.1%}."
+    return text
+
+
+def _halt_polling(study: Study) -> str | None:
+    polled = {
+        whose: statistics.fmean(values)
+        for whose, field in (("web guests", "guest"), ("balancer", "balancer"))
+        if (values := _known(study, f"{field}_halt_poll_ms_per_request"))
+    }
+    if not polled:
+        return None
+    amounts = " and ".join(f"{number(ms)} ms a request in the {whose}" for whose, ms in polled.items())
+    return f"KVM's polling of idle vCPUs took {amounts}. It is left out of the CPU per request."
+
+
+def _multiplexing(study: Study) -> str | None:
+    partial = [percent for percent in _known(study, "perf_counted_percent") if percent < 100]
+    if not partial:
+        return None
+    return (
+        f"In {counted(len(partial), 'measurement')} perf took turns between its events, and counted one for as little"
+        f" as {min(partial):.0f}% of the time. Their cycles, instructions and misses are scaled estimates."
+    )
+
+
+def in_detail(study: Study) -> list[Statement]:
+    gaps = _known(study, "longest_gap_seconds")
+    warned = Counter(warning for point in study.valid for warning in point.warnings).most_common()
+    return [
+        *stated("Warm-up", _warm_ups(study)),
+        *stated("Pauses", f"The longest pause in a valid measurement was {max(gaps):.2f} s." if gaps else None),
+        *stated("Halt polling", _halt_polling(study)),
+        *stated("Multiplexed counters", _multiplexing(study)),
+        *stated("Warnings", *(f"In {n} of {len(study.valid)} valid measurements, {text}." for text, n in warned)),
+    ]

@@ -1,0 +1,145 @@
+"""How a run was made, as the paragraph that a paper needs. It says only what the run records."""
+
+from lab.analysis.findings import Finding
+from lab.analysis.intervals import MIN_REPEATS
+from lab.analysis.post_2015 import cache_conditions
+from lab.analysis.setting import Setting, boots_own_disk, fleet_of
+from lab.plan.factors import FACTORS, Level
+from lab.plan.values import Pairing
+from lab.report.study import Study
+from lab.report.text import advice, provenance
+from lab.report.text.phrases import ARM_NAMES, vms
+from lab.words import counted, listed
+
+
+def _host(study: Study) -> str | None:
+    host = study.run.info.host
+    known = [
+        host.get("cpu"),
+        host.get("cores") and counted(host["cores"], "core"),
+        host.get("memory_mib") and f"{host['memory_mib']} MiB of RAM",
+        host.get("kernel") and f"Linux {host['kernel']}",
+    ]
+    kind = "a virtual machine" if host.get("virtual_machine") else "one host"
+    return f"on {kind} ({', '.join(map(str, filter(None, known)))})" if any(known) else None
+
+
+def _guests(study: Study, setting: Setting) -> str:
+    info, fleet = study.run.info, fleet_of(study.run.info, setting)
+    image, ram = fleet.image if fleet else info.image, study.guest_mib(setting)
+    vcpus = setting["vcpus"] or info.plan.get("vcpus")
+    size = listed([part for part in (ram and f"{ram} MiB of RAM", vcpus and counted(int(vcpus), "vCPU")) if part])
+    if boots_own_disk(info, setting):
+        digest = setting["disk"] or info.plan.get("disk")
+        booted = "a copy of our own disk image" + (f" (SHA-256 {digest}...)" if digest else "")
+    elif {"guest", "release", "kernel", "workload"} <= image.keys():
+        kaslr = {True: " with KASLR", False: " without KASLR", None: ""}[cache_conditions(info, setting).kaslr]
+        booted = (
+            f"{image['guest'].capitalize()} {image['release']} (Linux {image['kernel']}{kaslr}), served the workload"
+            f" '{image['workload']}'"
+        )
+    else:
+        booted = "the same image"
+    parts = [f"booted {booted}", f"had {size}"] if size else [f"booted {booted}"]
+    data = {key: setting[key] or info.plan.get(key) for key in ("unique_mib", "common_mib")}
+    kinds = {"unique_mib": "of its own", "common_mib": "in common with the others"}
+    parts += [f"held {amount} MiB of data {kinds[key]}" for key, amount in data.items() if amount]
+    huge: dict[Level, str] = {
+        True: " The guests' RAM could use transparent huge pages.",
+        False: " The guests had no huge pages.",
+    }
+    return f"Each guest {listed(parts)}." + huge.get(setting["huge_pages"], "")
+
+
+def _hypervisor(study: Study) -> str:
+    version = study.run.info.versions.get("qemu")
+    qemu = f"QEMU {version}" if version else "QEMU"
+    if study.emulated:
+        return f"{qemu} emulated the guests, so the speeds do not describe KVM."
+    return f"The guests ran under {qemu} with {'nested KVM' if study.nested else 'KVM'}."
+
+
+def _cores(study: Study, finding: Finding) -> str | None:
+    chance = study.chance(finding)
+    if chance.guest_cpus is None:
+        return None
+    cache = f" under a last-level cache of {chance.cache_mib:g} MiB" if chance.cache_mib else ""
+    return f"The guests shared {counted(chance.guest_cpus, 'logical CPU')}{cache}."
+
+
+def _load(study: Study, setting: Setting) -> str | None:
+    plan, tool, clients = study.run.info.plan, setting["tool"], setting["concurrency"]
+    amount = f"{plan['seconds']} s" if plan.get("seconds") else plan.get("requests") and f"{plan['requests']} requests"
+    if not (tool and clients and amount):
+        return None
+    return (
+        f"After a warm-up, {tool} sent requests through HAProxy, {clients} at a time and"
+        f" {'with' if setting['keep_alive'] else 'without'} keep-alive, for a nominal {amount} in each arm."
+    )
+
+
+def _arms(study: Study) -> list[str | None]:
+    arms, best = study.analysis.arms, study.advice
+    varied = any(FACTORS[key].needs_scanning for key in study.analysis.grid if key in FACTORS)
+    named = [f"'{label}' ({ARM_NAMES[arm]})" for label, arm in arms.items()]
+    pace = advice.pace(best) if best and not varied else None
+    scanning = f"A scanning arm was first merged at full speed, and then scanned at {pace or 'the rate under test'}."
+    return [
+        f"The arms were {listed(named)}." if arms else None,
+        scanning if best and not study.run.info.imported else None,
+    ]
+
+
+def _design(study: Study) -> list[str | None]:
+    varied = [
+        f"{factor.title} ({', '.join(map(factor.spell_level, levels))})"
+        for key, levels in study.analysis.grid.items()
+        if (factor := FACTORS.get(key))
+    ]
+    pairings = {
+        Pairing.TWINS: "Each arm and the baseline ran side by side as two pools, loaded in turn in short slices.",
+        Pairing.TOGGLE: "The arms were measured one after the other.",
+    }
+    return [
+        f"We varied {listed(varied)}." if varied else None,
+        pairings[study.pairing] if study.pairing else None,
+    ]
+
+
+def _statistics(study: Study) -> list[str | None]:
+    repeats, invalid = len({point.repeat for point in study.valid}), len(study.points) - len(study.valid)
+    fresh = "" if study.run.info.imported else ", each on freshly booted guests"
+    return [
+        f"The results come from {counted(repeats, 'repeat')}{fresh}.",
+        f"{invalid} of the {len(study.points)} measurements were not valid and are left out." if invalid else None,
+        "Ratios are paired within a repeat, and intervals are 95% Student's t intervals over the repeats, of"
+        " logarithms for ratios."
+        if repeats >= MIN_REPEATS
+        else "That is too few for confidence intervals.",
+        "RAM is the proportional set size of all QEMU processes, the balancer's too, after the load, plus KSM's"
+        " bookkeeping where the kernel reports it."
+        if not study.run.info.imported
+        else None,
+    ]
+
+
+def method(study: Study) -> str:
+    info, headline = study.run.info, study.analysis.headline
+    counts = sorted({point.vms for point in study.valid})
+    fleets = f" with {vms(counts)}" if counts else ""
+    if info.imported:
+        opening: list[str | None] = [
+            f"Measurements{fleets} were imported into {provenance.lab(study)}, which did not take or verify them.",
+            "The guests were emulated, so the speeds do not describe KVM." if study.emulated else None,
+        ]
+    else:
+        opening = [
+            " ".join(filter(None, [f"We measured Kernel Samepage Merging (KSM){fleets}", _host(study)]))
+            + f", using {provenance.lab(study)}.",
+            _hypervisor(study),
+        ]
+        if headline:
+            name = study.name_of(headline.setting)
+            opening += [name and f"The main setting has {name}.", _guests(study, headline.setting)]
+            opening += [_cores(study, headline), _load(study, headline.setting)]
+    return " ".join(filter(None, [*opening, *_arms(study), *_design(study), *_statistics(study)]))

@@ -1,0 +1,90 @@
+"""The 2015 post's findings beside a run's. The run judges them only where it gave the effect its chance."""
+
+from collections.abc import Sequence
+
+from lab.analysis.findings import Finding
+from lab.analysis.intervals import estimate
+from lab.analysis.table import Measure, changes, paired
+from lab.plan.arms import KNEE_2015
+from lab.report.study import Study
+from lab.report.text import conditions, findings
+from lab.report.text.phrases import Statement, change, stated, vms
+
+URL = "https://dummywarhead.blogspot.com/2015/04/just-little-vm-tuning-memory-and-cpu.html"
+FLAT_FROM_2015 = 10
+
+
+def _nearest_to_2015(study: Study, headline: Finding) -> Finding:
+    """The headline's setting; or, if its guests had KASLR, the one without that differs least from it."""
+    return min(
+        study.analysis.findings,
+        key=lambda one: (study.chance(one).kaslr is not False, len(one.setting.stated ^ headline.setting.stated)),
+    )
+
+
+def _obstacle(study: Study, finding: Finding) -> str | None:
+    chance = study.chance(finding)
+    if study.emulated:
+        return "the guests were emulated"
+    if chance.cache_mib is None or chance.guest_cpus is None:
+        return "the host's cache is not known"
+    if not chance.with_room(finding.table.all_counts):
+        return "the effect had no room on this host"
+    return None
+
+
+def _judged(study: Study, finding: Finding, counts: Sequence[int], expected: int) -> str:
+    found = finding.speed(finding.label, counts)
+    if found is None:
+        return "Not measured."
+    seen, obstacle = f"{change(found)} with {vms(counts)}", _obstacle(study, finding)
+    if finding.failures.lopsided or finding.failures_at(finding.label, counts).lopsided:
+        obstacle = obstacle or "one arm failed far more often than the other"
+    if found.direction == -expected and study.chance(finding).kaslr is not False:
+        obstacle = obstacle or "KASLR may have kept the guests' kernels from merging"
+    if obstacle:
+        return f"No conclusion, since {obstacle}. Measured: {seen}."
+    agreement = {expected: "Agrees", -expected: "Disagrees", 0: "Neither confirmed nor refuted"}[found.direction]
+    return f"{agreement}: {seen}."
+
+
+def _shape(finding: Finding) -> str:
+    counts = finding.table.counts(finding.baseline)
+    if FLAT_FROM_2015 not in counts[1:-1]:
+        return f"Not measured: it needs {FLAT_FROM_2015} VMs and counts on both sides."
+    parts = []
+    for start, end in ((counts[0], FLAT_FROM_2015), (FLAT_FROM_2015, counts[-1])):
+        before, after = (finding.table.series(Measure.SPEED, finding.baseline, count) for count in (start, end))
+        found = estimate(list(changes(paired(before, after)).values()))
+        parts += [f"From {start} to {end} VMs: {change(found)}."] if found else []
+    return " ".join(parts) or "Not measured."
+
+
+def beside_2015(study: Study) -> list[Statement]:
+    """Empty for a run that does not compare KSM with none."""
+    analysis = study.analysis
+    arm, baseline = analysis.arms.get(analysis.label), analysis.arms.get(analysis.baseline)
+    if not (analysis.headline and arm and baseline and arm.treatment.shares and not baseline.treatment.merges):
+        return []
+    finding = _nearest_to_2015(study, analysis.headline)
+    chance, counts, name = study.chance(finding), finding.table.counts(finding.label), study.name_of(finding.setting)
+    above = [count for count in counts if count > KNEE_2015]
+    below = [count for count in counts if count < KNEE_2015]
+    kaslr = {
+        True: "The guests' kernels were randomised (KASLR), which keeps most of their code from merging; 2015's were"
+        " not. Set kernel_args to nokaslr to test the post.",
+        False: "The guests booted with nokaslr, so their kernels' code could merge, as in 2015.",
+        None: "Whether the guests' kernels were randomised (KASLR) is not known; 2015's were not.",
+    }[chance.kaslr]
+    # Counts without room must not stand in for those with it.
+    roomy = chance.with_room(above) if not _obstacle(study, finding) else above
+    return [
+        *stated("The effect's chance", name and f"This is with {name}.", conditions.cache(study, finding), kaslr),
+        Statement(f"KSM is ahead above {KNEE_2015} VMs", _judged(study, finding, roomy, 1)),
+        Statement(f"KSM is behind below {KNEE_2015} VMs", _judged(study, finding, below, -1)),
+        Statement(f"The curves cross at about {KNEE_2015} VMs", findings.crossover(finding)),
+        Statement(f"Without KSM, throughput falls and flattens after {FLAT_FROM_2015} VMs", _shape(finding)),
+        Statement(
+            "Left open: hyperthreading off", findings.hyperthreading(study) or "Not measured: it needs --smt on,off."
+        ),
+    ]

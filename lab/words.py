@@ -1,0 +1,32 @@
+"""Counts, lists, times and other people's names in words, the same in every layer. Runs on Python 3.9."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def some_of(items: Iterable[str], most: int = 10) -> str:
+    found = list(dict.fromkeys(items))
+    return ", ".join(found[:most]) + (f" and {len(found) - most} more" if len(found) > most else "")
+
+
+def duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if seconds < 10:
+        return f"{seconds:.1f} s"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def visible(name: str) -> str:
+    """On one line, with control characters spelt out, so that two names never look alike for lack of them."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in name)

@@ -1,0 +1,52 @@
+"""The estimate against what the kernel then saves on real web guests."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.inspect.sharers import ksm_set, merge, mergeable_mib
+from tests.support import ROOT, counter, guests, ksmlab
+
+pytestmark = [pytest.mark.vm, pytest.mark.long]
+# `shell`, but for the choice of huge pages, which it has no flag for.
+LAB = """
+import sys
+from benchmarks.measuring import lab_for
+from lab.rig.live import one_pool
+from lab.rig.shell import run_inside
+with lab_for(vms=3, accel="tcg", huge_pages=sys.argv[1] == "True") as lab, one_pool(lab, 3) as fleet:
+    fleet.resize(3)
+    sys.exit(run_inside(lab.custody, fleet.guests, ["sh", "-c", sys.argv[2]]))
+"""
+WARM_UP = "ab -q -n 1000 -c 8 $LAB_URL >/dev/null || exit; "
+IDLE = "echo ready; read line"
+LOADED = "ab -q -t 240 -n 1000000 -c 8 $LAB_URL >/dev/null & echo ready; read line; kill $!"
+
+
+@pytest.mark.usefixtures("image")
+@pytest.mark.parametrize("huge", [False, True], ids=["small", "huge"])
+@pytest.mark.parametrize("script", [IDLE, LOADED], ids=["idle", "loaded"])
+def test_the_estimate_is_within_5_percent_of_what_the_kernel_then_saves(script, huge):
+    argv = [sys.executable, "-c", LAB, str(huge), WARM_UP + script]
+    with subprocess.Popen(argv, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as lab:
+        assert lab.stdout.readline() == "ready\n"
+        pids = [one.pid for one in guests(lab).values()]
+        with ksm_set():
+            huge_mib = mergeable_mib(pids, "AnonHugePages")
+            estimate = json.loads(ksmlab("inspect", "--estimate", "--json").stdout)["estimate"]
+            before_mib = mergeable_mib(pids, "Pss")
+            merge(passes=8)
+            # The zeros of a huge page are freed when ksmd splits it, which can take a pass for each.
+            left_mib = huge_mib
+            while left_mib > (left_mib := mergeable_mib(pids, "AnonHugePages")):
+                merge(passes=2)
+            freed_mib, counted_mib = before_mib - mergeable_mib(pids, "Pss"), counter("pages_sharing") / 256
+        lab.communicate("\n")
+    print(
+        f"\nestimated {estimate['saving_mib']} MiB ({estimate['zero_mib']} zeros) of {estimate['resident_mib']}"
+        f" ({huge_mib:.0f} huge, {left_mib:.0f} left); freed {freed_mib:.1f}; pages_sharing {counted_mib:.1f}"
+    )
+    assert lab.returncode == 0 and bool(huge_mib) == huge
+    assert estimate["saving_mib"] == pytest.approx(freed_mib, rel=0.05)

@@ -1,0 +1,138 @@
+"""The estimate against what the real kernel then does, on memory whose contents are known."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+
+from lab.host.ksm import Ksm
+from lab.host.procfs import Identity
+from lab.inspect import processes, survey
+from lab.inspect.estimate import predict
+from tests.inspect.sharers import holder, ksm_set, merge, mergeable_mib
+from tests.support import counter, ksm_settings
+
+pytestmark = pytest.mark.kernel
+# Of the figures, which have one decimal each.
+ROUNDING = 0.2
+
+
+@pytest.fixture(autouse=True)
+def no_wait_for_ksmd(monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_S", 0)
+
+
+def total(processes, pids, field):
+    return sum(one[field] for one in processes if one["pid"] in pids)
+
+
+def estimated(pids, field="saving_mib"):
+    return total(survey.survey(estimate=True)["estimate"]["processes"], pids, field)
+
+
+@pytest.mark.parametrize(
+    ("settings", "zero_mib"),
+    [({}, 16 - 16 / 256), ({"max_page_sharing": 2}, 8), ({"max_page_sharing": 2, "use_zero_pages": 1}, 16)],
+    ids=str,
+)
+def test_the_estimate_is_what_the_kernel_then_saves_and_stays_so_once_merged(settings, zero_mib):
+    code = "hold(pattern(1, 8) + os.urandom(4 * MIB) + bytes(4 * MIB) + b'x' * 2 * MIB)"
+    with ksm_set(**settings), ExitStack() as stack:
+        pids = [stack.enter_context(holder(code)).pid for _ in range(4)]
+        before = survey.survey(estimate=True)["estimate"]
+        merge()
+        really = 4 * 18 - mergeable_mib(pids, "Pss")
+        after = survey.survey(estimate=True)
+    for estimate in (before, after["estimate"]):
+        assert total(estimate["processes"], pids, "saving_mib") == pytest.approx(really, abs=ROUNDING)
+        assert total(estimate["processes"], pids, "zero_mib") == pytest.approx(zero_mib, abs=ROUNDING)
+        assert total(estimate["processes"], pids, "resident_mib") == 4 * 18
+    assert before["further_mib"] == before["saving_mib"] and after["estimate"]["further_mib"] <= ROUNDING
+    assert total(after["processes"], pids, "saved_mib") == pytest.approx(really, abs=ROUNDING)
+
+
+def test_pages_that_fork_shares_are_neither_saved_nor_to_be_saved():
+    with ksm_set(), holder("hold(pattern(1, 16)); fork(); fork(); hold(pattern(2, 2) * 2)") as parent:
+        pids = [parent.pid, *(child.pid for child in psutil.Process(parent.pid).children())]
+        assert (estimated(pids), estimated(pids, "resident_mib")) == (2, 20)
+        assert total(survey.survey()["processes"], pids, "saved_mib") == 0
+        merge()
+        assert total(survey.survey()["processes"], pids, "saved_mib") == estimated(pids) == 2
+
+
+def test_reading_faults_nothing_in_and_splits_no_merged_forked_or_huge_page():
+    def state():
+        tables = [Path(f"/proc/{pid}/status").read_text().partition("VmPTE")[2].split()[0] for pid in pids]
+        sizes = [mergeable_mib(pids, field) for field in ("Rss", "Pss", "AnonHugePages")]
+        return sizes, tables, ksm_settings(), counter("full_scans"), os.getpriority(os.PRIO_PROCESS, 0)
+
+    # Reading an untouched page maps the kernel's zero page, small or huge, which KSM has no cause to merge.
+    sparse = "for huge in (False, True): hold(pattern(huge + 5, 4), mib=1024, huge=huge)[8 * MIB : 16 * MIB]"
+    with ksm_set(), holder("hold(pattern(1, 4) * 2); hold(pattern(2, 4)); fork()") as forked:
+        merge()
+        with holder(sparse) as one, holder(sparse + "; held[-1].madvise(mmap.MADV_DONTFORK)") as like_a_guest:
+            untouched = [one.pid, like_a_guest.pid]
+            pids = [forked.pid, psutil.Process(forked.pid).children()[0].pid, *untouched]
+            before = state()
+            assert estimated(untouched, "resident_mib") == pytest.approx(mergeable_mib(untouched, "Rss"), abs=ROUNDING)
+            assert state() == before
+
+
+@pytest.mark.parametrize("content", ["b''.join(pattern(n, 1) + bytes(MIB) for n in range(4))", "bytes(8 * MIB)"])
+def test_huge_pages_save_what_was_estimated_though_ksms_counters_may_miss_their_zeros(content):
+    code = f"hold({content}, huge=True)"
+    with ksm_set(), holder(code) as one, holder(code) as other:
+        pids = [one.pid, other.pid]
+        assert mergeable_mib(pids, "AnonHugePages") > 0
+        predicted = estimated(pids)
+        # Newer kernels may split only one of the eight in each pass.
+        merge(passes=8 + 4)
+        assert predicted == pytest.approx(16 - mergeable_mib(pids, "Pss"), rel=0.05)
+
+
+def test_pinned_memory_is_named_and_left_out_as_the_kernel_leaves_it():
+    # io_uring pins a registered buffer as VFIO pins a guest's RAM. Newer kernels do not book root's.
+    pin = """
+area, word = hold(pattern(1, 1) * 2), ctypes.c_long
+os.setuid(65534)
+ring = libc.syscall(word(425), word(1), ctypes.create_string_buffer(120))
+assert libc.syscall(word(427), word(ring), word(0), (word * 2)(address(area), len(area)), word(1)) == 0
+"""
+    with ksm_set(), holder(pin) as pinned:
+        seen = survey.survey(estimate=True)
+        merge()
+        assert mergeable_mib([pinned.pid], "Pss") == 2
+    [found] = (one for one in seen["processes"] if one["pid"] == pinned.pid)
+    assert [(one["reason"], one["resident_mib"]) for one in found["unmergeable"]] == [("pinned", 2)]
+    assert total(seen["estimate"]["processes"], [pinned.pid], "saving_mib") == 0
+
+
+@pytest.mark.parametrize("after_mib", [0, 8, 16], ids=["while it is read", "before it is read", "after it was read"])
+def test_a_process_that_ends_meanwhile_is_left_out_and_named(after_mib):
+    code, priorities = "hold(pattern(1, 8))", set()
+    with ksm_set(), holder(code) as first, holder(code) as second:
+        in_order = sorted([first, second], key=lambda child: child.pid)
+        ends, stays = in_order[::-1] if after_mib == 8 else in_order
+
+        def progress(done_mib, total_mib):
+            priorities.add(os.getpriority(os.PRIO_PROCESS, 0))
+            if done_mib >= after_mib:
+                ends.kill()
+                ends.wait()
+
+        seen = survey.survey(estimate=True, progress=progress)
+    assert [(one["pid"], one["reason"]) for one in seen["estimate"]["left_out"]] == [(ends.pid, "it ended meanwhile")]
+    assert ends.pid not in [one["pid"] for one in seen["processes"] + seen["estimate"]["processes"]]
+    assert total(seen["estimate"]["processes"], [stays.pid], "saving_mib") == 0 and priorities == {19}
+
+
+def test_a_pid_that_has_gone_to_another_process_is_not_read(monkeypatch):
+    with holder("hold(pattern(1, 1) * 2)") as child:
+        [found] = (one for one in processes.find(False) if one.pid == child.pid)
+        earlier = replace(found, identity=Identity(child.pid, found.identity.started - 1))
+        monkeypatch.delattr("lab.inspect.digests.Digester.read")
+        estimate = predict([earlier], Ksm().settings())
+    assert estimate["resident_mib"] == 0 and [one["pid"] for one in estimate["left_out"]] == [child.pid]

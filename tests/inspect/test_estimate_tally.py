@@ -1,0 +1,119 @@
+"""The estimate's arithmetic, on made-up digests and page tables."""
+
+import math
+import os
+import random
+from array import array
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lab.errors import LabError
+from lab.host import frames
+from lab.inspect.digests import PAGE, Digester, Nodes
+from lab.inspect.tally import Tally
+
+
+def digests(seed, count):
+    return list(array("q", random.Random(seed).randbytes(8 * count)))
+
+
+def saved(outcome):
+    return sum(share.saved for share in outcome.shares.values())
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(st.integers(1, 3), st.lists(st.integers(-3, 3)), st.integers(0, 9))), st.integers(2, 6))
+def test_a_content_keeps_a_frame_for_every_max_page_sharing_copies(batches, cap):
+    tally, copies = Tally(), Counter()
+    for pid, pages, zeros in batches:
+        tally.add(pid, pages, zeros)
+        copies.update(pages + ["zeros"] * zeros)
+    outcome = tally.outcome([1, 2, 3], cap, use_zero_pages=False)
+    assert saved(outcome) == pytest.approx(sum(n - math.ceil(n / cap) for n in copies.values()), abs=1e-9)
+    assert (outcome.sampled, outcome.error) == (1, 0)
+
+
+def test_the_saving_is_split_as_pss_would_split_it():
+    tally = Tally()
+    tally.add(1, [7, 7, 7, 8], zeros=6)
+    tally.add(2, [7, 9], zeros=2)
+    shares = tally.outcome([1, 2], 256, use_zero_pages=False).shares
+    assert (shares[1].pages, shares[1].zeros_saved, shares[1].saved) == (10, 6 * 7 / 8, 6 * 7 / 8 + 3 * 3 / 4)
+    assert tally.outcome([1, 2], 256, use_zero_pages=True).shares[2].saved == 2 + 3 / 4
+
+
+def test_a_process_that_is_left_out_takes_its_twins_saving_with_it():
+    tally = Tally()
+    for pid in (1, 2):
+        tally.add(pid, digests(0, 100), zeros=1)
+    assert [saved(tally.outcome(pids, 256, False)) for pids in ([1, 2], [1], [])] == [101, 0, 0]
+
+
+def test_pages_on_different_nodes_do_not_merge():
+    tally = Tally()
+    for pid, node in ((1, 0), (2, 1), (3, 1)):
+        tally.add(pid, digests(0, 100), zeros=1, node=node)
+    assert [share.saved for share in tally.outcome([1, 2, 3], 256, False).shares.values()] == [0, 50.5, 50.5]
+
+
+def test_the_stated_error_covers_the_truth_even_when_one_content_is_half_of_all_pages():
+    truth, scores = 2000 + 10240 - 40, []
+    for seed in range(40):
+        tally, common = Tally(most_words=8000), digests(seed, 2001)
+        tally.add(1, common[1:] + digests(seed + 100, 3000))
+        tally.add(2, common[1:] + digests(seed + 200, 3000) + common[:1] * 10240)
+        outcome = tally.outcome([1, 2], 256, False)
+        assert outcome.sampled < 0.2
+        scores.append(1.96 * (saved(outcome) - truth) / outcome.error)
+    # If the error is honest these are standard normal: the bounds are chi-square's 0.1% and 99.9% for 40 of them.
+    assert 17.9 < sum(score**2 for score in scores) < 73.4
+
+
+PRESENT, SWAPPED, FILE, EXCLUSIVE = 1 << 63, 1 << 62, 1 << 61, 1 << 56
+ANONYMOUS, KSM, ZERO_PAGE = 1 << 12, 1 << 21, 1 << 24
+
+
+def test_only_resident_anonymous_pages_are_picked_and_a_forked_frame_once(tmp_path):
+    (tmp_path / "flags").write_bytes(array("Q", [0, ANONYMOUS, ANONYMOUS | KSM, ZERO_PAGE]).tobytes())
+    never = [0, SWAPPED | 1, SWAPPED | EXCLUSIVE, PRESENT | FILE | EXCLUSIVE, PRESENT | 3, PRESENT | FILE | 3]
+    window = frames.Window(0, array("Q", [PRESENT | EXCLUSIVE | 9, PRESENT | 2, PRESENT | 1, *never]).tobytes())
+    with (tmp_path / "flags").open("rb") as flags:
+        census = frames.Census(flags.fileno())
+        picks = [
+            [place for place, kind in enumerate(census.pick(window, True)) if kind == frames.OWN] for _ in range(2)
+        ]
+        assert census.without_zero_page(window, [0, 1, 2, 7]) == [0, 1, 2]
+    assert picks == [[0, 1, 2], [0, 1]]
+
+
+def two_nodes(sys):
+    for block in ("node0/memory0", "node1/memory1", "node0/memory_side_cache"):
+        (sys / "devices/system/node" / block).mkdir(parents=True)
+    (sys / "devices/system/memory").mkdir()
+    (sys / "devices/system/memory/block_size_bytes").write_text("8000000\n")
+    return Nodes(sys)
+
+
+def test_each_page_goes_to_its_frames_node_under_a_key_that_is_new_each_time(tmp_path, monkeypatch):
+    (tmp_path / "7").mkdir()
+    (tmp_path / "7/mem").write_bytes(b"x" * 3 * PAGE + bytes(PAGE))
+    second = 0x8000000 // PAGE
+    entries = array("Q", [PRESENT | EXCLUSIVE | frame for frame in (1, second, second - 1, second + 1)])
+    (tmp_path / "7/pagemap").write_bytes(entries.tobytes())
+    for module in ("host.frames", "inspect.digests"):
+        monkeypatch.setattr(f"lab.{module}.PROC", tmp_path)
+    nodes = two_nodes(tmp_path)
+    first, again = (list(Digester(frames.Census(-1), nodes).read(7, [range(4 * PAGE)])) for _ in range(2))
+    x = first[0][1][0]
+    assert first == [(0, [x, x], 0), (1, [x], 1)] and again[0][1][0] != x
+    os.truncate(tmp_path / "7/mem", 0)
+    with pytest.raises(ProcessLookupError):
+        list(Digester(frames.Census(-1), None).read(7, [range(4 * PAGE)]))
+
+
+def test_a_kernel_that_hides_its_nodes_memory_is_refused(tmp_path):
+    with pytest.raises(LabError, match="merge_across_nodes"):
+        Nodes(tmp_path)

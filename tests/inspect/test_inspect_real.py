@@ -1,0 +1,110 @@
+"""`inspect` on real, paused QEMUs."""
+
+import json
+import os
+import re
+import subprocess
+from contextlib import ExitStack
+
+import psutil
+import pytest
+
+from lab.inspect import survey
+from tests.inspect.sharers import QEMU, holder, ksm_set, merge, mergeable_mib, paused_qemu
+from tests.support import COMMAND, KSM, ksmlab
+
+pytestmark = pytest.mark.kernel
+ODD_NAME = b'a"b\\c\n\r\x1b[2J,{x}\xff'
+
+
+def backend(*objects):
+    """The guest's RAM, with a NUMA node for each object."""
+    size = 32 // len(objects)
+    return [
+        word
+        for node, one in enumerate(objects)
+        for word in ("-object", f"{one},id=m{node},size={size}M,prealloc=on", "-numa", f"node,memdev=m{node}")
+    ]
+
+
+@pytest.fixture
+def vms(tmp_path):
+    teardown = "-async-teardown" in subprocess.check_output([QEMU, "-help"], text=True)
+    commands = {
+        "unnamed": [],
+        "odd": ["-name", b"guest=" + ODD_NAME.replace(b",", b",,") + b",debug-threads=on"],
+        "off": ["-name", "twin", "-machine", "mem-merge=off", "-chardev", "null,id=charmonitor"],
+        "memfd": ["-name", "twin", *backend("memory-backend-memfd")],
+        "private memfd": backend("memory-backend-memfd,share=off"),
+        "half": backend("memory-backend-ram", f"memory-backend-file,mem-path={tmp_path},share=on"),
+        "locked": ["-overcommit", "mem-lock=on"],
+        "with a helper": ["-async-teardown"] if teardown else ["-run-with", "async-teardown=on"],
+    }
+    with ksm_set(), ExitStack() as stack:
+        pids = {key: stack.enter_context(paused_qemu(*words)).pid for key, words in commands.items()}
+        pids["renamed"] = stack.enter_context(paused_qemu(called="/opt/hypervisor")).pid
+        pids["impostor"] = stack.enter_context(holder("hold(pattern(1, 1))", called="/usr/bin/kvm")).pid
+        yield pids
+
+
+def test_every_vm_is_found_once_with_its_ram_and_what_keeps_ksm_from_it(vms):
+    seen = json.loads(ksmlab("inspect", "--json", "--estimate").stdout)
+    by_pid = {one["pid"]: one for one in seen["processes"]}
+    found = {key: by_pid[pid] for key, pid in vms.items()}
+    assert not found.pop("impostor")["vm"]
+    assert [child.pid in by_pid for child in psutil.Process(vms["with a helper"]).children()] == [False]
+    assert all(one["vm"] and int(one["resident_mib"]) >= 32 and one["saved_mib"] == 0 for one in found.values())
+    assert found["odd"]["name"] == ODD_NAME.decode(errors="replace") and found["unnamed"]["name"] == "qemu-system-x86"
+    # In whole banks of 16 MiB, since the firmware adds a little.
+    blocked = {key: (it["reason"], it["resident_mib"] // 16) for key, one in found.items() for it in one["unmergeable"]}
+    assert blocked == {"off": ("mem-merge=off", 2), "memfd": ("memfd", 2), "half": ("shared", 1)}
+    assert "virsh edit twin" in found["off"]["unmergeable"][0]["fix"]
+    assert seen["memory_mib"] == psutil.virtual_memory().total >> 20 and seen["risk"] is None
+
+    predicted = {one["pid"]: one["saving_mib"] for one in seen["estimate"]["processes"]}
+    before = {pid: by_pid[pid]["pss_mib"] for pid in vms.values()}
+    merge()
+    after = {one["pid"]: one["pss_mib"] for one in survey.survey()["processes"]}
+    for key, pid in vms.items():
+        assert predicted[pid] == pytest.approx(before[pid] - after[pid], rel=0.05, abs=0.2), key
+
+
+def test_a_name_stays_text_on_the_terminal_and_in_metrics_that_promtool_accepts(vms):
+    text = ksmlab("inspect", "--estimate")
+    assert not re.search("[\x1b\r]", text.stdout) and not text.stderr
+    assert "KSM would save" in text.stdout and "side channel" in text.stdout and "<nosharepages/>" in text.stdout
+    metrics = subprocess.check_output([*COMMAND, "inspect", "--estimate", "--prometheus"], env={"LC_ALL": "POSIX"})
+    subprocess.run(["promtool", "check", "metrics"], input=metrics, check=True)
+    values = dict(line.rsplit(" ", 1) for line in metrics.decode().splitlines() if not line.startswith("#"))
+    labels = rf'name="a\"b\\c\n\\r\\x1b[2J,{{x}}�",pid="{vms["odd"]}",kind="vm"'
+    resident_mib = int(values[f"ksmlab_process_resident_bytes{{{labels}}}"]) / 2**20
+    assert resident_mib == pytest.approx(mergeable_mib([vms["odd"]], "Rss"), abs=0.1)
+    assert int(values["ksmlab_estimate_saving_bytes"]) > 0 and values["ksmlab_side_channel_open"] == "0"
+
+
+def test_the_risk_is_stated_while_ksmd_runs_or_pages_stay_merged(monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_S", 0)
+    with ksm_set():
+        with holder("hold(pattern(1, 1) * 2)"):
+            assert survey.survey()["risk"] is None
+            merge()
+            assert "side channel" in ksmlab("inspect").stdout
+        stale = survey.survey()
+        assert stale["counters"]["pages_sharing"] and stale["risk"] is None
+        (KSM / "run").write_text("1")
+        assert "side channel" in survey.survey()["risk"]
+
+
+def test_without_the_right_to_see_frames_the_estimate_is_refused():
+    command = ["setpriv", "--bounding-set=-sys_admin", *COMMAND]
+    assert "not in a container" in ksmlab("inspect", "--estimate", command=command, status=1).stderr
+
+
+def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_data():
+    screen, terminal = os.openpty()
+    with holder("hold(pattern(1, 1))"), os.fdopen(screen, "rb", 0) as shown, os.fdopen(terminal, "wb") as stderr:
+        data = subprocess.check_output(
+            [*COMMAND, "inspect", "--estimate", "--json"], stderr=stderr, env={"TERM": "xterm"}
+        )
+        os.set_blocking(screen, False)
+        assert b"Reading memory" in shown.read(4096) and "estimate" in json.loads(data)
