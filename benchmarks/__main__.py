@@ -10,6 +10,7 @@ from lab.errors import Interrupted, LabError, nearest
 from lab.host.facts import host_facts
 
 ROWS = {
+    "curve": sweeps.curve,
     "report": sweeps.report,
     "overhead": sweeps.overhead,
     "boot": fleets.boot,

@@ -4,6 +4,7 @@ import contextlib
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from benchmarks.measuring import Figures, lab_for, timed
@@ -24,7 +25,7 @@ TIMEOUT_S = 900
 
 @contextlib.contextmanager
 def empty_sandbox(lab: Lab, slots: int) -> Iterator[Sandbox]:
-    with sandbox(lab.images[lab.cell].folder, lab.acceleration.accel, huge_pages=False) as box:
+    with sandbox(lab.images[lab.cell].folder, lab.acceleration.accel, huge_pages=lab.cell.huge_pages) as box:
         lab.custody.own(box.pid)
         box.path(domain.BALANCER_CONFIG).write_bytes(configuration(Layout(slots), lab.cell.workload.spec))
         yield box
@@ -56,8 +57,9 @@ def _qemu(lab: Lab, box: Sandbox, slot: Slot, kernel_args: str, rdrand: bool) ->
     batch = f"tuntap add {tap} mode tap\nlink set {tap} master {BRIDGE} up\n".encode()
     process.run([*box.enter(mounts=True), "ip", "-batch", "-"], feed=batch)
     cpu = "host" if lab.acceleration.accel == "kvm" else "qemu64,-svm" + (",+rdrand" if rdrand else "")
+    accel = "kvm" if lab.acceleration.accel == "kvm" else "tcg,tb-size=32"
     argv = [
-        *("qemu-system-x86_64", "-accel", lab.acceleration.accel, "-cpu", cpu, "-m", "256"),
+        *("qemu-system-x86_64", "-accel", accel, "-cpu", cpu, "-m", "256"),
         *("-machine", "pc,usb=off,hpet=off"),
         *("-nodefaults", "-no-user-config", "-display", "none", "-serial", f"file:{slot.console}"),
         *("-kernel", f"{IMAGE}/kernel", "-initrd", f"{IMAGE}/initrd", "-append", f"{kernel_args} {slot.kernel_args}"),
@@ -68,7 +70,15 @@ def _qemu(lab: Lab, box: Sandbox, slot: Slot, kernel_args: str, rdrand: bool) ->
     return process.spawn(["taskset", "--cpu-list", _cpus(lab, slot), *box.enter(mounts=True), *argv])
 
 
-def bare_qemu(lab: Lab, slots: Sequence[Slot], at_once: int, *, tuned: bool = True) -> Figures:
+def _first_requests(lab: Lab, box: Sandbox, slots: Sequence[Slot]) -> None:
+    placement, plan, path = lab.placements[lab.cell], lab.cell.plan, lab.cell.workload.spec.path
+    web = [slot for slot in slots if slot != BALANCER]
+    jobs = [LoadSpec(f"http://{slot.address}{path}", 8, requests=plan.guest_warmup_requests) for slot in web]
+    with ThreadPoolExecutor(len(placement.guests)) as pool:
+        list(pool.map(partial(Local(box, placement.load).run, TOOLS["ab"]), jobs))
+
+
+def bare_qemu(lab: Lab, slots: Sequence[Slot], at_once: int, *, tuned: bool = True, warm: bool = False) -> Figures:
     """No libvirt and no balancer's checks. The clock starts once the network exists, and stops when all serve."""
     figures: Figures = {}
     kernel_args = domain.KERNEL_ARGS if tuned else domain.BASE_ARGS
@@ -88,6 +98,9 @@ def bare_qemu(lab: Lab, slots: Sequence[Slot], at_once: int, *, tuned: bool = Tr
         time.sleep(1)  # the sandbox's libvirtd, unused here, has then finished starting
         with timed(figures):
             process.wait_for("bare QEMU guests", all_serve, timeout_s=TIMEOUT_S, every_s=0.05)
+        if warm:
+            with timed(figures, "first requests"):
+                _first_requests(lab, box, slots)
     return figures
 
 

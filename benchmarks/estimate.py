@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import resource
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from lab.control.merging import merge_until_level
 from lab.host import memory, sysfs
 from lab.host.frames import WINDOW_PAGES
 from lab.inspect.tally import Tally
+from lab.load.generator import children_cpu_s
 
 VMS, VM_MIB = 4, 512
 TIB_PAGES = (1 << 30) // memory.PAGE_KIB
@@ -39,21 +39,16 @@ def _paused_vm(common: bytes) -> process.Child:
     return child
 
 
-def _cpu_s() -> float:
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime
-
-
 def _inspect() -> Figures:
     figures: Figures = {}
-    before_s = _cpu_s()
+    before_s = children_cpu_s()
     with timed(figures, "whole command, seconds"):
         output = process.run([*process.python_module("lab"), "inspect", "--estimate", "--json"], timeout_s=600)
     found = json.loads(output)["estimate"]
     gib = found["resident_mib"] / 1024
     return figures | {
         "GiB a second": gib / found["seconds"],
-        "whole command, CPU seconds": _cpu_s() - before_s,
+        "whole command, CPU seconds": children_cpu_s() - before_s,
         "MiB estimated": found["saving_mib"],
     }
 

@@ -14,21 +14,26 @@ from typing import Any
 import psutil
 import tomli_w
 
-from benchmarks.baselines import by_hand
-from benchmarks.measuring import Figures, announce_accelerator, judge, side_by_side, timed
+from benchmarks.baselines import bare_qemu, by_hand
+from benchmarks.measuring import Figures, announce_accelerator, judge, lab_for, side_by_side, timed
 from lab import paths, process
 from lab.errors import LabError
+from lab.fleet.spec import Slot
 from lab.host import procfs
+from lab.load.generator import children_cpu_s
+from lab.load.tools import SAMPLES
 from lab.results.point import Point
 from lab.results.run import Run
 
 MIB = 1 << 20
 TIMEOUT_S = 3600
 SECONDS, WARMUP_S = 2, 1
+# Twelve with KSM, and their twins.
+CURVE_GUESTS = 24
 Watch = Callable[[psutil.Process, Path], None]
 
 
-def _ksmlab(words: list[str | Path], folder: Path, watch: Watch, every_s: float) -> Figures:
+def _ksmlab(words: list[str | Path], folder: Path, watch: Watch = lambda *_: None, every_s: float = 1) -> Figures:
     figures: Figures = {}
     with (folder / "log").open("wb") as log, timed(figures):
         child = process.spawn([sys.executable, paths.DATA / "bench.py", *words], stdout=log, stderr=subprocess.STDOUT)
@@ -70,6 +75,34 @@ def run_sweep(watch: Watch = lambda *_: None, **plan: Any) -> tuple[Figures, lis
         return figures, list(Run.open(folder / "run"))
 
 
+def curve(rounds: int) -> None:
+    """the time to the first whole curve, against what no lab could leave out"""
+    announce_accelerator()
+    ksmd = procfs.find_ksmd() or 0
+
+    def own() -> Figures:
+        with tempfile.TemporaryDirectory() as name:
+            before_s, run = procfs.cpu_seconds(ksmd) or 0, Path(name, "run")
+            figures = _ksmlab(["sweep", "curve", "--guest=debian", "--repeats=1", "--out", run], Path(name))
+            points = list(Run.open(run))
+        return figures | {
+            "of which measured load": sum(point.seconds or 0 for point in points if point.valid),
+            "of which ksmd": (procfs.cpu_seconds(ksmd) or 0) - before_s,
+            "of which warm-up": sum(point.warmup_spent_seconds or 0 for point in points),
+        }
+
+    def bare() -> Figures:
+        with lab_for(vms=CURVE_GUESTS, huge_pages="auto") as lab:
+            slots = [Slot(number) for number in range(CURVE_GUESTS + 1)]
+            return bare_qemu(lab, slots, len(lab.placements[lab.cell].guests) + 1, warm=True)
+
+    found = side_by_side({"lab": own, "bare QEMU": bare}, rounds)
+    lab = found["lab"]
+    floor_s = sum(found["bare QEMU"].values()) + lab["of which measured load"] + lab["of which ksmd"]
+    judge(f"lab / floor of {floor_s:.0f} s", lab["seconds"] / floor_s, at_most=1.3)
+    judge("seconds", lab["seconds"], at_most=300)
+
+
 def _own_processes(supervisor: psutil.Process) -> list[psutil.Process]:
     """The supervisor, the guardian, the sandbox's PID 1, libvirtd and perf: all but the guests and the load."""
     return [
@@ -95,33 +128,26 @@ def sweep(rounds: int) -> None:
 
 
 def overhead(rounds: int) -> None:
-    """the lab's own CPU and memory in a 12-guest sweep"""
+    """the lab's own CPU and memory in a sweep of 12 VMs and their twins"""
     announce_accelerator()
-    memory_mib: dict[int, list[float]] = {}
-    # By the PID of each ab: (time, the lab's CPU seconds) while it ran.
+    memory_mib: list[float] = []
+    # By the number of rows so far: (time, the CPU seconds of each of the lab's processes) while slices ran.
     cpu: dict[int, list[tuple[float, dict[int, float]]]] = {}
 
     def watch(supervisor: psutil.Process, run: Path) -> None:
         own = _own_processes(supervisor)
         spent = time.monotonic(), {one.pid: procfs.cpu_seconds(one.pid) or 0 for one in own}
-        loads = [one.pid for one in supervisor.children(recursive=True) if one.name() == "ab" and "-t" in one.cmdline()]
-        done = (run / "points.jsonl").read_bytes().count(b"\n") if loads else -1
-        memory_mib.setdefault(done, []).append(_pss_mib(own))
-        for pid in loads:
-            cpu.setdefault(pid, []).append(spent)
+        if any(one.name() == "ab" and SAMPLES in one.cmdline() for one in supervisor.children()):
+            cpu.setdefault((run / "points.jsonl").read_bytes().count(b"\n"), []).append(spent)
+        memory_mib.append(_pss_mib(own))
 
     # One sweep gives many samples of both, so this row repeats its points, not its boot.
-    run_sweep(watch, vms="12", ksm="off,merged,scanning", seconds=5, concurrency=list(range(8, 8 + rounds)))
+    run_sweep(watch, vms="12", pairing="twins", seconds=10, concurrency=list(range(8, 9 + rounds)))
     spans = [(samples[0], samples[-1]) for samples in cpu.values() if len(samples) > 2]
     percents = [100 * sum(b[1][p] - a[1][p] for p in a[1].keys() & b[1].keys()) / (b[0] - a[0]) for a, b in spans]
-    print(
-        f"   CPU while ab runs, % of a core: {statistics.median(percents):.2f} [{min(percents):.2f},"
-        f" {max(percents):.2f}]"
-    )
-    by_point = [max(samples) for done, samples in sorted(memory_mib.items()) if done >= 0]
-    print(f"   Pss during each point, MiB: {' '.join(f'{value:.1f}' for value in by_point)}")
-    judge("% of one core", statistics.median(percents), at_most=1)
-    judge("peak Pss in MiB, set-up and report included", max(map(max, memory_mib.values())), at_most=200)
+    spread = f"[{min(percents):.2f}, {max(percents):.2f}]"
+    judge(f"% of one core, from the first slice to the last {spread}", statistics.median(percents), at_most=1)
+    judge("peak Pss in MiB, set-up and report included", max(memory_mib), at_most=200)
 
 
 def scale(rounds: int) -> None:
@@ -144,7 +170,15 @@ def scale(rounds: int) -> None:
 
 
 def report(rounds: int) -> None:
-    """`report` on 10,000 points against 1,000"""
+    """the CPU that `report` takes for the recorded sweep; and 10,000 points against 1,000"""
+
+    def shipped() -> Figures:
+        with tempfile.TemporaryDirectory() as name:
+            before_s = children_cpu_s()
+            process.run([sys.executable, paths.DATA / "bench.py", "report", "recorded-sweep"], cwd=name)
+            return {"CPU seconds": children_cpu_s() - before_s}
+
+    judge("CPU seconds", side_by_side({"recorded": shipped}, 2 * rounds + 1)["recorded"]["CPU seconds"], at_most=1.4)
     recorded = Run.open(paths.RECORDINGS / "recorded-sweep")
     rows = [point for point in recorded if point.valid]
     repeats = max(point.repeat for point in rows)

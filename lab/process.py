@@ -1,6 +1,7 @@
 """Every child process and every wait: argument lists, a fixed locale, a deadline, no orphans."""
 
 import contextlib
+import functools
 import logging
 import os
 import shlex
@@ -43,16 +44,26 @@ def python_module(module: str) -> list[str]:
     return [sys.executable, "-I", "-B", "-c", start, str(paths.PACKAGE.parent)]
 
 
-def spawn(argv: Argv, *, env: Mapping[str, str] | None = None, outlives: bool = False, **options: Any) -> Child:
-    """Start a child in its own session. The kernel kills it when this thread ends, unless it `outlives`."""
+@functools.cache
+def _setpriv() -> str:
+    return which("setpriv") or "setpriv"
+
+
+def spawn(
+    argv: Argv, *, env: Mapping[str, str] | None = None, inherits: bool = True, outlives: bool = False, **options: Any
+) -> Child:
+    """Start a child in its own session. The kernel kills it when this thread ends, unless it `outlives`.
+
+    Its environment is `env`, on top of the user's if it `inherits` that.
+    """
     words = [str(word) for word in argv]
     if which(words[0]) is None:
         raise LabError(f"{words[0]} is not installed", "run `ksmlab doctor`, which names the package")
     log.debug("%s", shlex.join(words))
     options = {"stdin": subprocess.DEVNULL, "start_new_session": True} | options
     return subprocess.Popen(
-        words if outlives else ["setpriv", "--pdeathsig", "KILL", "--", *words],
-        env={**os.environ, "LC_ALL": "C", "PATH": search_path(), **(env or {})},
+        words if outlives else [_setpriv(), "--pdeathsig", "KILL", "--", *words],
+        env={**(os.environ if inherits else {}), "LC_ALL": "C", "PATH": search_path(), **(env or {})},
         **options,
     )
 

@@ -186,8 +186,8 @@ def _headline(findings: Sequence[Finding], contrast: Contrast, planned: Grid) ->
     return max(named, key=lambda finding: finding.effect.repeats if finding.effect else 0, default=None)
 
 
-def analyse(points: Sequence[Point], asked: Contrast, planned: Grid | None = None) -> Analysis:
-    """`planned` has the levels of the varied keys in the user's order."""
+def analyse(points: Sequence[Point], asked: Contrast, planned: Grid | None = None, alpha: float = ALPHA) -> Analysis:
+    """`planned` has the levels of the varied keys in the user's order. `alpha` is the chance of any false verdict."""
     arms, tables, planned = arms_of(points), tabulate(points), planned or {}
     grid = grid_of((table.setting for table in tables), planned)
     contrast = fix_contrast(
@@ -199,9 +199,9 @@ def analyse(points: Sequence[Point], asked: Contrast, planned: Grid | None = Non
     )
     label, baseline = contrast.label or "", contrast.baseline or ""
     measured = sorted((table for table in tables if table.cells), key=lambda table: place_in(grid, table.setting))
-    # A verdict for each setting, and one on hyperthreading's influence. Bonferroni's rule shares the 5% among them.
+    # A verdict for each setting, and one on hyperthreading's influence. Bonferroni's rule shares alpha among them.
     verdicts = max(1, len(measured)) + int("smt" in grid)
-    findings = [Finding(table, label, baseline, contrast.vms or (), ALPHA / verdicts) for table in measured]
+    findings = [Finding(table, label, baseline, contrast.vms or (), alpha / verdicts) for table in measured]
     ordered = sorted(arms, key=lambda name: (name != baseline, list(Arm).index(arms[name]), name))
     headline = _headline(findings, contrast, planned)
     return Analysis(contrast, {name: arms[name] for name in ordered}, grid, findings, headline)

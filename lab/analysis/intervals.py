@@ -54,7 +54,7 @@ class Estimate:
 
 
 @cache
-def _t(probability: float, freedom: int) -> float:
+def t_quantile(probability: float, freedom: float) -> float:
     return float(special.stdtrit(freedom, probability))
 
 
@@ -64,7 +64,7 @@ def mean_of(values: Sequence[float], alpha: float = ALPHA) -> Mean:
         return Mean(mean, count)
     sd = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (count - 1))
     error = sd / math.sqrt(count)
-    half = _t(1 - alpha / 2, count - 1) * error
+    half = t_quantile(1 - alpha / 2, count - 1) * error
     p_value = 2 * float(special.stdtr(count - 1, -abs(mean) / error)) if error else float(mean == 0)
     return Mean(mean, count, mean - half, mean + half, p_value, sd)
 
@@ -92,9 +92,19 @@ def repeats_to_settle(found: Estimate | None) -> int | None:
     sd, candidates = found.log_sd, range(found.repeats + 1, MOST_REPEATS)
 
     def suffice(repeats: int) -> bool:
-        return _t(1 - found.alpha / 2, repeats - 1) * sd / math.sqrt(repeats) <= math.log(1 + MARGIN) / 2
+        return t_quantile(1 - found.alpha / 2, repeats - 1) * sd / math.sqrt(repeats) <= math.log(1 + MARGIN) / 2
 
     return candidates.start + bisect.bisect_left(candidates, True, key=suffice)
+
+
+def alpha_for(extensions: int, *, finished: bool) -> float:
+    """The chance of a false verdict that one look at a run may have.
+
+    Each look is another chance, so only the planned one gets the whole 5%. All extensions together get half as much,
+    and a look at an unfinished run a fiftieth of what its end would (as in Haybittle and Peto's rule).
+    """
+    alpha = ALPHA / (2 * extensions * (extensions + 1)) if extensions else ALPHA
+    return alpha if finished else alpha / 50
 
 
 def holm(p_values: Sequence[float], alpha: float = ALPHA) -> list[bool]:

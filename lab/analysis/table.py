@@ -41,12 +41,6 @@ class Measure(StrEnum):
 TIMED = (Measure.SPEED, Measure.GUEST_CPU, Measure.P99)
 
 
-def fleet_mib(point: Point) -> float | None:
-    if point.pss_mib is None:
-        return None
-    return point.pss_mib + ((point.ksm_overhead_mib or 0) if point.ksm.treatment.shares else 0)
-
-
 def _log(value: float | None) -> float | None:
     return math.log(value) if value is not None and value > 0 else None
 
@@ -55,7 +49,7 @@ def scaled(point: Point, measure: Measure) -> float | None:
     """The row's value on the scale on which effects add: a logarithm, where the effect is a ratio."""
     if measure.kind is Kind.RATIO:
         return _log(getattr(point, measure))
-    whole = fleet_mib(point)
+    whole = point.fleet_mib
     if measure is Measure.FLEET:
         return whole
     if whole is None or point.qemu_mib is None:
@@ -142,9 +136,7 @@ class Table:
         return [point for vms in counts for point in self._at(label, vms).values()]
 
     def values(self, field: str, label: str, counts: Iterable[int]) -> list[float]:
-        """`field` is a row's, or the fleet's memory."""
-        points = self.points(label, counts)
-        found = map(fleet_mib, points) if field == Measure.FLEET else (getattr(point, field) for point in points)
+        found = (getattr(point, field) for point in self.points(label, counts))
         return [value for value in found if value is not None]
 
     def mean(self, field: str, label: str, counts: Iterable[int]) -> float | None:

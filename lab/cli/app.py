@@ -1,12 +1,24 @@
 """The commands, gathered under one name."""
 
 import logging
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from lab import __version__
-from lab.cli import host, hosts, importing, inspect, lesson, report, sweep
+from lab.cli import host, hosts, importing, inspect, lesson, listing, plot, report, sweep
+from lab.errors import BadInput
+from lab.plan.model import OTHER_NAMES
+
+
+class _TakesAPlan(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for other, key in OTHER_NAMES.items():
+            flag = f"--{other.replace('_', '-')}"
+            if any(word.partition("=")[0] == flag for word in args):
+                raise BadInput(f"there is no flag {flag}", f"did you mean --{key}?")
+        return super().parse_args(ctx, args)
 
 
 def _examples(*commands: str) -> str:
@@ -18,7 +30,7 @@ app = typer.Typer(
     name="ksmlab",
     help="Measure what Kernel Samepage Merging does to the speed and memory of real web VMs.",
     epilog=_examples(
-        "sudo ksmlab doctor", "sudo ksmlab sweep demo", "ksmlab report recorded-sweep", "sudo ksmlab lesson pages"
+        "sudo ksmlab sweep curve", "ksmlab plot latest --out slide.png", "ksmlab report recorded-sweep", "ksmlab list"
     ),
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -43,15 +55,20 @@ def _options(
 
 
 app.command(
+    cls=_TakesAPlan,
     epilog=_examples(
-        "sudo ksmlab sweep",
-        "sudo ksmlab sweep --vms 1,2,4 --ksm off,merged --repeats 3 --out results/short",
+        "sudo ksmlab sweep curve --minutes 30",
+        "sudo ksmlab sweep --vms 1,2,4 --ksm off,on --repeats 3 --out results/short",
         "sudo ksmlab sweep --vms 1,3 --vary kernel_args=,nokaslr --vary memory=192,256 --set attempts=5",
-        "sudo ksmlab sweep --resume --out results/short",
+        "sudo ksmlab sweep --resume --out results/short --repeats 6",
         "ksmlab sweep hyperthreading --dry-run",
-    )
+    ),
 )(sweep.sweep)
 app.command(epilog=_examples("ksmlab report results/short", "ksmlab report results/a results/b"))(report.report)
+app.command(
+    epilog=_examples("ksmlab plot latest --out slide.png", "ksmlab plot a b --out ab.pdf --size column --show ratio")
+)(plot.plot)
+app.command("list")(listing.list_)
 app.command(epilog=_examples("ksmlab export results/short > short.csv"))(report.export)
 app.command(
     "import",
@@ -66,6 +83,8 @@ app.command(epilog=_examples("sudo ksmlab shell --vms 3", "sudo ksmlab shell -- 
 
 many = typer.Typer(help="Inspect or sweep many hosts at once, through Ansible.", no_args_is_help=True)
 many.command(epilog=_examples("ksmlab hosts inspect -i hosts.ini --become --estimate"))(hosts.inspect)
-many.command(epilog=_examples("ksmlab hosts sweep verdict -i spare.ini --become --out results/cpus"))(hosts.sweep)
+many.command(cls=_TakesAPlan, epilog=_examples("ksmlab hosts sweep verdict -i spare.ini --become --out results/cpus"))(
+    hosts.sweep
+)
 many.command()(hosts.playbooks)
 app.add_typer(many, name="hosts")

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from rich import box
 from rich.console import Console
@@ -13,6 +14,7 @@ from rich.text import Text
 from lab.cli.output import printable, say
 from lab.words import visible
 
+Bars = TypeVar("Bars", bound=Progress)
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
@@ -27,7 +29,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequ
 
 
 @contextlib.contextmanager
-def progress_bars(*columns: ProgressColumn, kind: type[Progress] = Progress) -> Iterator[Progress]:
+def progress_bars(kind: type[Bars], *columns: ProgressColumn) -> Iterator[Bars]:
     """On a terminal only. It is drawn when asked, since the lab should not spend CPU while it measures."""
     bars = kind(
         TextColumn("{task.description}", markup=False),
@@ -63,5 +65,5 @@ def latest_lines() -> Iterator[Callable[[str, str], None]]:
                 tasks[host] = bars.add_task(line)
             bars.update(tasks[host], description=line, refresh=True)
 
-    with progress_bars() as bars:
+    with progress_bars(Progress) as bars:
         yield tell

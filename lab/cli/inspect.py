@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Annotated
 
 import typer
-from rich.progress import BarColumn, TaskProgressColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
 from lab.cli import options
 from lab.cli.console import print_table, progress_bars
@@ -33,7 +33,7 @@ def _progress_bar() -> Iterator[estimate.Reporter]:
             with contextlib.suppress(OSError):
                 bars.update(task, completed=done_mib, total=total_mib, visible=True, refresh=True)
 
-    with progress_bars(BarColumn(), TaskProgressColumn(), TimeRemainingColumn()) as bars:
+    with progress_bars(Progress, BarColumn(), TaskProgressColumn(), TimeRemainingColumn()) as bars:
         task = bars.add_task("Reading memory", visible=False)
         yield show
 

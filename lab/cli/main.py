@@ -1,6 +1,8 @@
 """The entry point, and the one place where an error becomes a message and an exit status."""
 
+import atexit
 import errno
+import gc
 import io
 import logging
 import os
@@ -52,7 +54,15 @@ class _Say(logging.Handler):
         )
 
 
+def _spare_the_cpu() -> None:
+    """The lab does no linear algebra and makes little garbage. Together these took 40% of a report's CPU."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
+    _spare_the_cpu()
     _open_closed_streams()
     logging.getLogger("lab").addHandler(_Say())
     logging.getLogger("lab").setLevel(logging.INFO)

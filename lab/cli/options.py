@@ -11,10 +11,13 @@ import typer
 from lab.errors import BadInput, nearest
 from lab.plan.factors import FACTORS
 from lab.plan.model import help_for
+from lab.results.finding import find_run, own_runs, recordings
+from lab.words import some_of, visible
 
 if TYPE_CHECKING:
     from lab.plan.experiment import Experiment
     from lab.plan.resolve import Begun
+    from lab.results.run import Run
 
 log = logging.getLogger(__name__)
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -28,6 +31,11 @@ def text(metavar: str, explanation: str, *names: str) -> Any:
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Full = Annotated[bool, typer.Option("--full", help="Print every table and finding, and not just the short answer.")]
+Runs = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="RUN...", help="A run's folder, latest, or recorded-sweep.", show_default=False),
+]
 PlanName = Annotated[str | None, typer.Argument(metavar="[PLAN]", help="A TOML file, or a shipped plan's name.")]
 Sets = Annotated[list[str] | None, text("KEY=VALUE", "Set any plan key. May be repeated.", "--set")]
 Varies = Annotated[list[str] | None, text("KEY=A,B", "Make a key a factor. May be repeated.", "--vary")]
@@ -65,6 +73,16 @@ def choice(flag: str, word: str, choices: Sequence[str]) -> str:
     if word.lower() not in choices:
         raise BadInput(f"{flag}: '{word}' is not known", nearest(word, choices))
     return word.lower()
+
+
+def open_runs(names: Sequence[str] | None) -> list["Run"]:
+    from lab.results.run import Run
+
+    if not names:
+        own = [visible(str(folder)) for folder in reversed(own_runs())]
+        known = [*(["latest", *own] if own else []), *(folder.name for folder in recordings())]
+        raise BadInput("which run?", f"name one: {some_of(known)}")
+    return [Run.open(find_run(name)) for name in names]
 
 
 def experiment_from(

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,6 +29,10 @@ def own_command() -> str:
     if on_sudos_path or called.name not in ("ksmlab", "bench.py"):
         return "ksmlab"
     return "./bench.py" if called.resolve() == Path("bench.py").resolve() else str(called.absolute())
+
+
+def resume_command(folder: Path) -> str:
+    return shlex.join(["sudo", own_command(), "sweep", "--resume", "--out", str(folder)])
 
 
 @contextlib.contextmanager

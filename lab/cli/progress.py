@@ -1,35 +1,52 @@
-"""A sweep's progress: a bar on a terminal, plain lines anywhere else."""
+"""A sweep's progress: growing curves and a bar on a terminal, plain lines anywhere else, and the page so far."""
 
 import contextlib
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import rich.progress
+from rich.console import RenderableType
 
-from lab.analysis.table import fleet_mib
-from lab.cli.console import progress_bars
+from lab.cli.chart import chart
+from lab.cli.console import err, progress_bars
 from lab.cli.output import printable, say
 from lab.plan import factors
+from lab.report import page
+from lab.report.study import Study
+from lab.report.text.phrases import arm_name
 from lab.results.point import Environment, Point
+from lab.results.run import Run
+from lab.sweep import hazards
 from lab.sweep.progress import Step
-from lab.sweep.validity import RESTLESS
 from lab.words import counted, duration
 
 log = logging.getLogger(__name__)
+# Of the sweep's time, the most that drawing may take.
+DRAWING_SHARE = 0.02
+
+
+class _BarUnderChart(rich.progress.Progress):
+    above: Sequence[RenderableType] = ()
+
+    def get_renderables(self) -> Iterable[RenderableType]:
+        return [*self.above, *super().get_renderables()]
 
 
 class SweepProgress:
-    def __init__(self, bars: rich.progress.Progress) -> None:
+    def __init__(self, bars: _BarUnderChart, folder: Path) -> None:
+        self._folder, self._drawing_s = folder, 0.0
         self._bars, self._task = bars, bars.add_task("", total=None, left="")
-        self._costs_s: Sequence[float] = ()
+        self._costs_s: list[float] = []
         self._done = 0
         self._started = self._last_done = time.monotonic()
         self._warned: set[str] = set()
 
-    def begin(self, costs_s: Sequence[float]) -> None:
-        self._costs_s = costs_s
-        self._started = self._last_done = time.monotonic()
+    def expect(self, costs_s: Sequence[float]) -> None:
+        if not self._done:
+            self._started = self._last_done = time.monotonic()
+        self._costs_s[self._done :] = costs_s
 
     def _left_s(self) -> float:
         """Rich's own estimate would need steps of one size, and several of them a minute."""
@@ -49,23 +66,42 @@ class SweepProgress:
             self._bars.update(self._task, description=line, completed=done_s, total=total_s, left=left, refresh=True)
 
     def measured(self, point: Point) -> None:
-        what = f"{point.label} at {counted(point.vms, 'VM')}"
+        what = f"{arm_name(point.label)} at {counted(point.vms, 'VM')}"
         if not point.valid:
             say(f"  {what}: INVALID: {'; '.join(point.problems)}")
             return
-        for warning in (one for one in point.warnings if one.startswith(RESTLESS) and one not in self._warned):
+        for warning in (one for one in hazards.of_a_row(point) if one not in self._warned):
             self._warned.add(warning)
             log.warning(warning)
         label = "" if point.environment == Environment.HARDWARE else f" ({point.environment})"
         if self._bars.disable:
-            say(f"  {what}: {point.rps:,.1f} requests/s, {fleet_mib(point):,.0f} MiB{label}")
+            say(f"  {what}: {point.rps:,.1f} requests/s, {point.fleet_mib:,.0f} MiB{label}")
 
     def block_done(self) -> None:
         self._done += 1
         self._last_done = time.monotonic()
+        if self._done < len(self._costs_s):
+            self._draw()
+
+    def _draw(self) -> None:
+        """No verdict is shown, so that nobody is tempted to stop when the numbers please."""
+        began = time.monotonic()
+        if self._drawing_s > DRAWING_SHARE * (began - self._started):
+            return
+        study = Study.of(Run.open(self._folder))
+        if study.lead is None:
+            return
+        written = page.write_so_far(study)
+        if not self._drawing_s:
+            say(f"The page grows as the run does: {written}")
+        if not self._bars.disable:
+            emulated = [" ".join(study.caveats)] if study.emulated else []
+            self._bars.above = [chart(study, study.lead, err), *emulated]
+        self._drawing_s += time.monotonic() - began
 
 
 @contextlib.contextmanager
-def showing() -> Iterator[SweepProgress]:
-    with progress_bars(rich.progress.BarColumn(20), rich.progress.TextColumn("{task.fields[left]}")) as bars:
-        yield SweepProgress(bars)
+def showing(folder: Path) -> Iterator[SweepProgress]:
+    columns = rich.progress.BarColumn(20), rich.progress.TextColumn("{task.fields[left]}")
+    with progress_bars(_BarUnderChart, *columns) as bars:
+        yield SweepProgress(bars, folder)

@@ -1,5 +1,6 @@
 """ksmlab sweep"""
 
+import contextlib
 import shlex
 from datetime import datetime
 from pathlib import Path
@@ -9,14 +10,29 @@ import typer
 
 from lab.cli import options
 from lab.cli.options import experiment_from, text
-from lab.cli.output import own_command, say
+from lab.cli.output import resume_command, say
 from lab.errors import BadInput, Interrupted, LabError
 from lab.plan.model import FLAGS, PRIVATE_KEYS
+from lab.results.finding import RESULTS, find_run
 from lab.words import counted
 
 
 def _fresh_folder() -> Path:
-    return Path("results") / datetime.now().strftime("%Y-%m-%d-%H%M%S")
+    return RESULTS / datetime.now().strftime("%Y-%m-%d-%H%M%S")
+
+
+def _report(folder: Path, *, full: bool, printed: bool = True) -> None:
+    from lab.cli import answers
+    from lab.report import page
+    from lab.report.study import Study
+    from lab.results.run import Run
+
+    study = Study.of(Run.open(folder))
+    if study.points:
+        written = page.write([study], folder)
+        if printed:
+            answers.show([study], full=full)
+        answers.say_where(written)
 
 
 @options.plan_flags(*FLAGS)
@@ -25,13 +41,17 @@ def sweep(
     sets: options.Sets = None,
     varies: options.Varies = None,
     out: Annotated[Path | None, text("DIR", "The run's folder. Default: results/DATE-TIME.")] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")] = False,
+    resume: Annotated[
+        bool,
+        typer.Option("--resume", help="Continue the run in --out, or with more --repeats or --minutes, extend it."),
+    ] = False,
+    full: options.Full = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the schedule, RAM and time. Needs no root.")
     ] = False,
     **flags: Any,
 ) -> None:
-    """Run the experiment: boot web VMs behind HAProxy and measure each KSM arm as their number grows."""
+    """Boot web VMs behind HAProxy, and measure them with KSM and without as their number grows."""
     from lab.control import checks
 
     checks.linux()
@@ -40,16 +60,17 @@ def sweep(
     from lab.plan.schedule import schedule
     from lab.results.run import Run
     from lab.rig.preparation import this_host
-    from lab.sweep import launch, ramp
+    from lab.sweep import launch, length, ramp
     from lab.sweep.attempts import History
     from lab.sweep.resume import begun, require_same_plan
 
     if resume and out is None:
         raise BadInput("--resume: which run?", "name its folder with --out")
-    stored = Run.open(out) if resume and out else None
+    stored = Run.open(find_run(str(out))) if resume else None
     experiment = experiment_from(plan_name, flags, sets or (), varies or (), begun(stored) if stored else None)
     if stored:
         require_same_plan(stored, experiment)
+    experiment = length.settled(experiment, stored, this_host().likely_accel(experiment.plan))
     history = History(stored or ())
     if dry_run:
         blocks = schedule(experiment)
@@ -63,21 +84,22 @@ def sweep(
         )
         return
 
-    folder, plan = out or _fresh_folder(), experiment.plan
+    folder, plan = stored.folder if stored else out or _fresh_folder(), experiment.plan
     # A run does not store these.
     private = [f"--{key.replace('_', '-')}={value}" for key in PRIVATE_KEYS if (value := getattr(plan, key))]
-    continuation = shlex.join(["sudo", own_command(), "sweep", "--resume", "--out", str(folder), *private])
+    continuation = " ".join([resume_command(folder), *map(shlex.quote, private)])
     existed = (folder / "run.json").exists() and not resume
     try:
-        with showing() as progress:
+        with showing(folder) as progress:
             unfinished = launch.sweep(experiment, folder, stored, progress)
     except (Interrupted, LabError) as stop:
         if (folder / "run.json").exists() and not existed and not (resume and isinstance(stop, LabError)):
+            # The host is as it was by now, and the terminal may be gone.
+            with contextlib.suppress(OSError, LabError):
+                _report(folder, full=full, printed=isinstance(stop, Interrupted))
             say(f"The points measured so far are safe. To continue: {continuation}")
         raise
-    from lab.cli.report import show
-
-    show([Run.open(folder)], folder, as_json=False)
+    _report(folder, full=full)
     if unfinished:
         raise LabError(
             f"{counted(len(unfinished), 'block')} got no valid measurement in {plan.attempts}"

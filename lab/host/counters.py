@@ -3,27 +3,32 @@
 import os
 import re
 import statistics
-from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from lab.host import sysfs
 
 
-def _per_cpu(cpus: Iterable[int], name: str, sys: Path) -> list[int]:
-    values = (sysfs.optional(sys / f"devices/system/cpu/cpu{cpu}" / name) for cpu in cpus)
+@cache
+def _files(cpus: frozenset[int], name: str, sys: Path) -> list[Path]:
+    return [sys / f"devices/system/cpu/cpu{cpu}" / name for cpu in cpus]
+
+
+def _per_cpu(cpus: frozenset[int], name: str, sys: Path) -> list[int]:
+    values = map(sysfs.optional, _files(cpus, name, sys))
     return [int(value) for value in values if value and value.isdigit()]
 
 
 def paging() -> tuple[int | None, int]:
     """Merged pages that a write has split, and pages that were swapped in or out."""
-    found = dict(re.findall(r"^(cow_ksm|pswpin|pswpout) (\d+)", (sysfs.PROC / "vmstat").read_text(), re.MULTILINE))
+    found = dict(re.findall(r"\n(cow_ksm|pswpin|pswpout) (\d+)", sysfs.optional(f"{sysfs.PROC}/vmstat") or ""))
     split = found.pop("cow_ksm", None)
     return None if split is None else int(split), sum(map(int, found.values()))
 
 
 def cpu_times_s(cpus: frozenset[int]) -> tuple[float, float]:
     """For how long the CPUs were busy, and for how long an outer hypervisor ran something else."""
-    rows = re.findall(r"^cpu(\d+) (.*)", (sysfs.PROC / "stat").read_text(), re.MULTILINE)
+    rows = re.findall(r"\ncpu(\d+) (.*)", sysfs.optional(f"{sysfs.PROC}/stat") or "")
     ticks = [list(map(int, times.split())) for cpu, times in rows if int(cpu) in cpus]
     # The columns: user, nice, system, idle, iowait, irq, softirq, steal.
     busy, stolen = sum(sum(one[:3]) + sum(one[5:7]) for one in ticks), sum(one[7] for one in ticks)

@@ -9,6 +9,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import compress
 
 from lab.host.sysfs import PROC
 
@@ -24,6 +25,7 @@ _KINDS = bytes(
     ABSENT if top << 56 & (_PRESENT | _FILE) != _PRESENT else OWN if top << 56 & _EXCLUSIVE else SHARED
     for top in range(256)
 )
+_IS_SHARED = bytes(kind == SHARED for kind in _KINDS)
 _TOP_BYTE = 7 if sys.byteorder == "little" else 0
 
 
@@ -154,12 +156,12 @@ def zero_pages_saved(areas: Mapping[int, Iterable[range]]) -> int | None:
     with suppress(OSError), (PROC / "kpageflags").open("rb", 0) as flags:
         for pid, area in ((pid, area) for pid, own in areas.items() for area in own):
             entries = _entries(pid, area)
-            address_of = {entry: area.start + place * mmap.PAGESIZE for place, entry in enumerate(entries)}
+            is_shared = entries.tobytes()[_TOP_BYTE::8].translate(_IS_SHARED)
+            shared = list(compress(entries, is_shared))
+            address_of = dict(zip(shared, compress(area[:: mmap.PAGESIZE], is_shared)))  # noqa: B905 (Python 3.9)
             with (PROC / f"{pid}/mem").open("rb", 0) as content:
-                for entry, count in Counter(entries).items():
+                for entry, count in Counter(shared).items():
                     frame = entry & _FRAME_NUMBER
-                    if entry & _EXCLUSIVE or not entry & _PRESENT:
-                        continue
                     if frame not in is_zero:
                         page = os.pread(content.fileno(), mmap.PAGESIZE, address_of[entry])
                         is_zero[frame] = page == _ZEROS and _is_merged(flags.fileno(), entry)

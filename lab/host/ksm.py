@@ -47,16 +47,18 @@ class Ksm:
             raise LabError("this kernel has no KSM", "boot a kernel built with CONFIG_KSM=y, as the distributions' are")
 
     def _read(self, name: str) -> str | None:
-        text = sysfs.optional(self.folder / name)
+        text = sysfs.optional(f"{self.folder}/{name}")
         return text and sysfs.selected(text)
 
     def settings(self) -> dict[str, str]:
         return {name: value for name in SETTINGS + OBSERVED if (value := self._read(name)) is not None}
 
     def counters(self) -> Counters:
-        always = [int((self.folder / name).read_text()) for name in ("pages_shared", "pages_sharing", "full_scans")]
-        newer = [sysfs.optional_int(self.folder / n) for n in ("ksm_zero_pages", "pages_scanned", "general_profit")]
-        return Counters(always[0], always[1], always[2], *newer)
+        shared, sharing, scans = (
+            int(self._read(name) or "") for name in ("pages_shared", "pages_sharing", "full_scans")
+        )
+        newer = ("ksm_zero_pages", "pages_scanned", "general_profit")
+        return Counters(shared, sharing, scans, *(sysfs.optional_int(f"{self.folder}/{name}") for name in newer))
 
     def apply(self, wanted: Mapping[str, str]) -> None:
         """Write the settings that this kernel has and that differ, in a safe order."""

@@ -17,7 +17,8 @@ from lab.host.sysfs import PROC
 PAGE_KIB = mmap.PAGESIZE // 1024
 # Flags in smaps. QEMU keeps a guest's RAM, and nothing else, from being copied by fork, whether it is mergeable or not.
 MERGEABLE, GUEST_RAM = "mg", "dc"
-_MAPPING = re.compile(r"^([0-9a-f]+)-([0-9a-f]+) .*?^VmFlags:([^\n]*)", re.MULTILINE | re.DOTALL)
+_SIZES = re.compile(r"\n(Rss|Pss|AnonHugePages|Swap): +(\d+)")
+_MAPPING = re.compile(r"^([0-9a-f]+)-([0-9a-f]+) .*\n(?:.*\n)*?VmFlags:(.*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,10 @@ def mappings(smaps: str) -> list[Mapping]:
 
 def parse_smaps(text: str, zero_pages: int | None, flag: str = MERGEABLE) -> Memory:
     found = [match for match in _MAPPING.finditer(text) if flag in match[3].split()]
-    tables = [sysfs.table(match[0]) for match in found]
+    tables = [{key: int(kib) for key, kib in _SIZES.findall(match[0])} for match in found]
     areas = tuple(map(_span, found))
     rss, pss, huge, swap = (sum(m.get(key, 0) for m in tables) for key in ("Rss", "Pss", "AnonHugePages", "Swap"))
-    whole = sum(int(kib) for kib in re.findall(r"^Pss: +(\d+)", text, re.MULTILINE))
+    whole = sum(int(kib) for kib in re.findall(r"\nPss: +(\d+)", text))
     largest = max(found, key=lambda match: len(_span(match)), default=None)
     zero_kib = None if zero_pages is None else zero_pages * PAGE_KIB
     return Memory(rss, pss, huge, swap, zero_kib, whole, areas, bool(largest and MERGEABLE in largest[3].split()))

@@ -23,7 +23,7 @@ def pids() -> list[int]:
 
 def _stat(pid: int | str) -> list[str] | None:
     """The fields of /proc/PID/stat from the state on; the name before it may hold anything."""
-    text = sysfs.optional(PROC / f"{pid}/stat")
+    text = sysfs.optional(f"{PROC}/{pid}/stat")
     return text.rpartition(")")[2].split() if text else None
 
 

@@ -12,15 +12,17 @@ SYS = Path("/sys")
 PROC = Path("/proc")
 
 
-def optional(path: Path) -> str | None:
+def optional(path: Path | str) -> str | None:
     """A file's text, or None if this kernel lacks it. Any other failure is an error, never an empty value."""
     try:
-        return path.read_text(errors="replace").strip()
+        # Unbuffered bytes cost a third of what text does, and some of these are read while the guests are measured.
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return file.readall().decode(errors="replace").strip()
     except (FileNotFoundError, ProcessLookupError):
         return None
 
 
-def optional_int(path: Path) -> int | None:
+def optional_int(path: Path | str) -> int | None:
     text = optional(path)
     return None if text is None else int(text)
 

@@ -8,9 +8,9 @@ from enum import StrEnum
 from functools import lru_cache
 
 from lab.plan.factors import FACTORS
-from lab.results.export import COLUMNS
+from lab.results.export import COLUMNS, DERIVED
 
-OWN = frozenset((*COLUMNS, *FACTORS, "target", "server"))
+OWN = frozenset((*COLUMNS, *FACTORS, "target", "server")) - set(DERIVED)
 
 
 class Role(StrEnum):

@@ -11,6 +11,7 @@ from lab.importer.headings import Heading, Role
 from lab.importer.row import Labels, Note, Question, Row
 from lab.importer.sheet import Found, Record, Sheet
 from lab.plan.factors import FACTORS
+from lab.results.export import DERIVED
 from lab.words import some_of
 
 _REPEAT = re.compile(r"\b(run|trial|repeat|round|attempt|iteration|pass|day|test) ?#?\d+\b", re.IGNORECASE)
@@ -90,7 +91,9 @@ def _say_what_is_left_out(found: Found, sums: Sequence[tuple[int, str]], name: s
     for what, places in left_out.items():
         if places:
             note(f"{name}: {what}: {some_of(places)}")
-    if ignored := [f"'{text[:40]}'" for sheet in found.sheets for text in columns.ignored(sheet)]:
+    if ignored := [
+        f"'{text[:40]}'" for sheet in found.sheets for text in columns.ignored(sheet) if text not in DERIVED
+    ]:
         note(f"{name}: ignored columns: {some_of(ignored, MAX_COLUMNS)}")
         if not all(sheet.is_export or columns.is_from_siege(sheet) for sheet in found.sheets):
             note("  If one of them counts failures, call it `failed`; if it tells loads apart, `workload`.")

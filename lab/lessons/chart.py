@@ -4,10 +4,8 @@ from pathlib import Path
 
 from matplotlib.ticker import NullLocator, ScalarFormatter
 
-from lab.analysis.intervals import Estimate
 from lab.lessons.slides import Recording
-from lab.report.figures.canvas import files_of, pen, picture
-from lab.report.figures.pictures import draw_ratios
+from lab.report.figures.canvas import SCREEN, Words, files_of, pen, picture
 from lab.results.derived import publish
 
 
@@ -17,14 +15,16 @@ def draw(recording: Recording, folder: Path) -> Path:
         "The mechanism's best case, not a web server's gain. No guests; 95% intervals.",
         f"{recording.hardware}; sets of {result['set_mib']:.1f} MiB, cache of {result['cache_mib']:g} MiB.",
     ]
-    with picture("cache", "Reading N working sets in turn on one core", [""], notes) as made:
+    with picture("cache", Words("Reading N working sets on one core", caveats=notes), [""], SCREEN) as made:
         axes = made.panels[0]
-        for place, key, label in ((1, "ratios", "identical sets"), (0, "control_ratios", "different sets")):
-            ratios = {
-                row["copies"]: Estimate(row["ratio"], result["repeats"], row["low"], row["high"]) for row in result[key]
-            }
-            draw_ratios(axes, ratios, label, pen(place))
+        for place, key, label in ((0, "control_ratios", "different sets"), (1, "ratios", "identical sets")):
+            copies, ratios, lows, highs = (
+                [row[name] for row in result[key]] for name in ("copies", "ratio", "low", "high")
+            )
+            axes.plot(copies, ratios, label=label, **pen(place))
+            if None not in lows + highs:
+                axes.vlines(copies, lows, highs, color=pen(place)["color"])
         axes.set_xscale("log", base=2)
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
-        axes.set(xticks=list(ratios), xlabel="copies (N)", ylabel="speed, merged / not", ylim=(0, None))
+        axes.set(xticks=copies, xlabel="copies (N)", ylabel="speed, merged / not", ylim=(0, None))
     return publish(folder, "chart", files_of([made]))["cache.png"]

@@ -1,6 +1,5 @@
 """Run a load tool on this host, inside the lab's network."""
 
-import os
 import resource
 import subprocess
 import tempfile
@@ -61,7 +60,7 @@ def local_version(tool: Tool) -> str | None:
         )
 
 
-def _children_cpu_s() -> float:
+def children_cpu_s() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
@@ -77,17 +76,18 @@ class Local:
         with tempfile.TemporaryDirectory(dir=self.box.path(f"{LAB}/load"), ignore_cleanup_errors=True) as folder:
             for name, text in command.files.items():
                 Path(folder, name).write_text(text)
-            cpu_before_s = _children_cpu_s()
+            cpu_before_s = children_cpu_s()
             child = process.spawn(
                 ["taskset", "--cpu-list", sysfs.spell_cpus(self.cpus), *self.box.enter(), *command.argv],
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 cwd=folder,
                 # No proxy of the user's may come between the tool and the lab, and siege writes to its home.
-                env={"HOME": ".", **{name: "" for name in os.environ if name.lower().endswith("_proxy")}},
+                env={"HOME": "."},
+                inherits=False,
             )
             status, output = collect(child, job.timeout_s, tick)
-            cpu_s = _children_cpu_s() - cpu_before_s
+            cpu_s = children_cpu_s() - cpu_before_s
             output += f"\n{sysfs.optional(Path(folder, EXTRA_OUTPUT)) or ''}\n"
             samples = sysfs.optional(Path(folder, SAMPLES)) or ""
         return ToolRun(tool.read(job, status, output, samples), output, cpu_s, tool.threads(job))

@@ -138,10 +138,11 @@ def _starts_anew(current: _Found, rank: int, name: str) -> bool:
     return rank <= current.rank or (name == "error" and current.tool == "wrk")
 
 
-def _find(text: str) -> list[_Found]:
+def _find(text: str, only: str | None = None) -> list[_Found]:
     matches = sorted(
         (match.start(), tool, rank, name, match.groups(""))
         for tool, rank, name, pattern in PATTERNS
+        if only in (None, tool)
         for match in pattern.finditer(text)
     )
     runs: list[_Found] = []
@@ -201,5 +202,7 @@ def saved_runs(saved: str) -> list[SavedRun]:
     return runs
 
 
-def parse(text: str) -> list[Reading]:
-    return [run.reading for run in saved_runs(text)]
+def parse(output: str, tool: str) -> list[Reading]:
+    """Straight from the tool, so with no mark-up to take off. This runs between the slices, and must be quick."""
+    text = "\n".join(" ".join(words) for line in pasted.COLOUR.sub(" ", output).splitlines() if (words := line.split()))
+    return [reading for found in _find(text, tool) if (reading := _READERS[tool](found))]

@@ -14,6 +14,7 @@ from lab.load.reading import Reading
 HERE = Path(__file__).parent
 # A file that a tool may leave in its folder; the generator appends it to the output.
 EXTRA_OUTPUT = "percentiles.csv"
+_PERCENTILES = "Percentage served,"
 # Another, with every request's latency. It is read, but too large to keep.
 SAMPLES = "samples.tsv"
 
@@ -63,7 +64,7 @@ class Tool(ABC):
         return Counter()
 
     def read(self, job: LoadSpec, status: int, output: str, samples: str = "") -> Reading:
-        readings = [reading for reading in parse(output) if reading.tool == self.name]
+        readings = parse(output.partition(_PERCENTILES)[0], self.name)
         reading = max(readings, key=lambda one: one.rps is not None, default=Reading(self.name))
         if "Cannot assign requested address" in output or "Address already in use" in output:
             reading.complaints.append("the load generator ran out of ports")

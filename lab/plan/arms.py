@@ -40,7 +40,7 @@ _TREATMENTS = {
         scans=False,
         baseline_rank=0,
         label_rank=3,
-        meaning="KSM is off and nothing is merged.",
+        meaning="nothing is merged",
     ),
     Arm.MERGED: Treatment(
         merges=True,
@@ -48,7 +48,7 @@ _TREATMENTS = {
         scans=False,
         baseline_rank=2,
         label_rank=0,
-        meaning="Identical pages were merged, and then KSM's scanner (ksmd) was stopped.",
+        meaning="identical pages merged, then KSM's scanner stopped",
     ),
     Arm.SCANNING: Treatment(
         merges=True,
@@ -56,7 +56,7 @@ _TREATMENTS = {
         scans=True,
         baseline_rank=3,
         label_rank=1,
-        meaning="Pages are merged and the scanner keeps running, as on a host in production.",
+        meaning="pages merged and the scanner left running, as in production",
     ),
     Arm.UNMERGED: Treatment(
         merges=True,
@@ -64,7 +64,7 @@ _TREATMENTS = {
         scans=False,
         baseline_rank=1,
         label_rank=2,
-        meaning="Pages were merged and then all split again.",
+        meaning="pages merged, then all split again",
     ),
 }
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from lab.plan.experiment import Cell
-from lab.plan.schedule import Block
+from lab.plan.experiment import Cell, Experiment
+from lab.plan.schedule import Block, schedule
 from lab.plan.values import Accel
 
 BALANCER_MIB = 256
@@ -53,3 +53,7 @@ def estimate_s(blocks: Iterable[Block], pools: int, accel: Accel, ramps: Iterabl
         side_s = plan.warmup_seconds + load_s * (_SLICING if pools > 1 else 1) + 0.25 * block.vms + 0.5
         costs.append((_SANDBOX_S if is_new else 0) + boots * _boot_s(block.cell, accel) + sides * side_s)
     return costs + [_ramp_s(cell, accel) for cell in ramps]
+
+
+def repeat_s(experiment: Experiment, accel: Accel) -> float:
+    return sum(estimate_s(schedule(experiment.with_repeats(1)), experiment.pools, accel))

@@ -1,7 +1,8 @@
 """A plan with nothing left open. `resolve` makes it, once, and nothing edits it afterwards."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from lab.plan.arms import Contrast
 from lab.plan.factors import FACTORS, Level, Scope
@@ -64,6 +65,9 @@ class Experiment:
     seed_was_drawn: bool
     pairing: Pairing
     pairing_reason: str
+
+    def with_repeats(self, repeats: int) -> Self:
+        return replace(self, plan=self.plan.model_copy(update={"repeats": repeats}))
 
     @property
     def pools(self) -> int:

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from lab import paths
 from lab.errors import BadInput, BadValue, nearest
 from lab.plan.factors import FACTORS, LISTED
-from lab.plan.model import Plan
+from lab.plan.model import OTHER_NAMES, Plan
 from lab.plan.values import levels_in
 
 _SWITCHES = {"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}
@@ -39,7 +39,10 @@ def _for_value(key: str, value: str) -> str:
     if value.count("[") != value.count("]") or value.count('"') % 2:
         return "close the bracket or the quote"
     if is_number:
-        return "write the number alone: no unit, leading zero or thousands mark, and a point before any decimals"
+        return (
+            "write the number alone, with no leading zero or thousands mark, and a point before any decimals."
+            ' With a unit it needs quotes: "30s", "1G"'
+        )
     if '"' in value or "'" in value:
         return 'a list has brackets, and commas between its items: ksm = ["off", "merged"]'
     return f'text and ranges need quotes: {key} = "{value.strip("[]")}"' if len(value) < 60 else _QUOTES
@@ -163,6 +166,7 @@ def _unknown_key(model: type[BaseModel], location: tuple[int | str, ...], source
             f", or below a [{homes[0]}] line" if not source.startswith("--") else ""
         )
         return BadInput(f"{source}: unknown key here; it is a key of [{homes[0]}]", fix)
+    key = OTHER_NAMES.get(name, key)
     fix, outer = nearest(key, own.model_fields), nearest(key, model.model_fields)
     if tables and not fix.startswith("did you") and outer.startswith("did you"):
         fix += f"; or, above the [{tables[0]}] line, {outer}"

@@ -111,6 +111,10 @@ def make_plan(values: Mapping[str, Any], source: str, flags: Flags) -> Plan:
             if layer.get(key) == "" and not merged.get(key):
                 given = flags.spelt.get(key, f"{source}: {key}")
                 raise BadInput(f"{given}: the value is empty", "give it one, or leave the key out")
+        if layer.get("minutes") and "repeats" in layer:
+            raise BadInput("minutes and repeats both say how long the run is", "give one of the two")
+        if "repeats" in layer:
+            merged.pop("minutes", None)
         if layer.keys() & {"seconds", "requests"}:
             merged |= {"seconds": None, "requests": None}
         merged = {key: value for key, value in merged.items() if key.removeprefix("vary.") not in layer} | layer

@@ -11,6 +11,8 @@ from lab.plan.arms import Arm, Contrast
 from lab.plan.factors import FACTORS, LISTED, Level
 from lab.plan.values import (
     AUTO_IS_UNSET,
+    IN_MINUTES,
+    IN_SECONDS,
     MAX_GUESTS,
     NUMBER,
     Accel,
@@ -33,10 +35,20 @@ from lab.plan.values import (
 
 MAX_MEASUREMENTS = 100_000
 MAX_CELLS = 256
+MAX_REPEATS = 1000
 # These can name a person or a machine, so a run records only that they were set.
 PRIVATE_KEYS = ("load_host", "mirror", "gpg_key")
+# What people call a key when they do not know its name.
+OTHER_NAMES = {
+    **dict.fromkeys(("hyperthreading", "hyper_threading", "ht"), "smt"),
+    **dict.fromkeys(("duration", "time"), "seconds"),
+    "ram": "memory",
+    "guests": "vms",
+    "clients": "concurrency",
+    "runs": "repeats",
+}
 Pages = Annotated[int, Field(ge=1, le=1_000_000), NUMBER]
-Seconds = Annotated[int, Field(ge=1, le=3600), NUMBER]
+Seconds = Annotated[int, Field(ge=1, le=3600), IN_SECONDS]
 SshTarget = Annotated[str, shaped(r"(\w[\w.-]{0,63}@)?[\w:][\w.:-]{0,252}", "USER@HOST")]
 KernelArgs = Annotated[str, shaped(r"(?!.*(--|ksmlab))[A-Za-z0-9_.,:=/+ -]{0,512}", "plain kernel arguments")]
 Release = Annotated[str, shaped(r"[a-z0-9]{1,20}", "a release such as 45 or bookworm")]
@@ -45,7 +57,7 @@ Mirror = Annotated[str, shaped(r"(https?|file)://[\w.:/~%@+=\[\]-]{1,500}", "an 
 
 def _labelled_arm(word: str) -> str:
     label, equals, arm = word.lower().rpartition("=")
-    arm = pick(arm, list(Arm))
+    arm = Arm.MERGED.value if arm == "on" else pick(arm, list(Arm))
     if not equals or label == arm:
         return arm
     if label in list(Arm) or not re.fullmatch(r"[a-z][a-z0-9_-]{0,23}", label):
@@ -71,8 +83,8 @@ class Plan(Strict):
     )
     ksm: Annotated[tuple[str, ...], Field(max_length=8), some(_labelled_arm)] = _key(
         ("off", "merged", "scanning"),
-        "The states of KSM to compare, up to 8: off; merged (pages merged, then the scanner stopped); scanning (merged,"
-        " with the scanner left running); unmerged (merged, then split again)."
+        "The states of KSM to compare, up to 8: off; on or merged (pages merged, then the scanner stopped); scanning"
+        " (merged, with the scanner left running); unmerged (merged, then split again)."
         " LABEL=STATE runs one again under a label.",
         "STATES",
     )
@@ -85,12 +97,15 @@ class Plan(Strict):
     concurrency: Annotated[tuple[int, ...], counts(1000, 32, keep_order=True)] = _key(
         (8,), "Simultaneous requests, up to 1000. A list, such as 1,2,4, compares them.", "COUNTS"
     )
-    seconds: Seconds | None = _key(10, "Length of a measurement.", "S")
+    seconds: Seconds | None = _key(10, "Length of a measurement, such as 30s or 2m.", "S")
     requests: Annotated[int, Field(ge=10, le=20_000_000), NUMBER] | None = _key(
         None, "Its length in requests instead; not with wrk. Given up below 10 requests a second.", "N"
     )
-    repeats: Annotated[int, Field(ge=1, le=1000), NUMBER] = _key(
+    repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS), NUMBER] = _key(
         6, "How often all is measured, on freshly booted VMs. An interval takes 3.", "N"
+    )
+    minutes: Annotated[float, Field(gt=0, le=10_080), IN_MINUTES] | None = _key(
+        None, "Make as many repeats as fit into this time instead, and at least one.", "M"
     )
     guest: Annotated[str, one_of("auto", "fedora", "debian")] = _key(
         "auto", "fedora, debian, or auto for the host's distribution.", "NAME"
@@ -104,7 +119,9 @@ class Plan(Strict):
     cores: Annotated[int, Field(ge=1, le=1024), NUMBER] | None = _key(
         None, "Physical cores that the web VMs and ksmd share.", "K", "2, or 1 if the host has no more"
     )
-    memory: RamMib | None = _key(None, "RAM of each web VM. The balancer has 256 MiB.", "MIB", "the workload's")
+    memory: RamMib | None = _key(
+        None, "RAM of each web VM, such as 512M or 1G. The balancer has 256M.", "MIB", "the workload's"
+    )
     vcpus: Annotated[int, Field(ge=1, le=64), NUMBER] = _key(1, "vCPUs of each web VM.", "N")
     disk: FileName | None = _key(None, "Boot copies of this qcow2 or raw disk, which is never written.", "FILE")
     user_data: FileName | None = _key(None, "cloud-init's user data, for a cloud image.", "FILE")
@@ -129,14 +146,14 @@ class Plan(Strict):
     # `make_plan` reads each level as it would read the key's own value.
     vary: dict[str, tuple[Level, ...]] = _key({}, "A table: each factor with its levels.")
     attempts: Annotated[int, Field(ge=1, le=10), NUMBER] = _key(3, "Tries at a measurement.")
-    warmup_seconds: Annotated[int, Field(ge=1, le=600), NUMBER] = _key(
+    warmup_seconds: Annotated[float, Field(ge=0.1, le=600), IN_SECONDS] = _key(
         2, "Load before each measurement, repeated until the rate no longer rises."
     )
     warmup_limit_seconds: Seconds = _key(20, "The longest that may take.")
-    slice_seconds: Annotated[float, Field(ge=0.05, le=600), NUMBER] = _key(
+    slice_seconds: Annotated[float, Field(ge=0.05, le=600), IN_SECONDS] = _key(
         0.25, "One turn of a pool under twins. At least 1 with siege, wrk or --load-host."
     )
-    stall_seconds: Annotated[float, Field(ge=1, le=3600), NUMBER] = _key(
+    stall_seconds: Annotated[float, Field(ge=1, le=3600), IN_SECONDS] = _key(
         2, "The longest silence in a valid measurement. Raise it if one request can take that long."
     )
     guest_warmup_requests: Annotated[int, Field(ge=10, le=1_000_000), NUMBER] = _key(
@@ -157,12 +174,12 @@ class Plan(Strict):
     advisor_max_cpu: Annotated[int, Field(ge=1, le=100), NUMBER] | None = _key(
         None, "The advisor's limit, in percent of a CPU.", unset="as found"
     )
-    advisor_target_scan_time: Annotated[int, Field(ge=1, le=86_400), NUMBER] | None = _key(
+    advisor_target_scan_time: Annotated[int, Field(ge=1, le=86_400), IN_SECONDS] | None = _key(
         None, "Its aim, in seconds a pass.", unset="as found"
     )
     advisor_min_pages_to_scan: Pages | None = _key(None, "The least that it may choose.", unset="as found")
     advisor_max_pages_to_scan: Pages | None = _key(None, "The most that it may choose.", unset="as found")
-    ramp_limit_seconds: Annotated[int, Field(ge=0, le=86_400), NUMBER] = _key(
+    ramp_limit_seconds: Annotated[int, Field(ge=0, le=86_400), IN_SECONDS] = _key(
         600, "The longest scan that times the saving. 0 leaves it out."
     )
     unique_mib: DataMib | None = _key(None, "Data that each VM has alone.", unset="the workload's")
@@ -202,6 +219,10 @@ class Plan(Strict):
     @property
     def measurements(self) -> int:
         return self.repeats * self.cell_count * len(self.vms) * len(self.ksm)
+
+    @property
+    def most_repeats(self) -> int:
+        return min(MAX_REPEATS, MAX_MEASUREMENTS * self.repeats // self.measurements)
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -45,7 +45,7 @@ def words(value: Any) -> list[str]:
     if not all(isinstance(item, str | int) for item in items):
         raise BadValue(f"{reprlib.repr(value)} is not a list of words or whole numbers")
     text = ",".join(("on" if item else "off") if isinstance(item, bool) else str(item) for item in items)
-    text = re.sub(r" ?([-=]) ?", r"\1", " ".join(text.replace("\N{EN DASH}", "-").split()))
+    text = re.sub(r" ?([-=]) ?", r"\1", " ".join(re.sub(r"\N{EN DASH}|\.\.+", "-", text).split()))
     found = [word.strip("'\"") for word in re.split(r"[,\s]+", text.strip("[] ")) if word]
     if not found:
         raise BadValue("the list is empty")
@@ -118,6 +118,25 @@ def _refuse_switch(value: Any) -> Any:
     return value
 
 
+def _in_units(units: dict[str, float]) -> BeforeValidator:
+    """A number alone is in the key's own unit. `units` has the others, as multiples of it."""
+
+    def convert(value: Any) -> Any:
+        match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([a-z]+)", str(value).strip().lower())
+        if not (isinstance(value, str) and match):
+            return _refuse_switch(value)
+        if match[2] not in units:
+            raise BadValue(f"the unit '{match[2][:20]}' is not known", f"use one of {', '.join(units)}")
+        return round(float(match[1]) * units[match[2]], 9)
+
+    return BeforeValidator(convert)
+
+
+_SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+IN_SECONDS = _in_units(_SECONDS)
+IN_MINUTES = _in_units({unit: seconds / 60 for unit, seconds in _SECONDS.items()})
+# As QEMU and libvirt's users mean them: in powers of two.
+IN_MIB = _in_units({"m": 1, "mb": 1, "mib": 1, "g": 1024, "gb": 1024, "gib": 1024})
 NUMBER = BeforeValidator(_refuse_switch)
 AUTO_IS_UNSET = BeforeValidator(lambda value: None if str(value).strip().lower() == "auto" else value)
 
@@ -136,7 +155,7 @@ def spell_counts(values: Iterable[int]) -> str:
 FileName = Annotated[str, Field(min_length=1, max_length=4096)]
 UrlPath = Annotated[str, shaped(r"/[A-Za-z0-9._~/?&=%+,:@-]{0,500}", "a URL path such as /index.html")]
 Port = Annotated[int, Field(ge=1, le=65535), NUMBER]
-RamMib = Annotated[int, Field(ge=96, le=65536), NUMBER]
-DataMib = Annotated[int, Field(ge=0, le=65536), NUMBER]
+RamMib = Annotated[int, Field(ge=96, le=65536), IN_MIB]
+DataMib = Annotated[int, Field(ge=0, le=65536), IN_MIB]
 FirmwareName = Annotated[str, one_of(*Firmware)]
 Interface = Annotated[str, shaped(r"enp1s0|ens([3-9]|1[0-9]|2[0-9])", "enp1s0, or one of ens3 to ens29")]

@@ -1,5 +1,6 @@
 """The JSON of `report`. docs/report.md defines its fields."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -13,7 +14,8 @@ from lab.analysis.retries import retries_in
 from lab.analysis.saving import Saving
 from lab.analysis.table import Measure
 from lab.report.settings_files import settings_files
-from lab.report.study import Study
+from lab.report.study import Study, labelled
+from lab.report.text import comparison, provenance
 from lab.report.text.advice import RISK, next_steps, reasons
 from lab.report.text.summary import answer, summary
 
@@ -158,6 +160,8 @@ def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
         "verdict": analysis.verdict,
         **_bounds(headline.effect if headline else None),
         "confidence": headline and 1 - headline.alpha,
+        "finished": study.run.info.finished,
+        "extensions": study.run.info.extensions,
         "contrast": analysis.contrast.model_dump(mode="json"),
         "emulated": study.emulated,
         "nested": study.nested,
@@ -193,3 +197,11 @@ def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
         "answer": dict(answer(study, prefix)),
         "summary": dict(summary(study, prefix)),
     }
+
+
+def documents(studies: Sequence[Study]) -> dict[str, Any]:
+    each = [document(*one) for one in labelled(studies)]
+    if len(each) == 1:
+        return each[0]
+    changed = {row[0]: row[1:] for row in provenance.differences(studies).rows}
+    return {"runs": each, "differences": changed, "summary": dict(comparison.summary(studies))}

@@ -2,22 +2,21 @@
 
 from collections.abc import Sequence
 
-from lab.report.study import Study
+from lab.report.study import Study, labelled
 from lab.report.templating import fill
 from lab.report.text import provenance, tables
 from lab.report.text.summary import summary
 
 
-def render(studies: Sequence[Study], names: Sequence[str], prefixes: Sequence[str]) -> str:
+def render(studies: Sequence[Study]) -> str:
     return "\n".join(
         fill(
             "report.md",
             name=name,
             origin=provenance.origin(study),
-            caveats=study.caveats,
             summary=summary(study, prefix),
-            tables=[*(tables.results(study, one) for one in study.analysis.findings), *tables.rates(study)],
-            key=tables.results_key(study),
+            tables=tables.for_pasting(study)[0] + tables.rates(study),
+            key=tables.for_pasting(study)[1],
         )
-        for study, name, prefix in zip(studies, names, prefixes, strict=True)
+        for study, name, prefix in labelled(studies)
     )

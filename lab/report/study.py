@@ -1,15 +1,17 @@
 """A run with its analysis, and the labels that every table and picture of it must carry."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 from lab.analysis import effects
 from lab.analysis.advice import Advice, advise
 from lab.analysis.capacity import Touched, touched_in
 from lab.analysis.effects import Effect
 from lab.analysis.findings import Analysis, Finding, analyse
+from lab.analysis.intervals import alpha_for
 from lab.analysis.post_2015 import CacheConditions, cache_conditions
 from lab.analysis.saving import Saving, saving_of
 from lab.analysis.setting import Setting
@@ -17,7 +19,7 @@ from lab.analysis.table import Measure
 from lab.errors import BadInput
 from lab.plan.factors import spell
 from lab.plan.values import Accel, Pairing
-from lab.results.export import guest_ram_mib, planned_grid, points_of, predates_twins
+from lab.results.export import guest_ram_mib, labels_of, planned_grid, points_of, predates_twins
 from lab.results.point import Environment, Point
 from lab.results.ramp import Ramp, read_ramps
 from lab.results.run import Run
@@ -33,8 +35,9 @@ class Study:
     @classmethod
     def of(cls, run: Run) -> Self:
         points, planned, ramps = list(points_of(run)), planned_grid(run), read_ramps(run.folder)
+        alpha = alpha_for(run.info.extensions, finished=run.info.finished is not False)
         try:
-            return cls(run, points, analyse(points, run.info.contrast, planned), ramps)
+            return cls(run, points, analyse(points, run.info.contrast, planned, alpha), ramps)
         except BadInput as error:
             raise BadInput(f"{run.folder}: {error.message}", error.fix) from None
 
@@ -79,7 +82,7 @@ class Study:
             "IMPORTED: not verified by the lab.": self.run.info.imported,
             f"{'Some guests' if True in huge_pages else 'Guests'} had no huge pages, which leaves out one of KSM's"
             " costs.": False in huge_pages and self.run.info.host.get("transparent_huge_pages") != "never",
-            "BIASED, PERHAPS: one arm failed and was retried far more than the other.": any(
+            "BIASED, PERHAPS: one side failed and was retried far more than the other.": any(
                 finding.failures.lopsided for finding in self.analysis.findings
             ),
         }
@@ -87,6 +90,11 @@ class Study:
 
     def has(self, field: str) -> bool:
         return any(getattr(point, field) is not None for point in self.valid)
+
+    @cached_property
+    def ram_field(self) -> str:
+        """Imported rows may have the guests' RAM without their QEMUs'."""
+        return "guest_ram_mib" if self.has("guest_ram_mib") and not self.has("pss_mib") else Measure.FLEET
 
     def name_of(self, setting: Setting) -> str:
         """What tells this setting from the run's others; empty if there are none."""
@@ -144,3 +152,27 @@ class Study:
         """What the arm does to each measure that the run has."""
         found = self.arm_effects[finding.setting]
         return {effect.measure: effect for effect in found if effect.leads and effect.comparison.label == label}
+
+
+class Labelled(NamedTuple):
+    study: Study
+    name: str
+    # Of its files, in a report on several runs.
+    prefix: str
+
+
+def labelled(studies: Sequence[Study]) -> list[Labelled]:
+    names = labels_of([study.run for study in studies])
+    return [
+        Labelled(study, name, f"run{place}-" if len(studies) > 1 else "")
+        for place, (study, name) in enumerate(zip(studies, names, strict=True), 1)
+    ]
+
+
+def caveats_of(studies: Sequence[Study]) -> list[str]:
+    """Each once, after the runs' names where it does not hold for all."""
+    each, found = labelled(studies), []
+    for caveat in dict.fromkeys(caveat for study in studies for caveat in study.caveats):
+        names = [one.name[-30:] for one in each if caveat in one.study.caveats]
+        found.append(caveat if len(names) == len(each) else f"{', '.join(names)}: {caveat}")
+    return found

@@ -19,7 +19,9 @@ from lab.results.run import Run, RunInfo
 _FIELDS = tuple(Point.model_fields)
 # Release 1's columns keep their places, so every later one comes after `contrast`.
 _RELEASED = _FIELDS.index("source") + 1
-COLUMNS = (*_FIELDS[:_RELEASED], "contrast", "run", "vary", *_FIELDS[_RELEASED:])
+# No row stores these: they follow from it and its run.
+DERIVED = ("fleet_mib", "configured_mib")
+COLUMNS = (*_FIELDS[:_RELEASED], "contrast", "run", "vary", *_FIELDS[_RELEASED:], *DERIVED)
 GRID = TypeAdapter(dict[str, list[Level]])
 LIST_SEPARATOR = " | "
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
@@ -103,6 +105,8 @@ def rows(*runs: Run) -> Iterator[dict[str, Any]]:
         asked = {"contrast": contrast or None, "vary": planned_grid(run) or None}
         for point in points_of(run):
             row = settings_of(run, point) | point.model_dump(mode="json") | asked
+            row["fleet_mib"] = point.fleet_mib and round(point.fleet_mib, 2)
+            row["configured_mib"] = row["memory"]
             # Rows that were imported from a table of several runs stay apart.
             row["run"] = f"{label}/{row['run']}" if row.get("run") else label
             yield {key: row.get(key) for key in columns}
@@ -119,12 +123,11 @@ def cell_text(value: Any) -> str:
     return f"'{value}" if value.startswith(FORMULA_STARTS) or value.lstrip().startswith(FORMULA_STARTS) else value
 
 
-def write_csv(runs: Sequence[Run], out: TextIO) -> None:
-    table, writer = rows(*runs), csv.writer(out, lineterminator="\n")
-    first = list(itertools.islice(table, 1))
-    writer.writerow(map(cell_text, first[0] if first else COLUMNS))
+def write_csv(table: Iterator[dict[str, Any]], out: TextIO, columns_if_empty: Sequence[str] = COLUMNS) -> None:
+    writer, first = csv.writer(out, lineterminator="\n"), list(itertools.islice(table, 1))
+    writer.writerow(map(cell_text, first[0] if first else columns_if_empty))
     writer.writerows(map(cell_text, row.values()) for row in itertools.chain(first, table))
 
 
-def write_json(runs: Sequence[Run], out: TextIO) -> None:
-    out.write("[" + ",".join("\n" + json.dumps(row) for row in rows(*runs)) + "\n]\n")
+def write_json(table: Iterator[dict[str, Any]], out: TextIO) -> None:
+    out.write("[" + ",".join("\n" + json.dumps(row) for row in table) + "\n]\n")

@@ -150,6 +150,13 @@ class Point(Stored):
         return self
 
     @property
+    def fleet_mib(self) -> float | None:
+        """The RAM of all its QEMU processes, and KSM's bookkeeping."""
+        if self.pss_mib is None:
+            return None
+        return self.pss_mib + ((self.ksm_overhead_mib or 0) if self.ksm.treatment.shares else 0)
+
+    @property
     def levels(self) -> dict[str, Level]:
         """The factors that the row states, in the order of their table."""
         stated = self.__dict__ | (self.model_extra or {})

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError
 
-from lab import __version__, paths
+from lab import __version__
 from lab.errors import BadInput, BadValue, LabError
 from lab.plan.arms import Contrast
 from lab.plan.factors import Level
@@ -64,6 +64,10 @@ class RunInfo(Stored):
     pairing_reason: str | None = None
     # One for each combination of the factors that need a fleet of their own. The fields above describe the first.
     fleets: list[FleetInfo] = Field(default_factory=list)
+    # Whether every block has had its attempts. None where a run does not say.
+    finished: bool | None = None
+    # How often it was made longer after it had an interval.
+    extensions: Annotated[int, Field(ge=0, le=10_000)] = 0
 
 
 def require_unused(folder: Path) -> None:
@@ -72,14 +76,6 @@ def require_unused(folder: Path) -> None:
             f"{folder} exists already, and is never overwritten",
             "choose another --out; or continue it with --resume (a sweep) or --append (an import)",
         )
-
-
-def find_run(name: str) -> Path:
-    """A folder, a file in it, or the name of a recording that ships with the lab."""
-    path = Path(name)
-    if not path.exists() and path.name.startswith("recorded-") and (paths.RECORDINGS / path.name).is_dir():
-        return paths.RECORDINGS / path.name
-    return path.parent if path.name in ("run.json", "points.jsonl") else path
 
 
 def _line(point: Point) -> bytes:
@@ -171,6 +167,11 @@ class Run:
                 f"{self.folder} was deleted or moved while the run was being written",
                 "if it was moved, continue it there with --resume; if it was deleted, start a new run",
             )
+
+    def amend(self, **changes: object) -> None:
+        self._require_in_place()
+        self.info = self.info.model_copy(update=changes)
+        files.replace(self.folder / "run.json", self.info.model_dump_json(indent=2).encode() + b"\n")
 
     def append(self, *points: Point) -> None:
         self._require_in_place()

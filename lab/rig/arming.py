@@ -67,18 +67,12 @@ class Guard:
         if self._expected.get("advisor_mode", "none") != "none":
             del self._expected["pages_to_scan"]
         self._watch_newcomers = custody.newcomer_watch()
-        self._checked = time.monotonic()
 
     def check(self) -> None:
         now = self._ksm.settings()
         self.changed.update(name for name, value in self._expected.items() if now[name] != value)
         if self.arm.treatment.scans:
             self._watch_newcomers()
-        self._checked = time.monotonic()
-
-    def check_if_due(self) -> None:
-        if time.monotonic() - self._checked > CHECK_EVERY_S:
-            self.check()
 
     def let_scan(self, allowed: bool) -> None:
         """Pause ksmd or let it go on, if this arm has it running."""

@@ -1,7 +1,7 @@
 """What the rig observes, as plain data. What a machine cannot tell is None."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from lab.control.merging import Merge
@@ -95,11 +95,11 @@ class Usage:
     throttle_events: float | None = None
 
     def since(self, earlier: Self) -> Self:
-        return type(self)(*map(growth, astuple(earlier), astuple(self)))
+        return type(self)(*map(growth, vars(earlier).values(), vars(self).values()))
 
     @classmethod
     def total(cls, parts: Iterable[Self]) -> Self:
-        return cls(*map(total, zip(*map(astuple, parts), strict=True)))
+        return cls(*map(total, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 def growth(first: float | None, last: float | None) -> float | None:

@@ -21,11 +21,13 @@ from lab.plan.arms import Arm
 from lab.plan.experiment import Cell
 from lab.rig import arming, meters
 from lab.rig.arming import Heartbeat, beating
-from lab.rig.evidence import ArmEnd, ArmStart, FleetFacts, LoadRun, Sample, Snapshot, Traffic, silence_s
+from lab.rig.evidence import ArmEnd, ArmStart, FleetFacts, LoadRun, Sample, Snapshot, Traffic, Usage, silence_s
 from lab.rig.preparation import Lab, guest_spec, usable_cores
 from lab.rig.protocol import BrokenFleet, Load
 
 CONSOLE_BYTES = 65536
+# While ksmd is stopped, nobody else's memory is at risk, and a look at the guests and settings can wait this long.
+WATCH_EVERY_S = 1.0
 
 
 class LiveFleet:
@@ -40,6 +42,7 @@ class LiveFleet:
         self._local = Local(guests.box, guests.placement.load)
         self._guard = arming.Guard(Arm.OFF, lab.custody)
         self._consoles_given: set[int] = set()
+        self._watched = time.monotonic()
 
     def resize(self, vms: int, *, check_all: bool = True) -> FleetFacts:
         """Under a load that goes on, check only the new guests: a check takes a guest out of service."""
@@ -92,8 +95,12 @@ class LiveFleet:
         return ArmEnd(frozenset(guard.changed), pause_s, zero_pages)
 
     def _watch(self) -> None:
-        self.guests.require_alive()
-        self._guard.check_if_due()
+        """Not at every call, since the lab's own CPU under load counts against the guests."""
+        every_s = arming.CHECK_EVERY_S if self._guard.arm.treatment.scans else WATCH_EVERY_S
+        if time.monotonic() - self._watched > every_s:
+            self.guests.require_alive()
+            self._guard.check()
+            self._watched = time.monotonic()
 
     def load(self, cell: Cell, pool: int, load: Load) -> LoadRun:
         guests, guard = self.guests, self._guard
@@ -120,18 +127,18 @@ class LiveFleet:
 
         tick()
         guard.let_scan(pool == guests.layout.merging_pool)
-        first = meters.usage(guests, pool, self._custody)
+        first = None if load.lead_in else meters.usage(guests, pool, self._custody)
         outcome = generator.run(TOOLS[tool], job, tick)
-        usage = meters.usage(guests, pool, self._custody).since(first)
+        usage = meters.usage(guests, pool, self._custody).since(first) if first else Usage()
         guard.let_scan(guests.layout.pools == 1)
         tick()
         left_some = load.seconds or outcome.reading.problems
         return LoadRun(outcome, usage, traffic, guests.drain() if left_some else 0, frequencies_mhz)
 
-    def observe(self, pool: int) -> Snapshot:
+    def observe(self, pool: int, *, with_data: bool = False) -> Snapshot:
         # So that no request is counted on the wrong side of a measurement.
         self.guests.drain()
-        return meters.snapshot(self.guests, pool, self._custody)
+        return meters.snapshot(self.guests, pool, self._custody, with_data=with_data)
 
     def sample(self, after_s: float = 0) -> Sample:
         due = time.monotonic() + after_s

@@ -36,14 +36,14 @@ def usage(fleet: Fleet, pool: int, custody: Custody) -> Usage:
     )
 
 
-def snapshot(fleet: Fleet, pool: int, custody: Custody) -> Snapshot:
+def snapshot(fleet: Fleet, pool: int, custody: Custody, *, with_data: bool) -> Snapshot:
     web, balancer, backends = fleet.web(pool), fleet.guests[BALANCER], fleet.balancer.backends()
     wanted = (Slot(number, pool) for number in range(1, fleet.layout.slots + 1))
     polls = fleet.spec.accel is Accel.KVM
     held = {guest.slot.name: guest.ram() for guest in (balancer, *web)}
-    data_pages = total(
-        frames.data_pages(guest.qemu.pid, held[guest.slot.name].areas, DATA_SAMPLES // len(web)) for guest in web
-    )
+    data_pages, samples = None, DATA_SAMPLES // len(web)
+    if with_data:
+        data_pages = total(frames.data_pages(one.qemu.pid, held[one.slot.name].areas, samples) for one in web)
     found = Snapshot(
         counters=custody.ksm.counters(),
         memory=held,

@@ -42,8 +42,8 @@ class RunningFleet(Protocol):
     def load(self, cell: Cell, pool: int, load: Load) -> LoadRun:
         """With two pools, ksmd runs only while the pool in a scanning arm is loaded."""
 
-    def observe(self, pool: int) -> Snapshot:
-        """Everything about a pool at rest."""
+    def observe(self, pool: int, *, with_data: bool = False) -> Snapshot:
+        """Everything about a pool at rest; if asked, also how much of its RAM holds data."""
 
     def sample(self, after_s: float = 0) -> Sample:
         """Wait, and then read the few figures that a timeline follows."""

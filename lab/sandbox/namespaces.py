@@ -84,7 +84,8 @@ class Sandbox:
 
     def tcp_segments(self) -> tuple[int, int]:
         """Sent and received so far by the load generator's side. Reading them disturbs no guest."""
-        rows = [line.split() for line in (PROC / f"{self.pid}/net/snmp").read_text().splitlines() if line[:4] == "Tcp:"]
+        with open(f"{PROC}/{self.pid}/net/snmp", "rb", buffering=0) as file:  # noqa: PTH123 (quicker, under load)
+            rows = [line.split() for line in file.readall().decode().splitlines() if line[:4] == "Tcp:"]
         counts = dict(zip(*rows, strict=True))
         return int(counts["OutSegs"]), int(counts["InSegs"])
 

@@ -3,21 +3,23 @@
 import logging
 import random
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from lab import interrupts
 from lab.errors import FleetError
 from lab.fleet.spec import Layout
+from lab.plan.costs import estimate_s
 from lab.plan.experiment import Cell, Experiment
 from lab.plan.schedule import Block, schedule
-from lab.plan.values import Pairing
+from lab.plan.values import Accel, Pairing
 from lab.results.point import FailedIn, Point
 from lab.results.run import Run
 from lab.rig.evidence import FleetFacts
 from lab.rig.protocol import BrokenFleet, RunningFleet
 from lab.sweep import rows
+from lab.sweep.length import Length
 from lab.sweep.measurement import Measurement
 from lab.sweep.progress import Progress, Step
 
@@ -52,6 +54,8 @@ class Attempt:
     number: int
     is_last: bool
     rng: random.Random
+    # The rate of this fleet's last valid measurement under the same load.
+    last_rps: float | None
     # None until the guests are ready.
     facts: FleetFacts | None = None
     measured: list[str] = field(default_factory=list)
@@ -60,24 +64,34 @@ class Attempt:
 class Attempts:
     """A block is tried until all its arms are valid back to back, or the plan's `attempts` are used up."""
 
-    def __init__(self, experiment: Experiment, run: Run, progress: Progress) -> None:
-        self._experiment, self._run, self._progress = experiment, run, progress
-        self._history, blocks = History(run), schedule(experiment)
-        self.left = deque(block for block in blocks if not self._history.is_finished(block))
+    def __init__(self, experiment: Experiment, run: Run, progress: Progress, timelines: Sequence[Cell]) -> None:
+        self._experiment, self._run, self._progress, self._timelines = experiment, run, progress, timelines
+        self._history, self._length = History(run), Length(experiment, run, timelines)
         self.given_up: list[Block] = []
         # The cells whose guests are known to boot.
-        self._proven = {block.cell for block in blocks if block.number in self._history.valid}
+        self._proven = {block.cell for block in schedule(experiment) if block.number in self._history.valid}
+        self._last_rps: dict[Cell, float | None] = {}
         self._tries = 0
         self._current: Attempt | None = None
+        self._look_ahead(after=0)
+
+    def _look_ahead(self, after: int) -> None:
+        """Find the blocks that are left after that repeat."""
+        blocks = (block for block in schedule(self._length.experiment) if block.repeat > after)
+        self.left = deque(block for block in blocks if not self._history.is_finished(block))
+        accel = Accel(self._run.info.accel or Accel.TCG)
+        self._progress.expect(estimate_s(self.left, self._experiment.pools, accel, self._timelines))
 
     def boots(self) -> Iterator[tuple[Cell, Layout]]:
         """Each fleet of the schedule, and the same again after one has broken."""
         experiment = self._experiment
         while self.left:
             self._history.boots += 1
+            self._last_rps.clear()
             block = self._begin().block
             merges_balancer = experiment.merges_balancer(block.cell)
             yield block.cell, Layout(max(block.cell.plan.vms), experiment.pools, block.arm_pool, merges_balancer)
+        self._run.amend(finished=True)
 
     def on(self, fleet: RunningFleet) -> Iterator[Attempt]:
         """The attempts that this fleet can take."""
@@ -136,7 +150,8 @@ class Attempts:
         block, self._tries = self.left[0], self._tries + 1
         number = self._history.attempts[block.number] + 1
         rng = random.Random(f"{self._experiment.seed} {block.number} {number}")
-        self._current = Attempt(block, number, self._tries >= self._experiment.plan.attempts, rng)
+        is_last = self._tries >= self._experiment.plan.attempts
+        self._current = Attempt(block, number, is_last, rng, self._last_rps.get(block.cell))
         self._announce("getting the guests ready")
         return self._current
 
@@ -146,7 +161,11 @@ class Attempts:
             block, self._tries = self.left.popleft(), 0
             if not is_finished:
                 self.given_up.append(block)
+            self._length.block_done()
             self._progress.block_done()
+            if self._experiment.plan.minutes and not (self.left and self.left[0].repeat == block.repeat):
+                self._length.refit(block.repeat)
+                self._look_ahead(after=block.repeat)
 
     def _blame(self, broken: BrokenFleet) -> dict[str, FailedIn]:
         """For the arm that was being measured, and under twins for its baseline."""
@@ -172,6 +191,7 @@ class Attempts:
             self._run.append(point)
         self._attempt.measured.append(point.label)
         self._history.add(point)
+        self._last_rps[self._attempt.block.cell] = point.rps if point.valid else None
         self._progress.measured(point)
 
     def _keep_consoles(self, consoles: Mapping[str, str], occasion: str) -> None:

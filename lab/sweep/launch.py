@@ -11,13 +11,18 @@ from lab.load.remote import Peer
 from lab.load.tools import TOOLS
 from lab.plan.experiment import Experiment
 from lab.plan.schedule import Block
+from lab.plan.values import Pairing
 from lab.results.run import Run, require_unused
 from lab.rig.live import LiveRig
 from lab.rig.preparation import open_lab
-from lab.sweep import record, resume, runner
+from lab.sweep import hazards, record, resume, runner
 from lab.sweep.progress import Progress
 
 log = logging.getLogger(__name__)
+_PAIRINGS = {
+    Pairing.TWINS: "pairing: twins. Two sets of VMs take the load in turn, one with KSM and one without",
+    Pairing.TOGGLE: "pairing: toggle. Each state of KSM is measured after the other, because {}",
+}
 
 
 def sweep(experiment: Experiment, out: Path, stored: Run | None, progress: Progress) -> list[Block]:
@@ -43,7 +48,9 @@ def sweep(experiment: Experiment, out: Path, stored: Run | None, progress: Progr
                 record.keep_workloads(experiment, out)
             for image in lab.images.values():
                 image.keep_for(out)
-        log.info("pairing: %s, because %s", experiment.pairing, experiment.pairing_reason)
+        log.info(_PAIRINGS[experiment.pairing].format(experiment.pairing_reason))
+        for hazard in hazards.of_the_host(info, hazards.busy_cpus(lab.placements[lab.cell])):
+            log.warning(hazard)
         rig = LiveRig(lab, peers.get(tools[0]), perf.available() if plan.perf else ())
         unfinished = runner.sweep(experiment, rig, run, progress)
         if not unfinished:

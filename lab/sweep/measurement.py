@@ -1,14 +1,16 @@
 """What is observed for one row before it is judged, and the warm-up that precedes it."""
 
 import itertools
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from lab.fleet.spec import BALANCER
 from lab.host.perf import Counts
 from lab.load.reading import Reading, pooled, total
+from lab.load.tools import TOOLS
 from lab.plan.arms import Arm
-from lab.plan.experiment import Cell
+from lab.plan.schedule import Block
 from lab.rig.evidence import ArmEnd, ArmStart, LoadRun, Snapshot, Traffic, Usage, growth
 from lab.rig.protocol import Load, RunningFleet
 
@@ -146,11 +148,28 @@ def is_level(loads: list[LoadRun]) -> bool:
     return not rates or rates[1] <= LEVEL * rates[0]
 
 
-def warm_up(fleet: RunningFleet, cell: Cell, pool: int) -> Warmup:
-    step_s = cell.plan.warmup_seconds
-    loads = [fleet.load(cell, pool, Load(seconds=step_s))]
-    while not is_level(loads) and (len(loads) + 1) * step_s <= cell.plan.warmup_limit_seconds:
-        if loads[-1].outcome.reading.complaints:
-            break
-        loads.append(fleet.load(cell, pool, Load(seconds=step_s)))
-    return Warmup(loads, is_level(loads))
+# A counted load ramps up to its concurrency and drains again. With fewer requests a client, it does little else.
+REQUESTS_PER_CLIENT = 6
+# Each guest gets at least these in a short warm-up, to split again the merged pages that serving writes to.
+REQUESTS_PER_GUEST = 4
+# Of the last rate. So few requests scatter by more than LEVEL, and one more guest can lower the rate too.
+BACK = 0.75
+
+
+def warm_up(fleet: RunningFleet, block: Block, pool: int, last_rps: float | None) -> Warmup:
+    """Steps under a second are counted in requests, by the fleet's last rate. Back at that rate, a pool is warm."""
+    cell, plan = block.cell, block.cell.plan
+    step_s = plan.warmup_seconds
+    if last_rps and TOOLS[plan.tool].shortest_s < step_s < 1 and not plan.load_host:
+        fewest = max(REQUESTS_PER_CLIENT * cell.concurrency, REQUESTS_PER_GUEST * block.vms)
+        step, warm_rps = Load(requests=max(fewest, round(last_rps * step_s))), BACK * last_rps
+    else:
+        step_s = math.ceil(step_s)
+        step, warm_rps = Load(seconds=step_s), None
+    loads: list[LoadRun] = []
+    while True:
+        loads.append(fleet.load(cell, pool, step))
+        reading = loads[-1].outcome.reading
+        level = (reading.rps or 0) >= warm_rps if warm_rps and len(loads) == 1 else is_level(loads)
+        if level or reading.complaints or (len(loads) + 1) * step_s > plan.warmup_limit_seconds:
+            return Warmup(loads, level)

@@ -52,7 +52,8 @@ def keep_workloads(experiment: Experiment, folder: Path) -> None:
 
 def shareable(experiment: Experiment) -> dict[str, JsonValue]:
     """The plan without paths and private values."""
-    values = experiment.plan.model_dump(mode="json")
+    # Its minutes have become repeats.
+    values = experiment.plan.model_dump(mode="json", exclude={"minutes"})
     names = list(dict.fromkeys(cell.workload.name for cell in experiment.cells))
     values["workload"] = names[0]
     if "workload" in values["vary"]:
@@ -115,4 +116,5 @@ def describe(lab: Lab, tool_versions: dict[str, str | None]) -> RunInfo:
         kernel_args=fleets[0].kernel_args,
         fleets=fleets,
         ksm_found=lab.custody.found.ksm,
+        finished=False,
     )

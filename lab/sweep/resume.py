@@ -37,7 +37,7 @@ def begun(run: Run) -> Begun:
             "`report` still reads it, and its page gives the command that starts it anew",
         )
     values = {key: value for key, value in info.plan.items() if value is not None and value != PRIVATE}
-    if info.seed is None or not {"vms", "ksm", "workload"} <= values.keys() or "memory_mib" not in info.host:
+    if info.seed is None or not {"vms", "ksm", "workload", "repeats"} <= values.keys() or "memory_mib" not in info.host:
         raise _damaged(run, "run.json lacks its plan, its seed or its host")
     try:
         stored = Plan.model_validate(info.plan | {key: None for key, value in info.plan.items() if value == PRIVATE})
@@ -77,10 +77,9 @@ def require_same_plan(run: Run, experiment: Experiment) -> None:
                 f" with {new[key]}",
                 "give it as it was, or choose another --out",
             )
-    # The image's digest and the workloads' text speak for these.
-    changes = _differences(
-        {k: v for k, v in old.items() if k not in ("description", "workload", "mirror", "gpg_key")}, new
-    )
+    # A run may grow. For the others, the image's digest and the workloads' text speak.
+    free = ("repeats", "description", "workload", "mirror", "gpg_key")
+    changes = _differences({key: value for key, value in old.items() if key not in free}, new)
     texts = record.workload_texts(experiment, run.folder)
     if not changes and any(read_text(path, MAX_TOML_BYTES) != text for path, text in texts.items()):
         changes = "the workload is another"

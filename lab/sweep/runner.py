@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from lab.plan.costs import estimate_s
 from lab.plan.experiment import Experiment
 from lab.plan.schedule import Block
-from lab.plan.values import Accel, Pairing
+from lab.plan.values import Pairing
 from lab.results.run import Run
 from lab.rig.protocol import Rig, RunningFleet
 from lab.sweep import ramp, timeline, toggle, twins
@@ -16,9 +15,8 @@ from lab.sweep.progress import Progress
 
 def sweep(experiment: Experiment, rig: Rig, run: Run, progress: Progress) -> list[Block]:
     """Measure what the run still lacks. Return the blocks that got no valid result."""
-    attempts, timelines = Attempts(experiment, run, progress), ramp.missing(experiment, run)
-    accel, watched = Accel(run.info.accel or Accel.TCG), [one.cell for one in timelines]
-    progress.begin(estimate_s(attempts.left, experiment.pools, accel, watched))
+    timelines = ramp.missing(experiment, run)
+    attempts = Attempts(experiment, run, progress, [one.cell for one in timelines])
 
     for cell, layout in attempts.boots():
         with attempts.surviving_a_broken_fleet(), rig.boot(cell, layout) as fleet:
@@ -33,5 +31,5 @@ def sweep(experiment: Experiment, rig: Rig, run: Run, progress: Progress) -> lis
 
 def _measure(fleet: RunningFleet, attempt: Attempt, experiment: Experiment) -> Iterator[Measurement]:
     if experiment.pairing is Pairing.TWINS:
-        return twins.measure(fleet, attempt.block, attempt.rng)
-    return toggle.measure(fleet, attempt.block)
+        return twins.measure(fleet, attempt.block, attempt.rng, attempt.last_rps)
+    return toggle.measure(fleet, attempt.block, attempt.last_rps)

@@ -7,16 +7,16 @@ from lab.rig.protocol import Load, RunningFleet
 from lab.sweep.measurement import ArmData, Measurement, Observation, warm_up
 
 
-def measure(fleet: RunningFleet, block: Block) -> Iterator[Measurement]:
+def measure(fleet: RunningFleet, block: Block, last_rps: float | None) -> Iterator[Measurement]:
     cell, pool = block.cell, block.arm_pool
     for label in block.labels:
         arm = cell.plan.arms[label]
         start = fleet.enter(arm, cell)
-        warmup = warm_up(fleet, cell, pool)
+        warmup = warm_up(fleet, block, pool, last_rps)
         before = fleet.observe(pool)
         with fleet.counting(pool) as events:
             load = fleet.load(cell, pool, Load(cell.plan.seconds, cell.plan.requests))
-        after = fleet.observe(pool)
+        after = fleet.observe(pool, with_data=True)
         seen = Observation(
             arm, start, warmup, before, [load], after, fleet.leave(), events, troubles=fleet.troubles(pool)
         )

@@ -11,12 +11,10 @@ from lab.plan.experiment import Cell
 from lab.plan.schedule import Block
 from lab.rig.evidence import LoadRun
 from lab.rig.protocol import Load, RunningFleet
-from lab.sweep.measurement import ArmData, Measurement, Observation, warm_up
+from lab.sweep.measurement import REQUESTS_PER_CLIENT, ArmData, Measurement, Observation, warm_up
 
 # The second half of the slices mirrors the first, so that each pool has every place in the order once.
 HALVES = 2
-# A slice ramps up to its concurrency and drains again. With fewer requests a client, it does little else.
-REQUESTS_PER_CLIENT = 6
 # Every slice's output is kept, so a long load gets longer slices and not more.
 MOST_GROUPS = 50
 
@@ -68,11 +66,13 @@ def _slicing(cell: Cell, rps: float) -> Slicing:
     return timed(plan.seconds, slice_s)
 
 
-def _meet(fleet: RunningFleet, block: Block, arm: Arm, rng: random.Random) -> tuple[Observation, Observation]:
+def _meet(
+    fleet: RunningFleet, block: Block, arm: Arm, rng: random.Random, last_rps: float | None
+) -> tuple[Observation, Observation]:
     """One arm against the baseline. Returns what was seen of the arm's pool, and of the baseline's."""
     cell, pools = block.cell, (block.first_pool, 1 - block.first_pool)
     start = fleet.enter(arm, cell)
-    warmups = {pool: warm_up(fleet, cell, pool) for pool in pools}
+    warmups = {pool: warm_up(fleet, block, pool, last_rps) for pool in pools}
     rps = max(warmup.rps or 0 for warmup in warmups.values())
     slicing = _slicing(cell, rps)
     per_slice = slicing.requests or rps * (slicing.seconds or 0)
@@ -90,7 +90,7 @@ def _meet(fleet: RunningFleet, block: Block, arm: Arm, rng: random.Random) -> tu
                 lead_ins[pool].append(fleet.load(cell, pool, lead_in))
             loads[pool].append(fleet.load(cell, pool, Load(slicing.seconds, slicing.requests, samples=True)))
             previous, is_spoilt = pool, is_spoilt or bool(loads[pool][-1].outcome.reading.faults)
-    after = {pool: fleet.observe(pool) for pool in pools}
+    after = {pool: fleet.observe(pool, with_data=True) for pool in pools}
     end = fleet.leave()
 
     def seen(pool: int) -> Observation:
@@ -111,12 +111,12 @@ def _meet(fleet: RunningFleet, block: Block, arm: Arm, rng: random.Random) -> tu
     return seen(block.arm_pool), seen(1 - block.arm_pool)
 
 
-def measure(fleet: RunningFleet, block: Block, rng: random.Random) -> Iterator[Measurement]:
+def measure(fleet: RunningFleet, block: Block, rng: random.Random, last_rps: float | None) -> Iterator[Measurement]:
     """One for each arm, and last the baseline's, which covers its slices against them all."""
     *labels, baseline = block.labels
     of_baseline = []
     for label in labels:
-        own, twin = _meet(fleet, block, block.cell.plan.arms[label], rng)
+        own, twin = _meet(fleet, block, block.cell.plan.arms[label], rng, last_rps)
         of_baseline.append(twin)
         yield Measurement(label, ArmData([own]), ArmData([twin]))
     yield Measurement(baseline, ArmData(of_baseline))

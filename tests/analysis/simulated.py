@@ -71,7 +71,10 @@ def toggled(
 
 
 class RunInMemory(list):
-    info = RunInfo(plan={"workload": "static"})
+    info = RunInfo(plan={"workload": "static", "repeats": 1000})
+
+    def amend(self, **_):
+        pass
 
     def keep_raw(self, *_, **__):
         pass

@@ -1,6 +1,7 @@
 """How often the statistics are right. All numbers are made up; `pytest -s` prints the rates."""
 
 import math
+import random
 import statistics
 
 import pytest
@@ -70,6 +71,28 @@ def test_a_grid_of_six_settings_has_any_false_finding_as_rarely_as_one_setting()
     runs = 1000
     false = (any(one.verdict in FOUND for one in grid(seed)) for seed in range(runs))
     assert rate("grids with a false finding", false) <= 0.05 + slack(runs)
+
+
+def is_ever_fooled(seed, looks):
+    """Whether any of the looks, each at so many repeats with such an alpha, finds an effect where there is none."""
+    rng = random.Random(seed)
+    logs = [rng.gauss(0, 0.2) for _ in range(max(repeats for repeats, _ in looks))]
+    return any(intervals.verdict(intervals.estimate(logs[:repeats], alpha)) in FOUND for repeats, alpha in looks)
+
+
+@pytest.mark.parametrize("sizes", [range(4, 44, 2), [4, 8, 16, 32, 64]], ids=["by two", "doubling"])
+def test_a_user_who_keeps_extending_and_interrupting_is_rarely_fooled(sizes):
+    def fooled(name, looks):
+        return rate(name, (is_ever_fooled(seed, looks) for seed in range(2000)))
+
+    assert fooled("extended, uncorrected", [(size, intervals.ALPHA) for size in sizes]) > 0.15
+    ends = [(size, intervals.alpha_for(extensions, finished=True)) for extensions, size in enumerate(sizes)]
+    assert fooled("extended", ends) <= 0.075
+    early = [
+        (repeats, intervals.alpha_for(sum(size < repeats for size in sizes), finished=False))
+        for repeats in range(3, sizes[-1])
+    ]
+    assert fooled("and interrupted after every repeat", ends + early) <= 0.075
 
 
 def with_failures(fails):

@@ -1,10 +1,18 @@
+import base64
+import itertools
+import re
 from types import SimpleNamespace
 
 import pytest
 
 from lab.cli import progress
+from lab.results.run import Run, RunInfo
+from lab.sweep import hazards, runner
 from lab.sweep.progress import Step
 from lab.words import duration
+from tests import made_up
+from tests.experiments import experiment
+from tests.sweep.scripted import ScriptedRig, begin
 
 
 @pytest.mark.parametrize(
@@ -12,12 +20,47 @@ from lab.words import duration
     [([], 0, 600), ([], 30, 570), ([], 300, 2700), ([30], 40, 260), ([60], 240, 960)],
     ids=["start", "on time", "first block overruns", "faster than thought", "later block overruns"],
 )
-def test_time_left_follows_the_hosts_pace(monkeypatch, capsys, ended_at_s, now_s, left_s):
+def test_time_left_follows_the_hosts_pace(tmp_path, monkeypatch, capsys, ended_at_s, now_s, left_s):
     clock = iter([0, 0, *ended_at_s, now_s])
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
-    with progress.showing() as shown:
-        shown.begin([60] * 10)
+    monkeypatch.setattr(progress.SweepProgress, "_draw", lambda _: None)
+    with progress.showing(tmp_path) as shown:
+        shown.expect([60] * 10)
         for _ in ended_at_s:
             shown.block_done()
         shown.step(Step(1, {}, 1), "booting")
     assert f"about {duration(left_s)} left" in capsys.readouterr().err
+
+
+def test_the_page_grows_between_the_loads_and_shows_no_verdict(tmp_path, monkeypatch):
+    monkeypatch.setattr(progress, "DRAWING_SHARE", 1)
+    planned, page, seen = experiment("curve", vms="1", repeats=5), tmp_path / "report.html", []
+
+    def look(rig, call, *_):
+        if page.exists():
+            seen.append((call, page.read_text()))
+
+    with progress.showing(tmp_path) as shown:
+        rig = ScriptedRig(lambda rig, pool: 2000 if rig.shares(pool) else 1000, before=look)
+        runner.sweep(planned, rig, begin(tmp_path, planned), shown)
+    changed_before = {call for (_, old), (call, new) in itertools.pairwise(seen) if old != new}
+    assert changed_before == {"boot"} and "has 8 of its 10 measurements" in seen[-1][1]
+    pictures = [base64.b64decode(data).decode() for data in re.findall('base64,([^"]+)', seen[-1][1])]
+    assert len(pictures) == 2 and not re.search("faster|interval", " ".join([*pictures, seen[-1][1]]))
+    assert Run.open(tmp_path).info.finished
+
+
+def test_a_bottleneck_is_named_at_its_first_row_with_the_remedy(tmp_path, caplog):
+    with progress.showing(tmp_path) as shown:
+        for point in made_up.points(bottleneck="load generator", pss_mib=100):
+            shown.measured(point)
+    assert len(caplog.messages) == 1 and "fix: use --tool wrk" in caplog.messages[0]
+
+
+@pytest.mark.parametrize(
+    ("governor", "busy", "remedy"),
+    [("powersave", 0, "cpupower"), ("performance", 0.9, "`top`"), ("performance", 0.05, None), (None, 0, None)],
+)
+def test_a_host_that_would_spoil_the_run_is_named_with_the_remedy(governor, busy, remedy):
+    said = list(hazards.of_the_host(RunInfo(host={"governor": governor}), busy))
+    assert [remedy in text for text in said] == ([True] if remedy else [])

@@ -16,7 +16,10 @@ STATIC = (paths.IMAGES / "workloads/static.toml").read_text()
 
 
 def test_every_flag_of_sweep_is_one_of_hosts_sweep():
-    assert inspect.signature(on_one).parameters.keys() - inspect.signature(on_many).parameters.keys() == {"resume"}
+    assert inspect.signature(on_one).parameters.keys() - inspect.signature(on_many).parameters.keys() == {
+        "resume",
+        "full",
+    }
 
 
 @pytest.mark.parametrize(

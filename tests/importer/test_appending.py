@@ -57,7 +57,8 @@ def test_rows_that_ask_another_question_are_not_appended(tmp_path, first):
     def table(vms, contrast):
         text = io.StringIO()
         export.write_csv(
-            [made_up.run(tmp_path / str(vms), made_up.points(counts=[vms], repeats=1), contrast=contrast)], text
+            export.rows(made_up.run(tmp_path / str(vms), made_up.points(counts=[vms], repeats=1), contrast=contrast)),
+            text,
         )
         return text.getvalue()
 

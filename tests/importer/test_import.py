@@ -116,7 +116,7 @@ SOURCES = {
 
 def exported(write, *runs):
     text = io.StringIO()
-    write(runs, text)
+    write(export.rows(*runs), text)
     return text.getvalue()
 
 

@@ -13,7 +13,7 @@ from tests.support import KSM, ROOT
 
 # Each of these was in 3.9. Before adding one, look up when it, and what is used of it, came.
 MODULES = {"__future__", "array", "collections", "collections.abc", "contextlib", "dataclasses", "difflib", "enum"}
-MODULES |= {"errno", "logging", "math", "mmap", "os", "pathlib", "re", "shlex", "sys", "time", "typing"}
+MODULES |= {"errno", "itertools", "logging", "math", "mmap", "os", "pathlib", "re", "shlex", "sys", "time", "typing"}
 NEWER_NAMES = {"Self", "StrEnum", "NotRequired", "Required", "TypeAlias", "Never", "assert_never", "KW_ONLY", "chdir"}
 NEWER_NAMES |= {"total", "bit_count", "walk", "sumprod", "EncodingWarning", "ExceptionGroup", "add_note"}
 NEWER_KEYWORDS = {"strict", "slots", "kw_only", "match_args", "case_sensitive"}

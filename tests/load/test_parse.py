@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lab.load.parse import parse
+from lab.load.parse import saved_runs
 
 SHAPES = {
     "ab": "Concurrency Level:      8\nTime taken for tests:   1.000 seconds\nComplete requests:      {complete}\n"
@@ -34,13 +34,17 @@ MANGLINGS = [
 RUNS = st.tuples(st.sampled_from(list(SHAPES)), st.integers(1, 10**8), st.integers(1, 10**8), st.integers(0, 3))
 
 
+def readings_in(text):
+    return [run.reading for run in saved_runs(text)]
+
+
 def text_of(tool, cents, complete, failed):
     return SHAPES[tool].format(rps=cents / 100, complete=complete, failed=failed)
 
 
 @given(st.lists(st.tuples(RUNS, st.sampled_from(MANGLINGS)), min_size=1, max_size=6))
 def test_runs_survive_being_pasted(runs):
-    readings = parse("Some notes.\n".join(mangle(text_of(*run)) for run, mangle in runs))
+    readings = readings_in("Some notes.\n".join(mangle(text_of(*run)) for run, mangle in runs))
     assert [(one.tool, round(one.rps * 100), one.complete, one.failed) for one in readings] == [run for run, _ in runs]
     assert [bool(one.problems) for one in readings] == [run[3] > 0 for run, _ in runs]
 
@@ -48,7 +52,7 @@ def test_runs_survive_being_pasted(runs):
 @pytest.mark.parametrize("tool", SHAPES)
 def test_a_run_cut_anywhere_is_never_valid_with_another_rate(tool):
     text = text_of(tool, 123456, 1000, 0)
-    assert {one.rps for end in range(len(text)) for one in parse(text[:end]) if not one.problems} == {1234.56}
+    assert {one.rps for end in range(len(text)) for one in readings_in(text[:end]) if not one.problems} == {1234.56}
 
 
 @given(
@@ -58,7 +62,7 @@ def test_a_run_cut_anywhere_is_never_valid_with_another_rate(tool):
     )
 )
 def test_scrambled_lines_never_give_a_rate_of_zero(lines):
-    assert all(reading.rps is None and reading.problems for reading in parse("\n".join(lines)))
+    assert all(reading.rps is None and reading.problems for reading in readings_in("\n".join(lines)))
 
 
 @pytest.mark.parametrize(
@@ -72,25 +76,29 @@ def test_scrambled_lines_never_give_a_rate_of_zero(lines):
 )
 def test_errors_whose_number_is_garbled_still_make_a_run_invalid(tool, before, line):
     text = text_of(tool, 500, 9, 0).replace("  Socket errors: connect 0, read 0, write 0, timeout 0\n", "")
-    assert not parse(text)[0].problems
-    (reading,) = parse(text.replace(before, f"{line}\n{before}"))
+    assert not readings_in(text)[0].problems
+    (reading,) = readings_in(text.replace(before, f"{line}\n{before}"))
     assert reading.rps == 5 and "cannot be read" in reading.problems[0]
 
 
 def test_aborted_runs_keep_their_reason_and_their_place():
     aborted = "Benchmarking lab (be patient)...apr_pollset_poll: The timeout specified has expired (70007)\n"
     aborted += "Total of 12 requests completed\n"
-    readings = parse(aborted + text_of("ab", 500, 9, 0) + "apr_socket_recv: Connection refused (111)\n")
+    readings = readings_in(aborted + text_of("ab", 500, 9, 0) + "apr_socket_recv: Connection refused (111)\n")
     assert [(one.rps, one.complete) for one in readings] == [(None, 12), (5, 9), (None, None)]
     assert "timeout" in readings[0].problems[0] and "refused" in readings[2].problems[0]
 
 
 def test_an_old_ab_without_units_and_other_tools_lookalikes():
     assert (
-        parse("Complete requests: 10\nFailed requests: 0\nRequests per second:    51.20\nTransfer rate: 1 kb/s")[0].rps
+        readings_in("Complete requests: 10\nFailed requests: 0\nRequests per second:    51.20\nTransfer rate: 1 kb/s")[
+            0
+        ].rps
         == 51.2
     )
     assert (
-        parse("Summary:\n  Total: 1.0 secs\n  Requests/sec: 99.1\n  50% in 0.1 secs\nThis is ApacheBench, Version 2.3")
+        readings_in(
+            "Summary:\n  Total: 1.0 secs\n  Requests/sec: 99.1\n  50% in 0.1 secs\nThis is ApacheBench, Version 2.3"
+        )
         == []
     )

@@ -22,7 +22,7 @@ def refusal(tmp_path, text, read=lambda name: make_plan(*read_plan(name), Flags(
         ("[vary]\nhuge_pages = [False, True]", "huge_pages = [false, true]"),
         ("smt = on", 'smt = "on"'),
         ("tool = wrk", 'tool = "wrk"'),
-        ("seconds = 10s", "no unit"),
+        ("seconds = 10s", "With a unit it needs quotes"),
         ("min_retained = 0,5", "a point before"),
         ("seed = None", "remove the line"),
         ("seed =", "give it a value"),

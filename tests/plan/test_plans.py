@@ -114,3 +114,29 @@ def test_a_workload_cannot_smuggle_options_or_paths(tmp_path, text):
     (tmp_path / "w.toml").write_text(f"path = '/'\n[debian]\nstart = 'x'\n{text}")
     with pytest.raises(BadInput, match=r"w\.toml: debian\."):
         read_workload(str(tmp_path / "w.toml"))
+
+
+@pytest.mark.parametrize(
+    ("key", "spelt", "plain"),
+    [
+        ("ksm", "on,off", "merged,off"),
+        ("ksm", "off, again=ON", "off,again=merged"),
+        ("vms", "1..6", "1-6"),
+        ("vms", "1 ... 3, 8", "1,2,3,8"),
+        ("memory", "1G", 1024),
+        ("memory", "1.5 GiB", 1536),
+        ("memory", "512MB", 512),
+        ("seconds", "30s", 30),
+        ("seconds", "2m", 120),
+        ("slice_seconds", "500ms", 0.5),
+        ("minutes", "90s", 1.5),
+    ],
+)
+def test_ordinary_spellings_give_the_same_plan(key, spelt, plain):
+    assert experiment(seed=1, **{key: spelt}).plan == experiment(seed=1, **{key: plain}).plan
+
+
+@pytest.mark.parametrize(("key", "spelt", "cause"), [("memory", "1x", "unit 'x'"), ("seconds", "1G", "unit 'g'")])
+def test_a_wrong_unit_is_named(key, spelt, cause):
+    with pytest.raises(BadInput, match=cause):
+        experiment(**{key: spelt})

@@ -104,7 +104,9 @@ def test_zeros_that_huge_pages_brought_in_are_not_touched(study):
 def test_an_unsure_says_what_would_settle_it(study):
     (step,) = advice(study(plan={"memory": 4096}))["next_steps"]
     assert "--disk" in step and "inspect --estimate" in step and not advice(study())["next_steps"]
-    assert advice(study(operator_points(guest="disk", repeats=2)))["next_steps"] == ["Run it anew with more --repeats."]
+    assert advice(study(operator_points(guest="disk", repeats=2)))["next_steps"] == [
+        "Run it longer, with --resume and more --repeats."
+    ]
 
 
 @pytest.mark.parametrize("host", [{}, {"memory_mib": 32_768, "ksmtuned": True}])

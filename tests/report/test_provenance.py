@@ -15,7 +15,7 @@ OLD = ROOT / "tests/samples/run-format-1-sweep"
 
 
 def differing(*runs):
-    return {row[0]: row[1:] for row in provenance.differences([Study.of(run) for run in runs], "ab").rows}
+    return {row[0]: row[1:] for row in provenance.differences([Study.of(run) for run in runs]).rows}
 
 
 def test_what_differs_has_the_workloads_ram_and_text(tmp_path):

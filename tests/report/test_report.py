@@ -13,6 +13,7 @@ import pytest
 
 from lab.report import page
 from lab.report.as_json import document
+from lab.report.figures.canvas import Picture
 from lab.report.study import Study
 from lab.report.text.summary import answer, summary
 from lab.results.run import Run
@@ -27,7 +28,7 @@ page.querySelectorAll('details').forEach(fold => fold.open = true);
 document.title = JSON.stringify({{overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
   images: [...page.images].map(image => image.naturalWidth), scripts: page.scripts.length,
   hidden: [...page.querySelectorAll('.scroll')].map(box => box.scrollWidth - box.clientWidth),
-  lead: [...page.querySelectorAll('.lead img')].map(image => image.getBoundingClientRect().bottom),
+  lead: [...page.querySelectorAll('.curves img')].map(image => image.getBoundingClientRect().bottom),
   text: page.body.innerText}})">
 </iframe>"""
 
@@ -60,7 +61,9 @@ def in_chromium(folder, width):
 
 
 def without_pictures(*runs):
-    return page.render([page.Section(run.name, Study.of(run), defaultdict(lambda: None)) for run in runs])
+    nothing = defaultdict(lambda: Picture("", "", is_empty=True))
+    sections = [page.Section(Study.of(run), run.name, "", nothing, []) for run in runs]
+    return page.render("report.html.j2", sections=sections, comparison=None).decode()
 
 
 @pytest.mark.system
@@ -70,8 +73,8 @@ def test_the_page_opens_offline_and_fits_the_screen(tmp_path, width):
     seen = in_chromium(page.write([study], tmp_path).parent, width)
     assert seen["overflow"] == 0 and len(seen["images"]) == 6 and all(seen["images"])
     assert not any(seen["hidden"]) and len(seen["lead"]) == 2 and (width < 1280 or max(seen["lead"]) < 800)
-    assert seen["text"].index("emulator, not KVM") < seen["text"].index("requests per second")
-    assert "extrapolation" in seen["text"] and "Cycles per request not available" in " ".join(seen["text"].split())
+    assert seen["text"].count("EMULATED") == 1 and seen["text"].index("EMULATED") < seen["text"].index("req/s")
+    assert "extrapolation" in seen["text"] and "not available" not in seen["text"]
 
 
 def test_a_grid_gets_a_panel_for_each_level_and_every_picture_its_caveats(tmp_path):
@@ -81,8 +84,8 @@ def test_a_grid_gets_a_panel_for_each_level_and_every_picture_its_caveats(tmp_pa
     pictures = {path.stem: path.read_text() for path in tmp_path.glob("*.svg")}
     assert len(pictures) == 8 and text.count("<img") == 8 + 2 and "kernel arguments nokaslr against none" in text
     for name, picture in pictures.items():
-        assert "<!-- EMULATED" in picture and "no huge pages" in picture
-        assert "kernel arguments nokaslr" in picture and (name == "effects" or "kernel arguments none" in picture)
+        assert ">EMULATED" in picture and "no huge pages" in picture
+        assert "kernel arguments nokaslr" in picture and (name == "effects" or "kernel arguments none" in picture), name
         assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
 
 

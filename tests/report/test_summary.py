@@ -5,13 +5,11 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from lab.cli.report import show
 from lab.report import markdown, page, paper
 from lab.report.study import Study
 from lab.report.templating import latex
 from lab.report.text import provenance
 from lab.report.text.method import method
-from lab.report.text.post_2015 import beside_2015
 from lab.report.text.summary import answer, summary
 from lab.results.run import Run
 from tests import made_up
@@ -67,15 +65,7 @@ def test_the_summary_shows_the_saving_fall_as_guests_diverge(tmp_path):
     rows = operator_points(unique_mib=0) + operator_points(unique_mib=64, shared=36)
     words = dict(summary(Study.of(operator_run(tmp_path, rows, vary={"unique_mib": [0, 64]}))))
     assert "from 2,920 to 1,896 MiB" in words["Memory (own data 0 MiB)"]
-    assert words["With own data 64 MiB"].startswith("KSM cut 8 VMs from 2,920 to 2,408 MiB.")
-
-
-def test_the_terminal_ends_with_the_summary(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(page, "write", lambda _, folder, **__: folder)
-    run = operator_run(tmp_path)
-    show([run], tmp_path, as_json=False)
-    closing = " ".join(f"{topic}: {text}" for topic, text in summary(Study.of(run)))
-    assert " ".join(capsys.readouterr().out.split()).endswith(closing) and "Turn KSM on: Yes." in closing
+    assert words["All settings"].startswith("KSM saved 18% to 35% of the RAM.")
 
 
 def test_json_and_markdown_exclude_each_other():
@@ -85,11 +75,11 @@ def test_json_and_markdown_exclude_each_other():
 def test_users_text_stays_text_in_markdown(tmp_path):
     label = "<b>a|b</b> *c* _d_ [e](f) `g` ~~h~~ &amp; i_j\\"
     rows = changed(points(), lambda row: row.ksm == "merged", label=label)
-    text = markdown.render([Study.of(made_up.run(tmp_path, rows))], ["x\n# y"], [""])
+    text = markdown.render([Study.of(made_up.run(tmp_path / "x\n# y", rows))])
     blocks = MarkdownIt().enable(["table", "strikethrough"]).parse(text)
     inline = [token for block in blocks for token in block.children or ()]
     assert {token.type for token in inline} == {"text", "strong_open", "strong_close"}
-    assert [token.content for token in inline].count(label) == 4
+    assert f"{label}, req/s" in [token.content for token in inline]
     assert sum(block.type == "heading_open" for block in blocks) == 1
 
 
@@ -97,15 +87,26 @@ def test_users_text_stays_text_in_latex(tmp_path):
     assert latex("a_b 5% é 中\n--[x]") == r"a\_b 5\% é {[}U+4E2D{]} -{}-{[}x{]}"
     hostile = r"\input{x} $ & # ^ ~"
     rows = changed(points(), lambda row: row.ksm == "merged", label=hostile)
-    for text in paper.texts(Study.of(made_up.run(tmp_path, rows, host={"cpu": hostile}))).values():
-        assert r"\input" not in text and r"\textbackslash{}input\{x\} \$ \& \#" in " ".join(text.split())
+    texts = paper.texts(Study.of(made_up.run(tmp_path, rows, host={"cpu": hostile})))
+    assert r"\input" not in "".join(texts.values())
+    for name in ("table.tex", "method.tex"):
+        assert r"\textbackslash{}input\{x\} \$ \& \#" in " ".join(texts[name].split())
 
 
 def test_the_method_is_filled_in_from_the_run():
     run = Run.open(OLD)
     run.info.commit = "0123abc+changes"
     text = method(Study.of(run))
-    facts = ["1, 6 and 12 VMs", "AMD EPYC", "0123abc+changes", "emulated", "with KASLR", "256 MiB", "6 repeats"]
+    facts = [
+        "1, 6 and 12 VMs",
+        "AMD EPYC",
+        "0123abc+changes",
+        "emulated",
+        "with KASLR",
+        "256 MiB",
+        "6 repeats",
+        "geometric means",
+    ]
     assert [fact for fact in facts if fact not in text] == []
 
 
@@ -117,7 +118,7 @@ def test_a_users_disk_is_not_described_by_the_balancers_image(tmp_path):
     info = {"fleets": [fleet | {"disk": disk}], "image": image, "kernel_args": "nokaslr", "plan": {"disk": "ab" * 6}}
     study = Study.of(operator_run(tmp_path, operator_points(guest="disk"), **info))
     assert "ab" * 6 in method(study) and not re.search("Debian|KASLR|6.1.0", method(study))
-    assert "(KASLR) is not known" in beside_2015(study)[0].text
+    assert study.chance(study.lead).kaslr is None
     assert not [key for key in provenance.facts(study) if re.search(r"(^|\.)(image\.|kernel_args)", key)]
     command, notes = provenance.repetition(study)
     assert "--disk DISK" in command and "in place of DISK" in notes[0]
@@ -127,6 +128,10 @@ def test_a_users_disk_is_not_described_by_the_balancers_image(tmp_path):
 def test_a_papers_pictures_are_column_wide_vectors_with_embedded_fonts(tmp_path):
     folder = page.write([Study.of(operator_run(tmp_path))], tmp_path, for_a_paper=True).parent / "paper"
     assert {file.stem for file in folder.glob("*.pdf")} == {"throughput", "ratio", "memory", "latency", "ramp"}
+    figures = (folder / "figures.tex").read_text()
+    assert figures.count(r"\caption") == figures.count(r"\label{fig:ksm-") == 5
+    assert r"\label{tab:ksm-1}" in (folder / "table.tex").read_text()
+    assert "KSM cut 8 VMs" in (folder / "result.tex").read_text()
     for pdf in (file.read_bytes() for file in folder.glob("*.pdf")):
         assert b"/FontFile2" in pdf and b"/Type3" not in pdf and b"/Subtype /Image" not in pdf
         assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", pdf)[1]) == pytest.approx(3.33 * 72)

@@ -71,8 +71,8 @@ def test_the_pairing_its_reason_and_the_balancer_are_stated(study):
 def test_a_withheld_finding_says_why(study):
     rows = points(lambda _: 1.2)
     found = study(rows + changed([row for row in rows if (row.label, row.vms) == ("merged", 8)], valid=False))
-    assert "Withheld: 'merged' failed 5 times and 'off' 0 times" in said(found)["Speed"]
-    assert "off 0, merged 5" in said(found)["Retries"] and any("BIASED" in caveat for caveat in found.caveats)
+    assert "Withheld: KSM on failed 5 times and KSM off 0 times" in said(found)["Speed"]
+    assert "KSM off 0, KSM on 5" in said(found)["Retries"] and any("BIASED" in caveat for caveat in found.caveats)
     assert document(found)["withheld"] and document(found)["retries"]["arms"] == {"off": 0, "merged": 5}
 
 
@@ -94,7 +94,7 @@ def judged(study, effect=1.2, fields=None, **info):
 
 def test_a_run_like_2015s_can_agree_and_disagree(study):
     chance, above, below = judged(study)
-    assert "0.25 MiB a guest at 12 VMs" in chance and above.startswith("Agrees") and below.startswith("Disagrees")
+    assert "0.25 MiB a guest at 12 VMs" in chance and above.startswith("Yes") and below.startswith("No:")
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,8 @@ def test_a_run_like_2015s_can_agree_and_disagree(study):
     ids=["emulated", "large cache", "unknown cache", "a CPU each"],
 )
 def test_no_conclusion_is_drawn_where_the_effect_had_no_room(study, info):
-    assert all(text.startswith("No conclusion") for text in judged(study, **info)[1:])
+    rows = points(lambda _: 1.2, counts=(1, 2, 6, 10, 12))
+    assert [one.topic for one in beside_2015(study(rows, **LIKE_2015 | info))] == ["This run cannot test that"]
 
 
 def test_only_the_counts_with_room_are_judged(study):
@@ -118,7 +119,7 @@ def test_only_the_counts_with_room_are_judged(study):
 @pytest.mark.parametrize("arguments", ["quiet", "x=nokaslr", None])
 def test_a_run_with_kaslr_never_disagrees(study, arguments):
     _, above, below = judged(study, 0.8, kernel_args=arguments)
-    assert above.startswith("No conclusion, since KASLR") and below.startswith("Agrees")
+    assert above.startswith("No conclusion, since KASLR") and below.startswith("Yes")
 
 
 def test_a_grid_is_judged_by_its_fleet_without_kaslr(study):
@@ -129,4 +130,4 @@ def test_a_grid_is_judged_by_its_fleet_without_kaslr(study):
     ]
     rows = points(lambda _: 1.2, kernel_args="") + points(lambda _: 0.8, kernel_args="nokaslr")
     chance, above, *_ = beside_2015(study(rows, fleets=fleets, kernel_args="quiet"))
-    assert "This is with kernel arguments nokaslr" in chance.text and above.text.startswith("Disagrees")
+    assert "This is with kernel arguments nokaslr" in chance.text and above.text.startswith("No:")

@@ -98,7 +98,9 @@ def test_a_row_with_any_one_value_out_of_bounds_is_refused_or_can_be_analysed(tm
 
 def test_a_plans_unknown_keys_and_other_limits_are_no_damage(tmp_path):
     for key, value in (("plan.later", {"a": [1]}), ("plan.vms", [5, 8, 999]), ("plan.tool", "hey")):
-        export.write_json([Run.open(damaged(tmp_path / "run", "run.json", key, value))], text := io.StringIO())
+        export.write_json(
+            export.rows(Run.open(damaged(tmp_path / "run", "run.json", key, value))), text := io.StringIO()
+        )
         assert len(json.loads(text.getvalue())) == 2
 
 

@@ -11,7 +11,7 @@ OLD = ROOT / "tests/samples/run-format-1-sweep"
 
 def table(*runs):
     text = io.StringIO()
-    export.write_csv(runs, text)
+    export.write_csv(export.rows(*runs), text)
     return list(csv.DictReader(io.StringIO(text.getvalue())))
 
 

@@ -22,7 +22,7 @@ from tests.support import ROOT
 SAMPLES = ROOT / "tests/samples"
 
 
-@pytest.mark.parametrize("name", ["run-format-1", "run-format-2", "run-format-2-operator"])
+@pytest.mark.parametrize("name", ["run-format-1", "run-format-2", "run-format-2-operator", "run-format-3"])
 def test_each_format_opens_whole(name):
     run = Run.open(SAMPLES / name)
     stored = [json.loads(line) for line in (run.folder / "points.jsonl").read_text().splitlines()]
@@ -115,7 +115,7 @@ except LabError as error:
 def test_csv_has_no_formulas_and_no_zeros_for_unknowns(tmp_path):
     rows = made_up.points(counts=[1], repeats=1, guest="=1+1", problems=["@SUM(A1)"])
     text = io.StringIO()
-    export.write_csv([made_up.run(tmp_path, rows)], text)
+    export.write_csv(export.rows(made_up.run(tmp_path, rows)), text)
     row = next(csv.DictReader(io.StringIO(text.getvalue())))
     assert (row["guest"], row["problems"], row["saved_mib"], row["valid"]) == ("'=1+1", "'@SUM(A1)", "", "true")
 

@@ -84,7 +84,7 @@ class ScriptedRig:
         usage = Usage(elapsed_s=seconds, guest_cpu_s=2 * seconds, pages_scanned=scanned)
         return LoadRun(ToolRun(reading, f"{requests} requests\n", 0, 1), usage)
 
-    def observe(self, pool):
+    def observe(self, pool, with_data=False):
         self._call("observe", pool)
         names, saved = [Slot(n + 1, pool).name for n in range(self.vms)], self.shares(pool) * SAVED_KIB
         ram = Memory(RAM_KIB, RAM_KIB - saved, 0, 0, 0, RAM_KIB - saved, mergeable=pool == self.pool)
@@ -133,6 +133,7 @@ def begin(folder, experiment):
         measurements=experiment.plan.measurements,
         accel="tcg",
         host={"memory_mib": 1000},
+        finished=False,
     )
     run = Run.create(folder, info)
     record.keep_workloads(experiment, folder)

@@ -112,6 +112,18 @@ def test_a_killed_sweep_resumes_without_losing_or_doubling_a_row(tmp_path):
     assert host_state() == before
 
 
+def test_the_curve_grows_on_a_terminal_and_ctrl_c_gives_the_report_so_far(tmp_path):
+    before, out = host_state(), tmp_path / "run"
+    words = [*COMMAND, "sweep", "curve", "--guest=debian", "--accel=tcg", "--seconds=1s", "--out", out]
+    with terminal(tmp_path, shlex.join(map(str, words))) as (screen, press):
+        until(lambda: "o KSM off" in screen(), 120)
+        assert "The curves so far" in (out / "report.html").read_text() and "Speed" not in screen()
+        press("C-c")
+        until(lambda: "status=130" in screen(), 60)
+        assert "Speed: " in screen() and "--resume" in screen()
+    assert "KSM cut" in (out / "report.html").read_text() and host_state() == before
+
+
 def test_twins_keep_one_pool_and_the_balancer_out_of_ksms_reach(tmp_path):
     before, out, seen = host_state(), tmp_path / "run", set()
     flags = ("--pairing", "auto", "--vms", 2, "--seconds", 2, "--out", out)

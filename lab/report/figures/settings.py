@@ -10,7 +10,8 @@ from lab.analysis.advice import Advice
 from lab.analysis.rates import Rate
 from lab.analysis.table import Kind, Measure
 from lab.plan.factors import FACTORS
-from lab.report.figures.canvas import MOST_PANELS, Picture, View, pen, short
+from lab.report.figures.canvas import Picture, pen, short
+from lab.report.figures.view import MOST_PANELS, View
 from lab.report.study import Study
 from lab.report.text.advice import name_of
 from lab.report.text.phrases import mib, vms
@@ -108,9 +109,9 @@ def levels_of(study: Study) -> list[tuple[Any, ...]]:
 
 
 def draw(view: View) -> Picture:
-    study, pens = view.study, {series.label: series for series in view.series}
-    levels, labels = levels_of(study)[:MOST_LEVELS], list(pens)
-    shown = [e for e in study.level_effects if e.leads and e.comparison[:3] in levels and e.comparison.label in pens]
+    study, labels = view.study, [series.label for series in view.series]
+    levels = levels_of(study)[:MOST_LEVELS]
+    shown = [e for e in study.level_effects if e.leads and e.comparison[:3] in levels and e.comparison.label in labels]
     measures = [measure for measure in _PANELS if any(effect.measure is measure for effect in shown)]
     names = [
         f"{short(FACTORS[key].spell(level))}\nagainst {short(FACTORS[key].spell_level(first), 20)}"
@@ -118,6 +119,7 @@ def draw(view: View) -> Picture:
     ]
     titles, rows = [_PANELS[measure] for measure in measures], 1 + max(1.6, 0.4 * len(labels)) * len(levels)
     with view.picture("effects", "What each level changes", titles, rows=rows) as made:
+        pens = {series.label: series for series in view.series}
         for axes, measure in zip(made.panels, measures, strict=False):
             # A ratio is drawn as a change in percent.
             origin, scale = (1, 100) if measure.kind is Kind.RATIO else (0, 1)

@@ -6,12 +6,11 @@ from lab.analysis.advice import WORTH, Advice, Enable, Reason
 from lab.analysis.intervals import MIN_REPEATS
 from lab.analysis.rates import ADVISOR, KSM_KEYS, Rate
 from lab.analysis.setting import boots_own_disk
-from lab.plan.arms import Arm
 from lab.plan.factors import spell
 from lab.report.settings_files import settings_files
 from lab.report.study import Study
 from lab.report.text import findings
-from lab.report.text.phrases import Statement, change, mib, stated, vms
+from lab.report.text.phrases import Statement, arm_name, change, mib, stated, vms
 from lab.words import duration, listed
 
 RISK = (
@@ -65,7 +64,7 @@ def reason(advice: Advice, which: Reason) -> str:
         case Reason.UNTOUCHED:
             return f"These {advice.touched and findings.little_data(advice.touched)}"
         case Reason.NO_COMPARISON:
-            return "The run has no valid pair of a scanning arm and an unmerged one to compare."
+            return "The run has no valid pair of KSM scanning and KSM off to compare."
         case Reason.NO_MEMORY:
             return "The run does not have the RAM in use both with KSM and without."
         case Reason.FEW_REPEATS:
@@ -73,7 +72,7 @@ def reason(advice: Advice, which: Reason) -> str:
         case Reason.EMULATED:
             return "The guests were emulated, so there is no advice on speed."
         case Reason.RETRIES:
-            return "One arm failed far more often than the other, so its speed may be biased."
+            return "One side failed far more often than the other, so its speed may be biased."
         case Reason.BOTTLENECK:
             return "Something outside the guests was at its limit, which can hide a loss of speed."
         case Reason.NO_HUGE_PAGES:
@@ -93,7 +92,7 @@ def reasons(advice: Advice) -> dict[Reason, str]:
     return {one: reason(advice, one) for one in ordered}
 
 
-_MORE_REPEATS = "Run it anew with more --repeats."
+_MORE_REPEATS = "Run it longer, with --resume and more --repeats."
 _REMEDIES = {
     Reason.FEW_REPEATS: _MORE_REPEATS,
     Reason.SAVING_UNCLEAR: _MORE_REPEATS,
@@ -129,12 +128,11 @@ def name_of(study: Study, rate: Rate) -> str:
     return spell(rate.finding.setting.levels(key for key in study.analysis.grid if key in KSM_KEYS))
 
 
-def _decision(study: Study, advice: Advice, *, every_reason: bool) -> str:
-    said = [text for one, text in reasons(advice).items() if every_reason or one.allows is advice.enable]
+def _decision(study: Study, advice: Advice, said: list[str]) -> str:
     others = [key for key in study.analysis.grid if key not in KSM_KEYS]
     scopes = [spell(advice.rate.finding.setting.levels(others))] if advice.rate and others else []
     if (label := study.analysis.scanning) != study.analysis.label:
-        scopes.insert(0, "the scanner running" if label == Arm.SCANNING else f"the arm '{label}'")
+        scopes.insert(0, arm_name(label or ""))
     scope = f" (with {', '.join(scopes)})" if scopes else ""
     return " ".join([f"{advice.enable.capitalize()}{scope}.", *said])
 
@@ -220,14 +218,15 @@ def _settings(study: Study, advice: Advice, prefix: str) -> list[Statement]:
     )
 
 
-def in_short(study: Study, prefix: str = "") -> list[Statement]:
+def in_short(study: Study, prefix: str, *, with_detail: bool) -> list[Statement]:
     if (advice := study.advice) is None:
         return []
-    found = stated("Turn KSM on", _decision(study, advice, every_reason=False))
+    deciding = [text for one, text in reasons(advice).items() if one.allows is advice.enable]
+    found = stated("Turn KSM on", _decision(study, advice, deciding if with_detail else deciding[:1]))
     found += stated("Next", *next_steps(study, advice)[:1])
     if advice.enable is Enable.YES:
         files = " and ".join(prefix + name for name in settings_files(study))
-        found += stated("Then", _room(advice), files and f"The settings are in {files}.", RISK)
+        found += stated("Then", _room(advice) if with_detail else None, files and f"The settings are in {files}.", RISK)
     return found
 
 
@@ -235,7 +234,9 @@ def in_full(study: Study, prefix: str = "") -> list[Statement]:
     """`prefix` is that of the run's files, in a report on several."""
     if (advice := study.advice) is None:
         return []
-    found = stated("Advice", _decision(study, advice, every_reason=True)) + stated("Next", *next_steps(study, advice))
+    found = stated("Advice", _decision(study, advice, list(reasons(advice).values()))) + stated(
+        "Next", *next_steps(study, advice)
+    )
     if rate := advice.rate:
         found += _costs(study, advice, rate) + _capacity(study, advice, rate)
         found += stated("Time to the saving", ramp(rate)) + _settings(study, advice, prefix)

@@ -9,14 +9,14 @@ from lab.analysis.retries import retries_in
 from lab.load.reading import TOLERATED_SHARE
 from lab.plan.values import Pairing
 from lab.report.study import Study
-from lab.report.text.phrases import Statement, number, stated, vms
+from lab.report.text.phrases import Statement, arm_name, number, stated, vms
 from lab.results.export import predates_twins
 from lab.words import counted
 
 _PAIRINGS = {
-    Pairing.TWINS: "Twins: two pools of guests ran side by side and took the load in turn, in short slices. Each arm is"
-    " divided by the baseline's slices that it met.",
-    Pairing.TOGGLE: "Toggle: the arms were measured one after the other, so the host's drift between them is noise.",
+    Pairing.TWINS: "Twins: two sets of VMs ran side by side and took the load in short turns. One had KSM, and the"
+    " other was the baseline.",
+    Pairing.TOGGLE: "Toggle: the states of KSM were measured one after the other, so the host's drift is noise.",
 }
 _BALANCER = {
     frozenset({True}): "The balancer was merged along with the guests.",
@@ -49,23 +49,23 @@ def cache(study: Study, finding: Finding) -> str | None:
         f" a guest at {vms([most])}; the 2015 post's {CACHE_2015_MIB} MB left {number(CACHE_2015_MIB / most)} MiB."
     )
     if room:
-        return f"{text} Its effect had room at {vms(room)}."
+        return f"{text} The cache was that crowded with {vms(room)}."
     return (
-        f"{text} Its effect had no room here: that takes under {ROOM_BELOW_MIB} MiB a guest, and more guests than"
-        " they have CPUs."
+        f"{text} Sharing it can only help when it is crowded: under {ROOM_BELOW_MIB} MiB a guest, with more guests"
+        " than CPUs. Here it was not."
     )
 
 
 def _retries(study: Study) -> list[Statement]:
     failed = retries_in(study.points, study.analysis.baseline)
-    by_arm = ", ".join(f"{label} {failed.arms[label]}" for label in study.analysis.arms)
+    by_arm = ", ".join(f"{arm_name(label)} {failed.arms[label]}" for label in study.analysis.arms)
     return stated(
         "Retries",
-        f"Failed measurements, by the arm at fault: {by_arm}." if failed.arms else None,
-        f"Failures of the balancer, the host or both pools, which are no arm's fault: {failed.shared}."
+        f"Failed measurements, by the side at fault: {by_arm}." if failed.arms else None,
+        f"Failures of the balancer, the host or both sides, which are neither's fault: {failed.shared}."
         if failed.shared
         else None,
-        f"Fleets that did not boot, which is no arm's fault: {failed.boots}." if failed.boots else None,
+        f"Fleets that did not boot, which is neither side's fault: {failed.boots}." if failed.boots else None,
     )
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Sequence
 
 from lab.analysis import intervals
 from lab.analysis.capacity import Touched
@@ -13,8 +14,8 @@ from lab.analysis.table import Measure
 from lab.plan.factors import FACTORS
 from lab.report.study import Study
 from lab.report.text import conditions
-from lab.report.text.phrases import Statement, averaged_over, change, mib, number, stated, vms
-from lab.words import counted
+from lab.report.text.phrases import Statement, arm_name, averaged_over, change, confidence, mib, number, stated, vms
+from lab.words import counted, listed
 
 # KSM leaves QEMU's own memory alone, so a difference under this share is chance.
 ALIKE = 0.1
@@ -44,8 +45,9 @@ def speed(finding: Finding | None) -> str:
         return f"Too early to say: {_side(effect.ratio)} in {repeats}, and an interval takes {MIN_REPEATS}."
     if failures.lopsided:
         return (
-            f"Withheld: '{finding.label}' failed {counted(failures.arm, 'time')} and '{finding.baseline}'"
-            f" {counted(failures.baseline, 'time')}, so only one side's best may have been kept."
+            f"Withheld: {arm_name(finding.label)} failed {counted(failures.arm, 'time')} and"
+            f" {arm_name(finding.baseline)} {counted(failures.baseline, 'time')},"
+            " so only one side's best may have been kept."
         )
     between = _between(effect.low, effect.high)
     if finding.verdict is Verdict.SAME:
@@ -61,7 +63,8 @@ def _speed_in_full(finding: Finding | None) -> list[str]:
     said = [speed(finding)]
     if finding is None or finding.effect is None:
         return said
-    said.append(f"From '{finding.baseline}' to '{finding.label}' with {vms(finding.counts)}: {change(finding.effect)}.")
+    before, after = arm_name(finding.baseline), arm_name(finding.label)
+    said.append(f"From {before} to {after} with {vms(finding.counts)}: {change(finding.effect)}.")
     if repeats := finding.repeats_to_settle:
         about = "Over" if repeats == intervals.MOST_REPEATS else "About"
         said.append(f"{about} {repeats:,} repeats would be likely to settle it.")
@@ -132,7 +135,7 @@ def _saved(study: Study) -> list[Statement]:
     return stated(
         "Memory saved",
         memory(study, headline),
-        f"In '{saving.label}' the RAM in use changed by {change(saving.used)}, read after the load.",
+        f"With {arm_name(saving.label)} the RAM in use changed by {change(saving.used)}, read after the load.",
         *_parts(saving, huge_pages=headline.setting["huge_pages"] is True),
     )
 
@@ -191,7 +194,7 @@ def _scanning(study: Study, finding: Finding) -> list[Statement]:
         found += stated(
             f"Cost of scanning ({label})" if len(labels) > 1 else "Cost of scanning",
             scanner_cpu(cpu),
-            f"Against '{finding.baseline}', throughput changed by {change(effect)}." if effect else None,
+            f"Against {arm_name(finding.baseline)}, throughput changed by {change(effect)}." if effect else None,
             "One of the two failed far more often, so that figure may be biased." if selected else None,
         )
     return found
@@ -219,7 +222,7 @@ def crossover(finding: Finding) -> str:
     cross = finding.crossover
     if cross is None:
         return "The data name no VM count at which the effect changes sign, which does not show that there is none."
-    return f"{finding.label} turns {cross.becomes} between {cross.before} and {cross.after} VMs."
+    return f"{arm_name(finding.label)} turns {cross.becomes} between {cross.before} and {cross.after} VMs."
 
 
 def _levels(study: Study) -> list[Statement]:
@@ -234,7 +237,9 @@ def _levels(study: Study) -> list[Statement]:
             for effect in effects
             if effect.comparison.label == label and effect.measure in (*names, Measure.FLEET)
         ]
-        text = f"Against {factor.spell_level(first)}, in '{label}'{averaged_over(effects)}: {'; '.join(parts)}."
+        text = (
+            f"Against {factor.spell_level(first)}, with {arm_name(label)}{averaged_over(effects)}: {'; '.join(parts)}."
+        )
         found.append(Statement(f"Effect of {factor.spell(level)}", text))
     return found
 
@@ -242,6 +247,34 @@ def _levels(study: Study) -> list[Statement]:
 def partial_run(study: Study) -> str | None:
     planned, valid = study.run.info.measurements, len(study.valid)
     return f"It has only {valid} of the {planned} planned measurements." if planned and valid < planned else None
+
+
+def widened(study: Study) -> str | None:
+    info, lead = study.run.info, study.lead
+    if not (lead and lead.effect and lead.effect.low) or not (info.extensions or info.finished is False):
+        return None
+    why = "is unfinished" if info.finished is False else "was extended"
+    return f"The run {why}, so the speed's interval is a wider one ({confidence(lead.alpha)})."
+
+
+def title(study: Study, finding: Finding | None) -> tuple[str, str]:
+    """A heading, and the line below it."""
+    saving = study.savings.get(finding.setting) if finding else None
+    heading = fall_in_ram(saving) if saving else "Speed against the number of VMs"
+    if finding is None or not finding.counts:
+        return heading, ""
+    said, pair = speed(finding), (arm_name(finding.label), arm_name(finding.baseline))
+    what = "Speed" if pair == ("KSM on", "KSM off") else f"Speed of {pair[0]} against {pair[1]}"
+    return heading, f"{what} with {vms(finding.counts)}. {said}"
+
+
+def common_title(shown: Sequence[tuple[Study, Finding]]) -> str:
+    """Above several runs or settings."""
+    savings = [study.savings.get(finding.setting) for study, finding in shown]
+    shares = [f"{saving.share:.0%}" for saving in savings if saving]
+    if not shares or len(shares) < len(shown):
+        return "KSM against no KSM"
+    return f"KSM saved {listed(shares) if len(set(shares)) > 1 else shares[0]} of the RAM"
 
 
 def _told_apart(statements: list[Statement]) -> list[Statement]:
@@ -270,4 +303,9 @@ def in_full(study: Study) -> list[Statement]:
     found += stated("Hyperthreading", hyperthreading(study)) + _levels(study)
     for other in (finding for finding in study.analysis.findings if finding is not headline):
         found += stated(f"Speed ({study.name_of(other.setting)})", *_speed_in_full(other))
-    return _told_apart(found + conditions.in_the_answer(study) + stated("Partial run", partial_run(study)))
+    return _told_apart(
+        found
+        + conditions.in_the_answer(study)
+        + stated("Partial run", partial_run(study))
+        + stated("Wider interval", widened(study))
+    )

@@ -1,5 +1,9 @@
 """How a run was made, as the paragraph that a paper needs. It says only what the run records."""
 
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import MIN_REPEATS
 from lab.analysis.post_2015 import cache_conditions
@@ -8,7 +12,7 @@ from lab.plan.factors import FACTORS, Level
 from lab.plan.values import Pairing
 from lab.report.study import Study
 from lab.report.text import advice, provenance
-from lab.report.text.phrases import ARM_NAMES, vms
+from lab.report.text.phrases import arm_name, vms
 from lab.words import counted, listed
 
 
@@ -24,6 +28,14 @@ def _host(study: Study) -> str | None:
     return f"on {kind} ({', '.join(map(str, filter(None, known)))})" if any(known) else None
 
 
+def _server(study: Study, name: str) -> str:
+    """What the run's own copy of the workload says of itself."""
+    for copy in (study.run.folder / "workloads" / f"{Path(name).name}.toml", study.run.folder / "workload.toml"):
+        with suppress(OSError, ValueError, KeyError, RecursionError):
+            return f" ({str(tomllib.loads(copy.read_text(encoding='utf-8'))['description'])[:200]})"
+    return ""
+
+
 def _guests(study: Study, setting: Setting) -> str:
     info, fleet = study.run.info, fleet_of(study.run.info, setting)
     image, ram = fleet.image if fleet else info.image, study.guest_mib(setting)
@@ -36,7 +48,7 @@ def _guests(study: Study, setting: Setting) -> str:
         kaslr = {True: " with KASLR", False: " without KASLR", None: ""}[cache_conditions(info, setting).kaslr]
         booted = (
             f"{image['guest'].capitalize()} {image['release']} (Linux {image['kernel']}{kaslr}), served the workload"
-            f" '{image['workload']}'"
+            f" '{image['workload']}'{_server(study, image['workload'])}"
         )
     else:
         booted = "the same image"
@@ -74,18 +86,18 @@ def _load(study: Study, setting: Setting) -> str | None:
         return None
     return (
         f"After a warm-up, {tool} sent requests through HAProxy, {clients} at a time and"
-        f" {'with' if setting['keep_alive'] else 'without'} keep-alive, for a nominal {amount} in each arm."
+        f" {'with' if setting['keep_alive'] else 'without'} keep-alive, for a nominal {amount} in each state of KSM."
     )
 
 
 def _arms(study: Study) -> list[str | None]:
     arms, best = study.analysis.arms, study.advice
     varied = any(FACTORS[key].needs_scanning for key in study.analysis.grid if key in FACTORS)
-    named = [f"'{label}' ({ARM_NAMES[arm]})" for label, arm in arms.items()]
+    named = [f"{arm_name(label)} ({arm.treatment.meaning})" for label, arm in arms.items()]
     pace = advice.pace(best) if best and not varied else None
-    scanning = f"A scanning arm was first merged at full speed, and then scanned at {pace or 'the rate under test'}."
+    scanning = f"Before scanning, pages were merged at full speed; ksmd then ran at {pace or 'the rate under test'}."
     return [
-        f"The arms were {listed(named)}." if arms else None,
+        f"We compared {listed(named)}." if arms else None,
         scanning if best and not study.run.info.imported else None,
     ]
 
@@ -97,8 +109,8 @@ def _design(study: Study) -> list[str | None]:
         if (factor := FACTORS.get(key))
     ]
     pairings = {
-        Pairing.TWINS: "Each arm and the baseline ran side by side as two pools, loaded in turn in short slices.",
-        Pairing.TOGGLE: "The arms were measured one after the other.",
+        Pairing.TWINS: "Two sets of guests, one in that state and one never merged, took the load in short turns.",
+        Pairing.TOGGLE: "The states were measured one after the other.",
     }
     return [
         f"We varied {listed(varied)}." if varied else None,
@@ -112,8 +124,8 @@ def _statistics(study: Study) -> list[str | None]:
     return [
         f"The results come from {counted(repeats, 'repeat')}{fresh}.",
         f"{invalid} of the {len(study.points)} measurements were not valid and are left out." if invalid else None,
-        "Ratios are paired within a repeat, and intervals are 95% Student's t intervals over the repeats, of"
-        " logarithms for ratios."
+        "Speeds and their ratios are geometric means, and ratios are paired within a repeat. Intervals are Student's t"
+        " intervals over the repeats, at 95% unless stated, and of logarithms for speeds and ratios."
         if repeats >= MIN_REPEATS
         else "That is too few for confidence intervals.",
         "RAM is the proportional set size of all QEMU processes, the balancer's too, after the load, plus KSM's"

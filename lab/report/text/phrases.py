@@ -16,15 +16,15 @@ MEASURE_TITLES = {
     Measure.SPEED: "requests per second",
     Measure.GUEST_CPU: "guests' CPU, ms/request",
     Measure.P99: "p99 latency, ms",
-    Measure.SPEED_RATIO: "speed over baseline arm",
+    Measure.SPEED_RATIO: "speed over the baseline",
     Measure.FLEET: "fleet's memory, MiB",
     Measure.NEXT_GUEST: "one more guest, MiB",
 }
 ARM_NAMES = {
     Arm.OFF: "KSM off",
-    Arm.MERGED: "merged, scanner stopped",
-    Arm.SCANNING: "merged, scanner running",
-    Arm.UNMERGED: "merged, then split again",
+    Arm.MERGED: "KSM on",
+    Arm.SCANNING: "KSM scanning",
+    Arm.UNMERGED: "KSM undone",
 }
 
 
@@ -53,9 +53,9 @@ def vms(counts: Sequence[int]) -> str:
     return f"{listed(spell_counts(counts).split(','))} {'VM' if list(counts) == [1] else 'VMs'}"
 
 
-def arm_name(label: str, arm: Arm) -> str:
-    """In a newcomer's words, after the user's own label if there is one."""
-    return ARM_NAMES[arm] if label == arm else f"{label}: {ARM_NAMES[arm]}"
+def arm_name(label: str) -> str:
+    """The one name that it has in all words, tables and pictures. A label of the user's own is left as it is."""
+    return ARM_NAMES[Arm(label)] if label in ARM_NAMES else label
 
 
 def averaged_over(effects: Iterable[Effect]) -> str:

@@ -29,35 +29,35 @@ def _obstacle(study: Study, finding: Finding) -> str | None:
     if chance.cache_mib is None or chance.guest_cpus is None:
         return "the host's cache is not known"
     if not chance.with_room(finding.table.all_counts):
-        return "the effect had no room on this host"
+        return "this host's cache is too large for the guests to crowd it"
     return None
 
 
-def _judged(study: Study, finding: Finding, counts: Sequence[int], expected: int) -> str:
+def _judged(study: Study, finding: Finding, counts: Sequence[int], expected: int) -> str | None:
     found = finding.speed(finding.label, counts)
     if found is None:
-        return "Not measured."
-    seen, obstacle = f"{change(found)} with {vms(counts)}", _obstacle(study, finding)
+        return None
+    seen, obstacle = f"{change(found)} with {vms(counts)}", None
     if finding.failures.lopsided or finding.failures_at(finding.label, counts).lopsided:
-        obstacle = obstacle or "one arm failed far more often than the other"
+        obstacle = "one side failed far more often than the other"
     if found.direction == -expected and study.chance(finding).kaslr is not False:
         obstacle = obstacle or "KASLR may have kept the guests' kernels from merging"
     if obstacle:
         return f"No conclusion, since {obstacle}. Measured: {seen}."
-    agreement = {expected: "Agrees", -expected: "Disagrees", 0: "Neither confirmed nor refuted"}[found.direction]
+    agreement = {expected: "Yes", -expected: "No", 0: "Too noisy to say"}[found.direction]
     return f"{agreement}: {seen}."
 
 
-def _shape(finding: Finding) -> str:
+def _shape(finding: Finding) -> str | None:
     counts = finding.table.counts(finding.baseline)
     if FLAT_FROM_2015 not in counts[1:-1]:
-        return f"Not measured: it needs {FLAT_FROM_2015} VMs and counts on both sides."
+        return None
     parts = []
     for start, end in ((counts[0], FLAT_FROM_2015), (FLAT_FROM_2015, counts[-1])):
         before, after = (finding.table.series(Measure.SPEED, finding.baseline, count) for count in (start, end))
         found = estimate(list(changes(paired(before, after)).values()))
         parts += [f"From {start} to {end} VMs: {change(found)}."] if found else []
-    return " ".join(parts) or "Not measured."
+    return " ".join(parts)
 
 
 def beside_2015(study: Study) -> list[Statement]:
@@ -67,6 +67,8 @@ def beside_2015(study: Study) -> list[Statement]:
     if not (analysis.headline and arm and baseline and arm.treatment.shares and not baseline.treatment.merges):
         return []
     finding = _nearest_to_2015(study, analysis.headline)
+    if obstacle := _obstacle(study, finding):
+        return stated("This run cannot test that", f"{obstacle.capitalize()}.")
     chance, counts, name = study.chance(finding), finding.table.counts(finding.label), study.name_of(finding.setting)
     above = [count for count in counts if count > KNEE_2015]
     below = [count for count in counts if count < KNEE_2015]
@@ -77,14 +79,12 @@ def beside_2015(study: Study) -> list[Statement]:
         None: "Whether the guests' kernels were randomised (KASLR) is not known; 2015's were not.",
     }[chance.kaslr]
     # Counts without room must not stand in for those with it.
-    roomy = chance.with_room(above) if not _obstacle(study, finding) else above
+    roomy = chance.with_room(above)
     return [
-        *stated("The effect's chance", name and f"This is with {name}.", conditions.cache(study, finding), kaslr),
-        Statement(f"KSM is ahead above {KNEE_2015} VMs", _judged(study, finding, roomy, 1)),
-        Statement(f"KSM is behind below {KNEE_2015} VMs", _judged(study, finding, below, -1)),
-        Statement(f"The curves cross at about {KNEE_2015} VMs", findings.crossover(finding)),
-        Statement(f"Without KSM, throughput falls and flattens after {FLAT_FROM_2015} VMs", _shape(finding)),
-        Statement(
-            "Left open: hyperthreading off", findings.hyperthreading(study) or "Not measured: it needs --smt on,off."
-        ),
+        *stated("The conditions", name and f"This is with {name}.", conditions.cache(study, finding), kaslr),
+        *stated(f"Is KSM ahead above {KNEE_2015} VMs?", _judged(study, finding, roomy, 1)),
+        *stated(f"Is it behind below {KNEE_2015} VMs?", _judged(study, finding, below, -1)),
+        *stated(f"Do the curves cross at about {KNEE_2015} VMs?", findings.crossover(finding)),
+        *stated(f"Without KSM, does throughput fall, and flatten after {FLAT_FROM_2015} VMs?", _shape(finding)),
+        *stated("Does hyperthreading matter, which the post left open?", findings.hyperthreading(study)),
     ]

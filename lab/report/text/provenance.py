@@ -14,7 +14,7 @@ from lab.analysis.setting import KEYS, Setting
 from lab.plan.model import PRIVATE_KEYS, Plan
 from lab.plan.values import spell_counts
 from lab.plan.workload import DISK
-from lab.report.study import Study
+from lab.report.study import Study, labelled
 from lab.report.text.phrases import NOT_AVAILABLE
 from lab.report.text.tables import TextTable
 from lab.results.export import guest_ram_mib, predates_twins
@@ -120,12 +120,13 @@ def _row_facts(study: Study) -> dict[str, str]:
     }
 
 
-def differences(studies: Sequence[Study], names: Sequence[str]) -> TextTable:
+def differences(studies: Sequence[Study]) -> TextTable:
+    names = [one.name for one in labelled(studies)]
     any_imported = any(study.run.info.imported for study in studies)
     known = [facts(study) | (_row_facts(study) if any_imported else {}) for study in studies]
     keys = dict.fromkeys(key for own in known for key in own)
     rows = [[key, *(own.get(key, _absent(key)) for own in known)] for key in keys]
-    return TextTable("", ["", *names], [row for row in rows if len(set(row[1:])) > 1])
+    return TextTable("", ["", *names], [row for row in rows if len(set(row[1:])) > 1], tuple(range(len(names) + 1)))
 
 
 class Repetition(NamedTuple):

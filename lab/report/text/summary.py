@@ -6,7 +6,8 @@ from lab.report.study import Study
 from lab.report.text import advice, findings
 from lab.report.text.phrases import Statement, arm_name, stated
 
-MOST_SETTINGS_SPELT = 4
+# The command line adds a line or two, and the whole must read in ten seconds.
+MOST_WORDS = 100
 
 
 def _topic(topic: str, *scope: str) -> str:
@@ -20,16 +21,16 @@ def _arms(study: Study, label: str | None, baseline: str | None) -> str:
     if label not in arms or baseline not in arms:
         return ""
     if baseline == Arm.OFF and label in (Arm.MERGED, Arm.SCANNING):
-        return arm_name(label, arms[label]) if len(arms) > 2 else ""
-    return f"'{label}' against '{baseline}'"
+        return arm_name(label) if len(arms) > 2 else ""
+    return f"{arm_name(label)} against {arm_name(baseline)}"
 
 
-def _other_settings(study: Study) -> list[Statement]:
+def _other_settings(study: Study, *, spelt: bool) -> list[Statement]:
     others = [one for one in study.analysis.findings if one is not study.lead and one.setting not in study.rivals]
-    if len(others) >= MOST_SETTINGS_SPELT:
+    if others and not spelt:
         shares = [saving.share for saving in study.savings.values()]
-        spread = f"Over all settings KSM saved {min(shares):.0%} to {max(shares):.0%} of the RAM." if shares else None
-        return stated("Other settings", f"There are {len(others)}, each with its own verdict.", spread)
+        spread = f"KSM saved {min(shares):.0%} to {max(shares):.0%} of the RAM." if shares else None
+        return stated("All settings", spread, "The page has each one's speed.")
     found = []
     for finding in others:
         saving = study.savings.get(finding.setting)
@@ -38,21 +39,29 @@ def _other_settings(study: Study) -> list[Statement]:
     return found
 
 
-def summary(study: Study, prefix: str = "") -> list[Statement]:
-    """`prefix` is that of the run's files, in a report on several."""
+def _summary(study: Study, prefix: str, *, spelt: bool, with_detail: bool) -> list[Statement]:
     analysis, lead, advised = study.analysis, study.lead, study.advice
     setting = study.name_of(lead.setting) if lead else ""
+    memory = findings.memory(study, lead)
     # The advice gives the same warning where it is what keeps the answer from yes.
     warned = advised and advised.touched and advised.touched.is_little and advised.enable is Enable.UNSURE
+    untouched = findings.untouched(study) if with_detail and not warned else None
     return [
-        *stated(
-            _topic("Memory", _arms(study, analysis.merged, analysis.unmerged), setting), findings.memory(study, lead)
-        ),
+        *stated(_topic("Memory", _arms(study, analysis.merged, analysis.unmerged), setting), memory),
         *stated(_topic("Speed", _arms(study, analysis.label, analysis.baseline), setting), findings.speed(lead)),
-        *_other_settings(study),
-        *stated("Note", *study.caveats, None if warned else findings.untouched(study), findings.partial_run(study)),
-        *advice.in_short(study, prefix),
+        *_other_settings(study, spelt=spelt),
+        *stated("Note", *study.caveats, untouched, findings.partial_run(study), findings.widened(study)),
+        *advice.in_short(study, prefix, with_detail=with_detail),
     ]
+
+
+def summary(study: Study, prefix: str = "") -> list[Statement]:
+    """As much as fits, and every caveat. `prefix` is that of the run's files, in a report on several."""
+    for spelt in (True, False):
+        found = _summary(study, prefix, spelt=spelt, with_detail=True)
+        if sum(len(f"{topic} {text}".split()) for topic, text in found) <= MOST_WORDS:
+            return found
+    return _summary(study, prefix, spelt=False, with_detail=False)
 
 
 def answer(study: Study, prefix: str = "") -> list[Statement]:

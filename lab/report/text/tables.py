@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 from lab.analysis.effects import Effect
 from lab.analysis.findings import Finding
-from lab.analysis.intervals import Estimate, estimate
+from lab.analysis.intervals import Estimate
 from lab.analysis.rates import holds
 from lab.analysis.saving import used
 from lab.analysis.setting import Setting
 from lab.analysis.table import Measure
 from lab.plan.factors import FACTORS
 from lab.plan.values import Pairing, spell_counts
+from lab.report import means
 from lab.report.study import Study
 from lab.report.text.advice import name_of
-from lab.report.text.phrases import MEASURE_TITLES, averaged_over, change_cell, mib, number, vms
+from lab.report.text.phrases import MEASURE_TITLES, arm_name, averaged_over, change_cell, mib, number, vms
 
 MOST_EXCLUDED_ROWS = 200
 CAUSES = {
@@ -44,8 +45,6 @@ CAUSES = {
     "dtlb_misses_per_request": "Data TLB misses per request",
     "itlb_misses_per_request": "Instruction TLB misses per request",
 }
-# Shown only by a run that has them.
-_OCCASIONAL_CAUSES = ("relay_cpu_ms_per_request", "guest_halt_poll_ms_per_request")
 
 
 class TextTable(NamedTuple):
@@ -56,47 +55,78 @@ class TextTable(NamedTuple):
     text_columns: tuple[int, ...] = (0,)
 
 
-def _ratio(found: Estimate | None) -> str:
+def _rate(rps: float) -> str:
+    return f"{rps:,.0f}" if rps >= 10 else number(rps)
+
+
+def _change(found: Estimate | None) -> str:
     if found is None:
         return "-"
-    return f"{found.ratio:.3f}" + ("" if found.low is None else f" [{found.low:.3f}, {found.high:.3f}]")
+    size = f"{found.ratio - 1:+.1%}"
+    return (
+        size if found.low is None or found.high is None else f"{size} ({found.low - 1:+.1%} to {found.high - 1:+.1%})"
+    )
 
 
-def rate(finding: Finding, label: str, count: int) -> Estimate | None:
-    """The geometric mean of the repeats' requests per second, with its interval."""
-    return estimate(list(finding.table.series(Measure.SPEED, label, count).values()))
+def curve(study: Study, finding: Finding) -> TextTable:
+    """A row for each count. Of many arms it has only the two that the verdict is about."""
+    arms = study.analysis.arms
+    labels = [label for label in arms if label in (finding.baseline, finding.label)]
+    found = {label: {one.vms: one for one in means.of_arm(study, finding, label)} for label in labels}
+    columns: dict[str, dict[int, str]] = {"VMs": {count: str(count) for count in finding.table.all_counts}}
+    for label, own in found.items():
+        columns[f"{arm_name(label)}, req/s"] = {count: _rate(one.rps.ratio) for count, one in own.items()}
+    ratios = finding.ratios.get(finding.label, {})
+    heading = "change (95% interval)" if any(one.low for one in ratios.values()) else "change"
+    columns[heading] = {count: _change(one) for count, one in ratios.items()}
+    for label, own in found.items():
+        columns[f"{arm_name(label)}, MiB"] = {
+            count: mib(one.ram_mib.value) for count, one in own.items() if one.ram_mib
+        }
+    shown = {heading: cells for heading, cells in columns.items() if cells}
+    rows = [[cells.get(count, "-") for cells in shown.values()] for count in finding.table.all_counts]
+    return TextTable(study.name_of(finding.setting), list(shown), rows, ())
 
 
-def ram_field(study: Study) -> str:
-    """Imported rows may have the guests' RAM without their QEMUs'."""
-    return "guest_ram_mib" if study.has("guest_ram_mib") and not study.has("pss_mib") else Measure.FLEET
+def curve_key(study: Study) -> str:
+    whose = "all QEMU processes, with the balancer" if study.ram_field is Measure.FLEET else "the guests alone"
+    return f"Speeds are geometric means over the repeats. MiB is the RAM of {whose}."
 
 
 def results(study: Study, finding: Finding) -> TextTable:
-    analysis, table, ram, rows = study.analysis, finding.table, ram_field(study), []
-    for count, (label, arm) in itertools.product(table.all_counts, analysis.arms.items()):
-        if mean := rate(finding, label, count):
-            ratio = _ratio(finding.ratios.get(label, {}).get(count))
-            saved = used(table, label, analysis.unmerged, count) if arm.treatment.shares and analysis.unmerged else None
+    analysis, table, rows = study.analysis, finding.table, []
+    for label, arm in analysis.arms.items():
+        for one in means.of_arm(study, finding, label):
+            saved = (
+                used(table, label, analysis.unmerged, one.vms) if arm.treatment.shares and analysis.unmerged else None
+            )
             memory = (
-                table.mean(ram, label, [count]),
+                one.ram_mib.value if one.ram_mib else None,
                 -saved.estimate if saved else None,
-                table.mean("per_guest_mib", label, [count]),
+                table.mean("per_guest_mib", label, [one.vms]),
             )
             sizes = ["-" if amount is None else mib(amount) for amount in memory]
-            rows.append([str(count), label, str(mean.repeats), number(mean.ratio), ratio, *sizes])
-    header = ["VMs", "arm", "n", "req/s", f"ratio to {analysis.baseline} [95%]", "RAM", "saved", "a VM"]
-    return TextTable(study.name_of(finding.setting), header, rows, (1, 4))
+            rows.append(
+                [str(one.vms), arm_name(label), str(one.rps.repeats), _rate(one.rps.ratio), _change(one.ratio), *sizes]
+            )
+    header = ["VMs", "state", "repeats", "req/s", "change (95% interval)", "RAM, MiB", "saved, MiB", "a VM, MiB"]
+    return TextTable(study.name_of(finding.setting), header, sorted(rows, key=lambda row: int(row[0])), (1, 4))
+
+
+def for_pasting(study: Study) -> tuple[list[TextTable], str]:
+    """A table of every arm for each setting, and their key."""
+    table, key = (curve, curve_key) if len(study.analysis.arms) <= 2 else (results, results_key)
+    return [table(study, finding) for finding in study.analysis.findings], key(study)
 
 
 def results_key(study: Study) -> str:
-    with_qemu = ram_field(study) is Measure.FLEET
-    whole = "all QEMU processes, the balancer's too, and KSM's bookkeeping" if with_qemu else "the guests' alone"
-    twins = " A ratio is to the baseline's slices that the arm met, so it need not be the quotient of the rates shown."
-    return (
-        f"n is the number of repeats. In MiB: RAM is {whole};"
-        " saved is its fall from the unmerged arm; and a VM is one web guest's mean share, QEMU included."
-    ) + (twins if study.pairing is Pairing.TWINS else "")
+    key = (
+        f"{curve_key(study)} A change is against {arm_name(study.analysis.baseline)}. A VM is one web VM's mean share,"
+        " QEMU included."
+    )
+    if study.pairing is Pairing.TWINS and len(study.analysis.arms) > 2:
+        key += " Each state took its own turns with the baseline, so a change need not be the quotient of the speeds."
+    return key
 
 
 def rates(study: Study) -> list[TextTable]:
@@ -121,7 +151,7 @@ def _effects(title: str, effects: Iterable[Effect]) -> TextTable:
     rows = [
         [
             MEASURE_TITLES[effect.measure],
-            effect.comparison.label,
+            arm_name(effect.comparison.label),
             spell_counts(effect.counts),
             number(effect.change.before),
             number(effect.change.after),
@@ -130,11 +160,11 @@ def _effects(title: str, effects: Iterable[Effect]) -> TextTable:
         for effect in sorted(effects, key=lambda effect: order.index(effect.measure))
         if effect.leads
     ]
-    return TextTable(title, ["", "arm", "VMs", "from", "to", "change [95%]"], rows, (0, 1))
+    return TextTable(title, ["", "state", "VMs", "from", "to", "change [95%]"], rows, (0, 1))
 
 
 def arm_effects(study: Study, finding: Finding) -> TextTable:
-    title = ", ".join(filter(None, [f"each arm against {finding.baseline}", study.name_of(finding.setting)]))
+    title = ", ".join(filter(None, [f"against {arm_name(finding.baseline)}", study.name_of(finding.setting)]))
     return _effects(title, study.arm_effects[finding.setting])
 
 
@@ -151,12 +181,12 @@ def causes(study: Study, finding: Finding) -> TextTable:
     labels, table = list(study.analysis.arms), finding.table
     counts = finding.counts or table.all_counts
     rows = [
-        [title, *(number(table.mean(field, label, counts)) for label in labels)]
+        [title, *(number(table.mean(field, label, counts), "-") for label in labels)]
         for field, title in CAUSES.items()
-        if field not in _OCCASIONAL_CAUSES or any(table.values(field, label, counts) for label in labels)
+        if any(table.values(field, label, counts) for label in labels)
     ]
     title = ", ".join(filter(None, [study.name_of(finding.setting), f"means at {vms(counts)}"]))
-    return TextTable(title, ["", *labels], rows)
+    return TextTable(title, ["", *map(arm_name, labels)], rows)
 
 
 def excluded(study: Study) -> TextTable:
@@ -165,11 +195,11 @@ def excluded(study: Study) -> TextTable:
         [
             str(point.repeat),
             str(point.vms),
-            ", ".join(filter(None, [point.label, study.name_of(Setting.of(point))])),
+            ", ".join(filter(None, [arm_name(point.label), study.name_of(Setting.of(point))])),
             str(point.attempt or "-"),
             "; ".join(point.problems),
         ]
         for point in points[:MOST_EXCLUDED_ROWS]
     ]
     title = f"the first {len(rows)} of {len(points)}; `ksmlab export` has them all" if len(rows) < len(points) else ""
-    return TextTable(title, ["repeat", "VMs", "arm", "attempt", "why"], rows, (2, 4))
+    return TextTable(title, ["repeat", "VMs", "state", "attempt", "why"], rows, (2, 4))

@@ -1,0 +1,106 @@
+"""What `report`, `plot`, `export --summary` and `list` give a user."""
+
+import csv
+import io
+import json
+import os
+import xml.etree.ElementTree as ET
+
+import pytest
+
+from lab.cli import answers
+from lab.report.study import Study
+from lab.report.text import comparison
+from lab.results.run import Run
+from tests import made_up
+from tests.made_up import operator_points, operator_run, points
+from tests.support import ROOT, ksmlab
+
+SAMPLES = ROOT / "tests/samples"
+RUNS = {
+    "recorded": lambda _: Run.open(ROOT / "results/recorded-sweep"),
+    "three arms": lambda _: Run.open(SAMPLES / "run-format-1-sweep"),
+    "operator": lambda _: Run.open(SAMPLES / "run-format-2-operator"),
+    "yes": operator_run,
+    "rates": made_up.rates_run,
+    "grid": made_up.grid_run,
+    "noisy": lambda folder: made_up.run(folder, points(noise=0.2, pss_mib=9), finished=True, extensions=1, accel="tcg"),
+}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_the_default_is_a_picture_one_table_and_at_most_120_plain_words(tmp_path, capsys, name):
+    answers.show([Study.of(RUNS[name](tmp_path))], full=False)
+    picture, table, prose = capsys.readouterr().out.strip("\n").split("\n\n")
+    assert "requests a second" in picture and "o KSM off" in picture and "req/s" in table
+    assert prose.startswith("Memory") and len(prose.split()) <= 115
+    assert not {"arm", "arms", "twin", "twins", "slice", "slices", "pool", "block"} & set(prose.lower().split())
+    assert max(map(len, f"{picture}\n{table}".splitlines())) <= 80
+
+
+def test_full_adds_every_finding(tmp_path, capsys):
+    answers.show([Study.of(made_up.grid_run(tmp_path))], full=True)
+    assert "Effect of guest RAM 192 MiB" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("speed", "said"), [(0.98, "No clear difference"), (1.2, "KSM does better for speed: +22")])
+def test_a_comparison_says_how_the_results_differ(tmp_path, speed, said):
+    rows = operator_points(speed=speed, shared=50)
+    runs = [operator_run(tmp_path / "a"), operator_run(tmp_path / "b", rows, plan={"vcpus": 2})]
+    words = dict(comparison.summary([Study.of(run) for run in runs]))
+    assert words["b against a"].startswith("With 8 VMs KSM saved 624 MiB instead of 1,024.")
+    assert said in words["b against a"] and words["They differ in"] == "vcpus."
+
+
+def test_runs_are_listed_and_latest_is_the_newest(tmp_path):
+    assert "no run under results/" in ksmlab("report", "latest", cwd=tmp_path, status=2).stderr
+    for age, name in enumerate(("new", "old")):
+        made_up.run(tmp_path / "results" / name, points())
+        os.utime(tmp_path / "results" / name / "points.jsonl", (0, 1000 - age))
+    assert "latest, results/new, results/old, recorded-sweep" in ksmlab("report", cwd=tmp_path, status=2).stderr
+    assert json.loads(ksmlab("report", "latest", "--json", cwd=tmp_path).stdout)["run"] == "new"
+    assert (tmp_path / "results/new/report.html").exists()
+    assert {"curve", "php", "new", "recorded-sweep"} <= set(ksmlab("list", cwd=tmp_path).stdout.split())
+
+
+def test_the_summary_has_the_plotted_numbers_with_their_spread(tmp_path):
+    operator_run(tmp_path, operator_points(memory=400) + operator_points(memory=800), vary={"memory": [400, 800]})
+    rows = list(csv.DictReader(io.StringIO(ksmlab("export", tmp_path, "--summary").stdout)))
+    assert len(rows) == 8 and rows[0]["ratio"] == ""
+    last = rows[-1]
+    assert [last[key] for key in ("memory", "label", "vms", "repeats", "fleet_mib")] == [
+        "800",
+        "scanning",
+        "8",
+        "3",
+        "1896.0",
+    ]
+    assert float(last["rps_low"]) < float(last["rps"]) < float(last["rps_high"])
+    assert float(last["low"]) < 0.98 < float(last["high"])
+    row = json.loads(ksmlab("export", tmp_path, "--format", "json").stdout)[-1]
+    assert (row["fleet_mib"], row["configured_mib"]) == (1896, 800)
+
+
+def test_a_plot_keeps_text_as_text_and_draws_only_what_is_asked(tmp_path):
+    title, out = "<b>Ours</b> & $x$", tmp_path / "new/slide.SVG"
+    ksmlab(
+        "plot", SAMPLES / "run-format-1-sweep", "--out", out, "--title", title, "--ksm", "off,on", "--show", "latency"
+    )
+    texts = {element.text for element in ET.parse(out).iterfind(".//{*}text")}
+    assert {title, "KSM on", "Latency"} <= texts and not {"KSM scanning", "Memory"} & texts
+    assert any(text.startswith("EMULATED") for text in texts)
+
+
+@pytest.mark.parametrize(
+    ("words", "fix"),
+    [
+        (["plot", "recorded-sweep", "--out", "a.jpg"], "end it in .png"),
+        (["plot", "recorded-sweep", "--out", "a.png", "--show", "memroy"], "did you mean 'memory'"),
+        (["plot", "recorded-sweep", "--out", "a.png", "--ksm", "scanning"], "no run has 'scanning'"),
+        (["sweep", "--hyperthreading", "on"], "did you mean --smt"),
+        (["sweep", "--set", "hyperthreading=on"], "did you mean 'smt'"),
+    ],
+    ids=range(5),
+)
+def test_a_slip_is_named_and_nothing_is_written(tmp_path, words, fix):
+    assert fix in ksmlab(*words, cwd=tmp_path, status=2).stderr and not list(tmp_path.iterdir())
