@@ -5,8 +5,8 @@ import math
 import random
 
 from lab.results.point import Point
-from lab.results.ramp import Ramp, add_ramp
 from lab.results.run import Run, RunInfo
+from lab.results.timelines import Ramp
 
 
 def points(effect=lambda vms: 1.0, *, counts=(1, 2, 6, 8), repeats=5, noise=0.01, seed=0, **fields):
@@ -107,7 +107,7 @@ def operator_run(folder, rows=None, ramps=None, *, vary=None, **info):
     plan = OPERATOR["plan"] | {"vary": vary or {}} | info.pop("plan", {})
     made = run(folder, operator_points() if rows is None else rows, **OPERATOR | info | {"plan": plan})
     for one in [ramp(20)] if ramps is None else ramps:
-        add_ramp(folder, one)
+        one.add_to(folder)
     return made
 
 

@@ -20,11 +20,16 @@ $bb ip link set lo up
 $bb ip address add "$ksmlab_address" dev eth0
 $bb ip link set eth0 up
 
-# Pages that are not zeros, and all differ from one another. Guests share those that begin with the same word.
+# Pages that all differ from one another. Guests share those that begin with the same word. Half of each is noise, so
+# that by itself, as zswap takes it, a page compresses about 2:1.
 hold() {
     $bb mkdir "/run/$1" && $bb mount -t tmpfs -o size=100% data "/run/$1" &&
-        $bb awk -v word="$1" -v pages=$(($2 * 256)) \
-            'BEGIN { for (n = 0; n < pages; n++) printf "%-4095s\n", word " " n }' >"/run/$1/data" ||
+        $bb awk -v word="$1" -v pages=$(($2 * 256)) 'BEGIN {
+            srand(1)
+            for (n = 0; n < 1950; n++) noise = noise sprintf("%c", 1 + int(255 * rand()))
+            rest = sprintf("%-4063s", noise)
+            for (n = 0; n < pages; n++) printf "%-32s%s\n", word " " n, rest
+        }' >"/run/$1/data" ||
         echo "ksmlab: the server exited: no room for $2 MiB of data"
 }
 [ -z "$ksmlab_common_mib" ] || hold common "$ksmlab_common_mib"

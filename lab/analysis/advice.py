@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Self
 
-from lab.analysis.capacity import Fits, Reserve, Touched, capacity, touched_in
+from lab.analysis.capacity import Fits, Reserve, Touched, capacity, measured_capacity, touched_in
+from lab.analysis.density import Climb
 from lab.analysis.effects import Change
 from lab.analysis.findings import Analysis, Finding
 from lab.analysis.rates import Rate, Tuning, best_of, holds, rates_of, tuning_of
 from lab.analysis.saving import Saving
 from lab.analysis.setting import Setting
 from lab.analysis.table import Kind, Measure, averaged
-from lab.results.ramp import Ramp
 from lab.results.run import RunInfo
+from lab.results.timelines import Ramp
 
 # KSM must save this share of the RAM, and may cost this share of the speed and of the p99 latency.
 WORTH = 0.1
@@ -152,6 +153,7 @@ def advise(
     info: RunInfo,
     ramps: Sequence[Ramp],
     guest_mib: Callable[[Setting], int | None],
+    climbs: Sequence[Climb] = (),
     *,
     emulated: bool,
 ) -> Advice | None:
@@ -169,10 +171,16 @@ def advise(
         reasons = [_of_memory(rate, saving, emulated=emulated)]
     else:
         reasons = [Reason.NO_MEMORY if finding.table.counts(finding.baseline) else Reason.NO_COMPARISON]
+    most = max([*finding.table.all_counts, *info.plan.get("vms", ())])
+    if climbs:
+        own = {one.label: one for one in climbs if one.setting == finding.setting}
+        fits = reserve = None
+        if (off := own.get(finding.baseline)) and (ksm := own.get(finding.label)):
+            fits, reserve = measured_capacity(off, ksm, saving)
+            most = min(off.fits, ksm.fits)
     if emulated:
         reasons.append(Reason.EMULATED)
     else:
-        most = max([*finding.table.all_counts, *info.plan.get("vms", ())])
         overall, largest = Cost.at(finding, finding.counts), Cost.at(finding, [most])
         reasons += _of_service(finding, [overall, largest])
     host_has_huge_pages = info.host.get("transparent_huge_pages") != "never"

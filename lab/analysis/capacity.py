@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lab.analysis.density import Climb
 from lab.analysis.saving import Saving
 from lab.analysis.table import Table
 
@@ -74,6 +75,8 @@ class Fits:
     full: int | None
     host_mib: int
     host_reserve_mib: int
+    # In a RAM limit of `host_mib`, and true of that alone.
+    measured: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,8 @@ class Reserve:
     mib: float
     # For this many guests: as many as fit, or else as many as were measured.
     vms: int
-    share_of_saving: float
+    # None if it is what a burst of writes took.
+    share_of_saving: float | None
 
 
 def _lines(table: Table, saving: Saving) -> tuple[RamLine, RamLine] | None:
@@ -120,3 +124,14 @@ def capacity(
     full = off.fit(room_mib, max(0, touched.of_mib - touched.resident_mib)) if touched else None
     fits = Fits(off.fit(room_mib), merged.fit(room_mib, each_mib), full, host_mib, own_mib)
     return fits, Reserve(fits.ksm * each_mib, fits.ksm, share)
+
+
+def measured_capacity(off: Climb, ksm: Climb, saving: Saving | None) -> tuple[Fits, Reserve | None]:
+    burst = ksm.burst
+    fits = Fits(off.fits, burst.fits if burst else ksm.fits, None, ksm.limit_mib, 0, measured=True)
+    if burst:
+        return fits, Reserve(burst.mib * burst.fits, burst.fits, None)
+    if saving is None:
+        return fits, None
+    share = _reserved_share(saving)
+    return fits, Reserve(share * max(0, saving.mib), saving.vms, share)

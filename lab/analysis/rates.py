@@ -9,8 +9,8 @@ from lab.analysis.saving import Saving, saving_in
 from lab.analysis.setting import Grid
 from lab.host.ksm import SETTINGS
 from lab.plan.factors import FACTORS, Level, Scope
-from lab.results.ramp import Ramp
 from lab.results.run import RunInfo
+from lab.results.timelines import Ramp
 
 KSM_KEYS = tuple(key for key, factor in FACTORS.items() if factor.scope is Scope.ARM)
 # Of the best saving among the rates.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from lab.analysis.effects import Change
 from lab.analysis.findings import Analysis
 from lab.analysis.table import Kind, Measure, Pair, Table, paired
+from lab.plan.values import Swap
 from lab.results.point import Point
 
 
@@ -77,7 +78,9 @@ def _parts(rows: list[tuple[Point, Point]]) -> Parts | None:
 
 
 def saving_in(table: Table, label: str, baseline: str) -> Saving | None:
-    """At the largest count at which both arms have memory figures."""
+    """At the largest count at which both arms have memory figures. With swap, RAM in use is not all that they hold."""
+    if table.setting["swap"] not in (None, Swap.OFF):
+        return None
     for vms in reversed(table.counts(label)):
         if change := used(table, label, baseline, vms):
             break

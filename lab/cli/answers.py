@@ -11,9 +11,8 @@ from lab.cli.console import out, print_table
 from lab.cli.output import printable, resume_command, say
 from lab.report.study import Study, labelled
 from lab.report.text import comparison, conditions, provenance, tables
-from lab.report.text.phrases import Statement
+from lab.report.text.phrases import Statement, TextTable
 from lab.report.text.summary import answer, summary
-from lab.report.text.tables import TextTable
 from lab.results.finding import recordings
 
 
@@ -41,7 +40,12 @@ def _print_in_full(study: Study, name: str, prefix: str) -> None:
 def _print_how_to_sharpen(study: Study) -> None:
     """For a run of one's own that has ended without a verdict. The advice has its own next step."""
     run, lead = study.run, study.lead
-    if not (run.info.finished and lead and lead.effect) or study.advice or run.folder.resolve() in recordings():
+    if (
+        not (run.info.finished and lead and lead.effect)
+        or study.advice
+        or study.climbs
+        or run.folder.resolve() in recordings()
+    ):
         return
     if lead.repeats_to_settle or lead.effect.repeats < MIN_REPEATS:
         out.print(
@@ -54,7 +58,8 @@ def _print_one(study: Study) -> None:
     if study.lead and study.valid:
         out.print()
         out.print(chart(study, study.lead, out))
-        _print_table(tables.curve(study, study.lead))
+    if study.valid and (short := tables.short(study)):
+        _print_table(short[0])
     out.print()
     _print_statements(summary(study))
     _print_how_to_sharpen(study)

@@ -1,4 +1,4 @@
-"""The two curves in characters: speed beside RAM."""
+"""The two curves in characters: speed beside RAM, or under a RAM limit beside latency."""
 
 import itertools
 import math
@@ -11,10 +11,17 @@ from rich.text import Text
 from lab.analysis.findings import Finding
 from lab.report import means
 from lab.report.study import Study
+from lab.report.text import density
 from lab.report.text.phrases import arm_name
 from lab.words import visible
 
-_MARKS = (("o", "default"), ("x", "blue+"), ("+", "red+"), ("v", "green+"))
+_MARKS = (
+    ("o", "default"),
+    ("x", "blue+"),
+    ("+", "red+"),
+    ("v", "green+"),
+    *zip("#^=%", ("magenta+", "cyan+") * 2, strict=True),
+)
 _TOGETHER = "*"
 _ROWS = 9
 _ASCII = str.maketrans("─│┌┐└┘┤┬·", "-|++++++.")
@@ -51,12 +58,25 @@ def _panel(title: str, curves: Curves, counts: list[int], width: int) -> str:
     return str(plotext.build())
 
 
+def _of_the_arms(study: Study, finding: Finding) -> dict[str, Curves]:
+    found = {arm_name(label): means.of_arm(study, finding, label) for label in study.analysis.arms}
+    return {
+        "requests a second": {name: {one.vms: one.rps.ratio for one in own} for name, own in found.items()},
+        "RAM in use, MiB": {
+            name: {one.vms: one.ram_mib.value for one in own if one.ram_mib} for name, own in found.items()
+        },
+    }
+
+
+def _under_a_limit(study: Study) -> dict[str, Curves]:
+    named = {f"{density.name_of(study, one)[:60]}: {density.count(one)} fit": one for one in study.climbs}
+    fields = {"requests a second": "rps", "99th percentile, ms": "p99_ms"}
+    return {title: {name: one.curve(field) for name, one in named.items()} for title, field in fields.items()}
+
+
 def chart(study: Study, finding: Finding, console: Console) -> Text:
-    labels = list(study.analysis.arms)[: len(_MARKS)]
-    found = {label: means.of_arm(study, finding, label) for label in labels}
-    speeds = {label: {one.vms: one.rps.ratio for one in own} for label, own in found.items()}
-    sizes = {label: {one.vms: one.ram_mib.value for one in own if one.ram_mib} for label, own in found.items()}
-    shown = {"requests a second": speeds, "RAM in use, MiB": sizes}
+    shown = _under_a_limit(study) if study.climbs else _of_the_arms(study, finding)
+    names = list(shown["requests a second"])[: len(_MARKS)]
     counts = sorted({*finding.table.all_counts, *study.run.info.plan.get("vms", ())})
     width = max(20, min(console.width, 110) // 2 - 1)
     panels = [
@@ -65,10 +85,12 @@ def chart(study: Study, finding: Finding, console: Console) -> Text:
         if any(curves.values())
     ]
     lines = [Text(" ").join(row) for row in itertools.zip_longest(*panels, fillvalue=Text())]
-    key = [f"{mark} {visible(arm_name(label))[:24]}" for label, (mark, _) in zip(labels, _MARKS, strict=False)]
-    if len(labels) > 1:
-        key.append(f"{_TOGETHER} {'both' if len(labels) == 2 else 'several'}")
-    whole = Text("\n", no_wrap=True).join([*lines, Text("   ".join(["  ", *key]))])
+    key = [f"{mark} {visible(name)}" for name, (mark, _) in zip(names, _MARKS, strict=False)]
+    if len(names) > 1:
+        key.append(f"{_TOGETHER} {'both' if len(names) == 2 else 'several'}")
+    across = max(1, (console.width - 5) // (3 + max(map(len, key))))
+    lines += [Text("   ".join(["  ", *key[start : start + across]])) for start in range(0, len(key), across)]
+    whole = Text("\n", no_wrap=True).join(lines)
     if console.options.ascii_only:
         whole.plain = whole.plain.translate(_ASCII)
     return whole

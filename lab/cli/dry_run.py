@@ -1,18 +1,20 @@
 """What `sweep --dry-run` prints."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from lab.cli.console import print_table
 from lab.cli.output import printable
 from lab.plan import factors
 from lab.plan.costs import estimate_s, ram_needed_mib
-from lab.plan.experiment import Cell, Experiment
+from lab.plan.experiment import Experiment
 from lab.plan.factors import FACTORS, LISTED
 from lab.plan.resolve import Host
 from lab.plan.schedule import Block
 from lab.plan.values import Accel, Pairing
 from lab.rig.preparation import refusals
-from lab.words import duration
+from lab.sweep.timeline import Timeline
+from lab.words import counted, duration
 
 MOST_BLOCKS_SHOWN = 200
 _REDONE = ("the load", "the merge", "the fleet", "the image")
@@ -46,9 +48,9 @@ def _print_grid(experiment: Experiment) -> None:
 
 
 def show(
-    experiment: Experiment, host: Host, blocks: Sequence[Block], finished: int | None, ramps: Sequence[Cell]
+    experiment: Experiment, host: Host, blocks: Sequence[Block], finished: int | None, timelines: Sequence[Timeline]
 ) -> None:
-    """`blocks` and `ramps` are those still to do; `finished` counts the others, in a run that is resumed."""
+    """`blocks` and `timelines` are those still to do; `finished` counts the others, in a run that is resumed."""
     plan, cells = experiment.plan, experiment.cells
 
     def listed(values: list[object]) -> str:
@@ -57,10 +59,10 @@ def show(
     if plan.description:
         print(printable(plan.description.strip()), end="\n\n")
     if finished is not None:
-        left = "Left:" if blocks or ramps else "Nothing is left."
+        left = "Left:" if blocks or timelines else "Nothing is left."
         print(f"{finished} of {finished + len(blocks)} blocks are finished. {left}")
-    if ramps:
-        print(f"After the blocks, fresh fleets time the saving at the scanner's own rate: {len(ramps)} of them.\n")
+    for title, count in Counter(one.title for one in timelines).items():
+        print(f"After the blocks, on {counted(count, 'fresh fleet')}: {title}.\n")
     if not blocks:
         return
     _print_blocks(experiment, blocks)
@@ -73,11 +75,14 @@ def show(
     sizes, cores = listed([cell.memory_mib for cell in cells]), listed([cell.plan.cores for cell in cells])
     print(printable(f"Guests: {listed([*kinds])}, {sizes} MiB each, on {cores} cores"))
     print(f"Huge pages: {listed([FACTORS['huge_pages'].spell_level(cell.huge_pages) for cell in cells])}")
+    if plan.ram_limit:
+        limits = listed([cell.plan.ram_limit for cell in cells])
+        print(f"RAM limit: {limits} MiB. Each fleet stops once it no longer fits, so the run is likely to be shorter.")
     print(f"Pairing: {experiment.pairing}, because {experiment.pairing_reason}")
     for accel, how in ((Accel.KVM, "With KVM"), (Accel.TCG, "Emulated")):
         if plan.accel in ("auto", accel):
             ram_mib = ram_needed_mib(cells, experiment.pools, accel)
-            time = duration(sum(estimate_s(blocks, experiment.pools, accel, ramps)))
+            time = duration(sum(estimate_s(blocks, experiment.pools, accel, [one.cell for one in timelines])))
             print(f"{how}: RAM needed {ram_mib} MiB; estimated time {time}")
             if ram_mib > host.available_mib:
                 print(f"  warning: that is more RAM than the {host.available_mib} MiB that this host has available")

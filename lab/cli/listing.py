@@ -37,6 +37,8 @@ def _about(folder: Path) -> str:
             f"KSM {','.join(plan['ksm'])}",
             counted(plan["repeats"], "repeat"),
         ]
+    if plan.get("ram_limit"):
+        parts.append("RAM limit")
     if info.accel == Accel.TCG:
         parts.append("emulated")
     if info.finished is False:

@@ -15,6 +15,7 @@ from lab.cli.output import printable, say
 from lab.plan import factors
 from lab.report import page
 from lab.report.study import Study
+from lab.report.text import density
 from lab.report.text.phrases import arm_name
 from lab.results.point import Environment, Point
 from lab.results.run import Run
@@ -69,6 +70,10 @@ class SweepProgress:
         what = f"{arm_name(point.label)} at {counted(point.vms, 'VM')}"
         if not point.valid:
             say(f"  {what}: INVALID: {'; '.join(point.problems)}")
+            return
+        if point.failed_by:
+            say(f"  {what}: they do not fit: {density.CAUSES[point.failed_by]}")
+        if point.rps is None:
             return
         for warning in (one for one in hazards.of_a_row(point) if one not in self._warned):
             self._warned.add(warning)

@@ -60,7 +60,7 @@ def sweep(
     from lab.plan.schedule import schedule
     from lab.results.run import Run
     from lab.rig.preparation import this_host
-    from lab.sweep import launch, length, ramp
+    from lab.sweep import launch, length, runner
     from lab.sweep.attempts import History
     from lab.sweep.resume import begun, require_same_plan
 
@@ -80,7 +80,7 @@ def sweep(
             this_host(),
             left,
             len(blocks) - len(left) if stored else None,
-            [one.cell for one in ramp.missing(experiment, stored)],
+            runner.missing_timelines(experiment, stored),
         )
         return
 

@@ -115,4 +115,4 @@ def write(collection: Collection) -> tuple[Path, list[Entry], dict[str, str]]:
         except LabError as error:
             failed[host] = reason or f"{error.message}\n  fix: {error.fix}"
     text = render(collection.folder, entries, failed).encode(errors="replace")
-    return publish(collection.folder, "report of hosts", {PAGE: text})[PAGE], entries, failed
+    return publish(collection.folder, "report of hosts", {PAGE: text}, is_held=True)[PAGE], entries, failed

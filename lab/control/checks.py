@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lab import paths
 from lab.errors import LabError
-from lab.host import memory, procfs
+from lab.host import cgroup, memory, procfs, swap, sysfs
 from lab.host.ksm import Ksm
 from lab.host.managers import ksmtuned_pids
 from lab.words import some_of
@@ -70,8 +70,14 @@ def no_foreign_memory(foreign: Sequence[int]) -> None:
     )
 
 
-def enough_ram(needed_mib: int) -> None:
+def enough_ram(needed_mib: int, *, under_a_limit: bool = False) -> None:
     available_mib = memory.meminfo_mib("MemAvailable")
+    if available_mib < needed_mib and under_a_limit:
+        raise LabError(
+            f"too little RAM: the limit, the balancer and the host need {needed_mib} MiB, and {available_mib} MiB are"
+            " available",
+            "lower --ram-limit, or free some memory",
+        )
     if available_mib < needed_mib:
         raise LabError(
             f"too little RAM: unmerged, this needs {needed_mib} MiB, and {available_mib} MiB are available",
@@ -109,3 +115,35 @@ def zero_pages_counted(ksm: Ksm) -> None:
 def setting_exists(ksm: Ksm, name: str) -> None:
     if not ksm.has(name):
         raise LabError(f"{name}: this kernel's KSM has no such setting", f"take {name} out of the plan")
+
+
+def limit_possible() -> None:
+    if cause := cgroup.why_no_limit():
+        raise LabError(
+            f"this host cannot give a RAM limit: {cause}",
+            "run the same command in a kernel of its own, from a checkout: sudo scripts/private-kernel.sh ./bench.py"
+            " sweep ... That kernel has no network, so run `ksmlab image build --workload NAME` here first",
+        )
+
+
+def swap_possible(limit_mib: int) -> None:
+    """The lab never makes or enables a swap device."""
+    devices = swap.devices()
+    free_mib, zram = swap.free_on_disk_mib(devices), [device for device in devices if device.is_zram]
+    if free_mib < limit_mib:
+        lack = f"has {free_mib} MiB of free swap" if devices else "has no swap"
+        if zram:
+            lack += f" ahead of {zram[0].name}, whose RAM would not count against the limit"
+        priority = f" -p {max(device.priority for device in zram) + 1}" if zram else ""
+        raise LabError(
+            f"swap: this host {lack}, and the sweep needs {limit_mib} MiB",
+            f"use --swap off; or add a swap file: sudo fallocate -l {3 * limit_mib}M /ksmlab.swap && sudo chmod 600"
+            f" /ksmlab.swap && sudo mkswap /ksmlab.swap && sudo swapon{priority} /ksmlab.swap",
+        )
+    if sysfs.optional_int(sysfs.PROC / "sys/vm/swappiness") == 0:
+        raise LabError("swap: with vm.swappiness at 0, a group never swaps", "sudo sysctl vm.swappiness=60")
+
+
+def zswap_possible() -> None:
+    if swap.zswap_switch() is None:
+        raise LabError("swap: this kernel has no zswap", "use --swap host")

@@ -18,7 +18,7 @@ from lab import interrupts, paths, process
 from lab.control import checks, journal
 from lab.control.journal import Journal
 from lab.errors import LabError
-from lab.host import memory, procfs, sysfs
+from lab.host import memory, procfs, swap, sysfs
 from lab.host.ksm import SCAN, STOP, UNMERGE, Ksm
 from lab.host.procfs import Identity
 from lab.host.smt import Smt
@@ -116,6 +116,15 @@ class Custody:
     def confine_ksmd(self, cpus: frozenset[int]) -> None:
         self._before_change()
         os.sched_setaffinity(self.ksmd, cpus)
+
+    def switch_zswap(self, state: str) -> None:
+        found = swap.zswap_switch()
+        if found in (None, state):
+            return
+        if self.found.zswap is None:
+            self.found.zswap = found
+            self.found.save()
+        sysfs.write(sysfs.SYS / swap.ZSWAP, state)
 
     def switch_smt(self, state: str) -> None:
         if self.found.smt_control is None:

@@ -1,6 +1,7 @@
 """The record of how the host was found, and the one way back to it."""
 
 import contextlib
+import errno
 import json
 import os
 import signal
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from lab import process
 from lab.errors import LabError
-from lab.host import memory, procfs, sysfs
+from lab.host import memory, procfs, swap, sysfs
 from lab.host.ksm import STOP, UNMERGE, Ksm
 from lab.host.procfs import Identity
 from lab.host.smt import Smt
@@ -29,6 +30,9 @@ class Journal:
     online_cpus: list[int] | None = None
     # The lab's own processes. A sandbox's PID 1 stands for everything in it.
     owned: list[Identity] = field(default_factory=list)
+    zswap: str | None = None
+    # The folder of the cgroup that limits the guests' RAM.
+    group: str | None = None
 
     def save(self, path: Path = JOURNAL) -> None:
         draft = path.with_suffix(".new")
@@ -61,6 +65,25 @@ def _end(owned: list[Identity]) -> None:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(identity.pid, signal.SIGKILL)
     process.wait_for("the lab's guests to end", lambda: not any(one.alive() for one in owned), timeout_s=120)
+
+
+def remove_group(group: Path) -> None:
+    def is_gone() -> bool:
+        try:
+            group.rmdir()
+        except OSError as error:
+            # It stays busy until its last member has given back its RAM.
+            return error.errno == errno.ENOENT
+        return True
+
+    process.wait_for(f"the cgroup {group} to go", is_gone, timeout_s=60)
+
+
+def _restore_limit(journal: Journal, sys: Path) -> None:
+    if journal.zswap is not None:
+        sysfs.write(sys / swap.ZSWAP, journal.zswap)
+    if journal.group is not None:
+        remove_group(Path(journal.group))
 
 
 def _restore_ksm(journal: Journal, ksm: Ksm) -> None:
@@ -96,6 +119,7 @@ def restore(path: Path = JOURNAL, sys: Path = sysfs.SYS) -> bool:
         with contextlib.ExitStack() as steps:
             steps.callback(_restore_cpus, journal, Smt(sys))
             steps.callback(_restore_ksm, journal, Ksm(sys))
+            steps.callback(_restore_limit, journal, sys)
             steps.callback(_end, journal.owned)
     path.unlink(missing_ok=True)
     return journal is not None

@@ -75,7 +75,7 @@ class Balancer:
         return parse_stats(self.ask("show stat -1 4 -1"))
 
     def withdraw(self, slots: Sequence[Slot]) -> None:
-        self._order(slots, "set server {} state maint")
+        self._order(slots, "set server {} state maint", "shutdown sessions server {}")
 
     def check(self, slots: Sequence[Slot], timeout_s: float, watch: Callable[[], None] = lambda: None) -> None:
         """Have each server earn its place by a real check. Checks are requests too, so they then stop."""

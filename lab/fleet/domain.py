@@ -11,7 +11,7 @@ from lab.host.sysfs import spell_cpus
 from lab.host.topology import Placement
 from lab.plan.costs import BALANCER_MIB
 from lab.plan.values import Accel, Firmware
-from lab.sandbox.namespaces import BRIDGE, IMAGE, LAB, Sandbox, SandboxFailed
+from lab.sandbox.namespaces import BRIDGE, IMAGE, LAB, LIMITED_QEMU, Sandbox, SandboxFailed
 
 BALANCER_CONFIG = f"{LAB}/haproxy.cfg"
 # virt-install keeps a log under its home.
@@ -142,6 +142,10 @@ def xml_for(template: ET.Element, slot: Slot, spec: GuestSpec, placement: Placem
         ET.SubElement(tcg, "tb-cache", unit="MiB").text = str(EMULATOR_CACHE_MIB)
     if not mergeable:
         ET.SubElement(ET.SubElement(domain, "memoryBacking"), "nosharepages")
+    if spec.group and not is_balancer:
+        _at(domain, "devices/emulator").text = LIMITED_QEMU
+    if spec.free_page_reporting and not is_balancer:
+        _at(domain, "devices/memballoon").attrib.update(model="virtio", freePageReporting="on")
     if is_balancer:
         disk = copy.deepcopy(_at(domain, "devices/disk"))
         _at(disk, "source").set("file", BALANCER_CONFIG)

@@ -1,10 +1,12 @@
 """One running guest: whether it serves, what has gone wrong in it, and its QEMU."""
 
 import http.client
+import os
 import re
 import time
+import xml.etree.ElementTree as ET
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, BinaryIO
 
 from lab import process
 from lab.errors import FleetError
@@ -110,6 +112,18 @@ class Guest:
     def disk_bytes(self) -> int:
         """Read and written so far."""
         return sum(one["stats"]["rd_bytes"] + one["stats"]["wr_bytes"] for one in self._ask("query-blockstats") or ())
+
+    def reports_free_pages(self) -> bool:
+        """Whether its own kernel has agreed to. QEMU tells that from version 7.2 on."""
+        status = self._ask("x-query-virtio-status", path="/machine/peripheral/balloon0/virtio-backend") or {}
+        return "VIRTIO_BALLOON_F_REPORTING" in str(status.get("guest-features"))
+
+    def keyboard(self) -> BinaryIO:
+        """Its serial console, on which the lab's own image has a shell. QEMU reads it only while it is open."""
+        terminal = self.hypervisor.box.path(
+            ET.fromstring(self.domain.XMLDesc()).findall(".//serial/source")[0].attrib["path"]
+        )
+        return os.fdopen(os.open(terminal, os.O_WRONLY | os.O_NOCTTY), "wb", buffering=0)
 
     def _ask(self, command: str, **arguments: object) -> Any:
         self.require_running()

@@ -57,8 +57,7 @@ class Fleet:
     def resize(self, vms: int) -> list[Guest]:
         """Boot or stop guests until `vms` are serving in each pool; return the new web guests."""
         if surplus := [guest for guest in self.web() if guest.slot.number > vms]:
-            self.balancer.withdraw([guest.slot for guest in surplus])
-            self._stop(surplus)
+            self.remove(surplus)
         # The pools take turns at going first, so that neither is the older.
         pools = range(self.layout.pools)
         slots = [Slot(number, pool) for number in range(1, vms + 1) for pool in pools[:: 1 if number % 2 else -1]]
@@ -131,7 +130,8 @@ class Fleet:
         self.guests[slot] = Guest(slot, self._hypervisor, started, Identity.of(pid), mergeable, self.spec.hang_limit_s)
         return self.guests[slot]
 
-    def _stop(self, guests: list[Guest]) -> None:
+    def remove(self, guests: list[Guest]) -> None:
+        self.balancer.withdraw([guest.slot for guest in guests])
         for guest in guests:
             guest.require_running()
             self._hypervisor.stop(guest.slot.name, guest.domain)
@@ -149,6 +149,9 @@ class Fleet:
                 # Asking costs the guests CPU too, so a slow boot is asked less often.
                 time.sleep(max(0.05, (time.monotonic() - starting[0].started) / 100))
             starting = [guest for guest in starting if not self._is_up(guest)]
+            if self.spec.group:
+                # To make room for a new guest, the kernel may kill an older one.
+                self.require_alive()
 
     def _is_up(self, guest: Guest) -> bool:
         copies = self._clones_for(guest.slot)
@@ -190,7 +193,7 @@ def fleet(
     """An empty fleet in a new sandbox. `own` is told the sandbox's PID 1 before any guest exists."""
     with interrupts.Cleanup() as cleanup:
         folder = cleanup.enter_context(clones.scratch_folder()) if spec.disk else None
-        box = cleanup.enter_context(sandbox(spec.image, spec.accel, huge_pages=spec.huge_pages))
+        box = cleanup.enter_context(sandbox(spec.image, spec.accel, huge_pages=spec.huge_pages, group=spec.group))
         own(box.pid)
         hypervisor = cleanup.enter_context(connect(box))
         copies = clones.set_up(box, spec.disk, layout, folder) if spec.disk and folder else None

@@ -39,6 +39,9 @@ class GuestSpec:
     disk: OwnDisk | None = None
     # A guest that does nothing for this long is given up.
     hang_limit_s: float = 60
+    free_page_reporting: bool = False
+    # The cgroup of a RAM limit.
+    group: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class HostFacts(TypedDict):
     kernel: str
     os: str | None
     virtual_machine: bool
+    private_kernel: bool
     smt_control: str | None
     transparent_huge_pages: str | None
     governor: str | None
@@ -55,6 +56,11 @@ def is_virtual_machine() -> bool:
     return bool(re.search(r"^flags.* hypervisor\b", (sysfs.PROC / "cpuinfo").read_text(), re.MULTILINE))
 
 
+def is_private_kernel() -> bool:
+    """That of scripts/private-kernel.sh."""
+    return "-ksmlab-private" in platform.release()
+
+
 def caches_kib(cpu: int) -> dict[str, int]:
     return {f"L{level}": size for level, (size, _) in sorted(topology.caches(cpu).items())}
 
@@ -76,6 +82,7 @@ def host_facts(used: frozenset[int] = frozenset()) -> HostFacts:
         "kernel": platform.release(),
         "os": os_release().get("PRETTY_NAME"),
         "virtual_machine": is_virtual_machine(),
+        "private_kernel": is_private_kernel(),
         "smt_control": smt.control(),
         "transparent_huge_pages": memory.huge_page_mode(),
         "governor": sysfs.optional(_CPU / f"cpu{cpu}/cpufreq/scaling_governor"),

@@ -60,6 +60,11 @@ class Ksm:
         newer = ("ksm_zero_pages", "pages_scanned", "general_profit")
         return Counters(shared, sharing, scans, *(sysfs.optional_int(f"{self.folder}/{name}") for name in newer))
 
+    def records_bytes(self) -> int:
+        """KSM keeps 64 bytes for each page that it has scanned."""
+        kinds = ("pages_shared", "pages_sharing", "pages_unshared", "pages_volatile")
+        return 64 * sum(int(self._read(kind) or 0) for kind in kinds)
+
     def apply(self, wanted: Mapping[str, str]) -> None:
         """Write the settings that this kernel has and that differ, in a safe order."""
         for name in (name for name in SETTINGS if name in wanted):

@@ -9,8 +9,8 @@ from lab import paths, process
 from lab.errors import LabError
 from lab.image.recipe import Recipe
 
-MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "ext4", "overlay")
-APPLETS = {"sh", "insmod", "mount", "mkdir", "switch_root", "ip", "ln", "cat", "setsid", "sleep", "awk"}
+MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "virtio_balloon", "ext4", "overlay")
+APPLETS = {"sh", "insmod", "mount", "mkdir", "switch_root", "ip", "ln", "cat", "setsid", "sleep", "awk", "dd"}
 _UNPACKERS = {".xz": "xz", ".zst": "zstd", ".gz": "gzip"}
 # Copied from the host by the installers, or of no use once the kernel and its modules are taken out.
 _LEFT_OUT = (

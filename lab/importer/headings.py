@@ -13,6 +13,10 @@ from lab.results.export import COLUMNS, DERIVED
 OWN = frozenset((*COLUMNS, *FACTORS, "target", "server")) - set(DERIVED)
 
 
+# In anyone else's table, a column such as `swap` means something else.
+_ONLY_IN_AN_EXPORT = frozenset(COLUMNS[COLUMNS.index("private_kernel") :])
+
+
 class Role(StrEnum):
     """For a column that is not one of the lab's own."""
 
@@ -140,7 +144,9 @@ def read_all(texts: Sequence[str]) -> list[Heading]:
         return [one if one.is_exact else Heading(one.text, Role.IGNORED) for one in found]
     taken, settled = set(exact), []
     for one in found:
-        if one.column in ("target", "server") and one.is_exact:
+        if one.column in _ONLY_IN_AN_EXPORT:
+            one = Heading(one.text, Role.IGNORED)
+        elif one.column in ("target", "server") and one.is_exact:
             one = Heading(one.text, Role.URL if one.column == "target" else Role.SERVER)
         elif one.column == "complete" and one.column in taken and not one.is_exact and "complet" in slug(one.text):
             one = Heading(one.text, Role.SUCCESSES)

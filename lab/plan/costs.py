@@ -23,25 +23,27 @@ _SLICING = 1.25
 
 
 def ram_needed_mib(cells: Iterable[Cell], pools: int, accel: Accel) -> int:
-    """The largest fleet, with nothing merged, and the reserve."""
+    """The largest fleet, with nothing merged, or else its limit; and the reserve."""
     overhead = QEMU_OVERHEAD_MIB[accel]
-    web_mib = max(pools * max(cell.plan.vms) * (cell.memory_mib + overhead) for cell in cells)
+    web_mib = max(cell.plan.ram_limit or pools * max(cell.plan.vms) * (cell.memory_mib + overhead) for cell in cells)
     return web_mib + BALANCER_MIB + overhead + RESERVE_MIB
 
 
 def _boot_s(cell: Cell, accel: Accel) -> float:
-    return (_DISK_BOOT_S if cell.serving.disk else _BOOT_S)[accel]
+    # Under a RAM limit, guests boot one at a time and not several at once.
+    return (_DISK_BOOT_S if cell.serving.disk else _BOOT_S)[accel] * (3 if cell.plan.ram_limit else 1)
 
 
-def _ramp_s(cell: Cell, accel: Accel) -> float:
-    """A fleet of its own, and three passes at the cell's rate."""
+def _timeline_s(cell: Cell, accel: Accel) -> float:
+    """A fleet of its own, and three passes at the cell's rate or else a burst."""
     plan, guests = cell.plan, max(cell.plan.vms)
     scan_s = 3 * guests * _PAGES_PER_GUEST / plan.pages_to_scan * max(1, plan.sleep_millisecs) / 1000
-    return _SANDBOX_S + (guests + 1) * _boot_s(cell, accel) + min(scan_s, plan.ramp_limit_seconds)
+    watched_s = plan.burst_limit_seconds / 2 if plan.burst_mib else min(scan_s, plan.ramp_limit_seconds)
+    return _SANDBOX_S + (guests + 1) * _boot_s(cell, accel) + watched_s
 
 
-def estimate_s(blocks: Iterable[Block], pools: int, accel: Accel, ramps: Iterable[Cell] = ()) -> list[float]:
-    """Roughly how long each block takes, with the guests that it must boot first; and then each ramp."""
+def estimate_s(blocks: Iterable[Block], pools: int, accel: Accel, timelines: Iterable[Cell] = ()) -> list[float]:
+    """Roughly how long each block takes, with the guests that it must boot first; and then each timeline."""
     costs = []
     fleet, running = 0, 0
     for block in blocks:
@@ -52,7 +54,7 @@ def estimate_s(blocks: Iterable[Block], pools: int, accel: Accel, ramps: Iterabl
         sides = len(block.labels) if pools == 1 else 2 * (len(block.labels) - 1)
         side_s = plan.warmup_seconds + load_s * (_SLICING if pools > 1 else 1) + 0.25 * block.vms + 0.5
         costs.append((_SANDBOX_S if is_new else 0) + boots * _boot_s(block.cell, accel) + sides * side_s)
-    return costs + [_ramp_s(cell, accel) for cell in ramps]
+    return costs + [_timeline_s(cell, accel) for cell in timelines]
 
 
 def repeat_s(experiment: Experiment, accel: Accel) -> float:

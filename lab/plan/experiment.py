@@ -81,4 +81,5 @@ class Experiment:
         return list(groups.values())
 
     def merges_balancer(self, cell: Cell) -> bool:
-        return self.pairing is Pairing.TOGGLE and cell.plan.balancer_with_guests
+        """Never under a RAM limit, where a page that it shared might be charged outside the limit."""
+        return self.pairing is Pairing.TOGGLE and cell.plan.balancer_with_guests and not self.plan.ram_limit

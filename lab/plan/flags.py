@@ -88,7 +88,9 @@ def _levels(key: str, value: Any, where: str) -> tuple[Level, ...]:
         given.pop()  # a trailing comma
     if len(given) > MAX_LEVELS:
         raise BadInput(f"{where}: {len(given)} levels are more than the limit of {MAX_LEVELS}", "give fewer")
-    read = [getattr(validate(Plan, {key: _unset_if_empty(key, one)}, lambda _: where), key) for one in given]
+    # Each is read as the key of an otherwise plain plan. Swap makes sense only in one with a limit.
+    plain = {"ram_limit": "1G"}
+    read = [getattr(validate(Plan, plain | {key: _unset_if_empty(key, one)}, lambda _: where), key) for one in given]
     if key in LISTED and None in read:
         raise BadInput(f"{where}: a level is empty", "the levels of smt are on and off")
     levels = [level for one in read for level in (one if key in LISTED else [one])]
@@ -134,5 +136,8 @@ def make_plan(values: Mapping[str, Any], source: str, flags: Flags) -> Plan:
         else:
             plain[key] = _unset_if_empty(key, value)
     plain |= {key: vary.pop(key) for key in LISTED if key in vary}
+    if (plain.get("ram_limit") or "ram_limit" in vary) and not plain.get("minutes"):
+        # A count needs no interval, and each takes a fleet that is grown one guest at a time.
+        plain.setdefault("repeats", 1)
     # A varied key's own value is its first level, the baseline.
     return validate(Plan, plain | {key: levels[0] for key, levels in vary.items()} | {"vary": vary}, where)

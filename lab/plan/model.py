@@ -11,6 +11,7 @@ from lab.plan.arms import Arm, Contrast
 from lab.plan.factors import FACTORS, LISTED, Level
 from lab.plan.values import (
     AUTO_IS_UNSET,
+    IN_MIB,
     IN_MINUTES,
     IN_SECONDS,
     MAX_GUESTS,
@@ -24,6 +25,7 @@ from lab.plan.values import (
     Port,
     RamMib,
     Strict,
+    Swap,
     UrlPath,
     counts,
     one_of,
@@ -43,6 +45,7 @@ OTHER_NAMES = {
     **dict.fromkeys(("hyperthreading", "hyper_threading", "ht"), "smt"),
     **dict.fromkeys(("duration", "time"), "seconds"),
     "ram": "memory",
+    **dict.fromkeys(("limit", "memory_limit"), "ram_limit"),
     "guests": "vms",
     "clients": "concurrency",
     "runs": "repeats",
@@ -102,7 +105,7 @@ class Plan(Strict):
         None, "Its length in requests instead; not with wrk. Given up below 10 requests a second.", "N"
     )
     repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS), NUMBER] = _key(
-        6, "How often all is measured, on freshly booted VMs. An interval takes 3.", "N"
+        6, "How often all is measured, on freshly booted VMs. An interval takes 3. Once under a RAM limit.", "N"
     )
     minutes: Annotated[float, Field(gt=0, le=10_080), IN_MINUTES] | None = _key(
         None, "Make as many repeats as fit into this time instead, and at least one.", "M"
@@ -129,6 +132,16 @@ class Plan(Strict):
     path: UrlPath | None = _key(None, "What to request.", "/PATH", "the workload's")
     huge_pages: Annotated[bool | None, AUTO_IS_UNSET] = _key(
         None, "Whether the VMs get transparent huge pages.", "", "auto: if the host gives them"
+    )
+    ram_limit: Annotated[int, Field(ge=128, le=1 << 26), IN_MIB] | None = _key(
+        None, "Give all web VMs together this much RAM, such as 2G, and add VMs until they no longer fit.", "SIZE"
+    )
+    swap: Annotated[str, one_of(*Swap)] = _key(
+        "off", "Under a RAM limit: off, host (the host's own swap) or zswap (compressed in RAM first).", "NAME"
+    )
+    free_page_reporting: bool = _key(False, "Have the VMs give their free pages back to the host.", "")
+    burst_mib: DataMib = _key(
+        0, "Under a RAM limit, have every VM that fits overwrite this much of its merged data.", "N"
     )
     tool: Annotated[str, one_of("ab", "siege", "wrk")] = _key(
         "ab", "ab, siege or wrk. ab has one thread, and saturates first. siege gives no percentiles.", "NAME"
@@ -182,6 +195,10 @@ class Plan(Strict):
     ramp_limit_seconds: Annotated[int, Field(ge=0, le=86_400), IN_SECONDS] = _key(
         600, "The longest scan that times the saving. 0 leaves it out."
     )
+    max_stall_percent: Annotated[float, Field(ge=0, le=50), NUMBER] = _key(
+        5, "Under a RAM limit, VMs fit only if they wait for memory for at most this share of the load."
+    )
+    burst_limit_seconds: Seconds = _key(120, "The longest wait for KSM to recover from a burst.")
     unique_mib: DataMib | None = _key(None, "Data that each VM has alone.", unset="the workload's")
     common_mib: DataMib | None = _key(None, "Data that all VMs have.", unset="the workload's")
     firmware: FirmwareName | None = _key(None, "bios or uefi, for your own disk.", unset="from its partitions")
@@ -204,7 +221,7 @@ class Plan(Strict):
     @property
     def keeps_arms_apart(self) -> bool:
         """Whether, under toggle, each arm has a fleet of its own."""
-        return self.huge_pages or self.fresh_fleets
+        return bool(self.huge_pages or self.fresh_fleets or self.ram_limit)
 
     @property
     def grid(self) -> dict[str, tuple[Level, ...]]:
@@ -255,8 +272,20 @@ class Plan(Strict):
         least, most = self.advisor_min_pages_to_scan, self.advisor_max_pages_to_scan
         if least and most and least > most:
             raise BadValue("advisor_min_pages_to_scan: is more than advisor_max_pages_to_scan", "swap them")
+        self._check_limit()
         self._check_contrast()
         return self
+
+    def _check_limit(self) -> None:
+        if None in self.vary.get("ram_limit", ()):
+            raise BadValue("vary ram_limit: a level is empty", "give every level a size")
+        for key, is_asked in (("swap", self.swap != Swap.OFF), ("burst_mib", self.burst_mib)):
+            if is_asked and not self.ram_limit:
+                raise BadValue(f"{key}: applies only under a RAM limit", "add --ram-limit SIZE")
+        if self.ram_limit and Arm.UNMERGED in self.arms.values():
+            raise BadValue("ksm: unmerging inside a RAM limit can fail halfway, or kill a VM", "take out unmerged")
+        if self.burst_mib and not any(arm.treatment.shares for arm in self.arms.values()):
+            raise BadValue("burst_mib: without KSM there is no merged data to overwrite", "add scanning to --ksm")
 
     def _check_contrast(self) -> None:
         contrast = self.contrast

@@ -24,6 +24,8 @@ def _against_twins(plan: Plan, cells: Sequence[Cell], contrast: Contrast) -> tup
     """What in the plan rules twins out, and what would mend it."""
     arms = dict(plan.arms)
     baseline = arms.pop(contrast.baseline or "", None)
+    if plan.ram_limit:
+        return "each state needs the RAM limit to itself", "leave out --ram-limit"
     if plan.seconds is None:
         return "the plan is in requests, and slices are lengths of time", "use --seconds"
     if not arms:
@@ -143,7 +145,10 @@ def resolve(name: str | None, flags: Flags, host: Host, begun: Begun | None = No
     values, source = read_plan(name) if name else (begun.values, begun.source) if begun else ({}, "the flags")
     plan = _for_this_host(make_plan(values, source, flags), host)
     cells = _cells(plan, source)
-    contrast = fix_contrast(plan.contrast, plan.arms, plan.vms, plan.smt or (), plan.concurrency)
+    asked = plan.contrast
+    if plan.ram_limit and not asked.vms:
+        asked = asked.model_copy(update={"vms": plan.vms})
+    contrast = fix_contrast(asked, plan.arms, plan.vms, plan.smt or (), plan.concurrency)
     if begun and plan.pairing == "auto":
         paired, reason = begun.pairing, "the run began so"
     else:

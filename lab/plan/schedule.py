@@ -60,7 +60,9 @@ def schedule(experiment: Experiment) -> list[Block]:
 
     baseline = (experiment.contrast.baseline or "",) if experiment.pairing is Pairing.TWINS else ()
     labels = shuffled([label for label in plan.arms if label not in baseline])
-    groups = [shuffled(cells) for cells in shuffled(experiment.cells_by_fleet)]
+    # Swap and merging have a history, so under a RAM limit every cell has a fleet of its own, which only grows.
+    sharing_a_fleet = [[cell] for cell in experiment.cells] if plan.ram_limit else experiment.cells_by_fleet
+    groups = [shuffled(cells) for cells in shuffled(sharing_a_fleet)]
     pools, arm_leads = shuffled(range(experiment.pools)), shuffled([True, False])
 
     def fleets(turn: int) -> Iterator[tuple[list[Cell], list[str]]]:
@@ -76,7 +78,7 @@ def schedule(experiment: Experiment) -> list[Block]:
         arm_pool = _order(pools, turn)[0]
         for cells, arms in fleets(turn):
             fleet = next(numbers)
-            for place, vms in list(enumerate(plan.vms))[:: -1 if turn % 2 else 1]:
+            for place, vms in list(enumerate(plan.vms))[:: -1 if turn % 2 and not plan.ram_limit else 1]:
                 baseline_leads = baseline and not _cell_order(arm_leads, turn, place)[0]
                 for cell in _cell_order(cells, turn, place):
                     block = Block(

@@ -30,6 +30,14 @@ class Pairing(StrEnum):
     TOGGLE = "toggle"
 
 
+class Swap(StrEnum):
+    """Where the guests' pages may go when they exceed a RAM limit."""
+
+    OFF = "off"
+    HOST = "host"
+    ZSWAP = "zswap"
+
+
 MAX_GUESTS = 250
 
 

@@ -111,6 +111,11 @@ def _of_an_image(plan: Plan, workload: WorkloadFile) -> Serving:
             f"unique_mib and common_mib: {data_mib} MiB of data do not fit in a guest of {memory_mib} MiB",
             f"give it --memory {needed_mib} or more",
         )
+    if plan.burst_mib > spec.common_mib:
+        raise BadInput(
+            f"burst_mib: the VMs have {spec.common_mib} MiB of common data, too little to overwrite {plan.burst_mib}",
+            f"use --workload hot-data, or give them more with --set common_mib={plan.burst_mib}",
+        )
     workload.stack(plan.guest)  # so that a missing section shows before anything starts
     return Serving(workload, workload)
 
@@ -124,6 +129,8 @@ def serving(plan: Plan, workload: WorkloadFile, attach: Attach) -> Serving:
         return _of_an_image(plan, workload._replace(spec=spec))
     if plan.kernel_args:
         raise BadInput("kernel_args: a disk boots through its own boot loader", "set them in a copy of the disk")
+    if plan.burst_mib:
+        raise BadInput("burst_mib: the lab cannot make a disk of your own write to its RAM", "use --burst-mib 0")
     if spec.unique_mib or spec.common_mib:
         raise BadInput(
             "unique_mib and common_mib: the lab puts no data into a disk of your own",

@@ -6,6 +6,7 @@ from typing import Any
 
 from lab.analysis.advice import Advice, Cost
 from lab.analysis.capacity import Fits, Touched
+from lab.analysis.density import Climb, at_once, ranked, with_nothing
 from lab.analysis.effects import Change, Effect
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import Estimate
@@ -153,6 +154,25 @@ def _chance(study: Study, finding: Finding) -> dict[str, Any]:
     }
 
 
+def _density(study: Study, climb: Climb) -> dict[str, Any]:
+    plain = with_nothing(climb, study.climbs)
+    speed = climb.speed_against(plain) if plain and plain is not climb and not study.in_private_kernel else None
+    return {
+        **climb.setting.levels(["swap", "free_page_reporting", *study.analysis.grid]),
+        "label": climb.label,
+        "ksm": climb.arm,
+        "ram_limit_mib": climb.limit_mib,
+        "fits": climb.fits,
+        "at_least": climb.at_least,
+        "failed_by": climb.wall and climb.wall.failed_by,
+        "failed_at": climb.wall and climb.wall.vms,
+        "fits_at_once": at_once(climb, study.climbs),
+        "side_channel": climb.arm.treatment.shares,
+        "speed": speed and _bounds(speed),
+        "burst": climb.burst and climb.burst.model_dump(exclude={"levels", "label"}),
+    }
+
+
 def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
     analysis, headline = study.analysis, study.analysis.headline
     failed = retries_in(study.points, analysis.baseline)
@@ -165,6 +185,8 @@ def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
         "contrast": analysis.contrast.model_dump(mode="json"),
         "emulated": study.emulated,
         "nested": study.nested,
+        "private_kernel": study.in_private_kernel,
+        "density": [_density(study, climb) for climb in ranked(study.climbs)],
         "imported": study.run.info.imported,
         "verdicts": [_verdict(study, finding) for finding in analysis.findings],
         "smt_effect": analysis.smt_effect and _bounds(analysis.smt_effect),

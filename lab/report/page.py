@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lab.report import paper, templating
-from lab.report.figures import curves, pictures
+from lab.report.figures import curves, density, pictures
 from lab.report.figures.canvas import COLUMN, SCREEN, Picture, files_of
 from lab.report.figures.view import MOST_PANELS, View
 from lab.report.settings_files import KSMTUNED, TMPFILES, settings_files
@@ -56,11 +56,17 @@ def render(template: str, **values: object) -> bytes:
     return templates.get_template(template).render(values).encode(errors="replace")
 
 
+def _under_a_limit(study: Study) -> list[Picture]:
+    return [density.curves([study], SCREEN.only("svg"), [name], title="") for name in ("throughput", "latency")]
+
+
 def _section(run: Labelled) -> Section:
     view = View(run.study, View.of(run.study).findings[:MOST_PANELS])
     made = {one.name: one for one in pictures.by_setting(view) + pictures.across_settings(view)}
     lead = [made[name] for name in _CURVES]
-    if len(view.findings) > 1:
+    if run.study.climbs:
+        lead = _under_a_limit(run.study)
+    elif len(view.findings) > 1:
         lead = [curves.alone(View(run.study, view.findings[:1], SCREEN.only("svg")), name) for name in _CURVES]
     return Section(*run, made, lead)
 
@@ -89,5 +95,6 @@ def write(studies: Sequence[Study], folder: Path, *, for_a_paper: bool = False) 
 def write_so_far(study: Study) -> Path:
     """For a run that is under way: the curves alone, with no interval and no verdict."""
     view = View(study, View.of(study).findings[: curves.MOST_COLUMNS], SCREEN.only("svg"), with_intervals=False)
-    text = render("so_far.html.j2", study=study, pictures=[curves.alone(view, name) for name in _CURVES])
+    drawn = _under_a_limit(study) if study.climbs else [curves.alone(view, name) for name in _CURVES]
+    text = render("so_far.html.j2", study=study, pictures=drawn)
     return publish(study.run.folder, "report", {PAGE: text}, study.digest, quiet=True)[PAGE]

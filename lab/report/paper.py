@@ -7,7 +7,7 @@ from lab.report.figures.canvas import PAPER
 from lab.report.figures.view import View
 from lab.report.study import Study
 from lab.report.templating import fill, latex
-from lab.report.text import findings, tables
+from lab.report.text import density, findings, tables
 from lab.report.text.method import method
 from lab.report.text.phrases import change, vms
 
@@ -24,6 +24,8 @@ def _prose(text: str) -> str:
 
 
 def _result(study: Study) -> str:
+    if study.climbs:
+        return " ".join([*(text for _, text in density.in_short(study)), *study.caveats])
     lead = study.lead
     said = [findings.memory(study, lead)]
     if lead and lead.effect:

@@ -1,7 +1,7 @@
 """A run with its analysis, and the labels that every table and picture of it must carry."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from lab.analysis import effects
 from lab.analysis.advice import Advice, advise
 from lab.analysis.capacity import Touched, touched_in
+from lab.analysis.density import Climb, climbs_of
 from lab.analysis.effects import Effect
 from lab.analysis.findings import Analysis, Finding, analyse
 from lab.analysis.intervals import alpha_for
@@ -21,8 +22,8 @@ from lab.plan.factors import spell
 from lab.plan.values import Accel, Pairing
 from lab.results.export import guest_ram_mib, labels_of, planned_grid, points_of, predates_twins
 from lab.results.point import Environment, Point
-from lab.results.ramp import Ramp, read_ramps
 from lab.results.run import Run
+from lab.results.timelines import Burst, Ramp
 
 
 @dataclass(frozen=True)
@@ -31,20 +32,23 @@ class Study:
     points: list[Point]
     analysis: Analysis
     ramps: list[Ramp]
+    bursts: list[Burst]
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        points, planned, ramps = list(points_of(run)), planned_grid(run), read_ramps(run.folder)
+        points, planned, ramps = list(points_of(run)), planned_grid(run), Ramp.read(run.folder)
         alpha = alpha_for(run.info.extensions, finished=run.info.finished is not False)
+        # Guests that did not serve in their RAM limit have no speed, and are no failed measurement either.
+        measured = [point for point in points if point.rps is not None or not point.failed_by]
         try:
-            return cls(run, points, analyse(points, run.info.contrast, planned, alpha), ramps)
+            return cls(run, points, analyse(measured, run.info.contrast, planned, alpha), ramps, Burst.read(run.folder))
         except BadInput as error:
             raise BadInput(f"{run.folder}: {error.message}", error.fix) from None
 
     @property
     def digest(self) -> str:
         """Changes with anything that a report shows."""
-        parts = [self.run.info, *self.points, *self.ramps]
+        parts = [self.run.info, *self.points, *self.ramps, *self.bursts]
         return hashlib.sha256("".join(part.model_dump_json() for part in parts).encode()).hexdigest()[:16]
 
     @cached_property
@@ -54,6 +58,15 @@ class Study:
     @cached_property
     def emulated(self) -> bool:
         return self.run.info.accel == Accel.TCG or any(p.environment == Environment.EMULATED for p in self.points)
+
+    @cached_property
+    def in_private_kernel(self) -> bool:
+        return any(point.private_kernel for point in self.points)
+
+    @cached_property
+    def climbs(self) -> list[Climb]:
+        """Empty without a RAM limit."""
+        return climbs_of(self.points, self.bursts, self.analysis.grid)
 
     @cached_property
     def nested(self) -> bool:
@@ -76,12 +89,14 @@ class Study:
     def caveats(self) -> list[str]:
         """Short enough to stand on a picture."""
         huge_pages = {point.huge_pages for point in self.points}
+        host_has_huge_pages = self.run.info.host.get("transparent_huge_pages") != "never" and not self.in_private_kernel
         found = {
             "EMULATED: speeds describe QEMU's emulator, not KVM.": self.emulated,
+            "PRIVATE KERNEL: its swap is unrealistically fast.": self.in_private_kernel,
             "NESTED: the host is itself a virtual machine.": self.nested,
             "IMPORTED: not verified by the lab.": self.run.info.imported,
             f"{'Some guests' if True in huge_pages else 'Guests'} had no huge pages, which leaves out one of KSM's"
-            " costs.": False in huge_pages and self.run.info.host.get("transparent_huge_pages") != "never",
+            " costs.": False in huge_pages and host_has_huge_pages,
             "BIASED, PERHAPS: one side failed and was retried far more than the other.": any(
                 finding.failures.lopsided for finding in self.analysis.findings
             ),
@@ -96,9 +111,9 @@ class Study:
         """Imported rows may have the guests' RAM without their QEMUs'."""
         return "guest_ram_mib" if self.has("guest_ram_mib") and not self.has("pss_mib") else Measure.FLEET
 
-    def name_of(self, setting: Setting) -> str:
+    def name_of(self, setting: Setting, but: Collection[str] = ()) -> str:
         """What tells this setting from the run's others; empty if there are none."""
-        return spell(setting.levels(self.analysis.grid))
+        return spell(setting.levels(key for key in self.analysis.grid if key not in but))
 
     def chance(self, finding: Finding) -> CacheConditions:
         return cache_conditions(self.run.info, finding.setting)
@@ -125,7 +140,7 @@ class Study:
 
     @cached_property
     def advice(self) -> Advice | None:
-        return advise(self.analysis, self.run.info, self.ramps, self.guest_mib, emulated=self.emulated)
+        return advise(self.analysis, self.run.info, self.ramps, self.guest_mib, self.climbs, emulated=self.emulated)
 
     @cached_property
     def rivals(self) -> set[Setting]:
@@ -142,7 +157,8 @@ class Study:
 
     @cached_property
     def level_effects(self) -> list[Effect]:
-        return effects.of_levels(self.analysis)
+        """Under a RAM limit the levels reach different counts, and are ranked by those instead."""
+        return [] if self.climbs else effects.of_levels(self.analysis)
 
     @cached_property
     def arm_effects(self) -> dict[Setting, list[Effect]]:

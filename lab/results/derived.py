@@ -6,6 +6,7 @@ The folder keeps a list of what the lab wrote there. Only a file that still matc
 import hashlib
 import logging
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -50,13 +51,20 @@ def _digest(folder: Path, name: str) -> str | None:
 
 
 def publish(
-    folder: Path, kind: str, contents: Mapping[str, bytes], subject: str = "", *, quiet: bool = False
+    folder: Path,
+    kind: str,
+    contents: Mapping[str, bytes],
+    subject: str = "",
+    *,
+    quiet: bool = False,
+    is_held: bool = False,
 ) -> dict[str, Path]:
     """Write the files, and remove those of that kind that show another subject. Returns where each went.
 
-    Beside a file that must be kept, the new one is called NAME.new.SUFFIX.
+    Beside a file that must be kept, the new one is called NAME.new.SUFFIX. `is_held` says that the caller has locked
+    the folder already.
     """
-    with files.held(folder), interrupts.shielded():
+    with nullcontext() if is_held else files.held(folder), interrupts.shielded():
         everything = _read_list(folder)
         before, now, places, kept = everything.get(kind, {}), {}, {}, []
         own = {(name, one.sha256) for listed in everything.values() for name, one in listed.items()}

@@ -37,6 +37,17 @@ class FailedIn(StrEnum):
     SHARED = "shared"
 
 
+class FailedBy(StrEnum):
+    """Why a number of guests does not fit in a RAM limit."""
+
+    KILLED = "killed"
+    # They all served, but waited for memory too much.
+    STALLED = "stalled"
+    # Waiting for memory, they did not even do that.
+    NO_BOOT = "no_boot"
+    NO_ANSWER = "no_answer"
+
+
 class Point(Stored):
     # A varied factor without a field below is stored under its own key, and so is whatever a later release adds.
     repeat: Whole
@@ -136,6 +147,19 @@ class Point(Stored):
     idle_cpu_percent: Number | None = None
     idle_disk_kib_per_s: Number | None = None
     resident_mib: Number | None = None
+
+    private_kernel: bool | None = None
+    free_page_reporting: bool | None = None
+    ram_limit: Count | None = None
+    swap: Name | None = None
+    # A valid row of guests that do not fit has figures only if they still served.
+    fits: bool | None = None
+    failed_by: FailedBy | None = None
+    charged_mib: Number | None = None
+    memory_stall_percent: Number | None = None
+    swap_mib: Number | None = None
+    swap_limit_mib: Number | None = None
+    zswap_mib: Number | None = None
 
     @model_validator(mode="after")
     def _can_be_analysed(self, info: ValidationInfo) -> Self:

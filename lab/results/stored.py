@@ -49,7 +49,7 @@ _Host = _optional(
     "Host",
     dict.fromkeys(("cpus", "cores", "memory_mib", "swap_mib"), Whole)
     | dict.fromkeys(("os", "smt_control", "transparent_huge_pages", "governor"), str | None)
-    | {"cpu": str, "kernel": str, "caches_kib": dict[str, Whole], "virtual_machine": bool},
+    | {"cpu": str, "kernel": str, "caches_kib": dict[str, Whole], "virtual_machine": bool, "private_kernel": bool},
 )
 _Placement = _optional("Placement", dict.fromkeys(("guests", "balancer", "load"), list[Whole]))
 # The parts of run.json that RunInfo keeps as plain values. Defaults would pass an imported run off as measured, or an

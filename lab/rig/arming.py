@@ -44,7 +44,8 @@ def reach(arm: Arm, plan: Plan, custody: Custody, fleet: Fleet) -> ArmStart:
         return sum(guest.ram().huge_kib for guest in fleet.mergeable) if plan.huge_pages else 0
 
     # use_zero_pages and max_page_sharing shape only the merges that follow them.
-    if not (treatment.merges and for_merging.items() <= custody.ksm.settings().items()):
+    # Under a RAM limit a fleet knows only one arm, and unmerging could kill.
+    if not plan.ram_limit and not (treatment.merges and for_merging.items() <= custody.ksm.settings().items()):
         custody.unmerge()
     merge = merge_until_level(custody, FLAT_OUT | for_merging, huge_kib) if treatment.merges else None
     if merge and not treatment.shares:

@@ -1,15 +1,16 @@
 """What the rig observes, as plain data. What a machine cannot tell is None."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from lab.control.merging import Merge
 from lab.fleet.balancer import Backend
+from lab.host.cgroup import Charge
 from lab.host.ksm import Counters
 from lab.host.memory import Memory
 from lab.load.generator import ToolRun
-from lab.load.reading import total
+from lab.load.reading import Reading, total
 
 QUIET_CPU_PERCENT, QUIET_DISK_KIB_PER_S = 5, 100
 
@@ -70,6 +71,11 @@ class Snapshot:
     all_served: int = 0
     # The web guests' RAM that holds anything but zeros.
     data_kib: float | None = None
+    # Under a RAM limit: its group, and the guests that are on the wrong side of it.
+    charge: Charge | None = None
+    misplaced: Sequence[str] = ()
+    # The guests whose own kernels report their free pages.
+    reporting: Sequence[str] = ()
 
     @property
     def saved_kib(self) -> int:
@@ -93,6 +99,7 @@ class Usage:
     swapped_pages: float | None = None
     steal_s: float | None = None
     throttle_events: float | None = None
+    memory_stall_s: float | None = None
 
     def since(self, earlier: Self) -> Self:
         return type(self)(*map(growth, vars(earlier).values(), vars(self).values()))
@@ -133,6 +140,26 @@ class Sample(NamedTuple):
     huge_mib: float
     full_scans: int
     ksmd_cpu_s: float
+
+
+class Shortage(NamedTuple):
+    """How the guests under a RAM limit have fared."""
+
+    kills: int
+    stall_percent: float
+    charged_mib: float
+
+
+class Strain(NamedTuple):
+    """A short load on guests under a RAM limit, some of which may have been killed."""
+
+    reading: Reading
+    before: Charge
+    after: Charge
+    # The guests that are left, those of them that are still overwriting their data, and what merging saves them.
+    vms: int
+    writing: int
+    saved_mib: float
 
 
 @dataclass(frozen=True)

@@ -3,27 +3,43 @@
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 
 from lab import interrupts
+from lab.control.limit import Limit, limited
 from lab.errors import FleetError, LabError
 from lab.fleet.balancer import POOL_PORTS
 from lab.fleet.guest import Guest
 from lab.fleet.pools import Fleet, fleet
 from lab.fleet.spec import BALANCER, Layout
-from lab.host import counters, frames, perf, procfs
+from lab.host import cgroup, counters, frames, memory, perf, procfs
 from lab.load.generator import Generator, Local
 from lab.load.reading import is_tolerable
 from lab.load.remote import Peer, opened_to
 from lab.load.tools import TOOLS, LoadSpec
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell
-from lab.rig import arming, meters
-from lab.rig.arming import Heartbeat, beating
-from lab.rig.evidence import ArmEnd, ArmStart, FleetFacts, LoadRun, Sample, Snapshot, Traffic, Usage, silence_s
+from lab.plan.values import Swap
+from lab.rig import arming, meters, shortage
+from lab.rig.arming import beating
+from lab.rig.evidence import (
+    ArmEnd,
+    ArmStart,
+    FleetFacts,
+    LoadRun,
+    Sample,
+    Shortage,
+    Snapshot,
+    Strain,
+    Traffic,
+    Usage,
+    silence_s,
+)
 from lab.rig.preparation import Lab, guest_spec, usable_cores
 from lab.rig.protocol import BrokenFleet, Load
+from lab.rig.writing import Writers
 
 CONSOLE_BYTES = 65536
 # While ksmd is stopped, nobody else's memory is at risk, and a look at the guests and settings can wait this long.
@@ -34,23 +50,40 @@ class LiveFleet:
     """See `RunningFleet` for what each method does."""
 
     def __init__(
-        self, lab: Lab, guests: Fleet, generators: Sequence[Generator], events: list[str], heartbeat: Heartbeat
+        self,
+        lab: Lab,
+        guests: Fleet,
+        generators: Sequence[Generator],
+        events: list[str],
+        limit: Limit | None,
+        running: ExitStack,
     ) -> None:
         self.guests = guests
         self._plan, self._custody = lab.experiment.plan, lab.custody
-        self._generators, self._events, self._heartbeat = generators, events, heartbeat
+        self._generators, self._events, self._limit = generators, events, limit
+        self._heartbeat, self._writers = running.enter_context(beating()), Writers(running)
+        self._shortage = running.enter_context(shortage.watching(limit.group)) if limit else None
         self._local = Local(guests.box, guests.placement.load)
         self._guard = arming.Guard(Arm.OFF, lab.custody)
         self._consoles_given: set[int] = set()
         self._watched = time.monotonic()
 
+    @property
+    def vms(self) -> int:
+        return len(self.guests.web(0))
+
     def resize(self, vms: int, *, check_all: bool = True) -> FleetFacts:
         """Under a load that goes on, check only the new guests: a check takes a guest out of service."""
+        if self._limit and not self.guests.guests:
+            self.guests.resize(0)
+            shortage.read_ahead(self.guests.spec.image, self.guests.guests[BALANCER].qemu.pid)
         newcomers, placement, idle = self.guests.resize(vms), self.guests.placement, None
         self._warm(newcomers)
         self.guests.check_health(None if check_all else newcomers)
         if check_all and self.guests.spec.disk:
             idle = meters.settle(self.guests, self._plan.settle_limit_seconds, has_booted=bool(newcomers))
+        if newcomers and self.guests.spec.free_page_reporting:
+            meters.await_free_page_reports(self.guests, newcomers)
         smt = self._custody.smt.state()
         return FleetFacts(smt, placement.guests, len(placement.balancer), placement.balancer_vcpus, idle)
 
@@ -74,6 +107,8 @@ class LiveFleet:
     def enter(self, arm: Arm, cell: Cell) -> ArmStart:
         self._heartbeat.longest_pause_s()
         reached = arming.reach(arm, cell.plan, self._custody, self.guests)
+        if self._limit:
+            self._limit.set_aside(self._custody.ksm.records_bytes())
         self._guard = arming.Guard(arm, self._custody)
         self._guard.let_scan(self.guests.layout.pools == 1)
         return reached
@@ -157,6 +192,33 @@ class LiveFleet:
     def counting(self, pool: int) -> AbstractContextManager[perf.Counts]:
         return perf.counting(self._events, [guest.qemu.pid for guest in self.guests.web(pool)])
 
+    def shortage(self) -> Shortage | None:
+        return self._shortage.shortage() if self._shortage else None
+
+    def overwrite(self, mib: int) -> None:
+        self._writers.start(self.guests.web(), mib)
+
+    def strain(self, cell: Cell, seconds: int) -> Strain:
+        assert self._shortage
+        guests, group = self.guests, self._shortage.group
+        self._shortage.ends_thrashing = False
+
+        def drop_the_dead() -> None:
+            self._guard.check()
+            if dead := [guest for guest in guests.web() if not guest.qemu.alive()]:
+                guests.remove(dead)
+
+        before = cgroup.charge(group)
+        job = LoadSpec(guests.url(), cell.concurrency, seconds, keep_alive=cell.plan.keep_alive)
+        reading = self._generators[0].run(TOOLS[cell.plan.tool], job, drop_the_dead).reading
+        after = cgroup.charge(group)
+        drop_the_dead()
+        held = filter(None, (memory.read(guest.qemu.pid, memory.GUEST_RAM) for guest in guests.web()))
+        return Strain(reading, before, after, self.vms, self._writers.busy(), sum(ram.saved_kib for ram in held) / 1024)
+
+    def drop_one(self) -> None:
+        self.guests.remove(self.guests.web()[-1:])
+
     def troubles(self, pool: int | None = None) -> list[str]:
         return self.guests.troubles(pool)
 
@@ -184,6 +246,13 @@ class LiveRig:
         custody.confine_ksmd(placement.guests)
         spec = guest_spec(cell, lab.images[cell], lab.acceleration.accel, lab.disks.get(cell))
         with interrupts.Cleanup() as running:
+            limit = None
+            if cell.plan.ram_limit:
+                most_swap_mib = layout.slots * 2 * cell.memory_mib
+                limit = running.enter_context(
+                    limited(custody, cell.plan.ram_limit, Swap(cell.plan.swap), most_swap_mib)
+                )
+                spec = replace(spec, group=limit.group)
             guests = running.enter_context(fleet(spec, layout, placement, custody.own))
             generators = [
                 running.enter_context(opened_to(self._peer, guests.box, (BALANCER.address, port), placement.load))
@@ -191,7 +260,7 @@ class LiveRig:
                 else Local(guests.box, placement.load)
                 for port in POOL_PORTS[: layout.pools]
             ]
-            live = LiveFleet(lab, guests, generators, self._events, running.enter_context(beating()))
+            live = LiveFleet(lab, guests, generators, self._events, limit, running)
             try:
                 yield live
             except FleetError as error:

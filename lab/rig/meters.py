@@ -6,7 +6,7 @@ from lab.control.custody import Custody
 from lab.fleet.guest import Guest
 from lab.fleet.pools import Fleet
 from lab.fleet.spec import BALANCER, Slot
-from lab.host import counters, frames, procfs
+from lab.host import cgroup, counters, frames, procfs
 from lab.host.memory import PAGE_KIB
 from lab.load.reading import total
 from lab.plan.values import Accel
@@ -33,7 +33,15 @@ def usage(fleet: Fleet, pool: int, custody: Custody) -> Usage:
         swapped_pages=swapped_pages,
         steal_s=counters.cpu_times_s(cpus)[1],
         throttle_events=counters.throttle_events(cpus),
+        memory_stall_s=cgroup.stalled_s(fleet.spec.group) if fleet.spec.group else None,
     )
+
+
+def _misplaced(fleet: Fleet) -> list[str]:
+    if fleet.spec.group is None:
+        return []
+    inside = cgroup.members(fleet.spec.group)
+    return [slot.name for slot, guest in fleet.guests.items() if (guest.qemu.pid in inside) == (slot == BALANCER)]
 
 
 def snapshot(fleet: Fleet, pool: int, custody: Custody, *, with_data: bool) -> Snapshot:
@@ -53,9 +61,28 @@ def snapshot(fleet: Fleet, pool: int, custody: Custody, *, with_data: bool) -> S
         balancer_polling_s=balancer.halt_polling_s() if polls else None,
         all_served=sum(backend.served for backend in backends.values()),
         data_kib=data_pages and data_pages * PAGE_KIB,
+        charge=cgroup.charge(fleet.spec.group) if fleet.spec.group else None,
+        misplaced=_misplaced(fleet),
+        reporting=[one.slot.name for one in web if fleet.spec.free_page_reporting and one.reports_free_pages()],
     )
     fleet.require_alive()
     return found
+
+
+# A guest reports a sixteenth of its free pages every 2 s (mm/page_reporting.c), those that it freed last first.
+REPORTS_LEVEL_S, REPORTS_LIMIT_S = 7, 60
+
+
+def await_free_page_reports(fleet: Fleet, guests: list[Guest]) -> None:
+    """Until the guests' RAM has stopped falling."""
+    started = fell = time.monotonic()
+    least_kib = float("inf")
+    while time.monotonic() - fell < REPORTS_LEVEL_S and time.monotonic() - started < REPORTS_LIMIT_S:
+        held_kib = sum(ram.rss_kib + ram.swap_kib for ram in map(Guest.ram, guests))
+        if held_kib < least_kib - 1024:
+            least_kib, fell = held_kib, time.monotonic()
+        time.sleep(1)
+        fleet.require_alive()
 
 
 # Rest must last this long: after a boot, and between blocks.

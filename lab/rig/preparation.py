@@ -14,7 +14,7 @@ from lab.fleet import accelerator
 from lab.fleet.accelerator import Acceleration
 from lab.fleet.pools import fleet
 from lab.fleet.spec import GuestSpec, Layout, OwnDisk
-from lab.host import memory, packages, procfs, topology
+from lab.host import facts, memory, packages, procfs, topology
 from lab.host.ksm import Ksm
 from lab.host.smt import Smt
 from lab.host.topology import Placement, most_cores, place
@@ -25,7 +25,7 @@ from lab.plan.costs import ram_needed_mib
 from lab.plan.experiment import Cell, Experiment
 from lab.plan.model import Plan
 from lab.plan.resolve import Host
-from lab.plan.values import Accel
+from lab.plan.values import Accel, Swap
 from lab.rig import disks
 from lab.rig.arming import ksm_settings
 from lab.sandbox.hypervisor import bindings
@@ -71,6 +71,7 @@ def guest_spec(cell: Cell, image: Image, accel: Accel, disk: OwnDisk | None = No
         vcpus=cell.plan.vcpus,
         disk=disk,
         hang_limit_s=cell.plan.stall_seconds + HANG_AFTER_STALL_S,
+        free_page_reporting=cell.plan.free_page_reporting,
     )
 
 
@@ -104,6 +105,11 @@ def ensure_image(cell: Cell, *, rebuild: bool = False) -> Image:
     recipe = make_recipe(cell.plan, cell.serving.image_workload)
     if not rebuild and (image := cache.find(recipe)):
         return image
+    if facts.is_private_kernel() and not (recipe.mirror or "").startswith("file:"):
+        raise LabError(
+            f"there is no image of the workload {recipe.workload}, and the private kernel has no network to build one",
+            f"first, outside it: sudo ./bench.py image build --guest {recipe.guest} --workload {cell.plan.workload}",
+        )
     packages.require(packages.in_group(recipe.guest))
     return cache.build(recipe, lambda built: serve_a_page(cell, built, _anywhere()))
 
@@ -116,6 +122,12 @@ def _needs(cell: Cell) -> Iterator[Callable[[], object]]:
         yield Smt().require_switchable
     if plan.huge_pages:
         yield checks.huge_pages_possible
+    if plan.ram_limit:
+        yield checks.limit_possible
+    if plan.ram_limit and plan.swap != Swap.OFF:
+        yield partial(checks.swap_possible, plan.ram_limit)
+    if plan.swap == Swap.ZSWAP:
+        yield checks.zswap_possible
     if plan.use_zero_pages:
         yield partial(checks.zero_pages_counted, Ksm())
     if plan.accel == Accel.KVM:
@@ -180,10 +192,10 @@ def open_lab(experiment: Experiment, kept: Kept | None = None) -> Iterator[Lab]:
                 check()
         placements = {cell: kept.placements.get(cell) or placement_for(cell) for cell in cells}
         # Before an image is built for nothing: KVM is the least that it can take.
-        checks.enough_ram(ram_needed_mib(cells, experiment.pools, Accel.KVM))
+        checks.enough_ram(ram_needed_mib(cells, experiment.pools, Accel.KVM), under_a_limit=bool(plan.ram_limit))
         images = {cell: kept.images.get(cell) or ensure_image(cell) for cell in cells}
         found = accelerator.choose(plan.accel, lambda: try_kvm(cells[0], images[cells[0]]))
         if found.accel is Accel.TCG:
             log.info(f"emulating: {found.reason}. Speeds will describe the emulator, not KVM")
-        checks.enough_ram(ram_needed_mib(cells, experiment.pools, found.accel))
+        checks.enough_ram(ram_needed_mib(cells, experiment.pools, found.accel), under_a_limit=bool(plan.ram_limit))
         yield Lab(experiment, held, found, images, placements, own_disks)

@@ -11,7 +11,7 @@ from lab.host.perf import Counts
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell
 from lab.results.point import FailedIn
-from lab.rig.evidence import ArmEnd, ArmStart, FleetFacts, LoadRun, Sample, Snapshot
+from lab.rig.evidence import ArmEnd, ArmStart, FleetFacts, LoadRun, Sample, Shortage, Snapshot, Strain
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,10 @@ class Load:
 
 
 class RunningFleet(Protocol):
+    @property
+    def vms(self) -> int:
+        """The web guests in each pool."""
+
     def resize(self, vms: int) -> FleetFacts:
         """Have exactly `vms` warm and healthy web guests in each pool."""
 
@@ -51,6 +55,18 @@ class RunningFleet(Protocol):
     def counting(self, pool: int) -> AbstractContextManager[Counts]:
         """Count CPU events in the pool's guests."""
 
+    def shortage(self) -> Shortage | None:
+        """Over the last few seconds. None without a RAM limit."""
+
+    def overwrite(self, mib: int) -> None:
+        """Have every web guest begin to write that much of its common data anew, which splits its merged pages."""
+
+    def strain(self, cell: Cell, seconds: int) -> Strain:
+        """Load the guests under a RAM limit, and go on without any that are killed."""
+
+    def drop_one(self) -> None:
+        """Stop the youngest web guest."""
+
     def troubles(self, pool: int | None = None) -> list[str]:
         """What has gone wrong in the balancer and in one pool, or in all."""
 
@@ -69,6 +85,7 @@ class BrokenFleet(FleetError):
     def __init__(self, cause: FleetError, fleet: RunningFleet | None = None) -> None:
         super().__init__(cause.message, cause.fix)
         self.problems = (fleet.troubles() if fleet else []) or [cause.message]
+        self.shortage = fleet.shortage() if fleet else None
         self.consoles: Mapping[str, str] = fleet.consoles() if fleet else {}
         self._in_trouble: Sequence[int] = [pool for pool in (0, 1) if fleet and fleet.troubles(pool)]
 

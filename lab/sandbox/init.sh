@@ -1,8 +1,8 @@
 #!/bin/sh
 # PID 1 of the sandbox, in new network, mount, PID, IPC and UTS namespaces.
-# Usage: init.sh IMAGE_FOLDER ACCEL QEMU_UID QEMU_GID ADDRESS CONFIG_FOLDER
+# Usage: init.sh IMAGE_FOLDER ACCEL QEMU_UID QEMU_GID ADDRESS CONFIG_FOLDER [CGROUP]
 set -eu
-image=$1 accel=$2 uid=$3 gid=$4 address=$5 config=$6
+image=$1 accel=$2 uid=$3 gid=$4 address=$5 config=$6 group=${7:-}
 umask 022
 
 # libvirtd gives up on a hugetlbfs that is listed but covered, as systemd's /dev/hugepages will be.
@@ -23,6 +23,7 @@ for folder in /etc/libvirt /var/lib/libvirt /var/log/libvirt /var/cache/libvirt;
 done
 cat /proc/self/fd/4/libvirtd.conf >/etc/libvirt/libvirtd.conf
 printf 'user = "+%s"\ngroup = "+%s"\n' "$uid" "$gid" | cat /proc/self/fd/4/qemu.conf - >/etc/libvirt/qemu.conf
+install -m 755 /proc/self/fd/4/limited-qemu.sh /run/lab/limited-qemu
 exec 3<&- 4<&-
 
 # Debian's libvirtd insists on knowing this account, which only its system service creates.
@@ -71,6 +72,17 @@ ip link set lo up
 ip link add lab0 address 52:54:00:77:00:01 type bridge
 ip address add "$address" dev lab0
 ip link set lab0 up
+
+# QEMU's user may not move a process between cgroups, so limited-qemu asks for that.
+if [ -n "$group" ]; then
+    mkfifo -m 600 /run/lab/join /run/lab/joined
+    chown "$uid" /run/lab/join /run/lab/joined
+    while :; do
+        read -r pid </run/lab/join || continue
+        if echo "$pid" >"$group/cgroup.procs"; then joined=yes; else joined=no; fi
+        echo $joined >/run/lab/joined
+    done >/dev/null 2>&1 &
+fi
 
 HOME=/run/lab/home LIBVIRT_DRIVER_DIR=/run/lab/drivers libvirtd </dev/null >/run/lab/libvirtd.log 2>&1 &
 echo ready

@@ -23,6 +23,7 @@ PREFIX_LENGTH = 16
 # Paths as seen from inside.
 LAB = "/run/lab"
 IMAGE = f"{LAB}/image"
+LIMITED_QEMU = f"{LAB}/limited-qemu"
 LIBVIRT_SOCKET = "/run/libvirt/libvirt-sock"
 
 
@@ -121,11 +122,13 @@ def _stop(child: process.Child) -> None:
 
 
 @contextlib.contextmanager
-def sandbox(image: Path, accel: str, *, huge_pages: bool) -> Iterator[Sandbox]:
+def sandbox(image: Path, accel: str, *, huge_pages: bool, group: Path | None = None) -> Iterator[Sandbox]:
+    """A guest whose emulator is LIMITED_QEMU starts in the cgroup `group`."""
     here = Path(__file__).parent
     argv = [
         *("unshare", "--net", "--mount", "--pid", "--ipc", "--uts", "--fork", "--kill-child", "--mount-proc"),
         *map(str, ("sh", here / "init.sh", image, accel, *qemu_user(), f"{OWN_ADDRESS}/{PREFIX_LENGTH}", here)),
+        str(group or ""),
     ]
     with interrupts.Cleanup() as cleanup:
         libc.allow_huge_pages(huge_pages)

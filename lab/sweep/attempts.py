@@ -18,7 +18,7 @@ from lab.results.point import FailedIn, Point
 from lab.results.run import Run
 from lab.rig.evidence import FleetFacts
 from lab.rig.protocol import BrokenFleet, RunningFleet
-from lab.sweep import rows
+from lab.sweep import fits, rows
 from lab.sweep.length import Length
 from lab.sweep.measurement import Measurement
 from lab.sweep.progress import Progress, Step
@@ -34,6 +34,8 @@ class History:
         self.attempts: Counter[int] = Counter()
         self.valid: dict[int, set[str]] = {}
         self.boots = 0
+        # By block, under a RAM limit.
+        self._unfit: dict[int, Point] = {}
         for point in points:
             self.add(point)
 
@@ -43,9 +45,16 @@ class History:
         self.boots = max(self.boots, point.boot or 0)
         if point.valid:
             self.valid.setdefault(block, set()).add(point.label)
+        if point.valid and point.failed_by:
+            self._unfit[block] = point
 
     def is_finished(self, block: Block) -> bool:
-        return self.valid.get(block.number) == set(block.labels)
+        if self.valid.get(block.number) == set(block.labels):
+            return True
+        if not self._unfit:
+            return False
+        smaller = range(block.number - block.cell.plan.vms.index(block.vms), block.number)
+        return fits.is_past_the_wall([self._unfit.get(number) for number in smaller])
 
 
 @dataclass
@@ -79,6 +88,9 @@ class Attempts:
         """Find the blocks that are left after that repeat."""
         blocks = (block for block in schedule(self._length.experiment) if block.repeat > after)
         self.left = deque(block for block in blocks if not self._history.is_finished(block))
+        self._tell_what_is_left()
+
+    def _tell_what_is_left(self) -> None:
         accel = Accel(self._run.info.accel or Accel.TCG)
         self._progress.expect(estimate_s(self.left, self._experiment.pools, accel, self._timelines))
 
@@ -99,7 +111,7 @@ class Attempts:
         while True:
             yield self._attempt
             if troubles := fleet.troubles():
-                log.info("%s; booting a new fleet", troubles[0])
+                log.info("%s; ending this fleet", troubles[0])
                 self._keep_consoles(fleet.consoles(), "after a failure")
             elif not first.cell.serving.disk:
                 self._keep_consoles(fleet.consoles(only_new=True), "boot")
@@ -132,6 +144,11 @@ class Attempts:
         except FleetError as error:
             attempt, cell = self._attempt, self._attempt.block.cell
             broken = error if isinstance(error, BrokenFleet) else BrokenFleet(error)
+            shortage, booted = broken.shortage, attempt.facts is not None
+            if shortage and (cause := fits.failed_by(shortage, cell.plan, booted=booted, answered=False)):
+                self._store(rows.unfit(self._setting(attempt.block.labels[0]), shortage, cause))
+                self._end()
+                return
             for label, where in self._blame(broken).items():
                 self._store(rows.failed(self._setting(label), broken.problems, where))
             self._keep_consoles(broken.consoles, "after a failure")
@@ -163,9 +180,18 @@ class Attempts:
                 self.given_up.append(block)
             self._length.block_done()
             self._progress.block_done()
+            self._skip_what_cannot_fit()
             if self._experiment.plan.minutes and not (self.left and self.left[0].repeat == block.repeat):
                 self._length.refit(block.repeat)
                 self._look_ahead(after=block.repeat)
+
+    def _skip_what_cannot_fit(self) -> None:
+        before = len(self.left)
+        while self.left and self._history.is_finished(self.left[0]):
+            self.left.popleft()
+            self._length.block_done()
+        if len(self.left) < before:
+            self._tell_what_is_left()
 
     def _blame(self, broken: BrokenFleet) -> dict[str, FailedIn]:
         """For the arm that was being measured, and under twins for its baseline."""

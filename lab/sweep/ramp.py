@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from lab.analysis.density import climbs_of
 from lab.errors import FleetError
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell, Experiment
-from lab.results.ramp import Ramp, add_ramp, read_ramps
+from lab.plan.values import Swap
 from lab.results.run import Run
+from lab.results.timelines import Ramp
 from lab.rig.evidence import Sample
 from lab.rig.protocol import RunningFleet
 from lab.sweep import validity
@@ -41,7 +43,15 @@ class RampTimeline:
     # Set once a plateau has turned out to be false.
     patient: bool = False
 
+    def vms(self, run: Run) -> int:
+        """Under a RAM limit, as many as fit unmerged."""
+        if not self.cell.plan.ram_limit:
+            return max(self.cell.plan.vms)
+        unmerged = (one for one in climbs_of(run) if one.arm is Arm.OFF and one.is_of(self.cell.levels, one.label))
+        return min((one.fits for one in unmerged), default=0)
+
     def take(self, fleet: RunningFleet, run: Run) -> bool:
+        fleet.resize(self.vms(run))
         plan, start = self.cell.plan, fleet.sample()
         settings = fleet.start_scanning(self.cell)
         samples = sample_until(fleet, start, plan.ramp_limit_seconds, lambda seen: is_level(seen, patient=self.patient))
@@ -59,7 +69,7 @@ class RampTimeline:
             cpu_percent = round(100 * (reached.ksmd_cpu_s - start.ksmd_cpu_s) / seconds, 2)
         ramp = Ramp(
             levels=self.cell.idle_levels,
-            vms=max(plan.vms),
+            vms=fleet.vms,
             settings=settings,
             curve=[(round(one.at_s - start.at_s, 2), round(start.ram_mib - one.ram_mib, 2)) for one in samples],
             saving_mib=round(saving_mib, 2),
@@ -67,7 +77,7 @@ class RampTimeline:
             limit_seconds=plan.ramp_limit_seconds,
             ksmd_cpu_percent=cpu_percent,
         )
-        add_ramp(run.folder, ramp)
+        ramp.add_to(run.folder)
         return True
 
 
@@ -76,6 +86,7 @@ def missing(experiment: Experiment, run: Run | None) -> list[RampTimeline]:
     plan = experiment.plan
     if not plan.ramp_limit_seconds or Arm.SCANNING not in plan.arms.values():
         return []
-    done = [ramp.levels for ramp in read_ramps(run.folder)] if run else []
+    done = [ramp.levels for ramp in Ramp.read(run.folder)] if run else []
     cells = {tuple(cell.idle_levels.values()): cell for cell in experiment.cells if cell.idle_levels not in done}
-    return [RampTimeline(cell) for cell in cells.values()]
+    # ksmd never sees a page that is in swap.
+    return [RampTimeline(cell) for cell in cells.values() if cell.plan.swap == Swap.OFF]

@@ -12,10 +12,10 @@ from lab.plan.schedule import Block
 from lab.plan.values import Pairing, spell_counts
 from lab.plan.workload import DISK
 from lab.results.files import scrub
-from lab.results.point import FailedIn, Point, environment_of
+from lab.results.point import FailedBy, FailedIn, Point, environment_of
 from lab.results.run import RunInfo, now
-from lab.rig.evidence import FleetFacts, LoadRun
-from lab.sweep import validity
+from lab.rig.evidence import FleetFacts, LoadRun, Shortage
+from lab.sweep import fits, validity
 from lab.sweep.measurement import ArmData, Measurement, Observation
 
 Columns = dict[str, object]
@@ -162,6 +162,10 @@ def setting(experiment: Experiment, info: RunInfo, block: Block, label: str, fle
         "pairing": experiment.pairing,
         "roles_swapped": False if experiment.pairing is Pairing.TWINS else None,
         "balancer_merged": experiment.merges_balancer(cell),
+        "private_kernel": info.host.get("private_kernel"),
+        "free_page_reporting": plan.free_page_reporting,
+        "ram_limit": plan.ram_limit,
+        "swap": plan.swap if plan.ram_limit else None,
         **{key: level for key, level in cell.levels.items() if key not in LISTED},
     }
 
@@ -172,7 +176,36 @@ def failed(setting: Columns, problems: list[str], where: FailedIn) -> Point:
     return Point.model_validate(setting | {"valid": False, "problems": first_lines, "failed_in": where})
 
 
+def _shortage(shortage: Shortage, cause: FailedBy | None) -> Columns:
+    return {
+        "fits": cause is None,
+        "failed_by": cause,
+        "charged_mib": round(shortage.charged_mib, 2),
+        "memory_stall_percent": round(shortage.stall_percent, 2),
+    }
+
+
+def unfit(setting: Columns, shortage: Shortage, cause: FailedBy) -> Point:
+    """A result, though it has no speed: these guests did not serve in their RAM limit."""
+    return Point.model_validate(setting | _shortage(shortage, cause))
+
+
 def judged(setting: Columns, measurement: Measurement, cell: Cell, fleet: FleetFacts) -> Point:
+    own, charge = measurement.own, measurement.own.observations[-1].after.charge
+    point = _judged(setting, measurement, cell, fleet)
+    if charge is None:
+        return point
+    stall_percent = min(100, _ratio(own.usage.memory_stall_s, own.usage.elapsed_s, 100) or 0)
+    shortage = Shortage(charge.kills, stall_percent, charge.charged_mib)
+    cause = fits.failed_by(shortage, cell.plan, booted=True, answered=validity.was_answered(own, cell))
+    if cause and cause is not FailedBy.STALLED and point.failed_in is not FailedIn.SHARED:
+        return unfit(setting, shortage, cause)
+    swapped = {key: round(getattr(charge, key), 2) for key in ("swap_mib", "swap_limit_mib", "zswap_mib")}
+    undecided = {} if point.valid else {"fits": None, "failed_by": None}
+    return point.model_copy(update=_shortage(shortage, cause) | swapped | undecided)
+
+
+def _judged(setting: Columns, measurement: Measurement, cell: Cell, fleet: FleetFacts) -> Point:
     own, twin = measurement.own, measurement.twin
     problems = validity.problems(own, cell)
     twin_problems = validity.problems(twin, cell) if twin else []

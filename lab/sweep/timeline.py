@@ -21,8 +21,11 @@ class Timeline(Protocol):
     cell: Cell
     title: str
 
+    def vms(self, run: Run) -> int:
+        """How many guests it takes, given the blocks. 0 if there is nothing to watch."""
+
     def take(self, fleet: RunningFleet, run: Run) -> bool:
-        """Watch fresh, warm guests and store the result. False asks for another fleet."""
+        """Fill an empty fleet, watch it and store the result. False asks for another fleet."""
 
 
 def sample_until(
@@ -37,12 +40,10 @@ def sample_until(
 
 def record(timeline: Timeline, rig: Rig, run: Run, progress: Progress) -> None:
     cell, failures = timeline.cell, 0
-    vms = max(cell.plan.vms)
-    while failures < cell.plan.attempts:
+    while failures < cell.plan.attempts and (vms := timeline.vms(run)):
         progress.step(Step(None, cell.idle_levels, vms), timeline.title)
         try:
             with rig.boot(cell, Layout(vms)) as fleet:
-                fleet.resize(vms)
                 if timeline.take(fleet, run):
                     break
         except FleetError as error:

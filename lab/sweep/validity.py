@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from lab.fleet.spec import BALANCER
 from lab.host.memory import PAGE_KIB
 from lab.load.reading import is_tolerable
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell
 from lab.plan.model import Plan
+from lab.plan.values import Swap
 from lab.rig.evidence import ArmEnd, FleetFacts
 from lab.sweep import measurement
 from lab.sweep.measurement import ArmData, Observation
@@ -17,6 +19,8 @@ AGREEMENT = 0.10
 SHARE_TOLERANCE = 0.05
 # Less swapping than this, none of it in a guest, is some other process's business.
 SWAP_TOLERANCE_PAGES = 256
+# Swapped out, a few pages that do not compress would all pass zswap by. So many would not.
+ZSWAP_SHOWS_FROM_MIB = 32
 SATURATED = 0.85
 CLIMB = 1.2
 RESTLESS = "guests were restless"
@@ -64,6 +68,9 @@ def sharing_is_as_planned(seen: Observation, cell: Cell) -> Iterator[str]:
     counted_kib = start.counters.pages_saved * PAGE_KIB
     if seen.retained is None or not counted_kib:
         yield "nothing was merged"
+    elif cell.plan.swap != Swap.OFF:
+        # A merged page that is swapped out leaves the mappings, and comes back unmerged. That is part of the result.
+        return
     elif abs(counted_kib - start.saved_kib) > AGREEMENT * counted_kib:
         yield f"KSM counts {counted_kib >> 10} MiB saved, but the guests' mappings show {start.saved_kib >> 10} MiB"
     elif seen.retained < min_retained:
@@ -119,6 +126,33 @@ def nothing_swaps(seen: Observation, _cell: Cell) -> Iterator[str]:
 
 
 @_for_each_observation
+def limit_is_as_planned(seen: Observation, cell: Cell) -> Iterator[str]:
+    kind, limit_mib = Swap(cell.plan.swap), cell.plan.ram_limit or 0
+    for moment in (seen.before, seen.after):
+        charge = moment.charge
+        assert charge
+        yield from (f"{name} was on the wrong side of the RAM limit" for name in moment.misplaced)
+        if charge.limit_mib > limit_mib:
+            yield f"the RAM limit was {charge.limit_mib:.0f} MiB"
+        if (kind is Swap.OFF) != (charge.swap_limit_mib == 0):
+            yield f"the VMs were allowed {charge.swap_limit_mib:.0f} MiB of swap"
+        if kind is not Swap.OFF and charge.zswap_is_on != (kind is Swap.ZSWAP):
+            yield f"zswap was {'on' if charge.zswap_is_on else 'off'}"
+        if kind is not Swap.ZSWAP and charge.zswap_mib:
+            yield "zswap held pages although the plan has none"
+        if kind is Swap.ZSWAP and charge.swap_mib > ZSWAP_SHOWS_FROM_MIB and not charge.zswap_mib:
+            yield "the VMs were swapped, but not to zswap"
+    if (balancer := seen.after.memory.get(BALANCER.name)) and balancer.swap_kib:
+        yield "the host swapped outside the RAM limit"
+
+
+@_for_each_observation
+def free_pages_are_reported(seen: Observation, _cell: Cell) -> Iterator[str]:
+    for name in (name for name in seen.names if name not in seen.after.reporting):
+        yield f"{name} does not report its free pages (that takes its driver virtio_balloon, and QEMU 7.2 to show it)"
+
+
+@_for_each_observation
 def has_no_huge_pages(seen: Observation, _cell: Cell) -> Iterator[str]:
     if any(guest.huge_kib for guest in seen.after.memory.values()):
         yield "guests had huge pages although the plan has none"
@@ -145,9 +179,22 @@ def load_is_answered(data: ArmData, _cell: Cell) -> Iterator[str]:
         yield f"in the warm-up, {errors} requests failed or had a wrong reply"
 
 
+_SERVICE: list[Rule] = [guests_are_sound, nothing_stalls, load_is_answered]
+
+
+def was_answered(data: ArmData, cell: Cell) -> bool:
+    return not any(problem for rule in (*_SERVICE, balancer_agrees) for problem in rule(data, cell))
+
+
 def rules_for(cell: Cell) -> list[Rule]:
     """The likeliest cause comes first."""
-    rules = [guests_are_sound, nothing_stalls, load_is_answered, is_undisturbed, nothing_swaps]
+    rules = [*_SERVICE, is_undisturbed]
+    if cell.plan.swap == Swap.OFF:
+        rules.append(nothing_swaps)
+    if cell.plan.ram_limit:
+        rules.append(limit_is_as_planned)
+    if cell.plan.free_page_reporting:
+        rules.append(free_pages_are_reported)
     if not cell.huge_pages:
         rules.append(has_no_huge_pages)
     return [*rules, scanner_is_as_planned, sharing_is_as_planned, balancer_agrees]

@@ -11,8 +11,8 @@ from lab.errors import BadInput
 from lab.report.as_json import document
 from lab.report.study import Study
 from lab.results import export
-from lab.results.ramp import read_ramps
 from lab.results.run import Run
+from lab.results.timelines import Ramp
 from tests.support import ROOT
 
 SAMPLE = ROOT / "tests/samples/run-format-2"
@@ -83,7 +83,7 @@ def test_a_damaged_ramp_is_named(tmp_path, key, value):
     ramp = json.loads((SAMPLE.parent / "run-format-2-operator/ramps.jsonl").read_text().splitlines()[0])
     (tmp_path / "ramps.jsonl").write_text(json.dumps(ramp | {key: value}))
     with pytest.raises(BadInput, match=rf"ramps\.jsonl is damaged: {key}"):
-        read_ramps(tmp_path)
+        Ramp.read(tmp_path)
 
 
 def test_a_row_with_any_one_value_out_of_bounds_is_refused_or_can_be_analysed(tmp_path):

@@ -45,6 +45,7 @@ class ScriptedRig:
         self.boots += 1
         self.cell, self.layout, self.dead, self.served = cell, layout, None, Counter()
         self.arm, self.pool, self.was_merged, self.scan_began_s = Arm.OFF, layout.merging_pool, False, None
+        self.vms = 0
         self._call("boot", cell, layout)
         try:
             yield self
@@ -111,6 +112,9 @@ class ScriptedRig:
         scan_s = 0 if self.scan_began_s is None else self.clock_s - self.scan_began_s
         merged = 1 if self.shares(self.pool) else self.scanned(scan_s)
         return Sample(self.clock_s, 1000 - 400 * merged, 0, int(scan_s / 4), scan_s / 10)
+
+    def shortage(self):
+        return None
 
     def troubles(self, pool=None):
         is_seen = self.dead and (self.dead == BALANCER or pool in (None, self.dead.pool))

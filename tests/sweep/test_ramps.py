@@ -3,7 +3,7 @@
 import pytest
 
 from lab.fleet.spec import Slot
-from lab.results.ramp import read_ramps
+from lab.results.timelines import Ramp
 from lab.rig.evidence import Sample
 from lab.sweep.ramp import is_level
 from tests.experiments import experiment
@@ -15,7 +15,7 @@ SMALL = {"vms": "1,3", "repeats": 1, "seconds": 1, "seed": 1, "ksm": "off,scanni
 def test_each_rate_gets_one_ramp_on_fresh_guests_whatever_the_load(tmp_path):
     grid, rig = experiment(varies=["pages_to_scan=100,900", "concurrency=1,2"], **SMALL), ScriptedRig()
     sweep(tmp_path, grid, rig)
-    assert [(ramp.levels, ramp.vms) for ramp in read_ramps(tmp_path)] == [({"pages_to_scan": n}, 3) for n in (100, 900)]
+    assert [(ramp.levels, ramp.vms) for ramp in Ramp.read(tmp_path)] == [({"pages_to_scan": n}, 3) for n in (100, 900)]
     assert [call[0] for call in rig.calls[-10:]] == ["boot", "resize", "start_scanning", "leave", "enter"] * 2
     sweep(tmp_path, grid, again := ScriptedRig())
     assert not again.calls
@@ -25,18 +25,18 @@ def test_each_rate_gets_one_ramp_on_fresh_guests_whatever_the_load(tmp_path):
 def test_a_ramp_is_tried_again_after_a_death_or_a_disturbance(tmp_path, spoil):
     rig = ScriptedRig(before=once(spoil, "start_scanning"))
     sweep(tmp_path, experiment(**SMALL), rig)
-    assert (len(rig.called("start_scanning")), len(read_ramps(tmp_path))) == (2, 1)
+    assert (len(rig.called("start_scanning")), len(Ramp.read(tmp_path))) == (2, 1)
 
 
 def test_no_ramp_without_a_scanner_or_with_a_limit_of_zero(tmp_path):
     for name, changed in (("merged", {"ksm": "off,merged"}), ("zero", {"ramp_limit_seconds": 0})):
         sweep(tmp_path / name, experiment(**SMALL | changed), ScriptedRig())
-        assert not read_ramps(tmp_path / name)
+        assert not Ramp.read(tmp_path / name)
 
 
 def test_the_time_is_that_of_the_first_sample_at_nine_tenths_of_the_whole_saving(tmp_path):
     sweep(tmp_path, experiment(**SMALL), ScriptedRig())
-    (ramp,) = read_ramps(tmp_path)
+    (ramp,) = Ramp.read(tmp_path)
     assert 4.5 <= ramp.seconds_to_90_percent <= 4.5 * 1.03
     assert (ramp.saving_mib, ramp.ksmd_cpu_percent) == (400, pytest.approx(10, abs=0.1))
 
@@ -47,7 +47,7 @@ def test_a_scan_that_levels_off_early_is_done_again_patiently_and_then_believed(
     rig.scanned = lambda seconds: 1 if seconds > resumes_at_s else min(0.5, seconds)
     sweep(tmp_path, experiment(**SMALL), rig)
     assert len(rig.called("start_scanning")) == 2
-    assert [ramp.seconds_to_90_percent for ramp in read_ramps(tmp_path)] == [expected]
+    assert [ramp.seconds_to_90_percent for ramp in Ramp.read(tmp_path)] == [expected]
 
 
 def level(freed, pass_s, patient=False, huge=lambda _: 0):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 
 from lab.analysis.findings import Finding
-from lab.report.figures import curves, settings
+from lab.report.figures import curves, density, settings
 from lab.report.figures.canvas import Medium, Picture, Words, count_axis, pen, picture, share_scale, short
 from lab.report.figures.view import MOST_ARMS, MOST_PANELS, View
 from lab.report.study import Study, caveats_of, labelled
@@ -61,6 +61,10 @@ def by_setting(view: View) -> list[Picture]:
 
 def across_settings(view: View) -> list[Picture]:
     study, advice, found = view.study, view.study.advice, []
+    if study.climbs:
+        found.append(density.curves([study], view.medium))
+    if study.bursts:
+        found.append(density.bursts(study, view.medium))
     if study.level_effects:
         found.append(settings.draw(view))
     if len(study.savings) > 1:

@@ -171,13 +171,20 @@ def _room(advice: Advice) -> str | None:
     fits = advice.fits
     if fits is None:
         return None
+    if fits.measured:
+        return (
+            f"In the limit of {fits.host_mib:,} MiB, {fits.off:,} such VMs fit without KSM, and {fits.ksm:,} with it."
+        )
     return f"By extrapolation about {fits.off:,} such VMs fit here without KSM, and {fits.ksm:,} with it."
 
 
 def _capacity(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
     fits, reserve = advice.fits, advice.reserve
     found = stated("VMs that fit", "Not known: it takes the host's RAM, and what one more VM costs.")
-    if fits and rate.saving:
+    if fits and fits.measured:
+        burst = "That is after the burst of writes." if reserve and reserve.share_of_saving is None else None
+        found = stated("VMs that fit", _room(advice), burst, "It was measured, and says nothing of another size.")
+    elif fits and rate.saving:
         found = stated(
             "VMs that fit",
             _room(advice),
@@ -187,7 +194,9 @@ def _capacity(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
             None if rate.saving.next_guest else "With one count, it rests on a VM's mean share of the RAM.",
             "The emulator's own memory is counted in each VM." if study.emulated else None,
         )
-    if reserve and rate.mib > 0:
+    if reserve and reserve.share_of_saving is None:
+        found += stated("RAM to keep free", f"{mib(reserve.mib)} MiB with {vms([reserve.vms])}: what the burst wrote.")
+    elif reserve and rate.mib > 0:
         found += stated(
             "RAM to keep free",
             f"Keep {mib(reserve.mib)} MiB free with {vms([reserve.vms])}, since a write splits a merged page.",

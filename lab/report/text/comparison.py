@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from lab.analysis.comparison import ratio_of_effects
 from lab.analysis.saving import used
 from lab.report.study import Study, caveats_of, labelled
-from lab.report.text import findings, provenance
-from lab.report.text.phrases import Statement, change, mib, stated, vms
-from lab.report.text.tables import TextTable
+from lab.report.text import density, findings, provenance
+from lab.report.text.phrases import Statement, TextTable, change, mib, stated, vms
 from lab.words import some_of
 
 
@@ -18,7 +17,10 @@ def table(studies: Sequence[Study]) -> TextTable:
         saving = study.savings.get(lead.setting) if lead else None
         setting = study.name_of(lead.setting) if lead else ""
         memory = f"{findings.fall_in_ram(saving)}." if saving else "Not measured."
-        rows.append([f"{name} ({setting})" if setting else name, memory, findings.speed(lead)])
+        if study.climbs:
+            rows.append([name, f"{density.headline(study)}.", density.speed(study) or "Not measured."])
+        else:
+            rows.append([f"{name} ({setting})" if setting else name, memory, findings.speed(lead)])
     return TextTable("", ["Run", "Memory", "Speed"], rows, (0, 1, 2))
 
 

@@ -13,7 +13,7 @@ from lab.analysis.saving import Saving
 from lab.analysis.table import Measure
 from lab.plan.factors import FACTORS
 from lab.report.study import Study
-from lab.report.text import conditions
+from lab.report.text import conditions, density
 from lab.report.text.phrases import Statement, arm_name, averaged_over, change, confidence, mib, number, stated, vms
 from lab.words import counted, listed
 
@@ -246,6 +246,8 @@ def _levels(study: Study) -> list[Statement]:
 
 def partial_run(study: Study) -> str | None:
     planned, valid = study.run.info.measurements, len(study.valid)
+    if study.climbs:
+        return "The run is unfinished." if study.run.info.finished is False else None
     return f"It has only {valid} of the {planned} planned measurements." if planned and valid < planned else None
 
 
@@ -259,6 +261,8 @@ def widened(study: Study) -> str | None:
 
 def title(study: Study, finding: Finding | None) -> tuple[str, str]:
     """A heading, and the line below it."""
+    if study.climbs:
+        return density.headline(study), ""
     saving = study.savings.get(finding.setting) if finding else None
     heading = fall_in_ram(saving) if saving else "Speed against the number of VMs"
     if finding is None or not finding.counts:
@@ -288,8 +292,10 @@ def _told_apart(statements: list[Statement]) -> list[Statement]:
 
 def in_full(study: Study) -> list[Statement]:
     headline = study.analysis.headline
+    if study.climbs and study.in_private_kernel:
+        return _told_apart(density.in_full(study) + _saved(study) + stated("Partial run", partial_run(study)))
     setting = study.name_of(headline.setting) if headline else ""
-    found = stated(
+    found = density.in_full(study) + stated(
         f"Speed ({setting})" if setting else "Speed",
         *_speed_in_full(headline),
         setting and "KSM's other effects, below, are from this setting too.",

@@ -11,7 +11,7 @@ from lab.analysis.setting import Setting, boots_own_disk, fleet_of
 from lab.plan.factors import FACTORS, Level
 from lab.plan.values import Pairing
 from lab.report.study import Study
-from lab.report.text import advice, provenance
+from lab.report.text import advice, density, provenance
 from lab.report.text.phrases import arm_name, vms
 from lab.words import counted, listed
 
@@ -25,6 +25,8 @@ def _host(study: Study) -> str | None:
         host.get("kernel") and f"Linux {host['kernel']}",
     ]
     kind = "a virtual machine" if host.get("virtual_machine") else "one host"
+    if study.in_private_kernel:
+        kind = "User-Mode Linux, whose swap disk is unrealistically fast"
     return f"on {kind} ({', '.join(map(str, filter(None, known)))})" if any(known) else None
 
 
@@ -154,4 +156,6 @@ def method(study: Study) -> str:
             name = study.name_of(headline.setting)
             opening += [name and f"The main setting has {name}.", _guests(study, headline.setting)]
             opening += [_cores(study, headline), _load(study, headline.setting)]
-    return " ".join(filter(None, [*opening, *_arms(study), *_design(study), *_statistics(study)]))
+    return " ".join(
+        filter(None, [*opening, *_arms(study), *_design(study), density.method(study), *_statistics(study)])
+    )

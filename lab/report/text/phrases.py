@@ -33,6 +33,14 @@ class Statement(NamedTuple):
     text: str
 
 
+class TextTable(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    # The others hold numbers.
+    text_columns: tuple[int, ...] = (0,)
+
+
 def stated(topic: str, *sentences: str | None) -> list[Statement]:
     """No statement, if there is nothing to say."""
     text = " ".join(filter(None, sentences))

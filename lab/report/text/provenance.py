@@ -15,8 +15,7 @@ from lab.plan.model import PRIVATE_KEYS, Plan
 from lab.plan.values import spell_counts
 from lab.plan.workload import DISK
 from lab.report.study import Study, labelled
-from lab.report.text.phrases import NOT_AVAILABLE
-from lab.report.text.tables import TextTable
+from lab.report.text.phrases import NOT_AVAILABLE, TextTable
 from lab.results.export import guest_ram_mib, predates_twins
 from lab.results.run import Run
 from lab.words import counted

@@ -3,7 +3,7 @@
 from lab.analysis.advice import Enable
 from lab.plan.arms import Arm
 from lab.report.study import Study
-from lab.report.text import advice, findings
+from lab.report.text import advice, density, findings
 from lab.report.text.phrases import Statement, arm_name, stated
 
 # The command line adds a line or two, and the whole must read in ten seconds.
@@ -57,6 +57,8 @@ def _summary(study: Study, prefix: str, *, spelt: bool, with_detail: bool) -> li
 
 def summary(study: Study, prefix: str = "") -> list[Statement]:
     """As much as fits, and every caveat. `prefix` is that of the run's files, in a report on several."""
+    if study.climbs:
+        return density.in_short(study) + stated("Note", *study.caveats, findings.partial_run(study))
     for spelt in (True, False):
         found = _summary(study, prefix, spelt=spelt, with_detail=True)
         if sum(len(f"{topic} {text}".split()) for topic, text in found) <= MOST_WORDS:

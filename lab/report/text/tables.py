@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from lab.analysis.effects import Effect
 from lab.analysis.findings import Finding
@@ -15,8 +14,9 @@ from lab.plan.factors import FACTORS
 from lab.plan.values import Pairing, spell_counts
 from lab.report import means
 from lab.report.study import Study
+from lab.report.text import density
 from lab.report.text.advice import name_of
-from lab.report.text.phrases import MEASURE_TITLES, arm_name, averaged_over, change_cell, mib, number, vms
+from lab.report.text.phrases import MEASURE_TITLES, TextTable, arm_name, averaged_over, change_cell, mib, number, vms
 
 MOST_EXCLUDED_ROWS = 200
 CAUSES = {
@@ -35,6 +35,10 @@ CAUSES = {
     "qemu_mib": "QEMU's own memory, Pss (MiB)",
     "huge_mib": "Guest RAM in huge pages (MiB)",
     "swapped_pages": "Pages swapped",
+    "charged_mib": "RAM charged to the limit (MiB)",
+    "memory_stall_percent": "Time spent waiting for memory (%)",
+    "swap_mib": "In swap or zswap (MiB)",
+    "zswap_mib": "RAM that zswap takes (MiB)",
     "steal_percent": "CPU stolen by an outer hypervisor (%)",
     "cpu_mhz": "CPU frequency (MHz)",
     "throttle_events": "Thermal throttling events",
@@ -45,14 +49,6 @@ CAUSES = {
     "dtlb_misses_per_request": "Data TLB misses per request",
     "itlb_misses_per_request": "Instruction TLB misses per request",
 }
-
-
-class TextTable(NamedTuple):
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    # The others hold numbers.
-    text_columns: tuple[int, ...] = (0,)
 
 
 def _rate(rps: float) -> str:
@@ -88,6 +84,13 @@ def curve(study: Study, finding: Finding) -> TextTable:
     return TextTable(study.name_of(finding.setting), list(shown), rows, ())
 
 
+def short(study: Study) -> tuple[TextTable, str] | None:
+    """The one table that goes with the short answer, and its key."""
+    if study.climbs:
+        return density.ranking(study), density.ranking_key(study)
+    return (curve(study, study.lead), curve_key(study)) if study.lead else None
+
+
 def curve_key(study: Study) -> str:
     whose = "all QEMU processes, with the balancer" if study.ram_field is Measure.FLEET else "the guests alone"
     return f"Speeds are geometric means over the repeats. MiB is the RAM of {whose}."
@@ -115,6 +118,8 @@ def results(study: Study, finding: Finding) -> TextTable:
 
 def for_pasting(study: Study) -> tuple[list[TextTable], str]:
     """A table of every arm for each setting, and their key."""
+    if study.climbs:
+        return [density.ranking(study)], density.ranking_key(study)
     table, key = (curve, curve_key) if len(study.analysis.arms) <= 2 else (results, results_key)
     return [table(study, finding) for finding in study.analysis.findings], key(study)
 

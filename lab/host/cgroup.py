@@ -1,0 +1,82 @@
+"""What a cgroup v2 group holds of RAM and swap, and whether this host can limit one."""
+
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab.host import swap, sysfs
+
+ROOT = sysfs.SYS / "fs/cgroup"
+MIB = 1 << 20
+
+
+@dataclass(frozen=True)
+class Charge:
+    """A group at one moment."""
+
+    at_s: float
+    limit_mib: float
+    # All that counts against the limit, zswap's compressed pages too.
+    charged_mib: float
+    anonymous_mib: float
+    swap_limit_mib: float
+    # What has left the guests' RAM for swap; and the RAM that zswap takes to hold its part of that.
+    swap_mib: float
+    zswap_mib: float
+    zswap_is_on: bool
+    # These two only grow: the time in which any member waited for memory, and the members killed for lack of it.
+    stalled_s: float
+    kills: int
+
+    def stall_percent(self, earlier: "Charge") -> float:
+        return min(100, 100 * (self.stalled_s - earlier.stalled_s) / max(self.at_s - earlier.at_s, 1e-3))
+
+
+def stalled_s(group: Path) -> float:
+    found = re.match(r"some .* total=(\d+)", (group / "memory.pressure").read_text())
+    assert found
+    return int(found[1]) / 1e6
+
+
+def members(group: Path) -> set[int]:
+    return set(map(int, (group / "cgroup.procs").read_text().split()))
+
+
+def charge(group: Path) -> Charge:
+    def mib(name: str) -> float:
+        """A kernel without swap, or without zswap, lacks their files."""
+        return (sysfs.optional_int(group / f"memory.{name}") or 0) / MIB
+
+    return Charge(
+        at_s=time.monotonic(),
+        limit_mib=mib("max"),
+        charged_mib=mib("current"),
+        anonymous_mib=sysfs.table((group / "memory.stat").read_text())["anon"] / MIB,
+        swap_limit_mib=mib("swap.max"),
+        swap_mib=mib("swap.current"),
+        zswap_mib=mib("zswap.current"),
+        zswap_is_on=swap.zswap_switch() == swap.ON,
+        stalled_s=stalled_s(group),
+        kills=sysfs.table((group / "memory.events").read_text())["oom_kill"],
+    )
+
+
+def has_systemd() -> bool:
+    return Path("/run/systemd/system").is_dir()
+
+
+def why_no_limit(root: Path = ROOT, proc: Path = sysfs.PROC) -> str | None:
+    offered = sysfs.optional(root / "cgroup.controllers")
+    if offered is None:
+        return f"{root} is not cgroup v2"
+    if "memory" not in offered.split():
+        return "its cgroup v2 has no memory controller"
+    # systemd turns the controller on for a unit that asks for it.
+    if not has_systemd() and "memory" not in (root / "cgroup.subtree_control").read_text().split():
+        return f"the memory controller is not turned on in {root}/cgroup.subtree_control"
+    try:
+        (proc / "pressure/memory").read_text()
+    except OSError:
+        return "its kernel does not report memory pressure (some do if booted with psi=1)"
+    return None

@@ -1,0 +1,34 @@
+"""The host's swap devices, and zswap's switch."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from lab.host import sysfs
+
+ZSWAP = "module/zswap/parameters/enabled"
+ON, OFF = "Y", "N"
+
+
+class Device(NamedTuple):
+    name: str
+    free_mib: int
+    priority: int
+
+    @property
+    def is_zram(self) -> bool:
+        return self.name.startswith("/dev/zram")
+
+
+def devices(proc: Path = sysfs.PROC) -> list[Device]:
+    rows = [line.split() for line in (sysfs.optional(proc / "swaps") or "").splitlines()[1:]]
+    return [Device(row[0], (int(row[-3]) - int(row[-2])) // 1024, int(row[-1])) for row in rows]
+
+
+def free_on_disk_mib(found: list[Device]) -> int:
+    """What fills before any zram does. zram is RAM that is charged to no group, and so would stretch a limit."""
+    zram = [device.priority for device in found if device.is_zram]
+    return sum(device.free_mib for device in found if all(device.priority > priority for priority in zram))
+
+
+def zswap_switch(sys: Path = sysfs.SYS) -> str | None:
+    return sysfs.optional(sys / ZSWAP)

@@ -1,0 +1,83 @@
+"""What a fleet did over time: how fast its saving arrived, and how it bore a burst of writes."""
+
+from pathlib import Path
+from typing import ClassVar, Self
+
+from pydantic import ValidationError
+
+from lab.errors import BadInput
+from lab.plan.factors import Level
+from lab.results import files
+from lab.results.stored import Amount, Count, Name, Number, Stored, Whole, explain
+
+
+class _Timeline(Stored):
+    FILE: ClassVar[str]
+
+    @classmethod
+    def read(cls, folder: Path) -> list[Self]:
+        path = folder / cls.FILE
+        try:
+            lines = path.read_bytes().splitlines()
+            return [cls.model_validate_json(line, strict=True) for line in lines if line.strip()]
+        except FileNotFoundError:
+            return []
+        except ValidationError as error:
+            raise BadInput(
+                f"{path} is damaged: {explain(error)}", "remove it; `sweep --resume` then measures it again"
+            ) from None
+
+    def add_to(self, folder: Path) -> None:
+        lines = (f"{one.model_dump_json()}\n" for one in (*self.read(folder), self))
+        files.replace(folder / self.FILE, "".join(lines).encode())
+
+
+class Ramp(_Timeline):
+    """Freshly booted, warm and idle guests, from the moment when ksmd starts."""
+
+    FILE = "ramps.jsonl"
+
+    # The varied factors, but for those of the load, which an idle fleet does not feel.
+    levels: dict[str, Level]
+    vms: Count
+    # KSM's settings as the kernel showed them, by their names in /sys/kernel/mm/ksm.
+    settings: dict[str, str]
+    # Seconds, and by how many MiB the guests' RAM had fallen.
+    curve: list[tuple[Amount, Number]]
+    # The whole fall, once a merge at full speed had finished the work.
+    saving_mib: Number
+    # None if the scan became level, or was ended at `limit_seconds`, short of 90%.
+    seconds_to_90_percent: Amount | None
+    limit_seconds: Count
+    # Of one CPU, up to 90% of the saving.
+    ksmd_cpu_percent: Amount | None
+
+
+class Moment(Stored):
+    """One short load during a burst. The first came before it, and ends at 0 seconds."""
+
+    seconds: Number
+    vms: Whole
+    charged_mib: Amount
+    swap_mib: Amount
+    saved_mib: Number
+    memory_stall_percent: Amount
+    rps: Amount | None
+    p99_ms: Amount | None
+
+
+class Burst(_Timeline):
+    """As many guests as fit in a RAM limit, each overwriting `mib` of its merged data under load."""
+
+    FILE = "bursts.jsonl"
+
+    levels: dict[str, Level]
+    label: Name
+    vms: Count
+    mib: Count
+    moments: list[Moment]
+    deaths: Whole
+    # The guests that were left and, once it was over, met the rule for fitting.
+    fits: Whole
+    # From its start until 90% of what was written was merged again. None if that was not seen.
+    seconds_to_recover: Amount | None

@@ -1,0 +1,120 @@
+"""Have as many guests as fit overwrite their merged data under load, and see how many are left."""
+
+import itertools
+from dataclasses import dataclass
+
+from lab.analysis.density import climbs_of
+from lab.errors import FleetError
+from lab.load.reading import is_tolerable
+from lab.plan.experiment import Cell, Experiment
+from lab.results.run import Run
+from lab.results.timelines import Burst, Moment
+from lab.rig.evidence import Strain
+from lab.rig.protocol import RunningFleet
+from lab.sweep import fits, validity
+
+STEP_S = 2
+RECOVERED_SHARE = 0.9
+
+
+def _saved_by_each_mib(strain: Strain) -> float:
+    """One copy of a page stays, however many guests are left."""
+    return strain.saved_mib / max(1, strain.vms - 1)
+
+
+def _moment(strain: Strain, started_s: float) -> Moment:
+    return Moment(
+        seconds=round(strain.after.at_s - started_s, 2),
+        vms=strain.vms,
+        charged_mib=round(strain.after.charged_mib, 2),
+        swap_mib=round(strain.after.swap_mib, 2),
+        saved_mib=round(strain.saved_mib, 2),
+        memory_stall_percent=round(strain.after.stall_percent(strain.before), 2),
+        rps=strain.reading.rps,
+        p99_ms=strain.reading.p99_ms,
+    )
+
+
+@dataclass
+class BurstTimeline:
+    cell: Cell
+    label: str
+    title: str = "every VM overwrites its merged data"
+    # The fewest that a fleet has failed to grow to, though as many fitted before.
+    too_many: int | None = None
+
+    def vms(self, run: Run) -> int:
+        counts = [one.fits for one in climbs_of(run) if one.is_of(self.cell.levels, self.label)]
+        return min([*counts, *([self.too_many - 1] if self.too_many else [])], default=0)
+
+    def take(self, fleet: RunningFleet, run: Run) -> bool:
+        cell, plan, vms = self.cell, self.cell.plan, self.vms(run)
+        try:
+            fits.admit(fleet, cell, plan.arms[self.label], vms)
+            fleet.enter(plan.arms[self.label], cell)
+        except FleetError:
+            shortage = fleet.shortage()
+            if shortage and fits.failed_by(shortage, plan, booted=False, answered=False):
+                self.too_many = vms
+            raise
+        seen, has_recovered = self._watch(fleet)
+        left = self._survivors(fleet)
+        for disturbance in validity.disturbances(fleet.leave(), plan):
+            raise FleetError(disturbance)
+        moments = [_moment(one, seen[0].after.at_s) for one in seen]
+        Burst(
+            levels=dict(cell.levels),
+            label=self.label,
+            vms=vms,
+            mib=plan.burst_mib,
+            moments=moments,
+            deaths=left.after.kills if left else seen[-1].after.kills,
+            fits=left.vms if left else 0,
+            seconds_to_recover=moments[-1].seconds if has_recovered else None,
+        ).add_to(run.folder)
+        return True
+
+    def _watch(self, fleet: RunningFleet) -> tuple[list[Strain], bool]:
+        """Until all have written and, where the scanner runs, until it has recovered or its time is up."""
+        plan, first = self.cell.plan, fleet.strain(self.cell, STEP_S)
+        recovered_mib = _saved_by_each_mib(first) - (1 - RECOVERED_SHARE) * plan.burst_mib
+        fleet.overwrite(plan.burst_mib)
+        seen = [first]
+        while True:
+            seen.append(last := fleet.strain(self.cell, STEP_S))
+            elapsed_s = last.after.at_s - first.after.at_s
+            if last.writing:
+                if elapsed_s > plan.boot_timeout_seconds:
+                    raise FleetError(f"the VMs were still writing after {plan.boot_timeout_seconds} s")
+            elif last.vms < 2 or not plan.arms[self.label].treatment.scans:
+                return seen, False
+            elif _saved_by_each_mib(last) >= recovered_mib:
+                return seen, True
+            elif elapsed_s > plan.burst_limit_seconds:
+                return seen, False
+
+    def _survivors(self, fleet: RunningFleet) -> Strain | None:
+        """Stop one guest after another until the rest fit."""
+        plan = self.cell.plan
+        while fleet.vms:
+            # The first load only fills the RAM that has come free.
+            fleet.strain(self.cell, STEP_S)
+            tried = fleet.strain(self.cell, plan.seconds or 10)
+            if tried.after.kills > tried.before.kills:
+                continue
+            if tried.after.stall_percent(tried.before) > plan.max_stall_percent:
+                fleet.drop_one()
+            elif tried.reading.faults or not is_tolerable(tried.reading.errors, tried.reading.complete or 0):
+                raise FleetError(f"after the burst, {tried.reading.problems[0]}")
+            else:
+                return tried
+        return None
+
+
+def missing(experiment: Experiment, run: Run | None) -> list[BurstTimeline]:
+    """One for each cell and each arm that has merged data."""
+    plan = experiment.plan
+    labels = [label for label, arm in plan.arms.items() if arm.treatment.shares and plan.burst_mib]
+    done = [(burst.levels, burst.label) for burst in Burst.read(run.folder)] if run else []
+    pairs = itertools.product(experiment.cells, labels)
+    return [BurstTimeline(cell, label) for cell, label in pairs if (cell.levels, label) not in done]

@@ -1,0 +1,42 @@
+"""Under a RAM limit: how guests are admitted, and the rule for whether they fit."""
+
+from collections.abc import Sequence
+
+from lab.plan.arms import Arm
+from lab.plan.experiment import Cell
+from lab.plan.model import Plan
+from lab.results.point import FailedBy, Point
+from lab.rig.evidence import FleetFacts, Shortage
+from lab.rig.protocol import RunningFleet
+
+# While guests still serve, so many more counts show the fall.
+COUNTS_PAST_THE_WALL = 2
+
+
+def admit(fleet: RunningFleet, cell: Cell, arm: Arm, vms: int) -> FleetFacts:
+    """One at a time, each after the one before it has been warmed and, with KSM, merged."""
+    for count in range(fleet.vms + 1, vms):
+        fleet.resize(count)
+        if arm.treatment.merges:
+            fleet.enter(arm, cell)
+            fleet.leave()
+    return fleet.resize(vms)
+
+
+def failed_by(shortage: Shortage, plan: Plan, *, booted: bool, answered: bool) -> FailedBy | None:
+    """None if RAM was not short. Any trouble then has another cause, such as a lack of CPU, and is no result."""
+    if shortage.kills:
+        return FailedBy.KILLED
+    if shortage.stall_percent <= plan.max_stall_percent:
+        return None
+    if not booted:
+        return FailedBy.NO_BOOT
+    return FailedBy.STALLED if answered else FailedBy.NO_ANSWER
+
+
+def is_past_the_wall(earlier: Sequence[Point | None]) -> bool:
+    """Whether a count is not worth trying, after these rows of its fleet's smaller counts."""
+    return any(
+        row and row.failed_by and (row.failed_by is not FailedBy.STALLED or len(earlier) - place > COUNTS_PAST_THE_WALL)
+        for place, row in enumerate(earlier)
+    )
