@@ -6,7 +6,7 @@ export PYTHONDONTWRITEBYTECODE := 1
 export MYPY_CACHE_DIR := /dev/null
 endif
 
-.PHONY: help setup demo setup-test lint check test test-long test-host test-distro bench docs pictures
+.PHONY: help setup demo setup-test lint check test test-long test-kernel test-host test-distro bench docs pictures
 
 help:
 	@echo "sudo make demo        set everything up and run a short real sweep"
@@ -14,6 +14,7 @@ help:
 	@echo "make check            lint, type-check and run the tests that need neither root nor VMs"
 	@echo "sudo make test        make check, and then the tests with the real kernel and real VMs"
 	@echo "sudo make test-long   the slow proofs with real VMs: more workloads, the lessons' controls, and that twins are fair"
+	@echo "sudo make test-kernel the tests of RAM limits and swap, in a private kernel"
 	@echo "sudo make test-host   run the installed product in an emulated host with KVM, and one with SMT"
 	@echo "sudo make test-distro SUITE=trixie|sid   run make demo and make test in a bare root of that release"
 	@echo "sudo make bench       measure the lab's own speed"
@@ -40,10 +41,13 @@ check: lint
 	$(PYTEST) --quiet --numprocesses auto --maxprocesses 8 -m 'not (kernel or vm or system)'
 
 test: setup-test check
-	$(PYTEST) -m '(kernel or vm or system) and not long' --ignore tests/test_host
+	$(PYTEST) -m '(kernel or vm or system) and not long' --ignore tests/test_host --ignore tests/test_kernel
 
 test-long: setup-test
 	$(PYTEST) --verbose --capture=no -m long
+
+test-kernel: setup-test
+	$(PYTEST) --verbose --capture=no tests/test_kernel
 
 test-host: setup-test
 	$(PYTEST) --verbose --capture=no tests/test_host
@@ -60,4 +64,7 @@ docs:
 
 pictures:
 	./bench.py report results/recorded-sweep >/dev/null
+	./bench.py report results/recorded-density >/dev/null
+	./bench.py plot recorded-sweep --out results/recorded-sweep/slide.png
+	./bench.py plot recorded-density --out results/recorded-density/slide.png
 	./bench.py lesson cache --replay --json --out results/recorded-lessons >/dev/null

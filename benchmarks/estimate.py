@@ -1,6 +1,7 @@
 """The row that measures `inspect --estimate`."""
 
 import json
+import mmap
 import os
 import random
 import subprocess
@@ -14,11 +15,9 @@ from lab import interrupts, paths, process
 from lab.control import custody
 from lab.control.merging import merge_until_level
 from lab.host import memory, sysfs
-from lab.host.frames import WINDOW_PAGES
 from lab.inspect.tally import Tally
-from lab.load.generator import children_cpu_s
 
-VMS, VM_MIB = 4, 512
+VMS, VM_MIB, BATCH_PAGES = 4, 1024, 4096
 TIB_PAGES = (1 << 30) // memory.PAGE_KIB
 
 
@@ -39,18 +38,23 @@ def _paused_vm(common: bytes) -> process.Child:
     return child
 
 
-def _inspect() -> Figures:
-    figures: Figures = {}
-    before_s = children_cpu_s()
-    with timed(figures, "whole command, seconds"):
-        output = process.run([*process.python_module("lab"), "inspect", "--estimate", "--json"], timeout_s=600)
-    found = json.loads(output)["estimate"]
+def _bare_read(pids: list[int]) -> Figures:
+    """The same pages through the same file, in reads of the same size, with nothing done to them."""
+    buffer, figures = memoryview(mmap.mmap(-1, 64 * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)), Figures()
+    areas = {pid: max(found.areas, key=len) for pid in pids if (found := memory.read(pid))}
+    with timed(figures):
+        for pid, area in areas.items():
+            with open(f"/proc/{pid}/mem", "rb", 0) as content:  # noqa: PTH123
+                for address in area[:: len(buffer)]:
+                    os.preadv(content.fileno(), [buffer], address)
+    return figures
+
+
+def _inspect(jobs: int) -> Figures:
+    words = ["inspect", "--estimate", "--json", f"--jobs={jobs}"]
+    found = json.loads(process.run([*process.python_module("lab"), *words], timeout_s=600))["estimate"]
     gib = found["resident_mib"] / 1024
-    return figures | {
-        "GiB a second": gib / found["seconds"],
-        "whole command, CPU seconds": children_cpu_s() - before_s,
-        "MiB estimated": found["saving_mib"],
-    }
+    return {"seconds": found["seconds"], "GiB a second": gib / found["seconds"], "MiB estimated": found["saving_mib"]}
 
 
 def _count_a_tebibyte() -> Figures:
@@ -60,8 +64,8 @@ def _count_a_tebibyte() -> Figures:
     tally, pids = Tally(), range(64)
     for pid in pids:
         common = random.Random(pid // 2)
-        for _ in range(TIB_PAGES // len(pids) // WINDOW_PAGES):
-            tally.add(pid, array("q", common.randbytes(WINDOW_PAGES * 4) + os.urandom(WINDOW_PAGES * 4)))
+        for _ in range(TIB_PAGES // len(pids) // BATCH_PAGES):
+            tally.add(pid, array("q", common.randbytes(BATCH_PAGES * 4) + os.urandom(BATCH_PAGES * 4)))
     outcome = tally.outcome(pids, 256, use_zero_pages=False)
     off_by = sum(share.saved for share in outcome.shares.values()) - TIB_PAGES / 4
     status = sysfs.table(Path("/proc/self/status").read_text())
@@ -79,18 +83,24 @@ def _tebibyte() -> Figures:
 
 
 def estimate(rounds: int) -> None:
-    """`inspect --estimate` on 2 GiB of guest RAM, and its memory for 1 TiB"""
+    """`inspect --estimate` on 4 GiB of guest RAM against a bare read of it, and its memory for 1 TiB"""
     with custody.take() as held, interrupts.Cleanup() as cleanup:
-        common = os.urandom(VM_MIB << 19)
+        common, pids = os.urandom(VM_MIB << 19), []
         for _ in range(VMS):
             cleanup.callback(process.end, vm := _paused_vm(common))
             held.own(vm.pid)
-        found = side_by_side({"unmerged": _inspect}, rounds)
+            pids.append(vm.pid)
+        sides = {
+            "bare read": lambda: _bare_read(pids),
+            "1 worker": lambda: _inspect(1),
+            "2 workers": lambda: _inspect(2),
+        }
+        found = side_by_side(sides, 3 * rounds)
         merge_until_level(held)
-        print(f"   KSM then saved {held.ksm.counters().pages_saved * memory.PAGE_KIB / 1024:.1f} MiB")
-        found |= side_by_side({"merged": _inspect}, rounds)
-    for side, figures in found.items():
-        judge(f"GiB a second, {side}", figures["GiB a second"], at_least=1)
+        saved_mib = held.ksm.counters().pages_saved * memory.PAGE_KIB / 1024
+    judge("one worker over a bare read", found["1 worker"]["seconds"] / found["bare read"]["seconds"], at_most=2)
+    judge("two workers' speed over one's", found["1 worker"]["seconds"] / found["2 workers"]["seconds"], at_least=1.7)
+    judge("% off what KSM then saved", 100 * abs(found["2 workers"]["MiB estimated"] / saved_mib - 1), at_most=5)
     judge("MiB for 1 TiB", side_by_side({"1 TiB": _tebibyte}, rounds)["1 TiB"]["MiB at its peak"], at_most=200)
 
 

@@ -13,19 +13,9 @@ from lab.analysis.rates import Rate, Tuning, best_of, holds, rates_of, tuning_of
 from lab.analysis.saving import Saving
 from lab.analysis.setting import Setting
 from lab.analysis.table import Kind, Measure, averaged
+from lab.policy import WORTH, Enable, on_memory
 from lab.results.run import RunInfo
 from lab.results.timelines import Ramp
-
-# KSM must save this share of the RAM, and may cost this share of the speed and of the p99 latency.
-WORTH = 0.1
-
-
-class Enable(StrEnum):
-    """From the least in favour to the most."""
-
-    NO = "no"
-    UNSURE = "unsure"
-    YES = "yes"
 
 
 class Reason(StrEnum):
@@ -125,12 +115,13 @@ def _of_memory(rate: Rate, saving: Saving, *, emulated: bool) -> Reason:
     cost = saving.next_guest or saving.used
     if cost.low is None or cost.high is None or saving.used.high is None:
         return Reason.FEW_REPEATS
-    if -cost.high >= WORTH * cost.before and -saving.used.high >= WORTH * saving.used.before:
-        return Reason.SAVES
+    if min(cost.before, saving.used.before) <= 0:
+        return Reason.SAVING_UNCLEAR
     # The emulator's own memory, which KVM would not need, must not make a saving look small.
     ram = rate.finding.table.mean("guest_ram_mib", saving.baseline, [saving.vms]) if emulated else None
-    whole = cost.before * (ram / saving.used.before if ram and saving.used.before else 1)
-    return Reason.SAVES_LITTLE if -cost.low < WORTH * whole else Reason.SAVING_UNCLEAR
+    whole = cost.before * (ram / saving.used.before if ram else 1)
+    answer = on_memory(min(-cost.high / cost.before, -saving.used.high / saving.used.before), -cost.low / whole)
+    return {Enable.YES: Reason.SAVES, Enable.NO: Reason.SAVES_LITTLE, Enable.UNSURE: Reason.SAVING_UNCLEAR}[answer]
 
 
 def _of_service(finding: Finding, costs: Sequence[Cost]) -> list[Reason]:

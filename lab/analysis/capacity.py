@@ -7,13 +7,7 @@ from typing import NamedTuple
 from lab.analysis.density import Climb
 from lab.analysis.saving import Saving
 from lab.analysis.table import Table
-
-# Guests that have touched less of their RAM than this say little about guests that fill it.
-ENOUGH_TOUCHED = 0.5
-# Any merged page splits when its guest writes to it, as a reboot or an upgrade does.
-LEAST_RESERVE = 0.25
-# For the host's own kernel, page tables, page cache and daemons: so much, and this share of its RAM.
-HOST_MIB, HOST_SHARE = 1024, 0.05
+from lab.policy import LEAST_RESERVE, holds_little, host_reserve_mib
 
 
 @dataclass(frozen=True)
@@ -26,12 +20,8 @@ class Touched:
     of_mib: int
 
     @property
-    def share(self) -> float:
-        return self.mib / self.of_mib
-
-    @property
     def is_little(self) -> bool:
-        return self.share < ENOUGH_TOUCHED
+        return holds_little(self.mib, self.of_mib)
 
 
 def touched_in(table: Table, label: str, guest_mib: int | None) -> Touched | None:
@@ -119,7 +109,7 @@ def capacity(
         return None, Reserve(share * max(0, saving.mib), saving.vms, share)
     off, merged = lines
     each_mib = share * max(0, off.guest_mib - merged.guest_mib)
-    own_mib = round(HOST_MIB + HOST_SHARE * host_mib)
+    own_mib = host_reserve_mib(host_mib)
     room_mib = host_mib - own_mib
     full = off.fit(room_mib, max(0, touched.of_mib - touched.resident_mib)) if touched else None
     fits = Fits(off.fit(room_mib), merged.fit(room_mib, each_mib), full, host_mib, own_mib)

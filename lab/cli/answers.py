@@ -1,24 +1,19 @@
 """A report on the terminal: the picture, one table and the short answer; or everything."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich.text import Text
 
 from lab.analysis.intervals import MIN_REPEATS
 from lab.cli.chart import chart
-from lab.cli.console import out, print_table
+from lab.cli.console import out, print_statements, print_table
 from lab.cli.output import printable, resume_command, say
 from lab.report.study import Study, labelled
 from lab.report.text import comparison, conditions, provenance, tables
-from lab.report.text.phrases import Statement, TextTable
+from lab.report.text.phrases import TextTable
 from lab.report.text.summary import answer, summary
 from lab.results.finding import recordings
-
-
-def _print_statements(statements: Iterable[Statement], *, spaced: bool = False) -> None:
-    for topic, text in statements:
-        out.print(Text.assemble("\n" if spaced else "", (f"{printable(topic)}: ", "bold"), printable(text)))
 
 
 def _print_table(table: TextTable) -> None:
@@ -34,7 +29,7 @@ def _print_in_full(study: Study, name: str, prefix: str) -> None:
     for table in results + tables.level_effects(study) + tables.rates(study):
         _print_table(table)
     out.print(tables.results_key(study))
-    _print_statements([*conditions.in_detail(study), *answer(study, prefix)], spaced=True)
+    print_statements([*conditions.in_detail(study), *answer(study, prefix)], spaced=True)
 
 
 def _print_how_to_sharpen(study: Study) -> None:
@@ -61,7 +56,7 @@ def _print_one(study: Study) -> None:
     if study.valid and (short := tables.short(study)):
         _print_table(short[0])
     out.print()
-    _print_statements(summary(study))
+    print_statements(summary(study))
     _print_how_to_sharpen(study)
 
 
@@ -76,7 +71,7 @@ def show(studies: Sequence[Study], *, full: bool) -> None:
         _print_table(provenance.differences(studies)._replace(title="What differs between the runs"))
     _print_table(comparison.table(studies))
     out.print()
-    _print_statements(comparison.summary(studies))
+    print_statements(comparison.summary(studies))
 
 
 def say_where(page: Path) -> None:

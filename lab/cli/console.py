@@ -19,6 +19,13 @@ out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
+def print_statements(statements: Iterable[tuple[str, str]], *, spaced: bool = False) -> None:
+    """Each is a topic and its text. Only a terminal has a width to break them at."""
+    for topic, text in statements:
+        line = Text.assemble("\n" if spaced else "", (f"{printable(topic)}: ", "bold"), printable(text))
+        out.print(line, soft_wrap=not out.is_terminal)
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for place, heading in enumerate(header):

@@ -12,6 +12,7 @@ from lab.plan.factors import FACTORS, LISTED
 from lab.plan.resolve import Host
 from lab.plan.schedule import Block
 from lab.plan.values import Accel, Pairing
+from lab.rig import disks
 from lab.rig.preparation import refusals
 from lab.sweep.timeline import Timeline
 from lab.words import counted, duration
@@ -86,5 +87,6 @@ def show(
             print(f"{how}: RAM needed {ram_mib} MiB; estimated time {time}")
             if ram_mib > host.available_mib:
                 print(f"  warning: that is more RAM than the {host.available_mib} MiB that this host has available")
+    disks.check(experiment)
     for refusal in refusals(experiment):
         print(printable(f"This host would refuse it: {refusal.message}\n  fix: {refusal.fix}"))

@@ -1,5 +1,6 @@
 """ksmlab hosts. The controller needs neither root nor KSM."""
 
+import io
 import signal
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,9 +12,9 @@ from lab.cli import options
 from lab.cli.ansible_options import ansible_with, take_ansible_flags, with_ansible_options
 from lab.cli.console import latest_lines, print_table
 from lab.cli.options import text
-from lab.cli.output import print_json, printable, say
+from lab.cli.output import print_bytes, print_json, printable, say
 from lab.cluster import PLAYBOOKS
-from lab.errors import Interrupted
+from lab.errors import BadInput, Interrupted
 from lab.plan.model import FLAGS
 from lab.words import counted, visible
 
@@ -48,18 +49,30 @@ def _end_with(failed: Mapping[str, str], selected: int) -> None:
 def print_rows(rows: list["HostRow"], *, estimate: bool) -> None:
     from lab.cluster.inspection import totals
 
-    titles = ["VMs", "RAM", "VMs hold", "saved now", *(["possible", "to gain"] if estimate else [])]
+    titles = {"gain_mib": "to gain", "more_vms": "more VMs"} if estimate else {"memory_mib": "RAM"}
+    titles |= {"vms": "VMs", "blocked_vms": "blocked", **({} if estimate else {"held_mib": "VMs hold"})}
+    titles["saved_mib"] = "saved now"
 
     def cells(figures: "Figures") -> list[str]:
-        return ["?" if figure is None else f"{figure:,.0f}" for figure in figures[: len(titles)]]
+        return ["?" if (figure := getattr(figures, key)) is None else f"{figure:,.0f}" for key in titles]
 
-    body = [[visible(row.name) + (" *" if row.same_as else ""), row.state, *cells(row.figures)] for row in rows]
+    body = [
+        [
+            visible(row.name) + (" *" if row.same_as else ""),
+            visible((row.enable or "?") if estimate else row.state),
+            *cells(row.figures),
+            visible(row.managed_by) or "-",
+        ]
+        for row in rows
+    ]
     total = ["total", counted(sum(row.same_as is None for row in rows), "machine"), *cells(totals(rows))]
-    print_table(["host", "KSM", *titles], [*body, total], left=(0, 1))
+    header = ["host", "turn KSM on" if estimate else "KSM", *titles.values(), "managed by"]
+    print_table(header, [*body, total], left=(0, 1, len(header) - 1))
+    print("\nMemory is in MiB. A blocked VM has RAM that KSM cannot take; --json has the fix.")
     if estimate:
-        print("\nMemory is in MiB. `possible` includes what is saved now.")
+        print("The answer is about memory alone. `to gain` leaves out zeros and what is saved now.")
     else:
-        print("\nMemory is in MiB. The order is by what the VMs hold; --estimate predicts the gain.")
+        print("--estimate predicts the gain, and advises.")
     for row in rows:
         if row.same_as:
             print(f"* {visible(row.name)} shares one kernel with {visible(row.same_as)}, so the total counts it once.")
@@ -71,14 +84,22 @@ def print_rows(rows: list["HostRow"], *, estimate: bool) -> None:
 def inspect(
     estimate: Annotated[bool, typer.Option("--estimate", help="Predict the saving. Needs root there.")] = False,
     as_json: options.Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print a row for each host as CSV.")] = False,
     **given: Any,
 ) -> None:
     """Show KSM on every host, sorted by what is to gain. Installs nothing, changes nothing and leaves nothing."""
     from lab.cluster import inspection
+    from lab.results.export import write_csv
 
+    if as_json and as_csv:
+        raise BadInput("--json and --csv are two formats for the same output", "give one of them")
     found = inspection.inspect(ansible_with(take_ansible_flags(given), INSPECT_FORKS), estimate=estimate)
     if as_json:
         print_json(found.to_json())
+    elif as_csv:
+        table = io.StringIO()
+        write_csv(iter(found.table()), table)
+        print_bytes(table.getvalue())
     elif found.hosts:
         print_rows(found.rows(), estimate=estimate)
         for note in found.notes():

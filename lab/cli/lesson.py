@@ -11,10 +11,10 @@ from lab.cli import options
 from lab.cli.options import one_pool_from, text
 from lab.cli.output import print_json, say
 from lab.control import checks
-from lab.errors import LabError
+from lab.errors import BadInput, LabError
 
 if TYPE_CHECKING:
-    from lab.lessons.slides import Recording, Result, Show
+    from lab.lessons.slides import Recording, Result
 
 app = typer.Typer(help="Teaching demos on the real kernel, or from a recording.", no_args_is_help=True)
 Replay = Annotated[bool, typer.Option("--replay", help="Play a recording. Needs neither root nor Linux.")]
@@ -42,17 +42,18 @@ def _require_root(name: str) -> None:
 
 
 def _teach(
-    name: str, teach: "Callable[[Show], Result]", as_json: bool, *, own_keys: bool = False
+    name: str, teach: "Callable[..., Result]", as_json: bool, *, own_keys: bool = False, asks: bool = False
 ) -> "Recording | None":
-    """None if the viewer quit early."""
+    """None if the viewer quit early. A lesson that `asks` gets the means to, before those to show a slide."""
     from lab.cli.screen import screen
     from lab.lessons import slides
 
     if as_json:
-        recording = slides.record(name, teach, lambda _: None)
+        recording = slides.record(name, partial(teach, None) if asks else teach, lambda _: None)
         print_json(recording.model_dump(mode="json"))
         return recording
     with screen() as display:
+        teach = partial(teach, display.ask) if asks else teach
         return slides.record(name, teach, display.show_leaving_keys if own_keys else display.show)
     return None
 
@@ -69,6 +70,20 @@ def pages(as_json: options.Json = False, replay: Replay = False, recording: Reco
 
     with custody.take() as held:
         _teach("pages", partial(teach, held), as_json)
+
+
+@app.command()
+def timing(as_json: options.Json = False, replay: Replay = False, recording: RecordingFile = None) -> None:
+    """See why strangers must not share pages: one process learns another's secret by timing writes. No VMs."""
+    if replay or recording:
+        _replay("timing", recording, as_json)
+        return
+    _require_root("timing")
+    from lab.control import custody
+    from lab.lessons.timing import teach
+
+    with custody.take() as held:
+        _teach("timing", partial(teach, held), as_json, asks=True)
 
 
 @app.command()
@@ -104,15 +119,21 @@ def fleet(
     vms: Annotated[int, typer.Option(metavar="N", min=1, max=8, help="Web VMs to start with.")] = 2,
     **flags: Any,
 ) -> None:
-    """A live dashboard over real VMs under load. Keys add and remove a VM and switch the arm."""
+    """A live dashboard over real VMs under load. Keys add and remove a VM, switch KSM, and make the VMs write."""
     if replay or recording:
         _replay("fleet", recording, as_json)
         return
     _require_root("fleet")
     from lab.cli.screen import is_interactive, read_key
-    from lab.lessons.fleet import teach
+    from lab.lessons.fleet import DATA_MIB, teach
     from lab.rig.preparation import open_lab
 
     keys = read_key if is_interactive() and not as_json else None
-    with open_lab(one_pool_from(None, flags | {"vms": vms, "huge_pages": False})) as lab:
+    flags |= {"vms": vms, "huge_pages": False}
+    try:
+        experiment = one_pool_from(None, flags | {"common_mib": DATA_MIB})
+    except BadInput:
+        # A disk of one's own, or a small guest, has no room for data to overwrite.
+        experiment = one_pool_from(None, flags)
+    with open_lab(experiment) as lab:
         _teach("fleet", lambda show: teach(lab, show, keys), as_json, own_keys=True)

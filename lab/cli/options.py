@@ -92,6 +92,7 @@ def experiment_from(
     varies: Sequence[str] = (),
     begun: "Begun | None" = None,
 ) -> "Experiment":
+    from lab.image import user_data
     from lab.image.disk_format import require_usable
     from lab.image.recipe import make_recipe
     from lab.plan.flags import Flags
@@ -105,6 +106,9 @@ def experiment_from(
     for file in {cell.serving.disk for cell in experiment.cells}:
         if file:
             require_usable(file.path)
+    for file in {cell.serving.user_data for cell in experiment.cells}:
+        if file:
+            user_data.read(file.path)
     if flags.get("workload") and experiment.cells[0].workload.name == DISK != Path(str(flags["workload"])).stem:
         log.warning("the disk brings its own server, so the workload is not used")
     if not any(arm.treatment.scans for arm in experiment.plan.arms.values()):

@@ -51,3 +51,12 @@ def reader_may_leave() -> Iterator[None]:
 def print_json(data: Any) -> None:
     with reader_may_leave():
         print(json.dumps(data, indent=2))
+
+
+def print_bytes(text: str) -> None:
+    """Data, as UTF-8 whatever the locale is."""
+    left = memoryview(text.encode(errors="replace"))
+    with reader_may_leave():
+        # Unbuffered, as under python -u, a write may take only a part.
+        while left:
+            left = left[sys.stdout.buffer.write(left) :]

@@ -2,7 +2,6 @@
 
 import io
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +10,7 @@ import typer
 
 from lab.cli import options
 from lab.cli.options import text
-from lab.cli.output import print_json, reader_may_leave, say
+from lab.cli.output import print_bytes, print_json, say
 from lab.errors import BadInput
 from lab.results.finding import recordings
 
@@ -81,8 +80,4 @@ def export(
         export.write_json(rows, whole)
     else:
         export.write_csv(rows, whole, columns)
-    left = memoryview(whole.getvalue().encode(errors="replace"))
-    with reader_may_leave():
-        # Unbuffered, as under python -u, a write may take only a part.
-        while left:
-            left = left[sys.stdout.buffer.write(left) :]
+    print_bytes(whole.getvalue())

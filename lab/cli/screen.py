@@ -18,6 +18,9 @@ from lab.errors import Interrupted
 from lab.lessons.slides import Slide
 
 WIDTH = 78
+BACK = "back"
+# Left, Up, PageUp and Backspace, as terminals send them and as Windows does.
+_BACK_KEYS = ("\x1b[D", "\x1bOD", "\x1b[A", "\x1bOA", "\x1b[5~", "\x7f", "\b", "\xe0K", "\xe0H", "\xe0I")
 
 
 def layout(slide: Slide, banner: str) -> list[tuple[str, str]]:
@@ -45,13 +48,15 @@ def read_key(timeout_s: float | None) -> str | None:
             if time.monotonic() > deadline:
                 return None
             time.sleep(0.05)
-        return msvcrt.getwch().lower()
-    if not select.select([sys.stdin], [], [], timeout_s)[0]:
+        pressed = msvcrt.getwch()
+        pressed += msvcrt.getwch() if pressed == "\xe0" else ""
+    elif select.select([sys.stdin], [], [], timeout_s)[0]:
+        pressed = os.read(sys.stdin.fileno(), 64).decode(errors="replace")
+    else:
         return None
-    pressed = os.read(sys.stdin.fileno(), 64).decode(errors="ignore")
     if not pressed:
         raise Interrupted
-    return pressed[0].lower()
+    return BACK if pressed.startswith(_BACK_KEYS) else pressed[0].lower()
 
 
 @contextlib.contextmanager
@@ -77,6 +82,8 @@ class Screen:
         self.live = live
         self.last: Slide | None = None
         self._frames = 0
+        # Those that waited for a key.
+        self._earlier: list[Slide] = []
 
     def _draw(self, slide: Slide, hint: str = "") -> None:
         lines = layout(slide, self.banner)
@@ -95,12 +102,31 @@ class Screen:
             raise Quit
         return key
 
-    def _wait(self, slide: Slide, *, is_last: bool) -> None:
-        self._draw(slide, "The end. Press a key to leave." if is_last else "Press a key to go on, or q to quit.")
-        # At the end q is a key like any other, so that the lesson's result is not lost.
-        with contextlib.suppress(Quit) if is_last else contextlib.nullcontext():
-            self._key(None)
+    def _wait(self, slide: Slide, *, is_last: bool, steps_back: int = 0) -> None:
+        """Going back shows earlier slides as they were. It undoes nothing."""
+        slides = [*self._earlier, slide]
+        place = max(0, len(slides) - 1 - steps_back)
+        while place < len(slides):
+            at_the_end = is_last and place == len(slides) - 1
+            hint = "The end. Press a key to leave" if at_the_end else "Press a key to go on, q to quit"
+            self._draw(slides[place], f"{hint}, or Left to go back." if place else f"{hint}.")
+            try:
+                place = max(0, place - 1) if self._key(None) == BACK else place + 1
+            except Quit:
+                # At the end q is a key like any other, so that the lesson's result is not lost.
+                if not is_last:
+                    raise
+                break
+        self._earlier.append(slide)
         self.last = slide if is_last else None
+
+    def ask(self, slide: Slide, keys: str) -> str | None:
+        """One of the keys; None where nobody can press any."""
+        while self.live:
+            self._draw(slide, f"Press one of: {' '.join(keys)}")
+            if (key := self._key(None)) in list(keys):
+                return key
+        return None
 
     def show_leaving_keys(self, slide: Slide) -> None:
         """For a lesson that reads the keys itself while its picture moves."""
@@ -121,8 +147,8 @@ class Screen:
                 self._wait(slide, is_last=False)
                 continue
             self._draw(slide, "Press space to pause, or q to quit.")
-            if self._key(slide.seconds) == " ":
-                self._wait(slide, is_last=False)
+            if (key := self._key(slide.seconds)) in (" ", BACK):
+                self._wait(slide, is_last=False, steps_back=int(key == BACK))
         self._wait(slides[-1].model_copy(update={"seconds": None}), is_last=True)
 
 

@@ -117,11 +117,24 @@ class Event(NamedTuple):
         items = [one for one in self.result.get("results", []) if one.get("failed") or one.get("unreachable")]
         result = items[0] if items else self.result
         message = str(result.get("msg") or result.get("censored") or "").strip().removeprefix("Task failed: ")
+        if re.search("privilege escalation prompt|become success or become password prompt", message):
+            return (
+                f"{' '.join(message.split())[:600]}\n  fix: give the password with -K. Ansible does not know the prompt"
+                " of sudo-rs (Ubuntu 25.10 and later): there, set ansible_become_exe=sudo.ws"
+            )
         if self.is_silence:
             return f"unreachable: {' '.join(message.split())[:600]}"
         # A missing Python or a refusing sudo explains itself only there.
         output = " ".join(str(result.get(key) or "") for key in ("module_stdout", "module_stderr", "stdout")).split()
-        return message[:2000] + (f": {' '.join(output)[-300:]}" if output else "")
+        said = message[:2000] + (f": {' '.join(output)[-300:]}" if output else "")
+        if "fix:" in message:
+            return said
+        if re.search("deserialization failed|interpreter .* not found|requires Python|SyntaxError", said):
+            return (
+                f"its Python cannot run the lab, which needs Linux with Python 3.9 or later: {said[-200:]}\n"
+                "  fix: install a newer one (on RHEL 8, python39), and set ansible_python_interpreter"
+            )
+        return said
 
 
 def host_event(raw: dict[str, Any]) -> Event | None:

@@ -14,6 +14,7 @@ import tomli_w
 
 from lab import paths
 from lab.errors import BadInput
+from lab.image import user_data
 from lab.image.disk_format import require_usable
 from lab.plan import attachments
 from lab.plan.files import locate, parse_toml, read_plan
@@ -79,6 +80,8 @@ def _check(name: str | None, flags: Flags) -> None:
 
 def _file(key: str, given: str, folder: Path = Path()) -> Path:
     path = attachments.attach(key, given, folder).path
+    if key == "user_data":
+        user_data.read(path)
     if key == "disk":
         require_usable(path)
         # A host cannot tell that its copy was torn.

@@ -13,11 +13,22 @@ from lab.words import visible
 class _Process(BaseModel):
     vm: bool
     pss_mib: float
+    unmergeable: list[dict[str, Any]] = []
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether KSM cannot take a good part of a VM. Every VM has a few pages of firmware."""
+        return self.vm and sum(one.get("size_mib", 0) for one in self.unmergeable) >= 1
+
+
+class _Advice(BaseModel):
+    enable: str
+    gain_mib: float
+    more_vms: int | None
 
 
 class _Estimate(BaseModel):
     saving_mib: float
-    further_mib: float
     left_out: list[Any] = []
 
 
@@ -30,6 +41,8 @@ class _Survey(BaseModel):
     saved_mib: float | None
     memory_mib: float | None = None
     estimate: _Estimate | None = None
+    advice: _Advice | None = None
+    managers: list[str] = []
     risk: str | None = None
 
 
@@ -37,16 +50,20 @@ class Figures(NamedTuple):
     """None is unknown."""
 
     vms: float | None
+    blocked_vms: float | None
     memory_mib: float | None
     held_mib: float | None
     saved_mib: float | None
     possible_mib: float | None
     gain_mib: float | None
+    more_vms: float | None
 
 
 class HostRow(NamedTuple):
     name: str
     state: str
+    enable: str | None
+    managed_by: str
     figures: Figures
     # The name under which this machine counts towards the totals, if that is another.
     same_as: str | None
@@ -56,12 +73,20 @@ def _figures(survey: _Survey) -> Figures:
     vms, seen = [one for one in survey.processes if one.vm], survey.all_processes_visible
     return Figures(
         vms=len(vms) if seen else None,
+        blocked_vms=sum(vm.is_blocked for vm in vms) if seen else None,
         memory_mib=survey.memory_mib,
-        held_mib=sum(vm.pss_mib for vm in vms) if seen else None,
+        held_mib=round(sum(vm.pss_mib for vm in vms), 1) if seen else None,
         saved_mib=survey.saved_mib,
         possible_mib=survey.estimate.saving_mib if survey.estimate else None,
-        gain_mib=survey.estimate.further_mib if survey.estimate else None,
+        gain_mib=survey.advice.gain_mib if survey.advice else None,
+        more_vms=(survey.advice.more_vms or 0) if survey.advice else None,
     )
+
+
+def _row(name: str, survey: _Survey, same_as: str | None) -> HostRow:
+    managed_by = ", ".join(manager.partition(" (")[0] for manager in survey.managers)
+    enable = survey.advice.enable if survey.advice else None
+    return HostRow(name, survey.state, enable, managed_by, _figures(survey), same_as)
 
 
 @dataclass
@@ -94,7 +119,7 @@ class Inspection:
         """Without an estimate, what the VMs hold is the only bound on the gain."""
         same = self.same_machine()
         surveys = {name: _Survey.model_validate(survey) for name, survey in self.hosts.items()}
-        rows = [HostRow(name, survey.state, _figures(survey), same.get(name)) for name, survey in surveys.items()]
+        rows = [_row(name, survey, same.get(name)) for name, survey in surveys.items()]
         return sorted(rows, key=lambda row: (-(row.figures.gain_mib or 0), -(row.figures.held_mib or 0), row.name))
 
     def notes(self) -> list[str]:
@@ -103,6 +128,17 @@ class Inspection:
         partial = [visible(name) for name, one in surveys.items() if one.estimate and one.estimate.left_out]
         found = [f"The estimate left out processes on {', '.join(partial)}; --json names them."] if partial else []
         return found + sorted({visible(one.risk) for one in surveys.values() if one.risk})
+
+    def table(self) -> list[dict[str, Any]]:
+        """A row for every host, those that failed too."""
+        rows = [
+            {"host": row.name, "enable": row.enable, "state": row.state, "managed_by": row.managed_by}
+            | row.figures._asdict()
+            | {"same_as": row.same_as, "failed": None}
+            for row in self.rows()
+        ]
+        empty = dict.fromkeys(("host", "enable", "state", "managed_by", *Figures._fields, "same_as", "failed"))
+        return rows + [empty | {"host": name, "failed": reason} for name, reason in sorted(self.failed.items())]
 
     def to_json(self) -> dict[str, Any]:
         return {

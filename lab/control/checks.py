@@ -9,9 +9,8 @@ from pathlib import Path
 
 from lab import paths
 from lab.errors import LabError
-from lab.host import cgroup, memory, procfs, swap, sysfs
+from lab.host import cgroup, ksmtuned, memory, procfs, swap, sysfs
 from lab.host.ksm import Ksm
-from lab.host.managers import ksmtuned_pids
 from lab.words import some_of
 
 
@@ -50,7 +49,7 @@ def ksmd_visible() -> int:
 
 
 def no_ksmtuned() -> None:
-    if ksmtuned_pids():
+    if ksmtuned.pids():
         raise LabError("ksmtuned is running and rewrites KSM's settings every minute", "sudo systemctl stop ksmtuned")
 
 

@@ -28,7 +28,9 @@ class Backend:
 
 def configuration(layout: Layout, workload: Workload) -> bytes:
     """Padded with blank lines to whole sectors, since the guest reads it from a disk."""
-    template = jinja2.Template((paths.HAPROXY / "haproxy.cfg.j2").read_text(), trim_blocks=True)
+    template = jinja2.Template(
+        (paths.HAPROXY / "haproxy.cfg.j2").read_text(), trim_blocks=True, undefined=jinja2.StrictUndefined
+    )
     pools = [
         (POOL_NAMES[pool], POOL_PORTS[pool], [Slot(number, pool) for number in range(1, layout.slots + 1)])
         for pool in range(layout.pools)

@@ -13,8 +13,9 @@ from lab.errors import LabError
 from lab.fleet.spec import Layout, OwnDisk, Slot
 from lab.host import sysfs
 from lab.plan.attachments import Stamp
+from lab.plan.values import Firmware
 from lab.sandbox import mounts
-from lab.sandbox.namespaces import BRIDGE, LAB, Sandbox, qemu_user
+from lab.sandbox.namespaces import BRIDGE, LAB, OWN_ADDRESS, Sandbox, qemu_user
 
 # As seen from inside the sandbox.
 BASE, OVERLAYS = f"{LAB}/disk", f"{LAB}/overlays"
@@ -23,6 +24,8 @@ _DHCP_LOG = f"{LAB}/dnsmasq.log"
 OVERLAY_MIB, FLOOR_MIB = 256, 256
 MORE_ROOM = "free some space, or point KSMLAB_CACHE at a larger disk"
 _HERE = Path(__file__).parent
+# OVMF from 202505 on no longer falls back to a shell of its own. Its packages have one as a file, for the seed to boot.
+_UEFI_SHELLS = (Path("/usr/share/efi-shell-x64/shellx64.efi"), Path("/usr/share/edk2/ovmf/Shell.efi"))
 
 
 def scratch() -> Path:
@@ -57,6 +60,9 @@ class Clones:
             "startup.nsh": (_HERE / "startup.nsh").read_bytes(),
         }
         process.run(["mformat", "-C", "-T", "8192", "-h", "2", "-s", "32", "-v", "CIDATA", "-i", seed, "::"])
+        if self._disk.firmware is Firmware.UEFI and (shell := next(filter(Path.exists, _UEFI_SHELLS), None)):
+            process.run(["mmd", "-i", seed, "::EFI", "::EFI/BOOT"])
+            contents["EFI/BOOT/BOOTX64.EFI"] = shell.read_bytes()
         for name, data in contents.items():
             process.run(["mcopy", "-i", seed, "-", f"::{name}"], feed=data)
 
@@ -86,8 +92,12 @@ class Clones:
 
 def _start_dhcp(box: Sandbox, layout: Layout) -> None:
     slots = [Slot(number, pool) for pool in range(layout.pools) for number in range(1, layout.slots + 1)]
-    template = jinja2.Template((_HERE / "dnsmasq.conf.j2").read_text(), trim_blocks=True)
-    box.path(f"{LAB}/dnsmasq.conf").write_text(template.render(bridge=BRIDGE, log=_DHCP_LOG, slots=slots))
+    template = jinja2.Template(
+        (_HERE / "dnsmasq.conf.j2").read_text(), trim_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    box.path(f"{LAB}/dnsmasq.conf").write_text(
+        template.render(bridge=BRIDGE, address=OWN_ADDRESS, log=_DHCP_LOG, slots=slots)
+    )
     # It leaves for the background, and ends with the sandbox.
     process.run([*box.enter(mounts=True), "dnsmasq", f"--conf-file={LAB}/dnsmasq.conf"])
 

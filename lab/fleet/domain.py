@@ -92,6 +92,17 @@ def _at(domain: ET.Element, path: str) -> ET.Element:
     return element
 
 
+def _put_on_bus_6(domain: ET.Element, card: ET.Element, pci_slot: str) -> None:
+    """As on Proxmox's q35. The firmware numbers buses in order, so a bridge behind the fifth port makes the sixth."""
+    devices = _at(domain, "devices")
+    devices[:] = [device for device in devices if not (device.tag == "controller" and device.get("type") == "pci")]
+    for index in range(1, 6):
+        ET.SubElement(devices, "controller", type="pci", index=str(index), model="pcie-root-port")
+    bridge = ET.SubElement(devices, "controller", type="pci", index="6", model="pcie-to-pci-bridge")
+    ET.SubElement(bridge, "address", type="pci", bus="5", slot="0")
+    ET.SubElement(card, "address", type="pci", bus="6", slot=pci_slot)
+
+
 def _boot_the_disk(domain: ET.Element, slot: Slot, spec: GuestSpec, disk: OwnDisk) -> None:
     files, system, card = f"{OVERLAYS}/{slot.name}", _at(domain, "os"), _at(domain, "devices/interface")
     overlay = _at(domain, "devices/disk")
@@ -108,6 +119,8 @@ def _boot_the_disk(domain: ET.Element, slot: Slot, spec: GuestSpec, disk: OwnDis
     ET.SubElement(card, "port", isolated="yes")
     if pci_slot := _pci_slot(spec):
         ET.SubElement(card, "address", type="pci", bus="0", slot=str(pci_slot))
+    elif spec.workload.interface.startswith("enp6s"):
+        _put_on_bus_6(domain, card, spec.workload.interface.removeprefix("enp6s"))
     if disk.firmware is Firmware.UEFI:
         system[:] = [element for element in system if element.tag not in ("bios", "boot")]
         # The firmware sees only the disks that it may boot, and its shell must find startup.nsh on the seed.

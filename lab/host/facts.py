@@ -2,11 +2,10 @@
 
 import platform
 import re
-from pathlib import Path
 from typing import TypedDict
 
 from lab import paths, process
-from lab.host import memory, sysfs, topology
+from lab.host import ksmtuned, memory, sysfs, topology
 from lab.host.ksm import Ksm
 from lab.host.smt import Smt
 
@@ -90,7 +89,7 @@ def host_facts(used: frozenset[int] = frozenset()) -> HostFacts:
         "max_page_sharing": ksm.get("max_page_sharing"),
         "merge_across_nodes": ksm.get("merge_across_nodes"),
         "mitigations": {file.name: sysfs.optional(file) for file in sorted(_CPU.glob("vulnerabilities/*"))},
-        "ksmtuned": any(Path("/etc/systemd/system").glob("*.wants/ksmtuned.service")),
+        "ksmtuned": ksmtuned.starts_at_boot(),
     }
 
 

@@ -86,6 +86,10 @@ class Census:
         block[byte] |= bit
         return not seen
 
+    def has_forked(self, window: Window) -> bool:
+        flags = (_word(self._flags_fd, frame) for frame in {frame for _, frame in window.shared()})
+        return any(one & (_ANONYMOUS_FLAG | _KSM_FLAG) == _ANONYMOUS_FLAG for one in flags)
+
     def pick(self, window: Window, forkable: bool) -> bytearray:
         """OWN for each page to read: every mapping of a merged page, but only the first of a forked one."""
         kinds = bytearray(window.kinds)

@@ -6,7 +6,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from lab.host import procfs, sysfs
+from lab.host import ksmtuned, memory, sysfs
+from lab.host.ksm import SCAN
 from lab.paths import JOURNAL
 
 _TUNED_PROFILES = ("cpu-partitioning", "realtime-virtual-host")
@@ -14,14 +15,10 @@ _TUNED_PROFILES = ("cpu-partitioning", "realtime-virtual-host")
 _TMPFILES_FOLDERS = ("usr/lib", "usr/local/lib", "run", "etc")
 _TMPFILES_LINE = re.compile(r"""^\s*[wf]\S*\s+["']?/sys/kernel/mm/ksm/""", re.MULTILINE)
 _SYSFS_CONF_LINE = re.compile(r"^\s*kernel/mm/ksm/\S+\s*=", re.MULTILINE)
-
-
-def ksmtuned_pids() -> list[int]:
-    def is_ksmtuned(pid: int) -> bool:
-        words = [Path(word).name for word in procfs.command_of(pid)[:2]]
-        return procfs.name_of(pid) == "ksmtuned" or words in (["bash", "ksmtuned"], ["sh", "ksmtuned"])
-
-    return [pid for pid in procfs.pids() if is_ksmtuned(pid)]
+_COMMAND_LINE = re.compile(r"""^(?!\s*[#;]).*(>\s*|\btee\s.*)["']?/sys/kernel/mm/ksm/""", re.MULTILINE)
+_UNITS = ("etc/systemd/system/*.wants/*.service", "etc/systemd/system/*.service.d/*.conf")
+_SCRIPTS = ("etc/rc.local", "etc/rc.d/rc.local", "etc/crontab", "etc/cron.d/*")
+UBUNTU_CONFIG = "etc/default/qemu-kvm"
 
 
 def _matches(file: Path, line: re.Pattern[str]) -> bool:
@@ -32,22 +29,39 @@ def _matches(file: Path, line: re.Pattern[str]) -> bool:
 
 
 def boot_files(root: Path = Path("/")) -> list[Path]:
-    """The files from which systemd-tmpfiles or sysfsutils set KSM at boot."""
+    """The files from which systemd-tmpfiles, sysfsutils, a unit or a script sets KSM at boot."""
     tmpfiles = {file.name: file for folder in _TMPFILES_FOLDERS for file in root.glob(f"{folder}/tmpfiles.d/*.conf")}
     sysfs_conf = [root / "etc/sysfs.conf", *root.glob("etc/sysfs.d/*.conf")]
     found = [file for file in tmpfiles.values() if _matches(file, _TMPFILES_LINE)]
+    commands = {file.resolve(): file for pattern in (*_UNITS, *_SCRIPTS) for file in root.glob(pattern)}
+    found += [file for file in commands.values() if file.name != "ksm.service" and _matches(file, _COMMAND_LINE)]
     return sorted(found + [file for file in sysfs_conf if _matches(file, _SYSFS_CONF_LINE)])
 
 
+def _ksmtuned(settings: Mapping[str, str], root: Path) -> str:
+    host_mib = memory.meminfo_mib("MemTotal")
+    percent, spare = ksmtuned.threshold_percent(host_mib, root), memory.meminfo_mib("MemAvailable") / host_mib
+    if percent >= 100:
+        return "ksmtuned (running; rewrites the settings every minute)"
+    if settings.get("run") == SCAN:
+        return f"ksmtuned (running; stops KSM once over {percent:.0f}% of the RAM is to spare)"
+    return (
+        f"ksmtuned (running; keeps KSM off until under {percent:.0f}% of the RAM is to spare, and {spare:.0%} is now;"
+        " see KSM_THRES_COEF)"
+    )
+
+
 def managers(settings: Mapping[str, str], root: Path = Path("/")) -> list[str]:
+    """Each as its name, and then in brackets what it does."""
     etc = root / "etc"
     profile = sysfs.optional(etc / "tuned/active_profile") or ""
-    ubuntu = re.search(r"^KSM_ENABLED=(1|AUTO)", sysfs.optional(etc / "default/qemu-kvm") or "", re.MULTILINE)
+    ubuntu, is_tuned = ksmtuned.shell_value(root / UBUNTU_CONFIG, "KSM_ENABLED"), bool(ksmtuned.pids())
     found = {
-        "ksmtuned (running; rewrites the settings every minute)": ksmtuned_pids(),
+        _ksmtuned(settings, root): is_tuned,
+        "ksmtuned (not running, but starts at boot)": not is_tuned and ksmtuned.starts_at_boot(root),
         "ksm.service (enabled; starts KSM at boot)": list(etc.glob("systemd/system/*.wants/ksm.service")),
         f"tuned (profile {profile}; turns KSM off)": any(name in profile for name in _TUNED_PROFILES),
-        "qemu-kvm (KSM_ENABLED in /etc/default/qemu-kvm)": ubuntu,
+        f"qemu-kvm (sets KSM at boot; KSM_ENABLED={ubuntu} in /{UBUNTU_CONFIG})": ubuntu,
         **{f"/{file.relative_to(root)} (sets KSM at boot)": True for file in boot_files(root)},
         "the kernel's advisor (sets pages_to_scan)": settings.get("advisor_mode", "none") != "none",
         "ksmlab (running, or killed: see `ksmlab restore`)": (root / JOURNAL.relative_to("/")).exists(),

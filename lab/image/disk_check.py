@@ -2,7 +2,7 @@
 
 import json
 import os
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,9 +49,20 @@ def writers(file: os.stat_result) -> list[str]:
 
 
 def _qemu_img(fd: int, path: Path, *words: str, also: tuple[int, ...] = ()) -> tuple[int, str, str]:
-    uid, gid = qemu_user()
-    confined = ["unshare", "--net", "setpriv", f"--reuid={uid}", f"--regid={gid}", "--clear-groups", "--no-new-privs"]
-    with mounts.read_only(fd, path) as view:
+    confined = []
+    # A dry run may come without root, and then has no privilege to give up.
+    if os.geteuid() == 0:
+        uid, gid = qemu_user()
+        confined = [
+            "unshare",
+            "--net",
+            "setpriv",
+            f"--reuid={uid}",
+            f"--regid={gid}",
+            "--clear-groups",
+            "--no-new-privs",
+        ]
+    with mounts.read_only(fd, path) if confined else nullcontext(fd) as view:
         argv = [*confined, "qemu-img", *(word.replace("DISK", f"/proc/self/fd/{view}") for word in words)]
         status, out, err = process.attempt(argv, timeout_s=1800, pass_fds=(view, *also))
         return status, out, err.replace(f"/proc/self/fd/{view}", path.name).removeprefix("qemu-img: ")
@@ -86,6 +97,7 @@ def examine(fd: int, path: Path, firmware: Firmware | None) -> Contents:
         )
     if kind is Format.QCOW2:
         head, size = _inside_qcow2(fd, path)
+    disk_format.require_small_sectors(head, path)
     found = disk_format.read(head)
     if found.end_bytes > size:
         raise cut_short(path, f"its partitions reach to byte {found.end_bytes:,}, and it ends at {size:,}")

@@ -65,6 +65,13 @@ _OTHERS = {
     (0x40, b"\x7f\x10\xda\xbe"): ("a VirtualBox image", _CONVERT),
     (0, b"QED\0"): ("a QED image", _CONVERT),
     (0, _QCOW + b"\0\0\0\1"): ("a qcow image of version 1", _CONVERT),
+    (0, b"WithoutFreeSpace"): ("a Parallels image", _CONVERT),
+    (0, b"WithouFreSpacExt"): ("a Parallels image", _CONVERT),
+    (0, b"VMA\0"): ("a Proxmox backup archive", "get the disk out of it, on a Proxmox host: vma extract FILE FOLDER"),
+    (0, b"7z\xbc\xaf\x27\x1c"): ("a 7z archive", _UNPACK),
+    (0, b"Rar!\x1a\x07"): ("a RAR archive", _UNPACK),
+    (0, b"\x89LZO\0"): ("compressed with lzop", _UNPACK),
+    (0, b"\x04\x22\x4d\x18"): ("compressed with lz4", _UNPACK),
     (0, b"LUKS\xba\xbe"): ("encrypted", "give a decrypted copy"),
     (0, b"\xfd7zXZ\0"): ("compressed with xz", _UNPACK),
     (0, b"\x1f\x8b\x08"): ("compressed with gzip", _UNPACK),
@@ -84,6 +91,14 @@ def cut_short(path: Path, evidence: str) -> BadInput:
     return BadInput(f"disk: {path} is truncated or damaged: {evidence}", "download or copy it again, with its VM off")
 
 
+def require_small_sectors(head: bytes, path: Path) -> None:
+    if head.startswith(b"EFI PART", 4096) and not head.startswith(b"EFI PART", SECTOR):
+        raise BadInput(
+            f"disk: {path} is partitioned for sectors of 4096 bytes, and the lab's VMs have sectors of {SECTOR}",
+            f"give an image of the same system for {SECTOR}-byte sectors, such as its maker's image for QEMU",
+        )
+
+
 def format_of(head: bytes, path: Path) -> Format:
     if not head.startswith(_QCOW + b"\0\0\0") or head[7:8] == b"\1":
         for (offset, magic), (what, fix) in _OTHERS.items():
@@ -91,6 +106,7 @@ def format_of(head: bytes, path: Path) -> Format:
                 raise BadInput(f"disk: {path} is {what}", fix)
         if len(head) < HEAD_BYTES:
             raise cut_short(path, f"it has only {len(head)} bytes")
+        require_small_sectors(head, path)
         return Format.RAW
     if len(head) < 512:
         raise cut_short(path, "it ends within its header")

@@ -115,7 +115,9 @@ def _signing_key(recipe: Recipe) -> str:
 def _dnf(recipe: Recipe, root: Path, index_only: bool) -> list[str | Path]:
     """Only options that dnf4 and dnf5 share, and no repository of the host's."""
     guests, repos = paths.IMAGES / "guests", root.parent / "repos"
-    template = jinja2.Template((guests / f"{recipe.guest}.repo.j2").read_text(), trim_blocks=True)
+    template = jinja2.Template(
+        (guests / f"{recipe.guest}.repo.j2").read_text(), trim_blocks=True, undefined=jinja2.StrictUndefined
+    )
     repos.mkdir(parents=True)
     (repos / "guest.repo").write_text(template.render(mirror=recipe.mirror, key=_signing_key(recipe)))
     return [

@@ -76,7 +76,7 @@ def decimal_mark(cells: Iterable[tuple[int, str]], name: str, *, commas_separate
     return next(iter(first), ".")
 
 
-YES, NO = ("true", "yes", "y", "on", "1", "enabled"), ("false", "no", "n", "off", "0", "disabled")
+YES, NO = ("true", "yes", "y", "on", "1", "1.0", "enabled"), ("false", "no", "n", "off", "0", "0.0", "disabled")
 UNKNOWN = ("", "-", "na", "n/a", "#n/a", "nan", "-nan", "\N{EN DASH}", "\N{EM DASH}", "null", "none", "not available")
 _ARM_WORDS = {
     **{arm.value: arm for arm in Arm},

@@ -71,7 +71,17 @@ def delimited(text: str, delimiter: str, name: str, first_line: int = 1) -> Iter
         raise BadInput(f"{name}: line {line}: {error}", "look for an unclosed quote") from None
 
 
+def _lines_of_records(text: str) -> Iterator[int]:
+    """In a list of objects that is known to be valid JSON."""
+    decoder, line, counted_to, end = json.JSONDecoder(), 1, 0, 0
+    while (start := text.find("{", end)) >= 0:
+        line, counted_to, end = line + text.count("\n", counted_to, start), start, decoder.raw_decode(text, start)[1]
+        yield line
+
+
 def of_json(text: str, name: str) -> list[Grid]:
+    # As copied from a page. The lines keep their numbers.
+    text = re.sub(r"(?m)^```\w*$", "", text) if text.lstrip().startswith("```") else text
     if not re.match(r"\s*\[\s*\{", text):
         return []
     objects = itertools.count()
@@ -90,7 +100,8 @@ def of_json(text: str, name: str) -> list[Grid]:
     keys = list(dict.fromkeys(itertools.chain.from_iterable(records)))
     if len(keys) > MAX_COLUMNS:
         raise TooLarge(name, MAX_COLUMNS, "columns")
-    rows = (Line(place, [cell_text(one.get(key)) for key in keys]) for place, one in enumerate(records, 1))
+    placed = zip(_lines_of_records(text), records, strict=True)
+    rows = (Line(line, [cell_text(one.get(key)) for key in keys]) for line, one in placed)
     return [Grid(itertools.chain([Line(1, keys)], rows), delimiter=",")]
 
 

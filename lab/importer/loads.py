@@ -36,7 +36,7 @@ def described(target: str, server: str) -> dict[str, str]:
     target = re.sub(r"https?://[^/\s]*", "", target)
     if len(target) > MOST_TARGET_CHARS:
         target = f"{target[: MOST_TARGET_CHARS - 10]}...{_digest(target)}"
-    found = {"target": target, "server": server and f"s{_digest(server)}"}
+    found = {"target": target, "server": server and f"s{_digest(server.lower())}"}
     return {key: text for key, text in found.items() if text}
 
 

@@ -72,6 +72,9 @@ def _delimited(text: str, name: str, required: Collection[str]) -> list[Grid]:
         for delimiter in (mark for mark in _DELIMITERS if mark in line or mark == ","):
             texts = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             keys = _keys_in(texts)
+            # "Requests/sec: 643" is a line of some tool's report.
+            if len(keys) == 1 and texts[0].endswith(":") and any(map(_FIGURE.match, texts[1:2])):
+                continue
             # Spaces part the words of a sentence too.
             if delimiter == " " and (len(keys) < 2 or not keys >= set(required)):
                 continue

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import os
+import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import TypedDict
 
 from lab.errors import LabError
 from lab.host import frames, sysfs
 from lab.host.memory import PAGE_KIB
-from lab.inspect.digests import Digester, Nodes
+from lab.inspect import workers
+from lab.inspect.digests import PAGE, Contents, Digester, Nodes, Stretch
 from lab.inspect.processes import Process
 from lab.inspect.tally import Shares, Tally
 
@@ -22,6 +26,11 @@ ENDED, DENIED = "it ended meanwhile", "the kernel refused to show its memory"
 # ksmd keeps a record of this size for every page that it scans.
 _RMAP_ITEM_BYTES = 64
 _NO_CAP = 1 << 31
+# A worker's task. Its digests fit in a pipe, so that the worker need not wait to hand them over.
+_STRETCH_BYTES = 16 << 20
+# The pages that are compressed. They give the ratio to within a few percent.
+_COMPRESSED_PAGES = 1024
+MOST_JOBS = 64
 
 
 class Part(TypedDict):
@@ -44,6 +53,10 @@ class SavingEstimate(TypedDict):
     zero_mib: float
     resident_mib: float
     further_mib: float
+    further_zero_mib: float
+    data_mib: float
+    compressed_mib: float | None
+    compressed_sample_pages: int
     bookkeeping_mib: float
     unmergeable_mib: float
     error_mib: float
@@ -81,26 +94,72 @@ def _nodes(settings: Mapping[str, str]) -> Nodes | None:
     return Nodes() if several and settings.get("merge_across_nodes") == "0" else None
 
 
-def _read(processes: Sequence[Process], digester: Digester, tally: Tally, progress: Reporter) -> dict[int, str]:
-    """Returns why each process that must be left out is."""
-    sizes_mib = [sum(mapping.anonymous_kib for mapping in one.within_reach) / 1024 for one in processes]
-    total_mib, left_out = sum(sizes_mib), {}
-    for place, process in enumerate(processes):
-        before_mib, pages = sum(sizes_mib[:place]), 0
+def default_jobs() -> int:
+    """A quarter of the CPUs. Past a dozen, they would wait for the one process that counts."""
+    return min(12, max(1, len(os.sched_getaffinity(0)) // 4))
+
+
+def _stretches(processes: Sequence[Process]) -> Iterator[Stretch]:
+    for process in processes:
+        forkable = process.forkable
+        for span in (mapping.span for mapping in process.within_reach):
+            for start in span[::_STRETCH_BYTES]:
+                yield Stretch(process.pid, range(start, min(span.stop, start + _STRETCH_BYTES)), forkable)
+
+
+@dataclass
+class _Counts:
+    """All that is kept of one process but its digests."""
+
+    data_pages: int = 0
+    unmerged_zeros: int = 0
+    compressed: list[int] = field(default_factory=list)
+
+
+class _Reading:
+    def __init__(self, processes: Sequence[Process], flags_fd: int, nodes: Nodes | None) -> None:
+        self.tally, self.counts = Tally(), {one.pid: _Counts() for one in processes}
+        # Why each process that must be left out is.
+        self.left_out: dict[int, str] = {}
+        self._processes = {one.pid: one for one in processes}
+        self._pages = sum(mapping.anonymous_kib for one in processes for mapping in one.within_reach) // PAGE_KIB
+        self._pages_read = 0
+        # An odd step does not keep hitting the same place in the guests' blocks of pages.
+        self._digester = Digester(frames.Census(flags_fd), nodes, math.ceil(self._pages / _COMPRESSED_PAGES) | 1)
+
+    def _read(self, stretch: Stretch, *, with_forked: bool = False) -> Contents | str:
         try:
             # Alive, so that the PID is still its own. The files, once open, never show another process.
-            if process.within_reach and process.identity.alive():
-                areas, forkable = [one.span for one in process.within_reach], process.forkable
-                for node, digests, zeros in digester.read(process.pid, areas, forkable):
-                    tally.add(process.pid, digests, zeros, node)
-                    pages += len(digests) + zeros
-                    progress(before_mib + min(sizes_mib[place], pages * PAGE_KIB / 1024), total_mib)
+            if self._processes[stretch.pid].identity.alive():
+                return self._digester.read(stretch, with_forked=with_forked)
         except (ProcessLookupError, FileNotFoundError):
-            left_out[process.pid] = ENDED
+            pass
         except PermissionError:
-            left_out[process.pid] = DENIED
-    progress(total_mib, total_mib)
-    return left_out | {one.pid: ENDED for one in processes if not one.identity.alive()}
+            return DENIED
+        return ENDED
+
+    def _count(self, pid: int, found: Contents | str) -> None:
+        if isinstance(found, str):
+            self.left_out[pid] = found
+            return
+        counts = self.counts[pid]
+        for node in {*found.digests, *found.zeros}:
+            self.tally.add(pid, found.digests[node], found.zeros[node], node)
+            counts.data_pages += len(found.digests[node])
+            self._pages_read += len(found.digests[node]) + found.zeros[node]
+        counts.unmerged_zeros += found.unmerged_zeros
+        counts.compressed += found.compressed
+        for stretch in found.forked:
+            self._count(pid, self._read(stretch, with_forked=True))
+
+    def run(self, jobs: int, progress: Reporter) -> None:
+        processes, total_mib = list(self._processes.values()), self._pages * PAGE_KIB / 1024
+        with workers.in_order(self._read, lambda: _stretches(processes), jobs) as results:
+            for stretch, found in results:
+                self._count(stretch.pid, found)
+                progress(min(total_mib, self._pages_read * PAGE_KIB / 1024), total_mib)
+        progress(total_mib, total_mib)
+        self.left_out.update({one.pid: ENDED for one in processes if not one.identity.alive()})
 
 
 def _mib(kib: float) -> float:
@@ -132,13 +191,14 @@ def _part(process: Process, outcome: Shares) -> Part:
 
 
 def predict(
-    processes: Sequence[Process], settings: Mapping[str, str], progress: Reporter | None = None
+    processes: Sequence[Process], settings: Mapping[str, str], progress: Reporter | None = None, jobs: int | None = None
 ) -> SavingEstimate:
-    started, tally = time.monotonic(), Tally()
+    started = time.monotonic()
     processes = [one for one in processes if one.pid != os.getpid()]
     with _lowest_priority(), (sysfs.PROC / "kpageflags").open("rb", 0) as flags:
-        digester = Digester(frames.Census(flags.fileno()), _nodes(settings))
-        left_out = _read(processes, digester, tally, progress or (lambda done_mib, total_mib: None))
+        reading = _Reading(processes, flags.fileno(), _nodes(settings))
+        reading.run(jobs or default_jobs(), progress or (lambda done_mib, total_mib: None))
+        tally, left_out = reading.tally, reading.left_out
         kept = [one for one in processes if one.pid not in left_out]
         cap = int(settings.get("max_page_sharing", _NO_CAP))
         outcome = tally.outcome([one.pid for one in kept], cap, settings.get("use_zero_pages") == "1")
@@ -149,11 +209,17 @@ def predict(
         )
     saving, zeros, resident = _figures(kept, outcome)
     beyond_reach = (mapping for one in kept for mapping in one.mappings if one.pinned or not mapping.mergeable)
+    counts, further = [reading.counts[one.pid] for one in kept], saving - sum(one.saved_kib for one in kept)
+    data_kib, sizes = sum(one.data_pages for one in counts) * PAGE_KIB, [n for one in counts for n in one.compressed]
     return {
         "saving_mib": _mib(saving),
         "zero_mib": _mib(zeros),
         "resident_mib": _mib(resident),
-        "further_mib": _mib(saving - sum(one.saved_kib for one in kept)),
+        "further_mib": _mib(further),
+        "further_zero_mib": _mib(min(further, zeros, sum(one.unmerged_zeros for one in counts) * PAGE_KIB)),
+        "data_mib": _mib(data_kib),
+        "compressed_mib": _mib(data_kib * statistics.fmean(sizes) / PAGE) if sizes else None if data_kib else 0,
+        "compressed_sample_pages": len(sizes),
         "bookkeeping_mib": _mib(sum(share.pages for share in outcome.shares.values()) * _RMAP_ITEM_BYTES / 1024),
         "unmergeable_mib": _mib(sum(mapping.resident_kib for mapping in beyond_reach)),
         "error_mib": _mib(outcome.error * PAGE_KIB),

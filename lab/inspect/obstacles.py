@@ -40,7 +40,7 @@ _NEEDS_SHARING = "; virtiofs and other vhost-user devices need shared memory, an
 _UNSHARE = {
     Launcher.LIBVIRT: "`virsh edit {name}`: take <source> and <access mode='shared'/> out of <memoryBacking>, and"
     " memAccess out of the NUMA cells" + _NEEDS_SHARING,
-    Launcher.PROXMOX: "`qm config {vmid}`: remove what shares it, which is virtiofs, ivshmem or a backend in args",
+    Launcher.PROXMOX: "`qm config {vmid}`: remove what shares it, which is virtiofs or a backend in args",
     Launcher.BARE: "use memory-backend-ram without share=on" + _NEEDS_SHARING,
 }
 _FIXES = {
@@ -64,6 +64,28 @@ _FIXES = {
 }
 
 
+_KEEP_OUT = {
+    Launcher.LIBVIRT: "`virsh edit {name}`: add <memoryBacking><nosharepages/></memoryBacking>",
+    Launcher.PROXMOX: "`qm set {vmid} --allow-ksm 0`, or before Proxmox 9 add -machine mem-merge=off to its args",
+    Launcher.BARE: "add -machine mem-merge=off, and merge=off to its memory backends",
+}
+# Where a platform keeps what the libvirt domain is made from.
+_IN_PLATFORMS = {
+    "KubeVirt": {
+        Cause.HUGETLBFS: "take domain.memory.hugepages out of its VirtualMachine",
+        Cause.SHARED: "take the virtiofs filesystems and vhost-user interfaces out of its VirtualMachine",
+        Cause.MERGE_OFF: "take domain.cpu.realtime, or a hook that adds <nosharepages/>, out of its VirtualMachine",
+        Cause.PINNED: "take the hostDevices, gpus and SR-IOV interfaces out of its VirtualMachine",
+    },
+    "OpenStack": {
+        Cause.HUGETLBFS: "resize it to a flavor without hw:mem_page_size",
+        Cause.SHARED: "turn off file_backed_memory in nova.conf, or detach its shares and vhost-user ports",
+        Cause.MERGE_OFF: "resize it to a flavor without hw:cpu_realtime",
+        Cause.PINNED: "resize it to a flavor without pci_passthrough:alias, and detach its SR-IOV ports",
+    },
+}
+
+
 def is_pinned(mappings: Sequence[Mapping], status_kib: dict[str, int]) -> bool:
     """Whether most of its mergeable memory is pinned. The kernel tells how much is, but not which pages.
 
@@ -75,20 +97,40 @@ def is_pinned(mappings: Sequence[Mapping], status_kib: dict[str, int]) -> bool:
 
 
 def reason_for(mapping: Mapping, guest: CommandLine | None, pinned: bool) -> Cause | None:
+    # An SEV guest's RAM keeps its mergeable flag, and is pinned in a way that no counter shows.
+    if guest and guest.encrypted:
+        return Cause.ENCRYPTED
     if "ht" in mapping.flags:
         return Cause.HUGETLBFS
     if "ms" in mapping.flags:
         return Cause.MEMFD if mapping.path.startswith("/memfd:") else Cause.SHARED
     if not mapping.mergeable:
-        return Cause.ENCRYPTED if guest and guest.encrypted else Cause.MERGE_OFF
+        return Cause.MERGE_OFF
     return Cause.PINNED if pinned else None
 
 
 def _fix(reason: Cause, guest: CommandLine | None) -> str:
     if guest is None or reason not in _FIXES:
         return "none"
-    change = _FIXES[reason][guest.launcher].format(name=shlex.quote(guest.name or "NAME"), vmid=guest.vmid)
+    if guest.platform:
+        known = _IN_PLATFORMS.get(guest.platform, {})
+        change = known.get(Cause.SHARED if reason is Cause.MEMFD else reason, "change that in the VM's settings")
+        return f"in {guest.platform}, which would undo `virsh edit`: {change}. Then restart the VM there"
+    return _in_its_terms(_FIXES[reason], guest)
+
+
+def _in_its_terms(changes: dict[Launcher, str], guest: CommandLine) -> str:
+    change = changes[guest.launcher].format(name=shlex.quote(guest.name or "NAME"), vmid=guest.vmid)
     return f"{change}. Then shut the VM down and start it again"
+
+
+def how_to_keep_out(guest: CommandLine | None) -> str:
+    """What keeps KSM from a process."""
+    if guest is None:
+        return "set MemoryKSM=no for its service, or stop it"
+    if guest.platform:
+        return f"move it to another host: {guest.platform} would undo `virsh edit`"
+    return _in_its_terms(_KEEP_OUT, guest)
 
 
 def obstacles(mappings: Sequence[Mapping], guest: CommandLine | None, pinned: bool) -> list[Obstacle]:

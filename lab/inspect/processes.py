@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ class Process:
     # Merged into the kernel's zero page, and so no longer resident.
     zero_kib: int
     saved_kib: float
+    # What a VM's QEMU takes beside the guest's RAM.
+    own_kib: int = 0
 
     @property
     def pid(self) -> int:
@@ -62,12 +65,16 @@ def _read(pid: int, anything_merged: bool) -> Process | None:
     everything = memory.mappings(sysfs.optional(PROC / f"{pid}/smaps") or "")
     # A name proves nothing: a wrapper, or a QEMU that libvirt only asks what it can do, has no guest RAM.
     guest = qemu.parse(procfs.command_of(pid)) if is_qemu and any(one.guest_ram for one in everything) else None
+    devices = {os.path.realpath(file) for file in guest.shmem_files} if guest else set()
+    everything = [one for one in everything if one.path.removesuffix(" (deleted)") not in devices]
     mappings = [one for one in everything if one.mergeable or (guest and one.guest_ram)]
     stat, status = (sysfs.table(sysfs.optional(PROC / f"{pid}/{file}") or "") for file in ("ksm_stat", "status"))
     zero_kib = max(0, stat.get("ksm_zero_pages", 0)) * PAGE_KIB
     saved_kib = _merged_kib(pid, mappings, anything_merged) + zero_kib
     name = (guest and guest.name) or procfs.name_of(pid)
-    process = Process(identity, name, guest, mappings, obstacles.is_pinned(everything, status), zero_kib, saved_kib)
+    pinned = bool(guest and guest.encrypted) or obstacles.is_pinned(everything, status)
+    own_kib = sum(one.pss_kib for one in everything) - sum(one.pss_kib for one in mappings) if guest else 0
+    process = Process(identity, name, guest, mappings, pinned, zero_kib, saved_kib, own_kib)
     return process if mappings and identity.alive() else None
 
 

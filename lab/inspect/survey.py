@@ -7,21 +7,23 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
+from fnmatch import fnmatchcase
 from typing import TypedDict
 
+from lab.errors import BadInput
 from lab.host import memory, procfs
 from lab.host.ksm import SCAN, Ksm
 from lab.host.managers import managers
 from lab.inspect import processes
+from lab.inspect.advice import Host, HostAdvice, advise
 from lab.inspect.estimate import ENDED, Reporter, SavingEstimate, predict, require_access
 from lab.inspect.obstacles import Obstacle, obstacles
+from lab.policy import RISK
+from lab.words import some_of, visible
 
 SAMPLE_S = 1.0
-RISK = (
-    "KSM opens a side channel: by timing a write, one guest can learn which pages another holds."
-    " Do not use it between tenants who distrust each other."
-)
 
 
 class ProcessFigures(TypedDict):
@@ -29,6 +31,7 @@ class ProcessFigures(TypedDict):
     name: str
     vm: bool
     launcher: str | None
+    platform: str | None
     resident_mib: float
     pss_mib: float
     saved_mib: float
@@ -53,6 +56,7 @@ class _Always(TypedDict):
 
 class Survey(_Always, total=False):
     estimate: SavingEstimate
+    advice: HostAdvice
 
 
 def _ksmd_cpu_percent() -> float | None:
@@ -71,6 +75,7 @@ def _figures(process: processes.Process) -> ProcessFigures:
         "name": process.name,
         "vm": process.guest is not None,
         "launcher": process.guest.launcher.value if process.guest else None,
+        "platform": process.guest.platform if process.guest else None,
         "resident_mib": round(sum(one.resident_kib for one in process.mappings) / 1024, 1),
         "pss_mib": round(sum(one.pss_kib for one in process.mappings) / 1024, 1),
         "saved_mib": round(process.saved_kib / 1024, 1),
@@ -78,7 +83,24 @@ def _figures(process: processes.Process) -> ProcessFigures:
     }
 
 
-def survey(estimate: bool = False, progress: Reporter | None = None) -> Survey:
+def _chosen(found: list[processes.Process], patterns: Sequence[str]) -> list[processes.Process]:
+    vms = [one for one in found if one.guest]
+
+    def matches(one: processes.Process, pattern: str) -> bool:
+        return one.name == pattern or fnmatchcase(one.name, pattern)
+
+    for pattern in patterns:
+        if not any(matches(one, pattern) for one in vms):
+            names = some_of(visible(one.name) for one in vms) or "none"
+            raise BadInput(
+                f"--only: no VM's name matches '{visible(pattern)}'", f"quote the pattern; the VMs are: {names}"
+            )
+    return [one for one in vms if any(matches(one, pattern) for pattern in patterns)] if patterns else found
+
+
+def survey(
+    estimate: bool = False, progress: Reporter | None = None, only: Sequence[str] = (), jobs: int | None = None
+) -> Survey:
     """What `inspect --json` prints. An estimate calls `progress` with the MiB read and the MiB in all."""
     ksm = Ksm()
     ksm.require()
@@ -87,7 +109,8 @@ def survey(estimate: bool = False, progress: Reporter | None = None) -> Survey:
     cpu_percent, complete = _ksmd_cpu_percent(), os.geteuid() == 0
     settings, counters = ksm.settings(), ksm.counters()
     found = processes.find(anything_merged=counters.pages_shared > 0)
-    predicted = predict(found, settings, progress) if estimate else None
+    chosen = _chosen(found, only)
+    predicted = predict(chosen, settings, progress, jobs) if estimate else None
     ended = {one["pid"] for one in predicted["left_out"] if one["reason"] == ENDED} if predicted else set()
     found = [one for one in found if one.pid not in ended]
     saved_kib = sum(one.saved_kib for one in found)
@@ -111,5 +134,7 @@ def survey(estimate: bool = False, progress: Reporter | None = None) -> Survey:
         "risk": RISK if settings["run"] == SCAN or merged else None,
     }
     if predicted:
-        seen["estimate"] = predicted
+        host = Host(seen["memory_mib"], seen["available_mib"], settings, seen["managers"])
+        others = [one for one in found if not any(one is own for own in chosen)]
+        seen["estimate"], seen["advice"] = predicted, advise(predicted, chosen, others, host)
     return seen

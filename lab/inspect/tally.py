@@ -18,8 +18,6 @@ BUCKETS = 1024
 MOST_WORDS = 6 << 20
 # What a process costs in a bucket before its first digest.
 _WORDS_A_PROCESS = 32
-# Reading pages sweeps the buckets out of the CPU's cache, so digests are filed many at a time.
-_BATCH = 1 << 14
 _Z_95 = 1.96
 
 
@@ -67,8 +65,6 @@ class Tally:
     def __init__(self, most_words: int = MOST_WORDS) -> None:
         self._most_words, self._words = most_words, 0
         self._buckets = [_Bucket() for _ in range(BUCKETS)]
-        self._batch: list[int] = []
-        self._batch_pid = 0
         self._pages: Counter[int] = Counter()
         self._zeros: dict[int, Counter[int]] = defaultdict(Counter)
 
@@ -76,23 +72,21 @@ class Tally:
         """Pages merge only with those of the same `node`."""
         self._pages[pid] += len(digests)
         self._zeros[node][pid] += zeros
-        if pid != self._batch_pid or len(self._batch) >= _BATCH:
-            self._file_batch()
-        self._batch_pid, kept, mask = pid, len(self._buckets), BUCKETS - 1
+        buckets, kept, mask = self._buckets, len(self._buckets), BUCKETS - 1
         if kept < BUCKETS:
             digests = [digest for digest in digests if digest & mask < kept]
-        self._batch += [digest ^ node * BUCKETS for digest in digests] if node else digests
-
-    def _file_batch(self) -> None:
-        buckets, pid, mask = self._buckets, self._batch_pid, BUCKETS - 1
-        counts, self._batch = Counter(self._batch), []
-        self._words += len(counts)
-        for digest, count in counts.items():
-            if count == 1:
-                buckets[digest & mask].once[pid].append(digest)
-            else:
+        if node:
+            digests = [digest ^ node * BUCKETS for digest in digests]
+        if len(set(digests)) < len(digests):
+            counts = Counter(digests)
+            digests = [digest for digest, count in counts.items() if count == 1]
+            for digest, count in counts.most_common(len(counts) - len(digests)):
                 buckets[digest & mask].often[pid].extend((digest, count))
-                self._words += 1
+                self._words += 2
+        appends = [bucket.once[pid].append for bucket in buckets]
+        for digest in digests:
+            appends[digest & mask](digest)
+        self._words += len(digests)
         while len(buckets) > 1 and self._words + len(buckets) * len(self._pages) * _WORDS_A_PROCESS > self._most_words:
             self._words -= buckets.pop().words()
 
@@ -114,7 +108,6 @@ class Tally:
 
     def outcome(self, pids: Collection[int], max_page_sharing: int, use_zero_pages: bool) -> Shares:
         """As if only these processes had been read."""
-        self._file_batch()
         zeros, zeros_saved = dict.fromkeys(pids, 0), dict.fromkeys(pids, 0.0)
         for counts in self._zeros.values():
             total = sum(counts[pid] for pid in pids)

@@ -9,15 +9,18 @@ from pydantic import BaseModel, Field
 from lab.lessons.slides import Slide
 from lab.plan.arms import Arm
 
-KEYS = "keys:  + add a VM   - remove one   o off   m merged   s scanning   q quit"
+KEYS = "keys:  + add a VM  - remove one  o off  m merge  s scan  w write  q quit"
 CHANGING = "changing"
-_MERGING = "How much of each guest's RAM will turn out to be the same as another's?"
-_ADDING = "How much RAM will one more guest cost once it has merged?"
-_UNMERGING = "Where does the saved memory go, and will the request rate change?"
+LIVE = ", live"
+_STATES: dict[str, str] = {Arm.OFF: "KSM off", Arm.MERGED: "KSM on", Arm.SCANNING: "KSM scanning"}
+_MERGING = "How much of each VM's RAM will turn out to be the same as another's?"
+_ADDING = "How much RAM will one more VM take once it has merged?"
+_WRITING = "What happens to the saving when every VM overwrites its data?"
+_UNMERGING = "Where does the saved memory go?"
 _QUESTIONS: dict[str, str] = {
     Arm.OFF: f"press m. {_MERGING}",
-    Arm.MERGED: f"press +. {_ADDING} Then press s: what does ksmd cost?",
-    Arm.SCANNING: f"press o. {_UNMERGING}",
+    Arm.MERGED: f"press +. {_ADDING} Then press w. {_WRITING}",
+    Arm.SCANNING: f"press w. Does the saving come back? Then press o. {_UNMERGING}",
 }
 BAR_WIDTH = 30
 Amount = Annotated[float, Field(ge=-1e9, le=1e9)]
@@ -30,6 +33,7 @@ class GuestBar(BaseModel):
     pss_mib: Size
     # Of the requests.
     share: Amount | None
+    qemu_mib: Size | None = None
 
 
 class Frame(BaseModel):
@@ -39,6 +43,16 @@ class Frame(BaseModel):
     saved_mib: Amount
     ksmd_cpu_percent: Amount
     guests: list[GuestBar]
+    # How often the guests have overwritten their data so far.
+    writes: int = 0
+
+    @property
+    def web(self) -> list[GuestBar]:
+        return [guest for guest in self.guests if guest.name != "balancer"]
+
+    @property
+    def ram_mib(self) -> float:
+        return sum(guest.pss_mib for guest in self.guests)
 
 
 class FleetFigures(BaseModel):
@@ -48,16 +62,16 @@ class FleetFigures(BaseModel):
 def _picture(frame: Frame) -> list[str]:
     largest = max((max(guest.resident_mib, guest.pss_mib) for guest in frame.guests), default=1) or 1
     lines = [
-        f"arm {frame.arm:<9} saved {frame.saved_mib:>5.0f} MiB   {frame.rps:>7.0f} requests/s"
-        f"   ksmd {frame.ksmd_cpu_percent:>3.0f}% CPU",
+        f"{_STATES.get(frame.arm, frame.arm):<13} in use {frame.ram_mib:>4.0f} MiB  saved {frame.saved_mib:>4.0f} MiB"
+        f"  ksmd {frame.ksmd_cpu_percent:>3.0f}% CPU  {frame.rps:>6.0f} req/s",
         "",
-        f"{'guest':<9}{'RAM: # its cost  . saved':<{BAR_WIDTH + 2}}cost MiB  saved MiB  requests",
+        f"{'VM':<9}{'. in use  # saved by merging':<{BAR_WIDTH + 2}}used MiB  saved MiB  requests",
     ]
     for guest in frame.guests:
         cost, whole = (round(mib / largest * BAR_WIDTH) for mib in (guest.pss_mib, guest.resident_mib))
         share = "" if guest.share is None else f"{guest.share:.0%}"
         figures = f"{guest.pss_mib:>10.0f}{guest.resident_mib - guest.pss_mib:>11.0f}{share:>10}"
-        lines.append(f"{guest.name:<9}{('#' * cost).ljust(whole, '.'):<{BAR_WIDTH}}{figures}")
+        lines.append(f"{guest.name:<9}{('.' * cost).ljust(whole, '#'):<{BAR_WIDTH}}{figures}")
     return lines
 
 
@@ -76,9 +90,11 @@ def slide_of(frame: Frame, title: str, *, has_keys: bool) -> Slide:
 def _question(now: Frame, then: Frame) -> str:
     """About the step that the recording takes next."""
     if len(then.guests) > len(now.guests):
-        return f"next, a VM is added. {'How much RAM will it cost?' if then.arm == Arm.OFF else _ADDING}"
+        return f"next, a VM is added. {'How much RAM will it take?' if then.arm == Arm.OFF else _ADDING}"
     if len(then.guests) < len(now.guests):
-        return "next, a VM is removed. Will the cost of the others change?"
+        return "next, a VM is removed. Will the others' shares change?"
+    if then.writes > now.writes:
+        return f"next, the VMs write. {_WRITING}"
     if then.arm == now.arm:
         return ""
     if then.arm == Arm.OFF:
@@ -86,18 +102,50 @@ def _question(now: Frame, then: Frame) -> str:
     if now.arm == Arm.OFF:
         return f"next, KSM merges. {_MERGING}"
     if then.arm == Arm.SCANNING:
-        return "next, ksmd is left running. What does it cost?"
+        return "next, ksmd is left running. What does that win back, and what does it cost?"
     return "next, ksmd is stopped. Does the saving stay?"
+
+
+def _one_more(before: Frame, after: Frame) -> str:
+    """As a report gives it: what the fleet grew by, and not a VM's mean share."""
+    newest = after.web[-1]
+    qemu = "QEMU's own memory" if newest.qemu_mib is None else f"about {newest.qemu_mib:.0f} for QEMU either way"
+    return (
+        f"One more VM took {after.ram_mib - before.ram_mib:.0f} MiB instead of {newest.resident_mib:.0f}, plus {qemu}."
+    )
+
+
+def debrief(frames: Sequence[Frame]) -> Slide:
+    """Only what these frames show."""
+    steady = [frame for frame in frames if frame.arm != CHANGING and frame.web]
+    merged, said = [frame for frame in steady if frame.arm != Arm.OFF], []
+    if merged:
+        best = max(merged, key=lambda frame: frame.saved_mib)
+        said.append(f"Merging saved up to {best.saved_mib:.0f} of {best.ram_mib + best.saved_mib:.0f} MiB.")
+    steps = [(a, b) for a, b in itertools.pairwise(steady) if a.arm == b.arm != Arm.OFF]
+    # A new VM is followed by a merge, which would also undo an earlier write.
+    said += [_one_more(a, b) for a, b in steps if len(b.web) == len(a.web) + 1 and not a.writes][:1]
+    said += [
+        f"When the VMs wrote, the saving fell from {a.saved_mib:.0f} to {b.saved_mib:.0f} MiB: a host must keep RAM for"
+        " that."
+        for a, b in steps
+        if b.writes > a.writes and b.saved_mib < a.saved_mib and b.arm == Arm.MERGED
+    ][:1]
+    said.append(
+        "The request rate drifts with the host whatever KSM does, so it shows nothing here. `ksmlab sweep curve`"
+        " compares speeds fairly."
+    )
+    return Slide(title="What you saw", text=" ".join(said))
 
 
 def retold(slides: Sequence[Slide], figures: FleetFigures) -> list[Slide]:
     """A recording's slides for a viewer who cannot steer: it stops before each step, and asks about that step."""
-    frames, drawn = figures.frames, [slide for slide in slides if slide.picture]
-    if not frames or not drawn:
+    frames, opening = figures.frames, list(itertools.takewhile(lambda slide: LIVE not in slide.title, slides))
+    if not frames or len(opening) == len(slides):
         return list(slides)
-    told = [slide_of(frame, drawn[0].title.replace(", live", ""), has_keys=False) for frame in frames]
+    told = [slide_of(frame, slides[len(opening)].title.replace(LIVE, ""), has_keys=False) for frame in frames]
     steady = [place for place, frame in enumerate(frames) if frame.arm != CHANGING]
     for place, later in itertools.pairwise(steady):
         if question := _question(frames[place], frames[later]):
             told[place] = told[place].model_copy(update={"predict": question, "seconds": None})
-    return [slide for slide in slides if not slide.picture] + told
+    return [*opening, *told, debrief(frames)]

@@ -10,12 +10,12 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from lab import interrupts
+from lab import interrupts, process
 from lab.control import checks
 from lab.errors import LabError
 from lab.host import memory, procfs
 from lab.host.facts import host_facts
-from lab.lessons.dashboard import CHANGING, Frame, GuestBar, slide_of
+from lab.lessons.dashboard import CHANGING, LIVE, Frame, GuestBar, debrief, slide_of
 from lab.lessons.slides import Result, Show, Slide
 from lab.load.generator import Local
 from lab.load.tools import TOOLS, LoadSpec
@@ -26,10 +26,19 @@ from lab.rig.live import LiveFleet, one_pool
 from lab.rig.preparation import Lab
 
 MOST_VMS = 8
+# What each guest holds in common with the others, and overwrites at the key w.
+DATA_MIB = 64
+SET_UP = [
+    "                     +--> web VM 1  . . . # # # --+",
+    "ab ---> HAProxy -----+--> web VM 2  . . . # # # --+--> # # #",
+    "(load)  (deals it)   +--> web VM N  . . . # # # --+    one copy, kept by KSM",
+    "",
+    "                          . its own page   # a page that all have in common",
+]
 MOST_SECONDS = 3600
 ARM_KEYS = {"o": Arm.OFF, "m": Arm.MERGED, "s": Arm.SCANNING}
 # Without a terminal the lesson plays these keys, a few seconds apart.
-TOUR, TOUR_PAUSE_S = "m+s-oq", 4
+TOUR, TOUR_PAUSE_S = "m+ws-oq", 4
 # Waits up to so many seconds for a key.
 ReadKey = Callable[[float], str | None]
 
@@ -45,6 +54,7 @@ class Classroom:
     # When the fleet and the arm were last reached; infinite while either changes.
     steady_since: float = 0
     status: str = ""
+    writes: int = 0
     frames: list[Frame] = field(default_factory=list)
     over: threading.Event = field(default_factory=threading.Event)
     failures: list[Exception] = field(default_factory=list)
@@ -80,6 +90,7 @@ class Classroom:
                     resident_mib=round(one.rss_kib / 1024, 1),
                     pss_mib=round(one.ram_pss_kib / 1024, 1),
                     share=round(served[name] / total, 3) if total and name in served else None,
+                    qemu_mib=round((one.pss_kib - one.ram_pss_kib) / 1024, 1),
                 )
                 for name, one in held.items()
                 if one
@@ -91,6 +102,7 @@ class Classroom:
                 saved_mib=round(sum(one.saved_kib for one in held.values() if one) / 1024, 1),
                 ksmd_cpu_percent=round(100 * (now[1] - before[1]) / elapsed_s, 1),
                 guests=guests,
+                writes=self.writes,
             )
             before = now
 
@@ -111,7 +123,21 @@ class Classroom:
         thread.start()
         return thread
 
+    def _write(self) -> None:
+        data_mib = self.lab.cell.workload.spec.common_mib
+        if not data_mib:
+            self.status = "These VMs have no common data to overwrite."
+            return
+        self.steady_since, self.status = math.inf, f"every VM overwrites its {data_mib} MiB of data ..."
+        self.fleet.overwrite(data_mib)
+        process.wait_for("the VMs to write", lambda: not self.fleet.writing(), timeout_s=120, every_s=0.2)
+        self.writes += 1
+        self.status, self.steady_since = "", time.monotonic()
+
     def press(self, key: str) -> None:
+        if key == "w":
+            self._write()
+            return
         vms = len(self.fleet.guests.web()) + {"+": 1, "=": 1, "-": -1}.get(key, 0)
         if not 1 <= vms <= MOST_VMS:
             self.status = f"The lesson keeps between 1 and {MOST_VMS} web VMs."
@@ -157,16 +183,17 @@ def teach(lab: Lab, show: Show, keys: ReadKey | None) -> Result:
     show(
         Slide(
             title=f"A fleet of web servers{label}",
-            text="Identical VMs run Apache behind a load balancer, and ab keeps sending them requests. You will see"
-            " what each guest's RAM costs the host. A page that three guests share costs each a third."
-            " The arm `off` merges nothing; `merged` merges and then stops the scanner; `scanning` leaves it running.",
+            picture=SET_UP,
+            text="Identical VMs run a web server, and ab keeps sending them requests. You will see how much of the"
+            " host's RAM each one uses; a page that three share counts a third for each. With KSM on, pages are merged"
+            " and then the scanner, ksmd, is stopped. With KSM scanning, it keeps running.",
             predict="what share of a guest's RAM can be merged: a tenth, a half, or more?",
         )
     )
     show(Slide(title="Booting", text=f"{lab.cell.plan.vms[0]} web VMs and the balancer.", seconds=1))
     with one_pool(lab, MOST_VMS) as fleet, interrupts.Cleanup() as cleanup:
         fleet.resize(lab.cell.plan.vms[0])
-        room = Classroom(lab, fleet, show, f"The fleet, live{label}", has_keys=keys is not None)
+        room = Classroom(lab, fleet, show, f"The fleet{LIVE}{label}", has_keys=keys is not None)
         for work in (room.keep_loading, room.keep_drawing):
             cleanup.callback(room.in_background(work).join, 10)
         cleanup.callback(room.over.set)
@@ -180,5 +207,6 @@ def teach(lab: Lab, show: Show, keys: ReadKey | None) -> Result:
                 raise room.failures[0]
             if key:
                 room.press(key)
+    show(debrief(room.frames))
     frames = [frame.model_dump() for frame in room.frames]
     return {"accel": lab.acceleration.accel, "environment": environment, "frames": frames}

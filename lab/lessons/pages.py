@@ -115,7 +115,7 @@ def teach(custody: Custody, show: Show) -> Result:
             "Copy-on-write",
             f"The kernel gave A its own copies first, so B and C see no change. A write took {merged_ns:,.0f} ns on"
             f" a merged page and {unmerged_ns:,.0f} ns on a private one. So a program can guess a page, time a write,"
-            " and learn whether someone else holds it: that is why clouds turn KSM off between tenants.",
+            " and learn whether someone else holds it, as `lesson timing` shows.",
             f"pages_sharing still reads {sharing}, since only ksmd updates it. What will it be after another scan?",
         )
         scan_until_exact(custody.ksm, lambda: board.scan(show, "run=1: ksmd scans again"), sharing - WRITTEN)

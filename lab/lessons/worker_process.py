@@ -32,6 +32,11 @@ class Pages:
         area = self._hold(random.Random(0).randbytes(common * PAGE) + os.urandom(own * PAGE))
         return ctypes.addressof(ctypes.c_char.from_buffer(area))
 
+    def hold_candidates(self, seed: str, numbers: list[int]) -> None:
+        """In place of what it held: pages that are the same in every worker that has the seed."""
+        self.areas.clear()
+        self._hold(b"".join(random.Random(f"{seed} {number}").randbytes(PAGE) for number in numbers))
+
     def write(self, pages: list[int]) -> list[int]:
         """Change one byte of each page; return how many nanoseconds each write took."""
         area, times_ns = self.areas[0], []

@@ -19,7 +19,7 @@ _ERROR_COUNTS = {"write_errors", "non_2xx", "failed"}
 _PREAMBLE = {"banner", "start", "error"}
 _TEXTS = {"error", "start", "host", "path"}
 # wrk2 prints what wrk does, and these. It cannot run without -R.
-_WRK2 = re.compile(r"Thread calibration: mean lat|Latency Distribution \(HdrHistogram|Req/Sec -?nan")
+_WRK2 = re.compile(r"Thread calibration: mean lat|Latency Distribution \(HdrHistogram|Req/Sec -?nan|\[Buckets = ")
 _SIDE_BY_SIDE = re.compile(r"(?:Requests per second|Requests/sec|Transaction rate): \d[^|\n]{0,60}\| \d")
 _THREADS = re.compile(r"(\d{1,6} threads) and \d")
 RATE_WAS_SET = "the rate was set beforehand, as by wrk2's -R, so it does not measure speed"
@@ -176,13 +176,15 @@ def _url(found: _Found) -> str | None:
     return f"//{host}:{port}{path}" if host and path.startswith("/") else path or None
 
 
-def _saved(found: _Found, reading: Reading, own: str, typed: list[pasted.Typed]) -> SavedRun:
+def _saved(found: _Found, reading: Reading, above: str, own: str, typed: list[pasted.Typed]) -> SavedRun:
     # Of several command lines, none is known to be this run's.
     command = typed[0] if len(typed) == 1 else pasted.Typed()
     variant = list(command.variant) + (["with a body"] if "body" in found.lines else [])
     if found.tool == "wrk":
         variant += _THREADS.findall(own)[:1]
-        if _WRK2.search(own) or any(one.limits(reading.rps) for one in typed):
+        if _WRK2.search(own if "start" in found.lines else above + own) or any(
+            one.limits(reading.rps) for one in typed
+        ):
             reading.complaints.append(RATE_WAS_SET)
     if found.tool == "siege" and command.allows(reading.concurrency):
         reading.clients = reading.clients or command.users
@@ -196,7 +198,8 @@ def saved_runs(saved: str) -> list[SavedRun]:
     for found in _find(text):
         if reading := _READERS[found.tool](found):
             typed = pasted.typed(found.tool, text[start : found.position]) or latest.get(found.tool, [])
-            runs.append(_saved(found, reading, text[found.position : found.end + 90], typed))
+            above, own = text[start : found.position], text[found.position : found.end + 90]
+            runs.append(_saved(found, reading, above, own, typed))
             # One command line can stand for all the runs after it; but siege's users may have changed unseen.
             start, latest[found.tool] = found.end, [replace(one, users=None) for one in typed[:10]]
     return runs

@@ -64,8 +64,10 @@ def levels_in(value: Any) -> list[Any]:
     """As `words`, but an item may be empty or hold spaces, and in double quotes it may hold commas."""
     if not isinstance(value, str):
         return list(value) if isinstance(value, list | tuple) else [value]
+    # Brackets may stand round the whole list, but may also be part of a file's name.
+    text = re.sub(r"^\[([^\[\]]*)\]$", r"\1", value.strip())
     try:
-        items = next(csv.reader([value.strip().strip("[]")], skipinitialspace=True), [])
+        items = next(csv.reader([text], skipinitialspace=True), [])
     except csv.Error:
         raise BadValue(f"{value[:60]!r} is not a list", "separate the levels with commas, on one line") from None
     return [item.strip().strip("'") for item in items]
@@ -166,4 +168,6 @@ Port = Annotated[int, Field(ge=1, le=65535), NUMBER]
 RamMib = Annotated[int, Field(ge=96, le=65536), IN_MIB]
 DataMib = Annotated[int, Field(ge=0, le=65536), IN_MIB]
 FirmwareName = Annotated[str, one_of(*Firmware)]
-Interface = Annotated[str, shaped(r"enp1s0|ens([3-9]|1[0-9]|2[0-9])", "enp1s0, or one of ens3 to ens29")]
+Interface = Annotated[
+    str, shaped(r"enp1s0|ens([3-9]|1[0-9]|2[0-9])|enp6s(1[89]|2[0-3])", "enp1s0, ens3 to ens29, or enp6s18 to enp6s23")
+]

@@ -14,10 +14,11 @@ from lab.analysis.rates import KSM_KEYS, Rate, holds
 from lab.analysis.retries import retries_in
 from lab.analysis.saving import Saving
 from lab.analysis.table import Measure
+from lab.policy import RISK
 from lab.report.settings_files import settings_files
 from lab.report.study import Study, labelled
 from lab.report.text import comparison, provenance
-from lab.report.text.advice import RISK, next_steps, reasons
+from lab.report.text.advice import next_steps, reasons
 from lab.report.text.summary import answer, summary
 
 # Release 1 gave these whether they varied or not.

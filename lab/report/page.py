@@ -32,8 +32,8 @@ class Section(NamedTuple):
     lead: Sequence[Picture]
 
 
-def _data_uri(picture: Picture) -> str:
-    return f"data:image/svg+xml;base64,{base64.b64encode(picture.files['svg']).decode()}"
+def _data_uri(svg: bytes) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
 
 
 def render(template: str, **values: object) -> bytes:
@@ -50,6 +50,7 @@ def render(template: str, **values: object) -> bytes:
         post_2015=post_2015,
         provenance=provenance,
         settings_files=settings_files,
+        setup_svg=(Path(__file__).with_name("templates") / "setup.svg").read_bytes(),
         summary=summary,
         tables=tables,
     )

@@ -1,33 +1,21 @@
 """The advised settings as files for an operator to install. The lab never installs them."""
 
-from lab.analysis.advice import Enable
 from lab.analysis.rates import ADVISOR, Tuning
+from lab.host import ksmtuned
+from lab.policy import Enable
 from lab.report.study import Study
 from lab.report.templating import fill
 
 TMPFILES, KSMTUNED = "ksm.conf", "ksmtuned.conf"
 _KSMTUNED_WRITES = ("pages_to_scan", "sleep_millisecs", "run")
 _KERNEL_DEFAULTS = {"advisor_mode": "none", "smart_scan": 1, "use_zero_pages": 0, "max_page_sharing": 256}
-_NOMINAL_KIB = 16 * 1024 * 1024
-_LEAST_SLEEP_MS = 10
-
-
-def _nominal_sleep(sleep_ms: int, host_mib: int) -> int | None:
-    """The KSM_SLEEP_MSEC from which ksmtuned arrives at this sleep, if there is one."""
-    near = sleep_ms * host_mib * 1024 // _NOMINAL_KIB
-    # The run has the host's RAM in whole MiB, and ksmtuned reads it in KiB.
-    totals_kib = (host_mib * 1024, host_mib * 1024 + 1023)
-    for nominal in range(near, near + 3):
-        if all(max(_LEAST_SLEEP_MS, nominal * _NOMINAL_KIB // total) == sleep_ms for total in totals_kib):
-            return nominal
-    return None
 
 
 def _for_ksmtuned(tuning: Tuning, host_mib: object, enable: str) -> str | None:
     if tuning.get("advisor_mode") == ADVISOR or not isinstance(host_mib, int) or host_mib <= 0:
         return None
     pages, sleep = tuning["pages_to_scan"], int(tuning["sleep_millisecs"])
-    if (nominal := _nominal_sleep(sleep, host_mib)) is None:
+    if (nominal := ksmtuned.nominal_sleep(sleep, host_mib)) is None:
         return None
     return fill(KSMTUNED, enable=enable, pages=pages, sleep=sleep, nominal_sleep=nominal, host_mib=host_mib)
 

@@ -79,5 +79,6 @@ class Burst(_Timeline):
     deaths: Whole
     # The guests that were left and, once it was over, met the rule for fitting.
     fits: Whole
-    # From its start until 90% of what was written was merged again. None if that was not seen.
+    seconds_writing: Amount
+    # From the end of that until 90% of what was written was merged again. None if that was not seen.
     seconds_to_recover: Amount | None

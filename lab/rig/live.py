@@ -196,7 +196,14 @@ class LiveFleet:
         return self._shortage.shortage() if self._shortage else None
 
     def overwrite(self, mib: int) -> None:
+        self._guard.let_scan(False)
         self._writers.start(self.guests.web(), mib)
+
+    def writing(self) -> int:
+        """How many are still at it. Once none is, a scanning arm's ksmd goes on."""
+        busy = self._writers.busy()
+        self._guard.let_scan(not busy)
+        return busy
 
     def strain(self, cell: Cell, seconds: int) -> Strain:
         assert self._shortage
@@ -214,7 +221,7 @@ class LiveFleet:
         after = cgroup.charge(group)
         drop_the_dead()
         held = filter(None, (memory.read(guest.qemu.pid, memory.GUEST_RAM) for guest in guests.web()))
-        return Strain(reading, before, after, self.vms, self._writers.busy(), sum(ram.saved_kib for ram in held) / 1024)
+        return Strain(reading, before, after, self.vms, self.writing(), sum(ram.saved_kib for ram in held) / 1024)
 
     def drop_one(self) -> None:
         self.guests.remove(self.guests.web()[-1:])

@@ -128,6 +128,8 @@ def _needs(cell: Cell) -> Iterator[Callable[[], object]]:
         yield partial(checks.swap_possible, plan.ram_limit)
     if plan.swap == Swap.ZSWAP:
         yield checks.zswap_possible
+    if cell.serving.disk:
+        yield partial(packages.require, disks.TOOLS)
     if plan.use_zero_pages:
         yield partial(checks.zero_pages_counted, Ksm())
     if plan.accel == Accel.KVM:

@@ -59,7 +59,10 @@ class RunningFleet(Protocol):
         """Over the last few seconds. None without a RAM limit."""
 
     def overwrite(self, mib: int) -> None:
-        """Have every web guest begin to write that much of its common data anew, which splits its merged pages."""
+        """Have every web guest begin to write that much of its common data anew, which splits its merged pages.
+
+        ksmd waits until all have. Under KVM they outrun it anyway, and a slow emulator must not soften the burst.
+        """
 
     def strain(self, cell: Cell, seconds: int) -> Strain:
         """Load the guests under a RAM limit, and go on without any that are killed."""

@@ -62,6 +62,7 @@ class BurstTimeline:
         for disturbance in validity.disturbances(fleet.leave(), plan):
             raise FleetError(disturbance)
         moments = [_moment(one, seen[0].after.at_s) for one in seen]
+        written_s = next(moment.seconds for moment, one in zip(moments[1:], seen[1:], strict=True) if not one.writing)
         Burst(
             levels=dict(cell.levels),
             label=self.label,
@@ -70,7 +71,8 @@ class BurstTimeline:
             moments=moments,
             deaths=left.after.kills if left else seen[-1].after.kills,
             fits=left.vms if left else 0,
-            seconds_to_recover=moments[-1].seconds if has_recovered else None,
+            seconds_writing=written_s,
+            seconds_to_recover=round(moments[-1].seconds - written_s, 2) if has_recovered else None,
         ).add_to(run.folder)
         return True
 
@@ -79,8 +81,10 @@ class BurstTimeline:
         plan, first = self.cell.plan, fleet.strain(self.cell, STEP_S)
         recovered_mib = _saved_by_each_mib(first) - (1 - RECOVERED_SHARE) * plan.burst_mib
         fleet.overwrite(plan.burst_mib)
-        seen = [first]
+        seen, waited_s = [first], 0.0
         while True:
+            if len(seen) > 1 and not seen[-1].writing:
+                waited_s += seen[-1].after.at_s - seen[-2].after.at_s
             seen.append(last := fleet.strain(self.cell, STEP_S))
             elapsed_s = last.after.at_s - first.after.at_s
             if last.writing:
@@ -90,7 +94,7 @@ class BurstTimeline:
                 return seen, False
             elif _saved_by_each_mib(last) >= recovered_mib:
                 return seen, True
-            elif elapsed_s > plan.burst_limit_seconds:
+            elif waited_s >= plan.burst_limit_seconds:
                 return seen, False
 
     def _survivors(self, fleet: RunningFleet) -> Strain | None:

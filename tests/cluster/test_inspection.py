@@ -1,3 +1,5 @@
+import csv
+import io
 import sys
 
 import pytest
@@ -7,6 +9,7 @@ from lab.cluster import ansible
 from lab.cluster.ansible import Event, EventKind
 from lab.cluster.inspection import Figures, Inspection, totals
 from lab.errors import LabError
+from lab.results.export import write_csv
 
 
 def inspected(**hosts):
@@ -15,7 +18,10 @@ def inspected(**hosts):
     for name, (machine, held, saved, possible) in hosts.items():
         survey = {"state": "scanning", "all_processes_visible": saved is not None, "saved_mib": saved}
         survey |= {"memory_mib": 1000, "processes": [{"vm": True, "pss_mib": held}, {"vm": False, "pss_mib": 7}]}
-        survey |= {"estimate": {"saving_mib": possible, "further_mib": max(0, possible - saved)}} if possible else {}
+        survey["managers"] = ["ksmtuned (running)"] if name == "b" else []
+        if possible:
+            advice = {"enable": "yes", "gain_mib": max(0, possible - saved), "more_vms": 2}
+            survey |= {"estimate": {"saving_mib": possible}, "advice": advice}
         found.note(Event(name, EventKind.OK, "ksmlab", {"survey": survey, "machine": machine}))
     return found
 
@@ -23,20 +29,42 @@ def inspected(**hosts):
 def test_hosts_are_ranked_by_what_is_still_to_gain_and_a_machine_counts_once():
     rows = inspected(a=(1, 900, 490, 500), b=(2, 300, 0, 200), b2=(2, 300, 0, 200), c=(3, 950, 60, 50)).rows()
     assert [(row.name, row.figures.gain_mib) for row in rows] == [("b", 200), ("b2", 200), ("a", 10), ("c", 0)]
-    assert totals(rows) == Figures(3, 3000, 2150, 550, 750, 210)
+    assert totals(rows) == Figures(3, 0, 3000, 2150, 550, 750, 210, 6)
 
 
 def test_the_gain_is_the_hosts_own_figure_which_leaves_out_a_process_that_it_could_not_read():
     found = inspected(a=(1, 900, 400, 500))
-    found.hosts["a"]["estimate"]["further_mib"] = 350
+    found.hosts["a"]["advice"]["gain_mib"] = 350
     assert found.rows()[0].figures.gain_mib == 350
 
 
 def test_what_a_host_could_not_see_is_unknown_in_the_total_too(capsys):
     print_rows(inspected(**{"a\x1b[2J": (1, 100, None, None), "b": (2, 300, 20, None)}).rows(), estimate=False)
     lines = [line.split() for line in capsys.readouterr().out.splitlines()[2:5]]
-    assert lines[0] == ["b", "scanning", "1", "1,000", "300", "20"] and lines[1][0] == "a\\x1b[2J"
-    assert lines[2] == ["total", "2", "machines", "?", "2,000", "?", "?"]
+    assert lines[0] == ["b", "scanning", "1,000", "1", "0", "300", "20", "ksmtuned"] and lines[1][0] == "a\\x1b[2J"
+    assert lines[2] == ["total", "2", "machines", "2,000", "?", "?", "?", "?"]
+
+
+def test_csv_has_every_host_and_names_stay_text():
+    found, text = inspected(**{"=1+1": (1, 900, 0, 500)}), io.StringIO()
+    found.hosts["=1+1"]["processes"][0]["unmergeable"] = [{"size_mib": 512}]
+    found.failed["-dead,one"] = "unreachable"
+    write_csv(iter(found.table()), text)
+    first, second = csv.DictReader(text.getvalue().splitlines())
+    assert (first["host"], first["enable"], first["gain_mib"], first["blocked_vms"]) == ("'=1+1", "yes", "500.0", "1")
+    assert (second["host"], second["failed"], second["vms"]) == ("'-dead,one", "unreachable", "")
+
+
+@pytest.mark.parametrize(
+    ("result", "fix"),
+    [
+        ({"msg": "Module result deserialization failed", "module_stdout": "SyntaxError"}, "ansible_python_interpreter"),
+        ({"msg": "The module interpreter '/x' was not found."}, "ansible_python_interpreter"),
+        ({"msg": "Timed out waiting for become success or become password prompt."}, "sudo.ws"),
+    ],
+)
+def test_ansibles_own_errors_get_a_fix(result, fix):
+    assert fix in Event("a", EventKind.FAILED, "ksmlab", result).reason.partition("fix:")[2]
 
 
 def test_an_answer_that_is_no_survey_fails_that_host_alone():

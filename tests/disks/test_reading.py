@@ -12,7 +12,7 @@ from lab.errors import BadInput
 from lab.fleet.guest import plain
 from lab.image import disk_format
 from lab.image.disk_format import Format, format_of
-from lab.rig.disks import read_user_data
+from lab.image.user_data import read as read_user_data
 
 ESP, GRUB, LINUX = (
     "c12a7328-f81f-11d2-ba4b-00a0c93ec93b",
@@ -91,8 +91,28 @@ def test_user_data_reaches_cloud_init_as_a_clean_file(tmp_path, encoding):
     assert read_user_data(tmp_path / "data") == "#cloud-config\nhostname: é\n".encode()
 
 
-def test_user_data_that_cloud_init_would_ignore_is_refused_and_gzip_passes(tmp_path):
-    (tmp_path / "data").write_text("runcmd: [ls]\n")
+def test_a_script_keeps_its_payload_byte_for_byte_or_is_refused(tmp_path):
+    script = b"#!/bin/sh\ntail -n +4 $0 | tar xz\nexit\n" + bytes(range(256))
+    (tmp_path / "data").write_bytes(script)
+    assert read_user_data(tmp_path / "data") == script
+    (tmp_path / "data").write_bytes(script.replace(b"sh\n", b"sh\r\n"))
+    with pytest.raises(BadInput, match="binary"):
+        read_user_data(tmp_path / "data")
+
+
+@pytest.mark.parametrize(
+    ("head", "cause"),
+    [(b"VMA\0", "Proxmox backup"), (b"7z\xbc\xaf\x27\x1c", "7z"), (bytes(4096) + b"EFI PART", "sectors of 4096 bytes")],
+    ids=["vma", "7z", "4k"],
+)
+def test_what_only_looks_like_a_raw_disk_is_named(head, cause):
+    with pytest.raises(BadInput, match=cause):
+        format_of(head.ljust(1 << 16, b"\0"), Path("disk"))
+
+
+@pytest.mark.parametrize("first_line", ["", "#cloud-init\n"])
+def test_user_data_that_cloud_init_would_ignore_is_refused_and_gzip_passes(tmp_path, first_line):
+    (tmp_path / "data").write_text(first_line + "runcmd: [ls]\n")
     with pytest.raises(BadInput, match="would ignore"):
         read_user_data(tmp_path / "data")
     (tmp_path / "data").write_bytes(packed := gzip.compress(b"#cloud-config\n"))

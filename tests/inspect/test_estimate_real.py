@@ -1,6 +1,8 @@
 """The estimate against what the real kernel then does, on memory whose contents are known."""
 
 import os
+import subprocess
+import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +15,7 @@ from lab.host.procfs import Identity
 from lab.inspect import processes, survey
 from lab.inspect.estimate import predict
 from tests.inspect.sharers import holder, ksm_set, merge, mergeable_mib
-from tests.support import counter, ksm_settings
+from tests.support import ROOT, counter, ksm_settings
 
 pytestmark = pytest.mark.kernel
 # Of the figures, which have one decimal each.
@@ -61,6 +63,28 @@ def test_pages_that_fork_shares_are_neither_saved_nor_to_be_saved():
         assert total(survey.survey()["processes"], pids, "saved_mib") == 0
         merge()
         assert total(survey.survey()["processes"], pids, "saved_mib") == estimated(pids) == 2
+
+
+def test_any_number_of_workers_gives_the_same_result():
+    code = "hold(pattern(1, 24) + bytes(8 * MIB) + b''.join(os.urandom(2048) + bytes(2048) for _ in range(6144)))"
+    with ksm_set(), holder(code) as one, holder(code + "; fork()"):
+        found = [survey.survey(estimate=True, jobs=jobs)["estimate"] | {"seconds": 0} for jobs in (1, 2, 5)]
+        assert total(found[0]["processes"], [one.pid], "resident_mib") == 56
+    assert found[0] == found[1] == found[2] and found[0]["data_mib"] == 96
+    assert found[0]["compressed_mib"] == pytest.approx(48 + 48 / 2, rel=0.05)
+
+
+def test_workers_end_with_a_parent_that_is_killed():
+    code = (
+        "import itertools, time; from lab.inspect.workers import in_order\n"
+        "with in_order(lambda _: bytes(9999), itertools.count, 2): print(flush=True); time.sleep(60)"
+    )
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, cwd=ROOT) as parent:
+        parent.stdout.readline()
+        workers = psutil.Process(parent.pid).children()
+        parent.kill()
+        # They hold the pipe until they end.
+        assert len(workers) == 2 and parent.communicate(timeout=30)[0] == b""
 
 
 def test_reading_faults_nothing_in_and_splits_no_merged_forked_or_huge_page():

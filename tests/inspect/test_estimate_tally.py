@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from lab.errors import LabError
 from lab.host import frames
-from lab.inspect.digests import PAGE, Digester, Nodes
+from lab.inspect.digests import PAGE, Digester, Nodes, Stretch
 from lab.inspect.tally import Tally
 
 
@@ -97,7 +97,7 @@ def two_nodes(sys):
     return Nodes(sys)
 
 
-def test_each_page_goes_to_its_frames_node_under_a_key_that_is_new_each_time(tmp_path, monkeypatch):
+def test_each_page_goes_to_its_frames_node_and_is_compressed(tmp_path, monkeypatch):
     (tmp_path / "7").mkdir()
     (tmp_path / "7/mem").write_bytes(b"x" * 3 * PAGE + bytes(PAGE))
     second = 0x8000000 // PAGE
@@ -106,12 +106,13 @@ def test_each_page_goes_to_its_frames_node_under_a_key_that_is_new_each_time(tmp
     for module in ("host.frames", "inspect.digests"):
         monkeypatch.setattr(f"lab.{module}.PROC", tmp_path)
     nodes = two_nodes(tmp_path)
-    first, again = (list(Digester(frames.Census(-1), nodes).read(7, [range(4 * PAGE)])) for _ in range(2))
-    x = first[0][1][0]
-    assert first == [(0, [x, x], 0), (1, [x], 1)] and again[0][1][0] != x
+    digester, stretch = Digester(frames.Census(-1), nodes, compress_every=2), Stretch(7, range(4 * PAGE), True)
+    found, x = digester.read(stretch, with_forked=True), hash(b"x" * PAGE)
+    assert {node: list(own) for node, own in found.digests.items()} == {0: [x, x], 1: [x]} and found.zeros == {1: 1}
+    assert len(found.compressed) == 2 and max(found.compressed) < 100
     os.truncate(tmp_path / "7/mem", 0)
     with pytest.raises(ProcessLookupError):
-        list(Digester(frames.Census(-1), None).read(7, [range(4 * PAGE)]))
+        digester.read(stretch, with_forked=True)
 
 
 def test_a_kernel_that_hides_its_nodes_memory_is_refused(tmp_path):

@@ -62,9 +62,27 @@ def test_memory_that_ksm_cannot_take_is_named_with_each_launchers_own_fix(ram, r
         assert (found["reason"], found["resident_mib"]) == (reason, 128) and fix in found["fix"]
 
 
-def test_an_encrypted_guest_is_not_told_to_turn_merging_on():
+@pytest.mark.parametrize(
+    ("smbios", "words"),
+    [("manufacturer=KubeVirt", "its VirtualMachine"), ("product=OpenStack Nova", "hw:cpu_realtime")],
+)
+def test_a_platform_that_rewrites_the_domain_gets_a_fix_of_its_own(smbios, words):
+    guest = qemu.parse([*LIBVIRT.split(), "-smbios", f"type=1,{smbios}"])
+    fix = obstacles.obstacles([mapping("dc")], guest, pinned=False)[0]["fix"]
+    assert words in fix and guest.platform in fix and "virsh edit db" not in fix
+
+
+def test_nixos_qemu_is_one_and_an_ivshmem_file_is_told_from_ram():
+    assert qemu.is_program("/nix/store/x/bin/.qemu-system-x86_64-wrapped")
+    words = ["qemu", "-object", '{"id":"a","mem-path":"/frames"}', "-object", "memory-backend-file,id=b,mem-path=/ram"]
+    for device in ("ivshmem-plain,memdev=a", '{"driver":"ivshmem-plain","memdev":"a"}'):
+        assert qemu.parse([*words, "-device", device]).shmem_files == ("/frames",)
+
+
+@pytest.mark.parametrize("flags", ["dc", "dc mg"])
+def test_an_encrypted_guest_is_not_told_to_turn_merging_on(flags):
     guest = qemu.parse(["qemu", "-machine", "q35,confidential-guest-support=sev0"])
-    [found] = obstacles.obstacles([mapping("dc")], guest, pinned=False)
+    [found] = obstacles.obstacles([mapping(flags)], guest, pinned=False)
     assert (found["reason"], found["fix"]) == ("encrypted", "none")
 
 

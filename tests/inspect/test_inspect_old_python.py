@@ -14,6 +14,16 @@ from tests.support import KSM, ROOT
 # Each of these was in 3.9. Before adding one, look up when it, and what is used of it, came.
 MODULES = {"__future__", "array", "collections", "collections.abc", "contextlib", "dataclasses", "difflib", "enum"}
 MODULES |= {"errno", "itertools", "logging", "math", "mmap", "os", "pathlib", "re", "shlex", "sys", "time", "typing"}
+MODULES |= {
+    "fnmatch",
+    "json",
+    "multiprocessing",
+    "multiprocessing.connection",
+    "signal",
+    "statistics",
+    "struct",
+    "zlib",
+}
 NEWER_NAMES = {"Self", "StrEnum", "NotRequired", "Required", "TypeAlias", "Never", "assert_never", "KW_ONLY", "chdir"}
 NEWER_NAMES |= {"total", "bit_count", "walk", "sumprod", "EncodingWarning", "ExceptionGroup", "add_note"}
 NEWER_KEYWORDS = {"strict", "slots", "kw_only", "match_args", "case_sensitive"}
@@ -66,5 +76,5 @@ def test_python_3_9_itself_surveys_this_host():
     found = [*Path("/usr/bin").glob("python3.9"), *pyenv.glob("versions/3.9*/bin/python3.9")]
     if not found or not KSM.is_dir():
         pytest.skip("needs Python 3.9 and KSM")
-    code = "import json, os, lab.inspect.survey as s; s.SAMPLE_S = 0; print(json.dumps(s.survey(os.geteuid() == 0)))"
+    code = "import json, os, lab.inspect.survey as s; print(json.dumps(s.survey(not os.geteuid(), jobs=2)))"
     assert json.loads(subprocess.check_output([found[0], "-S", "-B", "-c", code], cwd=ROOT))["memory_mib"] > 0

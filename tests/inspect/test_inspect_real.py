@@ -11,7 +11,7 @@ import pytest
 
 from lab.inspect import survey
 from tests.inspect.sharers import QEMU, holder, ksm_set, merge, mergeable_mib, paused_qemu
-from tests.support import COMMAND, KSM, ksmlab
+from tests.support import COMMAND, KSM, ksm_settings, ksmlab
 
 pytestmark = pytest.mark.kernel
 ODD_NAME = b'a"b\\c\n\r\x1b[2J,{x}\xff'
@@ -69,9 +69,25 @@ def test_every_vm_is_found_once_with_its_ram_and_what_keeps_ksm_from_it(vms):
         assert predicted[pid] == pytest.approx(before[pid] - after[pid], rel=0.05, abs=0.2), key
 
 
+def test_only_one_tenants_vms_are_estimated_and_the_others_are_listed_with_the_fix():
+    names = ("red-1", "red-2", "blue-1")
+    with ksm_set(), ExitStack() as stack:
+        for name in names:
+            stack.enter_context(paused_qemu("-name", name))
+        stack.enter_context(paused_qemu("-name", "blue-2", "-machine", "mem-merge=off"))
+        before = ksm_settings()
+        seen = json.loads(ksmlab("inspect", "--estimate", "--only", "red-*", "--json").stdout)
+        assert "red-1, red-2" in ksmlab("inspect", "--estimate", "--only", "green*", status=2).stderr
+        assert ksm_settings() == before
+    assert [one["name"] for one in seen["estimate"]["processes"]] == ["red-1", "red-2"]
+    assert [(one["name"], "mem-merge=off" in one["fix"]) for one in seen["advice"]["outsiders"]] == [("blue-1", True)]
+    assert seen["advice"]["enable"] == "unsure" and seen["advice"]["gain_mib"] < 1
+
+
 def test_a_name_stays_text_on_the_terminal_and_in_metrics_that_promtool_accepts(vms):
     text = ksmlab("inspect", "--estimate")
     assert not re.search("[\x1b\r]", text.stdout) and not text.stderr
+    assert text.stdout.startswith("Turn KSM on")
     assert "KSM would save" in text.stdout and "side channel" in text.stdout and "<nosharepages/>" in text.stdout
     metrics = subprocess.check_output([*COMMAND, "inspect", "--estimate", "--prometheus"], env={"LC_ALL": "POSIX"})
     subprocess.run(["promtool", "check", "metrics"], input=metrics, check=True)

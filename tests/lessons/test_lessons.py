@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import sys
 
@@ -35,6 +36,33 @@ def test_pages_waits_for_a_key_and_ctrl_c_leaves_the_host_as_found(odd_settings,
 
 
 @pytest.mark.kernel
+def test_the_spy_names_the_page_that_the_class_picked(odd_settings, tmp_path):
+    before = host_state()
+    with terminal(tmp_path, f"{KSMLAB} lesson timing") as (screen, press):
+        for awaited, key in (
+            ("can the spy", "Space"),
+            ("Press one of", "c"),
+            ("says page c, and the keeper holds c", "Left"),
+        ):
+            until(lambda awaited=awaited: awaited in screen(), 60)
+            press(key)
+        until(lambda: "can the spy" in screen(), 60)
+        press("q")
+        until(lambda: "status=0" in screen(), 60)
+    assert host_state() == before
+
+
+@pytest.mark.kernel
+@pytest.mark.long
+def test_the_spy_is_right_with_ksm_and_no_better_than_chance_without():
+    runs = [json.loads(ksmlab("lesson", "timing", "--json").stdout) for _ in range(20)]
+    right, lucky = (sum(run[key] == run["secret"] for run in runs) for key in ("guess", "guess_without_ksm"))
+    print(f"right in {right} of 20 runs with KSM, and in {lucky} without")
+    # By chance, 7 or more would come once in 10,000 tries.
+    assert right >= 19 and lucky < 7
+
+
+@pytest.mark.kernel
 def test_cache_merges_exactly_what_it_expects_and_records_the_cache_that_it_used(odd_settings):
     before = host_state()
     small = "from lab.lessons import cache; cache.REPEATS, cache.READ_S, cache.set_bytes = 3, 0.01, lambda _: 1 << 18"
@@ -67,18 +95,23 @@ def test_the_dashboard_follows_its_keys(image, odd_settings, tmp_path):
 
         shows("Predict", "EMULATED")
         press("Space")
-        shows("arm off", "web1", "100%")
+        shows("KSM off", "web1", "100%")
         press("m")
-        shows("arm merged", "keys:")
+        shows("KSM on ", "keys:")
         one_guest = counter("pages_sharing")
         press("+")
         shows("web2", "keys:")
         assert counter("pages_sharing") > one_guest > 0 and counter("run") == 0
+        saved_mib = int(re.search(r"saved +(\d+)", screen())[1])
+        press("w")
+        until(lambda: "keys:" in screen() and int(re.search(r"saved +(\d+)", screen())[1]) < saved_mib - 55, 120)
         press("s")
-        shows("arm scanning", "keys:")
+        shows("KSM scanning", "keys:")
         assert counter("run") == 1
         press("-")
         until(lambda: "web2" not in screen() and "keys:" in screen(), 60)
+        press("q")
+        shows("What you saw")
         press("q")
         shows("status=0")
     assert host_state() == before

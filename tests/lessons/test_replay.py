@@ -9,8 +9,9 @@ from lab.cli import lesson, screen
 from lab.errors import BadInput
 from lab.lessons import cache_slides, recordings
 from lab.lessons.cache_slides import CacheFigures
-from lab.lessons.dashboard import Frame, slide_of
+from lab.lessons.dashboard import Frame, debrief, slide_of
 from lab.lessons.fleet import MOST_VMS
+from lab.lessons.slides import Slide
 from lab.plan.arms import Arm
 from tests.support import COMMAND, terminal, until
 
@@ -20,7 +21,7 @@ def fits(slide, banner="RECORDING"):
     return len(lines) + 1 <= 24 and max(map(len, lines)) <= 80
 
 
-@pytest.mark.parametrize("name", ["pages", "cache", "fleet"])
+@pytest.mark.parametrize("name", ["pages", "timing", "cache", "fleet"])
 def test_a_recording_is_marked_as_one_asks_first_names_no_dead_keys_and_fits_80x24(name, capsys):
     slides = recordings.load(name, None).slides
     assert slides[0].predict and all(map(fits, slides))
@@ -50,14 +51,35 @@ def test_the_fleets_replay_waits_before_each_step_and_at_its_end(monkeypatch):
 
     monkeypatch.setattr(screen, "read_key", lambda timeout_s: waited.append(shown[-1]) if timeout_s is None else None)
     screen.Screen("", Display()).replay(recordings.load("fleet", None).slides)
-    assert [re.search(r"arm (\w+).*(next, [^.]+|The end)", text).groups() for text in waited[1:]] == [
+    assert [re.search(r"KSM (\w+) +in use.*(next, [^.]+)", text).groups() for text in waited[1:-1]] == [
         ("off", "next, KSM merges"),
-        ("merged", "next, a VM is added"),
-        ("merged", "next, ksmd is left running"),
+        ("on", "next, a VM is added"),
+        ("on", "next, the VMs write"),
+        ("on", "next, ksmd is left running"),
         ("scanning", "next, a VM is removed"),
         ("scanning", "next, KSM is turned off"),
-        ("off", "The end"),
     ]
+    assert all(words in waited[-1] for words in ("One more VM took", "the saving fell", "drifts", "The end"))
+
+
+def test_left_shows_the_slide_before_and_never_the_answer(monkeypatch):
+    shown, keys = [], iter([screen.BACK, " ", screen.BACK, " ", " ", "q"])
+
+    class Display:
+        def update(self, group, refresh):
+            shown.append(group.renderables[0].plain)
+
+    monkeypatch.setattr(screen, "read_key", lambda _: next(keys))
+    screen.Screen("", Display()).replay([Slide(title=title) for title in "abc"])
+    assert "".join(shown) == "aababc"
+
+
+def test_the_debrief_counts_what_the_fleet_grew_by_and_not_a_mean_share():
+    def frame(*used_mib):
+        guests = [{"name": "web", "resident_mib": 100, "pss_mib": mib, "share": 0, "qemu_mib": 60} for mib in used_mib]
+        return Frame(arm="merged", status="", rps=1, saved_mib=80, ksmd_cpu_percent=0, guests=guests)
+
+    assert "took 21 MiB instead of 100, plus about 60 for QEMU" in debrief([frame(60, 60), frame(47, 47, 47)]).text
 
 
 @pytest.mark.system
@@ -65,7 +87,7 @@ def test_the_last_screen_stays_on_the_terminal(tmp_path):
     with terminal(tmp_path, f"{shlex.join(COMMAND)} lesson fleet --replay") as (shown, press):
         until(lambda: "Predict" in shown(), 60)
         until(lambda: press("x") and "status=0" in shown(), 60)
-        assert "arm off" in shown()
+        assert "What you saw" in shown()
 
 
 def figures(identical, different=(1, 1, 1)):

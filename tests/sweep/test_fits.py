@@ -145,7 +145,7 @@ def test_a_burst_leaves_as_many_as_survive_it_and_sets_the_advised_reserve(tmp_p
     bursts = {one["label"]: one["burst"] for one in report["density"]}
     # Each then takes 140 MiB beside the 60 that stay shared.
     assert bursts["off"] is None and bursts["merged"]["seconds_to_recover"] is None
-    assert [bursts["scanning"][key] for key in ("vms", "deaths", "fits", "seconds_to_recover")] == [8, 2, 6, 12]
+    assert [bursts["scanning"][key] for key in ("vms", "deaths", "fits", "seconds_to_recover")] == [8, 2, 6, 10]
     assert [one["vms"] for one in bursts["merged"]["moments"]] == [8, 6]
     assert (report["advice"]["fits"]["ksm"], report["advice"]["reserve_mib"]) == (6, 360)
 

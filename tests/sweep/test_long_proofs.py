@@ -101,3 +101,11 @@ def test_a_balancer_with_two_vcpus_boots_and_spreads_the_load():
             assert [backend.served for backend in fleet.observe(0).backends.values()] == pytest.approx(
                 [100, 100], abs=8
             )
+
+
+def test_free_page_reporting_returns_ram_and_needs_no_limit(tmp_path):
+    flags = ("--vms", 2, "--ksm", "off", "--vary", "free_page_reporting=false,true", "--out", tmp_path / "run")
+    ksmlab("sweep", quick_plan(tmp_path), *flags)
+    resident_mib = {row["free_page_reporting"]: row["resident_mib"] for row in rows(tmp_path / "run") if row["valid"]}
+    print(resident_mib)
+    assert resident_mib[True] < resident_mib[False] - 5

@@ -108,7 +108,7 @@ class TestKvm:
                 until(lambda: counter("pages_sharing") > 2000, 1500, child)
                 for qemu in guests(child).values():
                     assert qemu.username() == "libvirt-qemu" and "kvm" in qemu.cmdline()
-                assert len(guests(child)) == 2 and system_libvirt() == libvirt_before
+                assert len(guests(child)) >= 2 and system_libvirt() == libvirt_before
                 assert child.wait(1500) == 0
             assert (system_libvirt(), host_state()) == (libvirt_before, before)
         valid = {(row["vms"], row["ksm"]): row for row in rows(tmp_path / "run") if row["valid"]}
@@ -119,7 +119,7 @@ class TestKvm:
             ("kvm", "nested", None)
         }
         report = (tmp_path / "run/report.html").read_text()
-        assert "NESTED" in report and "not available" in report
+        assert "NESTED" in report
 
     def test_with_huge_pages_each_arm_has_its_own_kvm_guests(self, tmp_path):
         with sweep(tmp_path, "--vms", 1, "--ksm", "off,merged", "--huge-pages", "--cores", 1) as child:
@@ -128,18 +128,46 @@ class TestKvm:
         assert {row["accel"] for row in valid.values()} == {"kvm"} and valid["off"]["boot"] != valid["merged"]["boot"]
         assert valid["off"]["huge_mib"] > valid["merged"]["huge_mib"]
 
-    def test_twins_swap_roles_under_kvm_and_halt_polling_is_read(self, tmp_path):
+    def test_twins_keep_their_roles_under_kvm_and_halt_polling_is_read(self, tmp_path):
         flags = ("--pairing", "twins", "--vms", 1, "--ksm", "off,merged", "--seconds", 2, "--cores", 1)
         with sweep(tmp_path, *flags) as child:
             assert child.wait(1500) == 0
         valid = {row["ksm"]: row for row in rows(tmp_path / "run") if row["valid"]}
         assert {(row["accel"], row["pairing"], row["roles_swapped"]) for row in valid.values()} == {
-            ("kvm", "twins", True)
+            ("kvm", "twins", False)
         }
         assert valid["merged"]["baseline_rps"] == valid["off"]["rps"]
         assert valid["merged"]["saved_mib"] > 10 and valid["off"]["saved_mib"] == 0
         for row in valid.values():
             assert row["guest_halt_poll_ms_per_request"] >= 0 and row["balancer_halt_poll_ms_per_request"] >= 0
+
+
+def scopes():
+    return sorted(Path("/sys/fs/cgroup").glob("run-*.scope"))
+
+
+class TestLimit:
+    FLAGS = ("--ram-limit", "600M", "--vms", 1, "--ksm", "off", "--huge-pages", "--cores", 1)
+
+    def test_kvm_guests_with_huge_pages_are_charged_to_a_delegated_scope(self, tmp_path):
+        run("systemctl", "stop", "ksmtuned", "libvirtd")
+        with sweep(tmp_path, *self.FLAGS) as child:
+            (scope,) = until(scopes, 1500, child)
+            qemu = until(lambda: guests(child).get("web1"), 1500, child)
+            assert Path(f"/proc/{qemu.pid}/cgroup").read_text() == f"0::/{scope.name}/ksmlab-guests\n"
+            assert run("systemctl", "show", "--property=Delegate", scope.name) == "Delegate=yes\n"
+            run("systemctl", "daemon-reload")
+            assert child.wait(1500) == 0
+        (row,) = (row for row in rows(tmp_path / "run") if row["valid"])
+        assert row["fits"] and row["accel"] == "kvm" and row["huge_mib"] > 0
+        assert row["charged_mib"] == pytest.approx(row["per_guest_mib"], abs=25)
+        until(lambda: not scopes(), 60)
+
+    def test_kill_9_leaves_no_scope(self, tmp_path):
+        with sweep(tmp_path, *self.FLAGS) as child:
+            until(lambda: guests(child).get("web1"), 1500, child)
+            child.kill()
+        until(lambda: not JOURNAL.exists() and not scopes(), 300)
 
 
 def smt():

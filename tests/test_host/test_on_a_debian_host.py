@@ -41,6 +41,7 @@ StandardError=inherit
 # With two CPUs, KVM guests without huge pages die or the host panics; the emulated SVM is the suspect.
 MACHINES = {
     "kvm": ["-cpu", "max,-monitor", "-smp", "1"],
+    "limit": ["-cpu", "max,-monitor", "-smp", "1"],
     "smt": ["-cpu", "max,-monitor,vendor=GenuineIntel", "-smp", "4,cores=2,threads=2"],
 }
 

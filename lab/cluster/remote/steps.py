@@ -15,7 +15,7 @@ from lab.cluster.remote import require_root
 from lab.cluster.remote.job import Job, try_lock
 from lab.control import checks
 from lab.errors import LabError
-from lab.host import memory, procfs
+from lab.host import cgroup, memory, procfs
 from lab.host.ksm import Ksm
 from lab.host.procfs import Identity
 
@@ -67,7 +67,18 @@ def start(job: Job, code: bytes, python: str, plan: str) -> Result:
     env = {name: value for name, value in os.environ.items() if not name.startswith("SUDO_")}
     with held, job.log.open("wb") as log:
         subprocess.Popen(
-            [sys.executable, "-I", "-c", begin, str(job.code), str(job.folder), str(held.fileno()), python, plan],
+            [
+                *_own_scope(),
+                sys.executable,
+                "-I",
+                "-c",
+                begin,
+                str(job.code),
+                str(job.folder),
+                str(held.fileno()),
+                python,
+                plan,
+            ],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -123,3 +134,8 @@ def take(asked: dict[str, Any], code: bytes) -> Result:
     if step == "start":
         return start(job, code, asked["python"], asked["plan"])
     return {"pack": pack, "stop": stop}[step](job)
+
+
+def _own_scope() -> list[str]:
+    """Under systemd's KillUserProcesses=yes, whatever stays in a login's scope ends with the login."""
+    return ["systemd-run", "--scope", "--quiet", "--collect", "--"] if cgroup.has_systemd() else []

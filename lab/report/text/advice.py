@@ -2,21 +2,17 @@
 
 from typing import assert_never
 
-from lab.analysis.advice import WORTH, Advice, Enable, Reason
+from lab.analysis.advice import Advice, Reason
 from lab.analysis.intervals import MIN_REPEATS
 from lab.analysis.rates import ADVISOR, KSM_KEYS, Rate
 from lab.analysis.setting import boots_own_disk
 from lab.plan.factors import spell
+from lab.policy import RISK, WORTH, Enable
 from lab.report.settings_files import settings_files
 from lab.report.study import Study
 from lab.report.text import findings
 from lab.report.text.phrases import Statement, arm_name, change, mib, stated, vms
 from lab.words import duration, listed
-
-RISK = (
-    "KSM opens side channels: by timing a write, one guest can learn which pages another holds. Never turn it on"
-    " between tenants who distrust each other."
-)
 
 
 def _share_saved(advice: Advice) -> str:

@@ -93,9 +93,9 @@ def burst(climb: Climb) -> str | None:
     said = f"When {counted(found.vms, 'VM')} each overwrote {found.mib} MiB of merged data, {killed}."
     said += f" If they must survive that, {found.fits} fit."
     if found.seconds_to_recover is not None:
-        return f"{said} KSM recovered in {duration(found.seconds_to_recover)}."
+        return f"{said} KSM recovered within {duration(max(found.seconds_to_recover, 2))}."
     if climb.arm.treatment.scans and found.moments and found.moments[-1].vms > 1:
-        return f"{said} KSM had not recovered after {duration(found.moments[-1].seconds)}."
+        return f"{said} KSM had not recovered after {duration(found.moments[-1].seconds - found.seconds_writing)}."
     return said
 
 

@@ -1,7 +1,7 @@
 """The two answers: the short one, as a colleague would say it, and the full one."""
 
-from lab.analysis.advice import Enable
 from lab.plan.arms import Arm
+from lab.policy import Enable
 from lab.report.study import Study
 from lab.report.text import advice, density, findings
 from lab.report.text.phrases import Statement, arm_name, stated

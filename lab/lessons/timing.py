@@ -1,0 +1,88 @@
+"""Lesson: learn which page another process holds, by timing writes to one's own."""
+
+import secrets
+import statistics
+from collections.abc import Callable
+
+from lab.control.custody import Custody
+from lab.control.merging import merge_until_level
+from lab.lessons.slides import Result, Show, Slide
+from lab.lessons.worker import start_worker
+
+# One key each.
+PAGES = "0123456789abcdef"
+# A write can also be slow because something else took the CPU. That does not happen to one page in most rounds.
+ROUNDS = 7
+BAR_WIDTH = 56
+# Shows a slide, and waits for one of the keys.
+Ask = Callable[[Slide, str], str | None]
+
+
+def _time_the_writes(custody: Custody, secret: int, *, with_ksm: bool) -> list[float]:
+    """Each page's median, in nanoseconds. The contents are drawn afresh, so that no other process can hold one."""
+    seed, rounds = secrets.token_hex(16), []
+    with start_worker(custody) as keeper, start_worker(custody) as spy:
+        keeper.call("hold_candidates", seed=seed, numbers=[secret])
+        for _ in range(ROUNDS):
+            spy.call("hold_candidates", seed=seed, numbers=list(range(len(PAGES))))
+            if with_ksm:
+                merge_until_level(custody)
+            # The first write of a round is slower than the rest, so no page may always come first.
+            order = secrets.SystemRandom().sample(range(len(PAGES)), len(PAGES))
+            rounds.append(dict(zip(order, spy.call("write", pages=order), strict=True)))
+    return [statistics.median(times[page] for times in rounds) for page in range(len(PAGES))]
+
+
+def _slowest(times_ns: list[float]) -> int:
+    return secrets.choice([page for page, ns in enumerate(times_ns) if ns == max(times_ns)])
+
+
+def _histogram(times_ns: list[float], top_ns: float) -> list[str]:
+    bars = ("=" * max(1, round(BAR_WIDTH * ns / top_ns)) for ns in times_ns)
+    return [
+        f"page {name} {bar:<{BAR_WIDTH}} {ns:>9,.0f} ns" for name, bar, ns in zip(PAGES, bars, times_ns, strict=True)
+    ]
+
+
+def teach(custody: Custody, ask: Ask | None, show: Show) -> Result:
+    """Without `ask`, the page is drawn by lot."""
+    custody.unmerge()
+    show(
+        Slide(
+            title="Why strangers must not share pages",
+            text=f"Two processes of this lesson stand for two tenants. The keeper holds one of {len(PAGES)} known"
+            " pages, as it might hold one version of a library. The spy cannot read the keeper's memory. It makes its"
+            f" own copies of all {len(PAGES)}, waits for KSM, and then times a write to each.",
+            predict="can the spy tell which page the keeper holds?",
+        )
+    )
+    picked = ask(Slide(title="Pick the keeper's page", text="The spy is not told."), PAGES) if ask else None
+    secret = PAGES.index(picked or secrets.choice(PAGES))
+    merged = _time_the_writes(custody, secret, with_ksm=True)
+    guess = _slowest(merged)
+    show(
+        Slide(
+            title=f"KSM on: the spy says page {PAGES[guess]}, and the keeper holds {PAGES[secret]}",
+            picture=_histogram(merged, max(merged)),
+            text="A write to a merged page is slow, since the kernel must first copy it.",
+            predict="what will the spy see with KSM off?",
+        )
+    )
+    custody.unmerge()
+    plain = _time_the_writes(custody, secret, with_ksm=False)
+    blind_guess = _slowest(plain)
+    show(
+        Slide(
+            title=f"KSM off: the spy says page {PAGES[blind_guess]}, and the keeper holds {PAGES[secret]}",
+            picture=_histogram(plain, max(*merged, *plain)),
+            text=f"No page is shared, so the spy can only guess, and is right once in {len(PAGES)} times. The same"
+            " works between VMs: that is why clouds keep KSM off.",
+        )
+    )
+    return {
+        "secret": secret,
+        "guess": guess,
+        "guess_without_ksm": blind_guess,
+        "timings_ns": merged,
+        "timings_without_ksm_ns": plain,
+    }

@@ -1,0 +1,126 @@
+"""Runs inside the private kernel, whose cgroups, swap and zswap may be changed."""
+
+import json
+import platform
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from lab.host import cgroup
+from lab.rig import shortage
+from tests.support import COMMAND, JOURNAL, KSM, guests, host_state, ksmlab, rows, started, until
+
+assert "ksmlab-private" in platform.release(), "these tests change the kernel's swap"
+GROUP, ZSWAP = Path("/sys/fs/cgroup/ksmlab-guests"), Path("/sys/module/zswap/parameters/enabled")
+QUICK = ("--guest", "debian", "--seconds", 2, "--set", "warmup_seconds=1", "--set", "warmup_limit_seconds=1")
+QUICK += ("--set", "guest_warmup_requests=30", "--set", "ramp_limit_seconds=0")
+
+
+@pytest.fixture(autouse=True)
+def left_as_found():
+    def state():
+        return (
+            host_state(),
+            ZSWAP.read_text(),
+            sorted(GROUP.parent.iterdir()),
+            Path("/proc/swaps").read_text().count("\n"),
+        )
+
+    before = state()
+    yield
+    until(lambda: state() == before, 60)
+
+
+def read(name):
+    try:
+        return (GROUP / name).read_text()
+    except OSError:
+        return ""
+
+
+def pss_mib(process):
+    return int(Path(f"/proc/{process.pid}/smaps_rollup").read_text().partition("\nPss:")[2].split()[0]) / 1024
+
+
+def test_a_limit_that_the_host_cannot_spare_and_swap_that_it_lacks_are_refused(tmp_path):
+    assert "lower --ram-limit" in ksmlab("sweep", "--ram-limit", "1000G", "--out", tmp_path, status=1).stderr
+    subprocess.run(["swapoff", "/dev/ubdb"], check=True)
+    try:
+        assert "swapon" in ksmlab("sweep", "--ram-limit", "1G", "--swap", "host", "--out", tmp_path, status=1).stderr
+    finally:
+        subprocess.run(["swapon", "/dev/ubdb"], check=True)
+
+
+@pytest.mark.parametrize("ending", ["kill -9", "an error"])
+def test_the_group_goes_and_zswap_returns(tmp_path, ending):
+    flags = ("--ram-limit", "500M", "--swap", "zswap", "--vms", 1, "--out", tmp_path / "run")
+    flags += ("--set", "attempts=1", "--set", f"boot_timeout_seconds={1 if ending == 'an error' else 180}")
+    with started("sweep", *QUICK, *flags, log=tmp_path / "log") as child:
+        until(lambda: ZSWAP.read_text() == "Y\n", child=child)
+        assert json.loads(JOURNAL.read_text())["zswap"] == "N"
+        assert 0 < int(read("memory.swap.max")) <= 512 << 20
+        if ending == "kill -9":
+            until(lambda: read("cgroup.procs"), child=child)
+            child.kill()
+        assert child.wait(300) == (1 if ending == "an error" else -9)
+
+
+def test_a_process_that_thrashes_is_ended_within_seconds():
+    """It writes round and round more memory than its limit."""
+    GROUP.mkdir()
+    try:
+        (GROUP / "memory.max").write_text("48M")
+        reader = (
+            "import mmap; m = mmap.mmap(-1, 160 << 20, flags=mmap.MAP_PRIVATE)\n"
+            "while True:\n for at in range(0, len(m), 4096): m[at] = 1"
+        )
+        argv = ["sh", "-c", f'echo $$ >{GROUP}/cgroup.procs; exec "$@"', "sh", COMMAND[0], "-c", reader]
+        with shortage.watching(GROUP) as watch, subprocess.Popen(argv) as child:
+            try:
+                assert child.wait(120) == -9
+            finally:
+                child.kill()
+            assert watch.shortage().stall_percent > 50 and not cgroup.charge(GROUP).kills
+    finally:
+        GROUP.rmdir()
+
+
+def test_more_vms_fit_with_ksm_all_inside_the_limit_and_nothing_else_is_killed(tmp_path):
+    run, inside, checked, modes = tmp_path / "run", set(), [], set()
+    flags = ("--ram-limit", "520M", "--vms", "1-10", "--ksm", "off,scanning", "--out", run)
+    stranger = [COMMAND[0], "-c", "import sys; held = b'x' * (600 << 20); sys.stdin.read()"]
+    with (
+        subprocess.Popen(stranger, stdin=subprocess.PIPE) as larger,
+        started("sweep", *QUICK, *flags, log=tmp_path / "log") as child,
+    ):
+        seen_rows = 0
+        while child.poll() is None:
+            time.sleep(0.5)
+            if read("cgroup.procs"):
+                modes.add((KSM / "run").read_text().strip())
+            lines = (tmp_path / "log").read_text().splitlines()
+            if lines and lines[-1].endswith("measuring") and len(lines) != seen_rows:
+                seen_rows, running = len(lines), guests(child)
+                web = [qemu for name, qemu in running.items() if name != "balancer"]
+                inside.add({qemu.pid for qemu in web} == set(map(int, read("cgroup.procs").split())))
+                if (KSM / "pages_sharing").read_text() == "0\n" and (KSM / "run").read_text() == "0\n":
+                    checked.append((int(read("memory.current")) / 2**20, sum(map(pss_mib, web))))
+        assert child.returncode == 0 and larger.poll() is None
+    report = json.loads(ksmlab("report", run, "--json").stdout)
+    print(report["summary"], checked)
+    fits = {one["label"]: one["fits"] for one in report["density"]}
+    assert fits["scanning"] > fits["off"] > 0 and report["private_kernel"] and "2" not in modes and inside == {True}
+    # Pss also has a share of QEMU's code, which is cached outside the limit.
+    measured = [(row["charged_mib"], row["per_guest_mib"] * row["vms"]) for row in rows(run) if row["fits"]]
+    assert checked and all(charged == pytest.approx(pss, abs=25) for charged, pss in checked + measured)
+
+
+def test_zswap_takes_what_does_not_fit_and_a_burst_splits_merged_data(tmp_path):
+    flags = ("--ram-limit", "420M", "--vms", 2, "--ksm", "merged", "--swap", "zswap", "--workload", "hot-data")
+    ksmlab("sweep", *QUICK, *flags, "--burst-mib", 32, "--set", "max_stall_percent=50", "--out", tmp_path / "run")
+    (row,), burst = rows(tmp_path / "run"), json.loads((tmp_path / "run/bursts.jsonl").read_text())
+    assert 0 < row["zswap_mib"] < row["swap_mib"] and row["charged_mib"] <= 420
+    first, last = burst["moments"][0], burst["moments"][-1]
+    assert first["saved_mib"] - last["saved_mib"] > 16 and (burst["deaths"], burst["seconds_to_recover"]) == (0, None)
