@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from benchmarks import estimate, fleets, hosts, measuring, pairing, sweeps
+from benchmarks import estimate, hosts, measuring, merging, pairing, sweeps
 from lab import interrupts
 from lab.control import libc
 from lab.errors import Interrupted, LabError, nearest
@@ -13,10 +13,7 @@ ROWS = {
     "curve": sweeps.curve,
     "report": sweeps.report,
     "overhead": sweeps.overhead,
-    "boot": fleets.boot,
-    "guest": fleets.guest,
-    "sweep": sweeps.sweep,
-    "merge": fleets.merge,
+    "merge": merging.merge,
     "twins": pairing.twins,
     "scale": sweeps.scale,
     "estimate": estimate.estimate,

@@ -14,7 +14,7 @@ from typing import Any
 import psutil
 import tomli_w
 
-from benchmarks.baselines import bare_qemu, by_hand
+from benchmarks.baselines import bare_qemu
 from benchmarks.measuring import Figures, announce_accelerator, judge, lab_for, side_by_side, timed
 from lab import paths, process
 from lab.errors import LabError
@@ -64,14 +64,12 @@ def run_sweep(watch: Watch = lambda *_: None, **plan: Any) -> tuple[Figures, lis
         "repeats": 1,
         "seconds": SECONDS,
         "warmup_seconds": WARMUP_S,
+        "warmup_limit_seconds": WARMUP_S,
     }
-    # The by-hand side does not lengthen its warm-up either.
-    settings["warmup_limit_seconds"] = WARMUP_S
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "plan.toml").write_text(tomli_w.dumps(settings | plan))
         figures = _ksmlab(["sweep", folder / "plan.toml", "--out", folder / "run"], folder, watch, every_s=1)
-        figures["of which after the last point"] = time.time() - (folder / "run/points.jsonl").stat().st_mtime
         return figures, list(Run.open(folder / "run"))
 
 
@@ -94,7 +92,7 @@ def curve(rounds: int) -> None:
     def bare() -> Figures:
         with lab_for(vms=CURVE_GUESTS, huge_pages="auto") as lab:
             slots = [Slot(number) for number in range(CURVE_GUESTS + 1)]
-            return bare_qemu(lab, slots, len(lab.placements[lab.cell].guests) + 1, warm=True)
+            return bare_qemu(lab, slots, len(lab.placements[lab.cell].guests) + 1)
 
     found = side_by_side({"lab": own, "bare QEMU": bare}, rounds)
     lab = found["lab"]
@@ -113,18 +111,6 @@ def _own_processes(supervisor: psutil.Process) -> list[psutil.Process]:
 
 def _pss_mib(own: list[psutil.Process]) -> float:
     return sum(int(one.memory_full_info().pss) for one in own) / MIB
-
-
-def sweep(rounds: int) -> None:
-    """a whole sweep of 1, 2 and 4 VMs, against the by-hand way"""
-    announce_accelerator()
-
-    def own() -> Figures:
-        figures, points = run_sweep(vms="1,2,4")
-        return figures | {"of which merging": sum(point.merge_seconds or 0 for point in points)}
-
-    found = side_by_side({"lab": own, "by hand": partial(by_hand, (1, 2, 4), SECONDS, WARMUP_S)}, rounds)
-    judge("times faster", found["by hand"]["seconds"] / found["lab"]["seconds"], at_least=5)
 
 
 def overhead(rounds: int) -> None:

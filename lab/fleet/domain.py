@@ -19,7 +19,8 @@ OWN_HOME = {"HOME": f"{LAB}/home", "XDG_CACHE_HOME": f"{LAB}/home"}
 # Nothing here weakens a guest's security defaults: KASLR and the mitigations stay as shipped.
 # SELinux is the exception, since the image has neither a policy nor labels. The clock checks misfire on a crowded core.
 BASE_ARGS = "console=ttyS0 quiet panic=-1 reboot=t selinux=0 no_timer_check tsc=reliable"
-# Probes, self-tests and tracing that only cost boot time.
+# Probes, self-tests and tracing that only cost boot time. Two more shortcuts would bend the result: an uncompressed
+# kernel loses KASLR, and so shares more; acpi=off loses the APIC and MSI, and so changes the cost of every interrupt.
 QUICK_ARGS = (
     "cryptomgr.notests pci=lastbus=0 8250.nr_uarts=1 i8042.nokbd i8042.noaux "
     "initcall_blacklist=trace_eval_init,init_blk_tracer,tracer_init_tracefs,init_kprobe_trace,slab_sysfs_init"

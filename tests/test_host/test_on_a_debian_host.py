@@ -77,7 +77,8 @@ def work(tmp_path_factory):
         )
     chroot("/opt/ksmlab/bin/python", "-c", "import matplotlib.font_manager")  # slow to index under emulation
     ksmlab("image", "build", "--guest", "debian", "--release", RELEASE, "--accel", "tcg")
-    shutil.copytree(cache.find(guest).folder, root / "var/cache/ksmlab" / guest.key, dirs_exist_ok=True)
+    copy = root / "var/cache/ksmlab" / guest.key
+    shutil.copytree(cache.find(guest).folder, copy, dirs_exist_ok=True, ignore=shutil.ignore_patterns("runs"))
     (root / "opt/checks/tests").mkdir(parents=True, exist_ok=True)
     for file in ("__init__.py", "support.py", "test_host/inside.py"):
         shutil.copy(ROOT / "tests" / file, root / "opt/checks/tests")
