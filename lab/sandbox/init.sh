@@ -23,7 +23,7 @@ for folder in /etc/libvirt /var/lib/libvirt /var/log/libvirt /var/cache/libvirt;
 done
 cat /proc/self/fd/4/libvirtd.conf >/etc/libvirt/libvirtd.conf
 printf 'user = "+%s"\ngroup = "+%s"\n' "$uid" "$gid" | cat /proc/self/fd/4/qemu.conf - >/etc/libvirt/qemu.conf
-install -m 755 /proc/self/fd/4/limited-qemu.sh /run/lab/limited-qemu
+install -D -m 755 /proc/self/fd/4/limited-qemu.sh /etc/libvirt/hooks/limited-qemu
 exec 3<&- 4<&-
 
 # Debian's libvirtd insists on knowing this account, which only its system service creates.

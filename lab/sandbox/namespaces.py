@@ -23,7 +23,8 @@ PREFIX_LENGTH = 16
 # Paths as seen from inside.
 LAB = "/run/lab"
 IMAGE = f"{LAB}/image"
-LIMITED_QEMU = f"{LAB}/limited-qemu"
+# Under AppArmor, libvirtd may run a script only from its folder of hooks.
+LIMITED_QEMU = "/etc/libvirt/hooks/limited-qemu"
 LIBVIRT_SOCKET = "/run/libvirt/libvirt-sock"
 
 

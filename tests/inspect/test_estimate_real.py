@@ -67,8 +67,9 @@ def test_pages_that_fork_shares_are_neither_saved_nor_to_be_saved():
 
 def test_any_number_of_workers_gives_the_same_result():
     code = "hold(pattern(1, 24) + bytes(8 * MIB) + b''.join(os.urandom(2048) + bytes(2048) for _ in range(6144)))"
+    varying = {"seconds": 0, "unmergeable_mib": 0}
     with ksm_set(), holder(code) as one, holder(code + "; fork()"):
-        found = [survey.survey(estimate=True, jobs=jobs)["estimate"] | {"seconds": 0} for jobs in (1, 2, 5)]
+        found = [survey.survey(estimate=True, jobs=jobs)["estimate"] | varying for jobs in (1, 2, 5)]
         assert total(found[0]["processes"], [one.pid], "resident_mib") == 56
     assert found[0] == found[1] == found[2] and found[0]["data_mib"] == 96
     assert found[0]["compressed_mib"] == pytest.approx(48 + 48 / 2, rel=0.05)

@@ -35,7 +35,7 @@ def test_a_good_run_gets_a_yes_with_its_figures(study):
     # One more guest costs 340 MiB, or 212 and a reserve of its 50 unused MiB; or 440 once it is full.
     # The host keeps 1 GiB and a twentieth of its RAM.
     room, host = 32_768 - 2662 - 200, {"host_mib": 32_768, "host_reserve_mib": 2662}
-    assert found["fits"] == {"off": room // 340, "ksm": room // 262, "full": room // 440, **host}
+    assert found["fits"] == {"off": room // 340, "ksm": room // 262, "full": room // 440, "measured": False, **host}
     assert found["reserve_mib"] == pytest.approx(50 * found["fits"]["ksm"])
 
 

@@ -71,7 +71,7 @@ def without_pictures(*runs):
 def test_the_page_opens_offline_and_fits_the_screen(tmp_path, width):
     study = Study.of(Run.open(ROOT / "tests/samples/run-format-1-sweep"))
     seen = in_chromium(page.write([study], tmp_path).parent, width)
-    assert seen["overflow"] == 0 and len(seen["images"]) == 6 and all(seen["images"])
+    assert seen["overflow"] == 0 and len(seen["images"]) == 7 and all(seen["images"])
     assert not any(seen["hidden"]) and len(seen["lead"]) == 2 and (width < 1280 or max(seen["lead"]) < 800)
     assert seen["text"].count("EMULATED") == 1 and seen["text"].index("EMULATED") < seen["text"].index("req/s")
     assert "extrapolation" in seen["text"] and "not available" not in seen["text"]
@@ -82,7 +82,7 @@ def test_a_grid_gets_a_panel_for_each_level_and_every_picture_its_caveats(tmp_pa
     run = made_up.run(tmp_path, made_up.changed(rows, huge_pages=False), accel="tcg")
     text = page.write([Study.of(run)], tmp_path).read_text()
     pictures = {path.stem: path.read_text() for path in tmp_path.glob("*.svg")}
-    assert len(pictures) == 8 and text.count("<img") == 8 + 2 and "kernel arguments nokaslr against none" in text
+    assert len(pictures) == 8 and text.count("<img") == 8 + 3 and "kernel arguments nokaslr against none" in text
     for name, picture in pictures.items():
         assert ">EMULATED" in picture and "no huge pages" in picture
         assert "kernel arguments nokaslr" in picture and (name == "effects" or "kernel arguments none" in picture), name
