@@ -174,10 +174,9 @@ def advise(
     else:
         overall, largest = Cost.at(finding, finding.counts), Cost.at(finding, [most])
         reasons += _of_service(finding, [overall, largest])
-    host_has_huge_pages = info.host.get("transparent_huge_pages") != "never"
     doubts = {
         Reason.UNTOUCHED: touched and touched.is_little,
-        Reason.NO_HUGE_PAGES: finding.setting["huge_pages"] is False and host_has_huge_pages,
+        Reason.NO_HUGE_PAGES: finding.setting["huge_pages"] is False and info.host_has_huge_pages,
         Reason.NOT_HELD: not holds(rate, rates),
         # The arm is merged flat out first, so without a ramp even the slowest rate seems to hold the saving.
         Reason.UNTIMED: rate.ramp is None,

@@ -74,7 +74,7 @@ def show(
     print(f"\n{count} measurements of {length} with {tools}, in {len(blocks)} blocks")
     kinds = [cell.plan.disk or f"{cell.plan.guest}, workload {cell.workload.name}" for cell in cells]
     sizes, cores = listed([cell.memory_mib for cell in cells]), listed([cell.plan.cores for cell in cells])
-    print(printable(f"Guests: {listed([*kinds])}, {sizes} MiB each, on {cores} cores"))
+    print(printable(f"Guests: {listed([*kinds])}, {sizes} MiB each, on {cores} core{'' if cores == '1' else 's'}"))
     print(f"Huge pages: {listed([FACTORS['huge_pages'].spell_level(cell.huge_pages) for cell in cells])}")
     if plan.ram_limit:
         limits = listed([cell.plan.ram_limit for cell in cells])

@@ -123,7 +123,7 @@ def _print_advice(found: Survey) -> None:
             " a write splits a merged page. It ignores CPU."
         )
         said.append(("More VMs", room))
-    said += [("Speed", advice["speed"]), ("Saving", _saving(predicted)), ("Instead", _alternatives(predicted))]
+    said += [("Next", advice["speed"]), ("Saving", _saving(predicted)), ("Instead", _alternatives(predicted))]
     print_statements(pair for pair in said if pair[1])
     for other in advice["outsiders"]:
         print(

@@ -34,7 +34,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Full = Annotated[bool, typer.Option("--full", help="Print every table and finding, and not just the short answer.")]
 Runs = Annotated[
     list[str] | None,
-    typer.Argument(metavar="RUN...", help="A run's folder, latest, or recorded-sweep.", show_default=False),
+    typer.Argument(
+        metavar="RUN...", help="A run's folder, latest, recorded-sweep or recorded-density.", show_default=False
+    ),
 ]
 PlanName = Annotated[str | None, typer.Argument(metavar="[PLAN]", help="A TOML file, or a shipped plan's name.")]
 Sets = Annotated[list[str] | None, text("KEY=VALUE", "Set any plan key. May be repeated.", "--set")]

@@ -9,9 +9,10 @@ from pathlib import Path
 import jinja2
 
 from lab import interrupts, paths, process
+from lab.control.journal import boot_id
 from lab.errors import LabError
 from lab.fleet.spec import Layout, OwnDisk, Slot
-from lab.host import sysfs
+from lab.host import facts, sysfs
 from lab.plan.attachments import Stamp
 from lab.plan.values import Firmware
 from lab.sandbox import mounts
@@ -29,7 +30,9 @@ _UEFI_SHELLS = (Path("/usr/share/efi-shell-x64/shellx64.efi"), Path("/usr/share/
 
 
 def scratch() -> Path:
-    """Only whoever has custody of KSM uses it."""
+    """Only whoever has custody of KSM uses it. A private kernel shares the cache with its host, but not the lock."""
+    if facts.is_private_kernel():
+        return paths.image_cache() / "private-kernel" / f"overlays-{boot_id()}"
     return paths.image_cache() / "overlays"
 
 

@@ -28,6 +28,7 @@ QUICK_ARGS = (
 KERNEL_ARGS = f"{BASE_ARGS} {QUICK_ARGS}"
 # The emulator would keep all the code that it has translated, most of which ran once, during the boot.
 EMULATOR_CACHE_MIB = 32
+_QEMU = "{http://libvirt.org/schemas/domain/qemu/1.0}"
 
 
 def disk_option(file: str) -> str:
@@ -94,13 +95,17 @@ def _at(domain: ET.Element, path: str) -> ET.Element:
 
 
 def _put_on_bus_6(domain: ET.Element, card: ET.Element, pci_slot: str) -> None:
-    """As on Proxmox's q35. The firmware numbers buses in order, so a bridge behind the fifth port makes the sixth."""
+    """As on Proxmox's q35. The firmware numbers buses in order, so a bridge that follows five ports makes the sixth."""
     devices = _at(domain, "devices")
     devices[:] = [device for device in devices if not (device.tag == "controller" and device.get("type") == "pci")]
     for index in range(1, 6):
         ET.SubElement(devices, "controller", type="pci", index=str(index), model="pcie-root-port")
-    bridge = ET.SubElement(devices, "controller", type="pci", index="6", model="pcie-to-pci-bridge")
-    ET.SubElement(bridge, "address", type="pci", bus="5", slot="0")
+    bridge = ET.SubElement(devices, "controller", type="pci", index="6", model="dmi-to-pci-bridge")
+    ET.SubElement(bridge, "address", type="pci", bus="0", slot="30")
+    # A slot that can be hot-plugged has a number of its own, and the guest would name the card after that.
+    arguments = ET.SubElement(domain, f"{_QEMU}commandline")
+    for word in ("-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"):
+        ET.SubElement(arguments, f"{_QEMU}arg", value=word)
     ET.SubElement(card, "address", type="pci", bus="6", slot=pci_slot)
 
 

@@ -9,6 +9,7 @@ from lab.host import swap, sysfs
 
 ROOT = sysfs.SYS / "fs/cgroup"
 MIB = 1 << 20
+_NO_LIMIT = 1 << 62
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ def members(group: Path) -> set[int]:
 def charge(group: Path) -> Charge:
     def mib(name: str) -> float:
         """A kernel without swap, or without zswap, lacks their files."""
-        return (sysfs.optional_int(group / f"memory.{name}") or 0) / MIB
+        text = sysfs.optional(group / f"memory.{name}") or "0"
+        return (_NO_LIMIT if text == "max" else int(text)) / MIB
 
     return Charge(
         at_s=time.monotonic(),

@@ -89,14 +89,13 @@ class Study:
     def caveats(self) -> list[str]:
         """Short enough to stand on a picture."""
         huge_pages = {point.huge_pages for point in self.points}
-        host_has_huge_pages = self.run.info.host.get("transparent_huge_pages") != "never" and not self.in_private_kernel
         found = {
             "EMULATED: speeds describe QEMU's emulator, not KVM.": self.emulated,
-            "PRIVATE KERNEL: its swap is unrealistically fast.": self.in_private_kernel,
+            "PRIVATE KERNEL: read only the counts; its swap is unrealistically fast.": self.in_private_kernel,
             "NESTED: the host is itself a virtual machine.": self.nested,
             "IMPORTED: not verified by the lab.": self.run.info.imported,
             f"{'Some guests' if True in huge_pages else 'Guests'} had no huge pages, which leaves out one of KSM's"
-            " costs.": False in huge_pages and host_has_huge_pages,
+            " costs.": False in huge_pages and self.run.info.host_has_huge_pages,
             "BIASED, PERHAPS: one side failed and was retried far more than the other.": any(
                 finding.failures.lopsided for finding in self.analysis.findings
             ),

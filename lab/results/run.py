@@ -69,6 +69,10 @@ class RunInfo(Stored):
     # How often it was made longer after it had an interval.
     extensions: Annotated[int, Field(ge=0, le=10_000)] = 0
 
+    @property
+    def host_has_huge_pages(self) -> bool:
+        return self.host.get("transparent_huge_pages") != "never" and not self.host.get("private_kernel")
+
 
 def require_unused(folder: Path) -> None:
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):

@@ -33,7 +33,7 @@ echo "$terminal" >$shared/terminal
 cpu=$(taskset --cpu-list --pid $$ | sed 's/.*[ ,-]//')
 exec 3<&0 5>&1
 TMPDIR=$shared setsid taskset --cpu-list "$cpu" "$kernel" "mem=${mib}M" rootfstype=hostfs ro init=$shared/init ubdb=/proc/1/fd/4 uml_dir=$shared \
-    ${KSMLAB_KERNEL_TAP:+"vec0:transport=tap,ifname=$KSMLAB_KERNEL_TAP"} \
+    ${KSMLAB_KERNEL_TAP:+"vec0:transport=tap,ifname=$KSMLAB_KERNEL_TAP,gro=1"} \
     con=null con0=null,fd:1 con1=$console <&3 >$shared/console 2>&1 &
 running=$!
 tail --pid=$running --sleep-interval=0.1 --lines=+1 --follow $shared/stderr >&2 &

@@ -113,7 +113,9 @@ def installed(folder):
     if not uefi.exists():
         _system(root)
         (root / "etc/machine-id").write_text("0123456789abcdef0123456789abcdef\n")
-        (root / "etc/systemd/network/card.network").write_text("[Match]\nName=enp1s0 ens18\n[Network]\nDHCP=ipv4\n")
+        (root / "etc/systemd/network/card.network").write_text(
+            "[Match]\nName=enp1s0 ens18 enp6s18\n[Network]\nDHCP=ipv4\n"
+        )
         _in(root, "systemctl", "enable", "systemd-networkd")
         # Its length varies from reply to reply.
         (root / "var/www/html/index.html").write_text('<!--# echo var="connection" -->\n')

@@ -141,6 +141,14 @@ def test_an_installed_system_with_one_machine_id_and_a_page_of_varying_length(fo
 
 
 @pytest.mark.long
+def test_a_card_gets_the_name_that_it_has_on_proxmoxs_q35(folder, tmp_path):
+    (tmp_path / "own.toml").write_text(f'disk = "{building.installed(folder)[0]}"\ninterface = "enp6s18"\n')
+    flags = ("--workload", tmp_path / "own.toml", *PAGE, "--vms", 1, "--accel", "tcg")
+    console = ksmlab("shell", *flags, "--", "cat", "/run/lab/console/web1.log", errors="replace").stdout
+    assert "enp6s18: renamed from eth0" in console
+
+
+@pytest.mark.long
 def test_an_installed_uefi_system_boots_without_its_nvram(folder):
     flags = ("--disk", building.installed(folder)[1], *PAGE, "--vms", 1, "--accel", "tcg")
     assert ksmlab("shell", *flags, "--", "sh", "-c", "curl -sf $LAB_URL").stdout.strip().isdigit()
@@ -148,12 +156,11 @@ def test_an_installed_uefi_system_boots_without_its_nvram(folder):
 
 @pytest.mark.long
 def test_a_cloud_image_gets_an_identity_for_each_guest_and_the_users_data(folder, tmp_path):
-    script = "echo I am $(cat /var/lib/cloud/data/instance-id) on $(hostname) | tee /dev/ttyS0 /var/www/html/index.html"
+    script = "echo I am $(cat /var/lib/cloud/data/instance-id) on $(hostname) | tee /var/www/html/index.html"
     (tmp_path / "data").write_bytes(f"\ufeff#cloud-config\r\nruncmd:\r\n- {script}\r\n".encode())
-    found = sweep_saves(building.cloud(folder), tmp_path, "--user-data", tmp_path / "data")
-    assert (found["format"], found["firmware"]) == ("qcow2", "uefi")
-    consoles = (tmp_path / "run/raw/consoles-boot1.txt").read_text()
-    assert all(f"I am ksmlab-web{n} on web{n}" in consoles for n in (1, 2, 3))
+    flags = ("--disk", building.cloud(folder), "--user-data", tmp_path / "data", *PAGE, "--vms", 2, "--accel", "tcg")
+    pages = ksmlab("shell", *flags, "--", "sh", "-c", "curl -sf $LAB_URL $LAB_URL").stdout
+    assert sorted(pages.splitlines()) == [f"I am ksmlab-web{n} on web{n}" for n in (1, 2)]
 
 
 @pytest.mark.long

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -29,7 +30,7 @@ def host_is_untouched():
 
 
 def test_a_command_gets_its_words_its_folder_and_its_own_ksm_and_gives_its_status(tmp_path):
-    folder, outside = tmp_path / "a b,'c", ROOT / "written-from-inside"
+    folder, outside = tmp_path / "a b,'c", Path("/etc/written-from-inside")
     folder.mkdir()
     script = f'echo 1 >/sys/kernel/mm/ksm/run; echo "$1" | tee here; touch {outside}; exit 7'
     done = private("sh", "-c", script, "sh", "two\n'$words'", cwd=folder)

@@ -37,7 +37,7 @@ def _pen(study: Study, climb: Climb) -> dict[str, Any]:
 
 def _draw(axes: Axes, study: Study, climbs: Sequence[Climb], name: str, *, with_counts: bool) -> None:
     _, field, unit = QUANTITIES[name]
-    for climb in climbs:
+    for climb in climbs if study.has(field) else ():
         curve, style = climb.curve(field), _pen(study, climb)
         fitting = {vms: value for vms, value in curve.items() if vms <= climb.fits}
         beyond = {vms: value for vms, value in curve.items() if vms >= climb.fits}

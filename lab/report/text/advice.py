@@ -156,7 +156,8 @@ def _costs(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
         "An emulated run gives no advice on speed or latency." if study.emulated else None,
         f"Throughput changes by {speeds}." if (speeds := _speeds(advice)) else None,
         f"The 99th percentile of latency changes by {latencies}." if (latencies := _latencies(advice)) else None,
-        findings.scanner_cpu(rate.ksmd_cpu_percent),
+        # User-Mode Linux counts CPU time by sampling, and misses ksmd's short turns.
+        None if study.in_private_kernel else findings.scanner_cpu(rate.ksmd_cpu_percent),
         "The advisor changes the rate after each pass, so a short load may not show where that settles."
         if advice.tuning and advice.tuning.get("advisor_mode") == ADVISOR
         else None,

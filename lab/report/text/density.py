@@ -81,6 +81,8 @@ def best_rival(study: Study) -> str | None:
         return None
     best, safe = ranked[0], next((one for one in ranked if not one.arm.treatment.shares), None)
     said = f"{name_of(study, best)} holds most: {count(best)}."
+    if ranked[1].fits == best.fits:
+        said = f"None held more than {name_of(study, best)}: {count(best)}."
     if safe is best:
         return f"{said} It opens no side channel between VMs."
     return f"{said} With no side channel, {name_of(study, safe)} holds {count(safe)}." if safe else said
