@@ -65,6 +65,12 @@ def teach(custody: Custody, ask: Ask | None, show: Show) -> Result:
             title=f"KSM on: the spy says page {PAGES[guess]}, and the keeper holds {PAGES[secret]}",
             picture=_histogram(merged, max(merged)),
             text="A write to a merged page is slow, since the kernel must first copy it.",
+        )
+    )
+    show(
+        Slide(
+            title="The spy has learned what the keeper holds, and read none of it",
+            text="The same works between VMs: that is why clouds keep KSM off. Next the spy tries again without KSM.",
             predict="what will the spy see with KSM off?",
         )
     )
@@ -75,8 +81,7 @@ def teach(custody: Custody, ask: Ask | None, show: Show) -> Result:
         Slide(
             title=f"KSM off: the spy says page {PAGES[blind_guess]}, and the keeper holds {PAGES[secret]}",
             picture=_histogram(plain, max(*merged, *plain)),
-            text=f"No page is shared, so the spy can only guess, and is right once in {len(PAGES)} times. The same"
-            " works between VMs: that is why clouds keep KSM off.",
+            text=f"No page is shared, so the spy can only guess, and is right once in {len(PAGES)} times.",
         )
     )
     return {
