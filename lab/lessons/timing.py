@@ -64,13 +64,14 @@ def teach(custody: Custody, ask: Ask | None, show: Show) -> Result:
         Slide(
             title=f"KSM on: the spy says page {PAGES[guess]}, and the keeper holds {PAGES[secret]}",
             picture=_histogram(merged, max(merged)),
-            text="A write to a merged page is slow, since the kernel must first copy it.",
+            predict="why is one write so much slower than the rest?",
         )
     )
     show(
         Slide(
             title="The spy has learned what the keeper holds, and read none of it",
-            text="The same works between VMs: that is why clouds keep KSM off. Next the spy tries again without KSM.",
+            text="KSM had merged that page with the keeper's, so the kernel had to copy it before the spy could write."
+            " The same works between VMs: that is why clouds keep KSM off. Next the spy tries again without KSM.",
             predict="what will the spy see with KSM off?",
         )
     )

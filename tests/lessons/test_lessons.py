@@ -45,6 +45,7 @@ def test_the_spy_names_the_page_that_the_class_picked(odd_settings, tmp_path):
             ("says page c, and the keeper holds c", "Left"),
         ):
             until(lambda awaited=awaited: awaited in screen(), 60)
+            assert "The end" not in screen()
             press(key)
         until(lambda: "can the spy" in screen(), 60)
         press("q")

@@ -117,7 +117,7 @@ def test_the_curve_grows_on_a_terminal_and_ctrl_c_gives_the_report_so_far(tmp_pa
     words = [*COMMAND, "sweep", "curve", "--guest=debian", "--accel=tcg", "--seconds=1s", "--out", out]
     with terminal(tmp_path, shlex.join(map(str, words))) as (screen, press):
         until(lambda: "o KSM off" in screen(), 120)
-        assert "The curves so far" in (out / "report.html").read_text() and "Speed" not in screen()
+        assert "The curves so far" in (out / "report.html").read_text() and "Speed: " not in screen()
         press("C-c")
         until(lambda: "status=130" in screen(), 60)
         assert "Speed: " in screen() and "--resume" in screen()
