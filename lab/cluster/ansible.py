@@ -125,13 +125,15 @@ class Event(NamedTuple):
         if self.is_silence:
             return f"unreachable: {' '.join(message.split())[:600]}"
         # A missing Python or a refusing sudo explains itself only there.
-        output = " ".join(str(result.get(key) or "") for key in ("module_stdout", "module_stderr", "stdout")).split()
+        printed = "\n".join(str(result.get(key) or "") for key in ("module_stderr", "module_stdout", "stdout"))
+        output = printed.split()
         said = message[:2000] + (f": {' '.join(output)[-300:]}" if output else "")
         if "fix:" in message:
             return said
         if re.search("deserialization failed|interpreter .* not found|requires Python|SyntaxError", said):
+            last_line = (printed.strip() or message).splitlines()[-1].strip()
             return (
-                f"its Python cannot run the lab, which needs Linux with Python 3.9 or later: {said[-200:]}\n"
+                f"its Python cannot run the lab, which needs Linux with Python 3.9 or later: {last_line[:200]}\n"
                 "  fix: install a newer one (on RHEL 8, python39), and set ansible_python_interpreter"
             )
         return said
