@@ -15,9 +15,16 @@ from lab import interrupts, paths, process
 from lab.control import custody
 from lab.control.merging import merge_until_level
 from lab.host import memory, sysfs
+from lab.inspect import sampling
 from lab.inspect.tally import Tally
 
 VMS, VM_MIB, BATCH_PAGES = 4, 1024, 4096
+LARGE_HOST_GIB = 256
+# The command, hashing no more pages than its first argument says.
+SAMPLING = (
+    "import sys; from lab.cli.main import main; from lab.inspect import sampling\n"
+    "sampling.MOST_PAGES = int(sys.argv.pop(1)); main()"
+)
 TIB_PAGES = (1 << 30) // memory.PAGE_KIB
 
 
@@ -50,9 +57,11 @@ def _bare_read(pids: list[int]) -> Figures:
     return figures
 
 
-def _inspect(jobs: int) -> Figures:
-    words = ["inspect", "--estimate", "--json", f"--jobs={jobs}"]
-    found = json.loads(process.run([*process.python_module("lab"), *words], timeout_s=600))["estimate"]
+def _inspect(jobs: int, host_gib: int) -> Figures:
+    """With the share of pages hashed that a host of that size would get."""
+    most_pages = sampling.MOST_PAGES * VMS * VM_MIB // (host_gib * 1024)
+    argv = [sys.executable, "-B", "-c", SAMPLING, str(most_pages), "inspect", "--estimate", "--json", f"--jobs={jobs}"]
+    found = json.loads(process.run(argv, timeout_s=600, cwd=paths.PACKAGE.parent))["estimate"]
     gib = found["resident_mib"] / 1024
     return {"seconds": found["seconds"], "GiB a second": gib / found["seconds"], "MiB estimated": found["saving_mib"]}
 
@@ -61,20 +70,16 @@ def _count_a_tebibyte() -> Figures:
     """Few hosts have that much, so the command's own tally is fed digests: 64 VMs, in pairs that share a half."""
     import lab.cli.app  # noqa: F401
 
-    tally, pids = Tally(), range(64)
+    share, pids = sampling.MOST_PAGES / TIB_PAGES, range(64)
+    tally, chosen = Tally(share), int(BATCH_PAGES * share)
     for pid in pids:
         common = random.Random(pid // 2)
         for _ in range(TIB_PAGES // len(pids) // BATCH_PAGES):
-            tally.add(pid, array("q", common.randbytes(BATCH_PAGES * 4) + os.urandom(BATCH_PAGES * 4)))
+            tally.add(pid, array("q", common.randbytes(chosen * 4) + os.urandom(chosen * 4)))
+            tally.add_unsampled(pid, BATCH_PAGES - chosen)
     outcome = tally.outcome(pids, 256, use_zero_pages=False)
-    off_by = sum(share.saved for share in outcome.shares.values()) - TIB_PAGES / 4
     status = sysfs.table(Path("/proc/self/status").read_text())
-    return {
-        "MiB at its peak": status["VmHWM"] / 1024,
-        "% sampled": 100 * outcome.sampled,
-        "MiB of stated error": outcome.error * memory.PAGE_KIB / 1024,
-        "MiB of real error": abs(off_by) * memory.PAGE_KIB / 1024,
-    }
+    return {"MiB at its peak": status["VmHWM"] / 1024, "% sampled": 100 * outcome.sampled}
 
 
 def _tebibyte() -> Figures:
@@ -83,7 +88,7 @@ def _tebibyte() -> Figures:
 
 
 def estimate(rounds: int) -> None:
-    """`inspect --estimate` on 4 GiB of guest RAM against a bare read of it, and its memory for 1 TiB"""
+    """`inspect --estimate` on 4 GiB against a bare read, sampled as on a large host; and its memory for 1 TiB"""
     with custody.take() as held, interrupts.Cleanup() as cleanup:
         common, pids = os.urandom(VM_MIB << 19), []
         for _ in range(VMS):
@@ -92,8 +97,9 @@ def estimate(rounds: int) -> None:
             pids.append(vm.pid)
         sides = {
             "bare read": lambda: _bare_read(pids),
-            "1 worker": lambda: _inspect(1),
-            "2 workers": lambda: _inspect(2),
+            "1 worker": lambda: _inspect(1, LARGE_HOST_GIB),
+            "2 workers": lambda: _inspect(2, LARGE_HOST_GIB),
+            "1 worker, every page": lambda: _inspect(1, VMS * VM_MIB // 1024),
         }
         found = side_by_side(sides, 3 * rounds)
         merge_until_level(held)

@@ -16,7 +16,7 @@ from lab.host.sysfs import PROC
 _FRAME_NUMBER, _EXCLUSIVE, _PRESENT = (1 << 55) - 1, 1 << 56, 1 << 63
 _FILE = 1 << 61
 _ANONYMOUS_FLAG, _KSM_FLAG = 1 << 12, 1 << 21
-_ZEROS = bytes(mmap.PAGESIZE)
+ZEROS = bytes(mmap.PAGESIZE)
 # The page tables are read this many pages at a time, so that what they say is still true when it is used.
 WINDOW_PAGES = 512
 # What lies at an address: no anonymous page; one that is mapped only there; or one that may be mapped elsewhere too.
@@ -137,18 +137,27 @@ def merged_pages(pid: int, area: range) -> list[bool]:
         return [_is_merged(flags.fileno(), entry) for entry in _entries(pid, area)]
 
 
-def data_pages(pid: int, areas: Iterable[range], samples: int) -> float | None:
-    """About how many pages hold anything but zeros, from evenly spaced ones. Reading brings no page in."""
-    found, folder = 0.0, PROC / str(pid)
-    pages = [range(area.start // mmap.PAGESIZE, area.stop // mmap.PAGESIZE) for area in areas]
+def spaced_pages(pid: int, areas: Iterable[range], step: int) -> Iterator[bytes]:
+    """The contents of every `step`th page, where it is resident. Reading brings no page in."""
+    with (PROC / f"{pid}/pagemap").open("rb", 0) as pagemap, (PROC / f"{pid}/mem").open("rb", 0) as content:
+        for area in areas:
+            for address in area[:: step * mmap.PAGESIZE]:
+                if _word(pagemap.fileno(), address // mmap.PAGESIZE) & _PRESENT:
+                    page = os.pread(content.fileno(), mmap.PAGESIZE, address)
+                    if not page:
+                        raise ProcessLookupError
+                    yield page
+
+
+def data_pages(pid: int, areas: Sequence[range], samples: int) -> float | None:
+    """About how many pages hold anything but zeros, from evenly spaced ones."""
     # An odd step does not keep hitting the same place in the guest's blocks of pages.
-    step = sum(map(len, pages)) // samples | 1
-    with suppress(OSError), (folder / "pagemap").open("rb", 0) as pagemap, (folder / "mem").open("rb", 0) as content:
-        for area in pages:
-            chosen = area[::step]
-            present = [page for page in chosen if _word(pagemap.fileno(), page) & _PRESENT]
-            data = sum(os.pread(content.fileno(), mmap.PAGESIZE, page * mmap.PAGESIZE) != _ZEROS for page in present)
-            found += len(area) * data / len(chosen)
+    step = sum(map(len, areas)) // mmap.PAGESIZE // samples | 1
+    found = 0.0
+    with suppress(OSError):
+        for area in areas:
+            data = sum(page != ZEROS for page in spaced_pages(pid, [area], step))
+            found += len(area[:: mmap.PAGESIZE]) * data / len(area[:: step * mmap.PAGESIZE])
         return found
     return None
 
@@ -168,7 +177,7 @@ def zero_pages_saved(areas: Mapping[int, Iterable[range]]) -> int | None:
                     frame = entry & _FRAME_NUMBER
                     if frame not in is_zero:
                         page = os.pread(content.fileno(), mmap.PAGESIZE, address_of[entry])
-                        is_zero[frame] = page == _ZEROS and _is_merged(flags.fileno(), entry)
+                        is_zero[frame] = page == ZEROS and _is_merged(flags.fileno(), entry)
                     if is_zero[frame]:
                         sharers[frame] += count
         return sum(sharers.values()) - len(sharers)

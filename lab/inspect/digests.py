@@ -20,16 +20,14 @@ from typing import NamedTuple
 
 from lab.errors import LabError
 from lab.host import frames, sysfs
+from lab.host.frames import ZEROS
 from lab.host.sysfs import PROC
+from lab.inspect.sampling import PAGE, Sample
 
-PAGE = mmap.PAGESIZE
 # Few enough to stay in the CPU's cache between reading and hashing.
 _PAGES_A_READ = 64
 _RUN = re.compile(b"%c{1,%d}" % (frames.OWN, _PAGES_A_READ))
-
-
 _AS_PAGES = [struct.Struct(f"{PAGE}s" * count) for count in range(_PAGES_A_READ + 1)]
-_ZEROS = bytes(PAGE)
 
 
 class Nodes:
@@ -67,7 +65,9 @@ class Contents:
     digests: dict[int, array[int]] = field(default_factory=lambda: defaultdict(_no_digests))
     zeros: dict[int, int] = field(default_factory=lambda: defaultdict(int))
     unmerged_zeros: int = 0
-    # The size of each page in the sample, once compressed.
+    # The pages that are neither zeros nor have a digest.
+    unsampled: int = 0
+    # The size of a few evenly spaced pages, once compressed.
     compressed: list[int] = field(default_factory=list)
     # What only a reader that sees all stretches can count once.
     forked: list[Stretch] = field(default_factory=list)
@@ -78,46 +78,56 @@ def _no_digests() -> array[int]:
 
 
 class Digester:
-    def __init__(self, census: frames.Census, nodes: Nodes | None, compress_every: int) -> None:
-        self._census, self._nodes, self._compress_every = census, nodes, compress_every
+    def __init__(self, census: frames.Census, nodes: Nodes | None, sample: Sample | None, compress_every: int) -> None:
+        self._census, self._nodes, self._sample, self._compress_every = census, nodes, sample, compress_every
         # A bytearray starts just past a page boundary, where the kernel's copy is three times slower on AMD's Zen 3.
-        self._buffer = memoryview(mmap.mmap(-1, _PAGES_A_READ * PAGE, flags=mmap.MAP_PRIVATE))
+        self._buffer = mmap.mmap(-1, _PAGES_A_READ * PAGE, flags=mmap.MAP_PRIVATE)
 
-    def _pages(self, fd: int, address: int, count: int) -> tuple[bytes, ...]:
-        """Fewer, if the process has just unmapped some."""
+    def _fill(self, fd: int, address: int, count: int) -> int:
+        """How many pages came: fewer, if the process has just unmapped some."""
         try:
-            size = os.preadv(fd, [self._buffer[: count * PAGE]], address)
+            size = os.preadv(fd, [memoryview(self._buffer)[: count * PAGE]], address)
         except OSError as error:
             if error.errno != errno.EIO:
                 raise
-            return ()
+            return 0
         if not size:
             raise ProcessLookupError
-        return _AS_PAGES[size // PAGE].unpack_from(self._buffer)
+        return size // PAGE
+
+    def _digest_window(self, fd: int, window: frames.Window, forkable: bool, found: Contents) -> dict[int, int]:
+        """By place. A digest is SipHash, under the key that the interpreter drew as it started."""
+        digests: dict[int, int] = {}
+        for run in _RUN.finditer(self._census.pick(window, forkable)):
+            first = run.start()
+            address = window.address + first * PAGE
+            count = self._fill(fd, address, len(run[0]))
+            if self._sample is None:
+                digests.update(enumerate(map(hash, _AS_PAGES[count].unpack_from(self._buffer)), first))
+            else:
+                chosen = {first + place: digest for place, digest in self._sample.digests(self._buffer, count)}
+                digests.update(chosen)
+                found.unsampled += count - len(chosen)
+            for place in range(-(address // PAGE) % self._compress_every, count, self._compress_every):
+                page = self._buffer[place * PAGE : (place + 1) * PAGE]
+                if page != ZEROS:
+                    found.compressed.append(min(PAGE, len(zlib.compress(page, 1))))
+        return digests
 
     def _read_window(self, fd: int, window: frames.Window, forkable: bool, found: Contents) -> None:
-        """The loops over pages are all inside calls, since Python's own would cost as much as the reading."""
-        places: list[int] = []
-        digests: list[int] = []
-        for run in _RUN.finditer(self._census.pick(window, forkable)):
-            address = window.address + run.start() * PAGE
-            pages = self._pages(fd, address, len(run[0]))
-            places += range(run.start(), run.start() + len(pages))
-            # SipHash, under the key that the interpreter drew as it started.
-            digests += map(hash, pages)
-            sample = pages[-(address // PAGE) % self._compress_every :: self._compress_every]
-            found.compressed += (min(PAGE, len(zlib.compress(page, 1))) for page in sample if page != _ZEROS)
-        zeros, blank = hash(_ZEROS), []
-        if zeros in digests:
-            blank = self._census.without_zero_page(window, [places[n] for n, one in enumerate(digests) if one == zeros])
+        digests = self._digest_window(fd, window, forkable, found)
+        zeros, blank = hash(ZEROS), []
+        if zeros in digests.values():
+            places = [place for place, digest in digests.items() if digest == zeros]
+            digests = {place: digest for place, digest in digests.items() if digest != zeros}
+            blank = self._census.without_zero_page(window, places)
             found.unmerged_zeros += sum(window.kinds[place] == frames.OWN for place in blank)
         if self._nodes is None:
-            found.digests[0].extend(filter(zeros.__ne__, digests) if zeros in digests else digests)
+            found.digests[0].fromlist(list(digests.values()))
             found.zeros[0] += len(blank)
             return
-        for place, digest in zip(places, digests):  # noqa: B905 (Python 3.9)
-            if digest != zeros:
-                found.digests[self._nodes.of(window.frame(place))].append(digest)
+        for place, digest in digests.items():
+            found.digests[self._nodes.of(window.frame(place))].append(digest)
         for place in blank:
             found.zeros[self._nodes.of(window.frame(place))] += 1
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import statistics
@@ -15,9 +16,10 @@ from typing import TypedDict
 from lab.errors import LabError
 from lab.host import frames, sysfs
 from lab.host.memory import PAGE_KIB
-from lab.inspect import workers
-from lab.inspect.digests import PAGE, Contents, Digester, Nodes, Stretch
+from lab.inspect import sampling, workers
+from lab.inspect.digests import Contents, Digester, Nodes, Stretch
 from lab.inspect.processes import Process
+from lab.inspect.sampling import PAGE, Sample
 from lab.inspect.tally import Shares, Tally
 
 # Called often, with the MiB that have been read and the MiB that there are.
@@ -99,12 +101,31 @@ def default_jobs() -> int:
     return min(12, max(1, len(os.sched_getaffinity(0)) // 4))
 
 
+def _stretches_of(process: Process) -> Iterator[Stretch]:
+    forkable = process.forkable
+    for span in (mapping.span for mapping in process.within_reach):
+        for start in span[::_STRETCH_BYTES]:
+            yield Stretch(process.pid, range(start, min(span.stop, start + _STRETCH_BYTES)), forkable)
+
+
 def _stretches(processes: Sequence[Process]) -> Iterator[Stretch]:
+    """One of each process in turn: workers that read the same process slow each other at its lock."""
+    for turn in itertools.zip_longest(*map(_stretches_of, processes)):
+        yield from (stretch for stretch in turn if stretch is not None)
+
+
+def _spaced_pages(processes: Sequence[Process], step: int) -> Iterator[bytes]:
     for process in processes:
-        forkable = process.forkable
-        for span in (mapping.span for mapping in process.within_reach):
-            for start in span[::_STRETCH_BYTES]:
-                yield Stretch(process.pid, range(start, min(span.stop, start + _STRETCH_BYTES)), forkable)
+        # The reading that follows tells of a process that has ended or is closed to root.
+        with suppress(OSError):
+            yield from frames.spaced_pages(process.pid, [mapping.span for mapping in process.within_reach], step)
+
+
+def _sample(processes: Sequence[Process], resident_pages: int) -> Sample | None:
+    if resident_pages <= sampling.MOST_PAGES:
+        return None
+    step = sampling.look_step(resident_pages)
+    return sampling.choose(_spaced_pages(processes, step), step)
 
 
 @dataclass
@@ -118,14 +139,17 @@ class _Counts:
 
 class _Reading:
     def __init__(self, processes: Sequence[Process], flags_fd: int, nodes: Nodes | None) -> None:
-        self.tally, self.counts = Tally(), {one.pid: _Counts() for one in processes}
+        self.counts = {one.pid: _Counts() for one in processes}
         # Why each process that must be left out is.
         self.left_out: dict[int, str] = {}
         self._processes = {one.pid: one for one in processes}
         self._pages = sum(mapping.anonymous_kib for one in processes for mapping in one.within_reach) // PAGE_KIB
         self._pages_read = 0
+        sample = _sample(processes, self._pages)
+        self.tally = Tally(sample.share if sample else 1)
         # An odd step does not keep hitting the same place in the guests' blocks of pages.
-        self._digester = Digester(frames.Census(flags_fd), nodes, math.ceil(self._pages / _COMPRESSED_PAGES) | 1)
+        compress_every = math.ceil(self._pages / _COMPRESSED_PAGES) | 1
+        self._digester = Digester(frames.Census(flags_fd), nodes, sample, compress_every)
 
     def _read(self, stretch: Stretch, *, with_forked: bool = False) -> Contents | str:
         try:
@@ -145,8 +169,10 @@ class _Reading:
         counts = self.counts[pid]
         for node in {*found.digests, *found.zeros}:
             self.tally.add(pid, found.digests[node], found.zeros[node], node)
-            counts.data_pages += len(found.digests[node])
-            self._pages_read += len(found.digests[node]) + found.zeros[node]
+        self.tally.add_unsampled(pid, found.unsampled)
+        data_pages = sum(map(len, found.digests.values())) + found.unsampled
+        counts.data_pages += data_pages
+        self._pages_read += data_pages + sum(found.zeros.values())
         counts.unmerged_zeros += found.unmerged_zeros
         counts.compressed += found.compressed
         for stretch in found.forked:

@@ -1,24 +1,23 @@
-"""From the digests of pages to what merging would save, in bounded memory.
+"""From the digests of pages to what merging would save.
 
-Pages are counted exactly. Only the frames that would remain are estimated, from the contents whose digests fall into
-the buckets that are kept. A content held n times keeps ceil(n / max_page_sharing) frames: n / max_page_sharing, which
-sums to a known total, and a remainder below one frame. So no content, however common, weighs more than a frame.
+Pages are counted exactly. Only the frames that would remain are estimated, from the contents that are in the sample.
+A content held n times keeps ceil(n / max_page_sharing) frames: n / max_page_sharing, which sums to a known total, and
+a remainder below one frame. So no content, however common, weighs more than a frame.
 """
 
 from __future__ import annotations
 
 import math
+import statistics
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-BUCKETS = 1024
-# Of 8 bytes each, one for a page that is not zeros. So the count is exact up to about 24 GiB of those.
-MOST_WORDS = 6 << 20
-# What a process costs in a bucket before its first digest.
-_WORDS_A_PROCESS = 32
-_Z_95 = 1.96
+# Digests are kept as plain words, and counted a bucket at a time: a table of them all would take ten times the memory.
+BUCKETS = 128
+# Student's t for that many buckets.
+_T_95 = 1.98
 
 
 @dataclass(frozen=True)
@@ -45,9 +44,6 @@ class _Bucket:
         self.once: dict[int, array[int]] = defaultdict(lambda: array("q"))
         self.often: dict[int, array[int]] = defaultdict(lambda: array("q"))
 
-    def words(self) -> int:
-        return sum(map(len, [*self.once.values(), *self.often.values()]))
-
     def repeats(self, pid: int) -> Iterator[tuple[int, int]]:
         words = iter(self.often.get(pid, ()))
         return ((digest, next(words)) for digest in words)
@@ -62,19 +58,20 @@ class _Bucket:
 
 
 class Tally:
-    def __init__(self, most_words: int = MOST_WORDS) -> None:
-        self._most_words, self._words = most_words, 0
+    def __init__(self, sampled: float = 1) -> None:
+        self._sampled = sampled
         self._buckets = [_Bucket() for _ in range(BUCKETS)]
         self._pages: Counter[int] = Counter()
         self._zeros: dict[int, Counter[int]] = defaultdict(Counter)
+
+    def add_unsampled(self, pid: int, pages: int) -> None:
+        self._pages[pid] += pages
 
     def add(self, pid: int, digests: Sequence[int], zeros: int = 0, node: int = 0) -> None:
         """Pages merge only with those of the same `node`."""
         self._pages[pid] += len(digests)
         self._zeros[node][pid] += zeros
-        buckets, kept, mask = self._buckets, len(self._buckets), BUCKETS - 1
-        if kept < BUCKETS:
-            digests = [digest for digest in digests if digest & mask < kept]
+        buckets, mask = self._buckets, BUCKETS - 1
         if node:
             digests = [digest ^ node * BUCKETS for digest in digests]
         if len(set(digests)) < len(digests):
@@ -82,29 +79,25 @@ class Tally:
             digests = [digest for digest, count in counts.items() if count == 1]
             for digest, count in counts.most_common(len(counts) - len(digests)):
                 buckets[digest & mask].often[pid].extend((digest, count))
-                self._words += 2
         appends = [bucket.once[pid].append for bucket in buckets]
         for digest in digests:
             appends[digest & mask](digest)
-        self._words += len(digests)
-        while len(buckets) > 1 and self._words + len(buckets) * len(self._pages) * _WORDS_A_PROCESS > self._most_words:
-            self._words -= buckets.pop().words()
 
-    def _remainders(self, pids: Collection[int], cap: int) -> tuple[dict[int, float], float]:
-        """In the sample: each process's part of the remainders, and the sum of their squares."""
-        # How many of each process's pages have a content that is held so many times, and how many contents are.
+    def _remainders(self, pids: Collection[int], cap: int) -> tuple[dict[int, float], list[float]]:
+        """In the sample: each process's part of the remainders, and each bucket's."""
+        # How many of each process's pages have a content that is held so many times.
         pages: dict[int, Counter[int]] = {pid: Counter() for pid in pids}
-        contents: Counter[int] = Counter()
+        by_bucket = []
         for bucket in self._buckets:
             present = pages.keys() & {*bucket.once, *bucket.often}
             held = bucket.copies(present)
-            contents.update(held.values())
+            by_bucket.append(sum(-times % cap * n for times, n in Counter(held.values()).items()) / cap)
             for pid in present:
                 pages[pid].update(map(held.__getitem__, bucket.once.get(pid, ())))
                 for digest, count in bucket.repeats(pid):
                     pages[pid][held[digest]] += count
         parts = {pid: sum(-times % cap * n / times for times, n in own.items()) / cap for pid, own in pages.items()}
-        return parts, sum((-times % cap / cap) ** 2 * n for times, n in contents.items())
+        return parts, by_bucket
 
     def outcome(self, pids: Collection[int], max_page_sharing: int, use_zero_pages: bool) -> Shares:
         """As if only these processes had been read."""
@@ -115,10 +108,11 @@ class Tally:
             for pid in pids:
                 zeros[pid] += counts[pid]
                 zeros_saved[pid] += counts[pid] * (total - left) / max(1, total)
-        sampled = len(self._buckets) / BUCKETS
-        remainders, squares = self._remainders(pids, max_page_sharing)
+        sampled = self._sampled
+        remainders, by_bucket = self._remainders(pids, max_page_sharing)
         shares = {}
         for pid in pids:
             others_saved = self._pages[pid] * (1 - 1 / max_page_sharing) - remainders[pid] / sampled
             shares[pid] = Share(self._pages[pid] + zeros[pid], zeros_saved[pid] + others_saved, zeros_saved[pid])
-        return Shares(shares, sampled, _Z_95 * math.sqrt((1 - sampled) * squares) / sampled)
+        variance = (1 - sampled) * BUCKETS * statistics.variance(by_bucket)
+        return Shares(shares, sampled, _T_95 * math.sqrt(variance) / sampled)

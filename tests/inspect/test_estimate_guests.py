@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from lab.inspect import sampling, survey
 from tests.inspect.sharers import ksm_set, merge, mergeable_mib
 from tests.support import ROOT, counter, guests, ksmlab
 
@@ -28,7 +29,7 @@ LOADED = "ab -q -t 240 -n 1000000 -c 8 $LAB_URL >/dev/null & echo ready; read li
 @pytest.mark.usefixtures("image")
 @pytest.mark.parametrize("huge", [False, True], ids=["small", "huge"])
 @pytest.mark.parametrize("script", [IDLE, LOADED], ids=["idle", "loaded"])
-def test_the_estimate_is_within_5_percent_of_what_the_kernel_then_saves(script, huge):
+def test_the_estimate_is_within_5_percent_of_what_the_kernel_then_saves(script, huge, monkeypatch):
     argv = [sys.executable, "-c", LAB, str(huge), WARM_UP + script]
     with subprocess.Popen(argv, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as lab:
         assert lab.stdout.readline() == "ready\n"
@@ -36,6 +37,9 @@ def test_the_estimate_is_within_5_percent_of_what_the_kernel_then_saves(script, 
         with ksm_set():
             huge_mib = mergeable_mib(pids, "AnonHugePages")
             estimate = json.loads(ksmlab("inspect", "--estimate", "--json").stdout)["estimate"]
+            # As on a host with four times the data that can be hashed.
+            monkeypatch.setattr(sampling, "MOST_PAGES", int(estimate["data_mib"] * 256 / 4))
+            part = survey.survey(estimate=True)["estimate"]
             before_mib = mergeable_mib(pids, "Pss")
             merge(passes=8)
             # The zeros of a huge page are freed when ksmd splits it, which can take a pass for each.
@@ -46,7 +50,9 @@ def test_the_estimate_is_within_5_percent_of_what_the_kernel_then_saves(script, 
         lab.communicate("\n")
     print(
         f"\nestimated {estimate['saving_mib']} MiB ({estimate['zero_mib']} zeros) of {estimate['resident_mib']}"
-        f" ({huge_mib:.0f} huge, {left_mib:.0f} left); freed {freed_mib:.1f}; pages_sharing {counted_mib:.1f}"
+        f" ({huge_mib:.0f} huge, {left_mib:.0f} left); freed {freed_mib:.1f}; pages_sharing {counted_mib:.1f};"
+        f" from {part['sampled_percent']}% of the contents {part['saving_mib']} +- {part['error_mib']}"
     )
     assert lab.returncode == 0 and bool(huge_mib) == huge
     assert estimate["saving_mib"] == pytest.approx(freed_mib, rel=0.05)
+    assert part["sampled_percent"] < 30 and part["saving_mib"] == pytest.approx(freed_mib, rel=0.05)

@@ -12,7 +12,7 @@ import pytest
 
 from lab.host.ksm import Ksm
 from lab.host.procfs import Identity
-from lab.inspect import processes, survey
+from lab.inspect import processes, sampling, survey
 from lab.inspect.estimate import predict
 from tests.inspect.sharers import holder, ksm_set, merge, mergeable_mib
 from tests.support import ROOT, counter, ksm_settings
@@ -65,7 +65,21 @@ def test_pages_that_fork_shares_are_neither_saved_nor_to_be_saved():
         assert total(survey.survey()["processes"], pids, "saved_mib") == estimated(pids) == 2
 
 
-def test_any_number_of_workers_gives_the_same_result():
+def test_a_sample_comes_near_the_whole_count_and_counts_the_same_pages_and_zeros(monkeypatch):
+    code = "import random; hold(pattern(1, 32) + random.Random({}).randbytes(32 * MIB) + bytes(8 * MIB))"
+    with ksm_set(), holder(code.format(1)), holder(code.format(2)):
+        whole = survey.survey(estimate=True)["estimate"]
+        monkeypatch.setattr(sampling, "MOST_PAGES", 8192)
+        part = survey.survey(estimate=True)["estimate"]
+    assert (whole["sampled_percent"], part["sampled_percent"]) == (100, pytest.approx(25, abs=2))
+    assert abs(part["saving_mib"] - whole["saving_mib"]) < 2 * part["error_mib"] < 8
+    for exact in ("resident_mib", "zero_mib", "data_mib", "compressed_mib"):
+        assert part[exact] == whole[exact]
+
+
+@pytest.mark.parametrize("most_pages", [sampling.MOST_PAGES, 8192], ids=["whole", "sampled"])
+def test_any_number_of_workers_gives_the_same_result(monkeypatch, most_pages):
+    monkeypatch.setattr(sampling, "MOST_PAGES", most_pages)
     code = "hold(pattern(1, 24) + bytes(8 * MIB) + b''.join(os.urandom(2048) + bytes(2048) for _ in range(6144)))"
     varying = {"seconds": 0, "unmergeable_mib": 0}
     with ksm_set(), holder(code) as one, holder(code + "; fork()"):

@@ -1,5 +1,6 @@
 """The estimate's arithmetic, on made-up digests and page tables."""
 
+import hashlib
 import math
 import os
 import random
@@ -12,7 +13,9 @@ from hypothesis import strategies as st
 
 from lab.errors import LabError
 from lab.host import frames
-from lab.inspect.digests import PAGE, Digester, Nodes, Stretch
+from lab.inspect import sampling
+from lab.inspect.digests import Digester, Nodes, Stretch
+from lab.inspect.sampling import PAGE
 from lab.inspect.tally import Tally
 
 
@@ -59,17 +62,58 @@ def test_pages_on_different_nodes_do_not_merge():
     assert [share.saved for share in tally.outcome([1, 2, 3], 256, False).shares.values()] == [0, 50.5, 50.5]
 
 
-def test_the_stated_error_covers_the_truth_even_when_one_content_is_half_of_all_pages():
-    truth, scores = 2000 + 10240 - 40, []
+def near_copies(draw, count):
+    """Pages that differ only in bytes which their marks leave out."""
+    page = draw.randbytes(PAGE)
+    return [number.to_bytes(2, "little") + page[2:] for number in range(count)]
+
+
+def seeded_hash(content):
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little", signed=True)
+
+
+def sampled(pages):
+    step = 3
+    sample = sampling.choose(pages[::step], step)
+    chosen = [digest for _, digest in sample.digests(b"".join(pages), len(pages))]
+    tally, zeros = Tally(sample.share), hash(frames.ZEROS)
+    tally.add(1, [digest for digest in chosen if digest != zeros], chosen.count(zeros))
+    tally.add_unsampled(1, len(pages) - len(chosen))
+    return tally.outcome([1], 256, use_zero_pages=True)
+
+
+@pytest.mark.parametrize(
+    "odd_ones",
+    [
+        lambda draw: [draw.randbytes(PAGE)] * 4000,
+        lambda draw: near_copies(draw, 4000),
+        lambda draw: [page for _ in range(1000) for page in near_copies(draw, 4)],
+        lambda draw: [draw.randbytes(2) + bytes(PAGE - 2) for _ in range(4000)],
+    ],
+    ids=["one content", "one large group of near copies", "small groups of near copies", "nearly zeros"],
+)
+def test_a_samples_stated_error_covers_the_truth_and_its_zeros_are_exact(monkeypatch, odd_ones):
+    monkeypatch.setattr(sampling, "MOST_PAGES", 1500)
+    monkeypatch.setattr(sampling, "hash", seeded_hash, raising=False)
+    scores = []
     for seed in range(40):
-        tally, common = Tally(most_words=8000), digests(seed, 2001)
-        tally.add(1, common[1:] + digests(seed + 100, 3000))
-        tally.add(2, common[1:] + digests(seed + 200, 3000) + common[:1] * 10240)
-        outcome = tally.outcome([1, 2], 256, False)
-        assert outcome.sampled < 0.2
+        draw = random.Random(seed)
+        pages = [draw.randbytes(PAGE) for _ in range(1000)] * 2 + [draw.randbytes(PAGE) for _ in range(2000)]
+        pages += odd_ones(draw) + [frames.ZEROS] * 500
+        copies = Counter(pages)
+        zeros = copies.pop(frames.ZEROS)
+        outcome = sampled(pages)
+        assert outcome.sampled < 0.2 and outcome.shares[1].zeros_saved == zeros
+        truth = zeros + sum(n - math.ceil(n / 256) for n in copies.values())
         scores.append(1.96 * (saved(outcome) - truth) / outcome.error)
     # If the error is honest these are standard normal: the bounds are chi-square's 0.1% and 99.9% for 40 of them.
     assert 17.9 < sum(score**2 for score in scores) < 73.4
+
+
+def test_zeros_do_not_count_towards_the_size_at_which_sampling_starts(monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_PAGES", 100)
+    assert sampling.choose([b"x" * PAGE] * 10 + [frames.ZEROS] * 90, step=10) is None
+    assert sampling.choose([b"x" * PAGE] * 40 + [frames.ZEROS] * 60, step=10).share == 0.25
 
 
 PRESENT, SWAPPED, FILE, EXCLUSIVE = 1 << 63, 1 << 62, 1 << 61, 1 << 56
@@ -106,7 +150,7 @@ def test_each_page_goes_to_its_frames_node_and_is_compressed(tmp_path, monkeypat
     for module in ("host.frames", "inspect.digests"):
         monkeypatch.setattr(f"lab.{module}.PROC", tmp_path)
     nodes = two_nodes(tmp_path)
-    digester, stretch = Digester(frames.Census(-1), nodes, compress_every=2), Stretch(7, range(4 * PAGE), True)
+    digester, stretch = Digester(frames.Census(-1), nodes, None, compress_every=2), Stretch(7, range(4 * PAGE), True)
     found, x = digester.read(stretch, with_forked=True), hash(b"x" * PAGE)
     assert {node: list(own) for node, own in found.digests.items()} == {0: [x, x], 1: [x]} and found.zeros == {1: 1}
     assert len(found.compressed) == 2 and max(found.compressed) < 100
