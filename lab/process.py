@@ -11,8 +11,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +21,7 @@ from lab.errors import LabError
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+Item = TypeVar("Item")
 Argv = Sequence[str | Path]
 Child = subprocess.Popen[bytes]
 
@@ -131,3 +132,12 @@ def within(what: str, call: Callable[[], T], *, timeout_s: float) -> T:
         return future.result(timeout_s)
     except TimeoutError:
         raise LabError(f"waited {timeout_s:g} s for {what}") from None
+
+
+def for_each(call: Callable[[Item], T], items: Iterable[Item], *, at_once: int) -> list[T]:
+    """Calls in threads. An error or an interrupt does not wait for the others: the end of the guests stops them."""
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        return list(pool.map(call, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -52,7 +52,7 @@ def remembered() -> Acceleration | None:
 def _why_not_kvm(spec: GuestSpec, placement: Placement, timeout_s: float) -> str | None:
     try:
         with fleet(replace(spec, accel=Accel.KVM), Layout(1, merging_pool=None), placement) as guests:
-            guest = guests.start(Slot(1))
+            (guest,) = guests.start([Slot(1)])
             while "ksmlab: booted" not in guest.console():
                 if not guest.qemu.alive():
                     return "a guest died while booting with KVM"

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 
 from lab import interrupts, process
 from lab.errors import FleetError, LabError
@@ -77,12 +77,12 @@ class Fleet:
 
     def troubles(self, pool: int | None = None) -> list[str]:
         """Of the balancer and of one pool, or of all."""
-        guests = (guest for slot, guest in self.guests.items() if slot == BALANCER or pool in (None, slot.pool))
+        guests = (guest for slot, guest in list(self.guests.items()) if slot == BALANCER or pool in (None, slot.pool))
         return [trouble for guest in guests if (trouble := guest.trouble())]
 
     def require_alive(self) -> None:
         """Cheap enough to repeat during a load."""
-        for guest in self.guests.values():
+        for guest in list(self.guests.values()):
             if failure := guest.failure():
                 raise FleetError(failure)
         if self._clones:
@@ -119,14 +119,20 @@ class Fleet:
     def _clones_for(self, slot: Slot) -> Clones | None:
         return None if slot == BALANCER else self._clones
 
-    def start(self, slot: Slot) -> Guest:
-        """Start a guest without waiting for it."""
-        self.box.path(slot.console).unlink(missing_ok=True)
+    def start(self, slots: list[Slot]) -> list[Guest]:
+        """Start guests side by side, without waiting for their boot."""
+        with ExitStack() as files:
+            for slot in slots:
+                self.box.path(slot.console).unlink(missing_ok=True)
+                if copies := self._clones_for(slot):
+                    files.enter_context(copies.files_for(slot))
+            return process.for_each(self._start_one, slots, at_once=len(slots))
+
+    def _start_one(self, slot: Slot) -> Guest:
         mergeable = self.layout.merges_balancer if slot == BALANCER else slot.pool == self.layout.merging_pool
-        template, copies = self._template if slot == BALANCER else self._web_template, self._clones_for(slot)
+        template = self._template if slot == BALANCER else self._web_template
         xml = domain.xml_for(template, slot, self.spec, self.placement, mergeable=mergeable)
-        with copies.files_for(slot) if copies else nullcontext():
-            started, pid = self._hypervisor.start(slot.name, xml)
+        started, pid = self._hypervisor.start(slot.name, xml)
         self.guests[slot] = Guest(slot, self._hypervisor, started, Identity.of(pid), mergeable, self.spec.hang_limit_s)
         return self.guests[slot]
 
@@ -140,15 +146,17 @@ class Fleet:
 
     def _boot(self, slots: list[Slot]) -> None:
         """One more at a time than there are CPUs: that keeps them busy, and more would only crowd each other."""
+        at_once = len(self.placement.guests) // self.spec.vcpus + 1
         starting: list[Guest] = []
         while slots or starting:
-            if slots and len(starting) * self.spec.vcpus <= len(self.placement.guests):
-                starting.append(self.start(slots[0]))
-                slots = slots[1:]
+            if next_slots := slots[: at_once - len(starting)]:
+                starting += self.start(next_slots)
+                slots = slots[len(next_slots) :]
             else:
                 # Asking costs the guests CPU too, so a slow boot is asked less often.
                 time.sleep(max(0.05, (time.monotonic() - starting[0].started) / 100))
-            starting = [guest for guest in starting if not self._is_up(guest)]
+            are_up = process.for_each(self._is_up, starting, at_once=at_once)
+            starting = [guest for guest, is_up in zip(starting, are_up, strict=True) if not is_up]
             if self.spec.group:
                 # To make room for a new guest, the kernel may kill an older one.
                 self.require_alive()

@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
-from lab import interrupts
+from lab import interrupts, process
 from lab.control.limit import Limit, limited
 from lab.errors import FleetError, LabError
 from lab.fleet.balancer import POOL_PORTS
@@ -79,7 +78,8 @@ class LiveFleet:
             shortage.read_ahead(self.guests.spec.image, self.guests.guests[BALANCER].qemu.pid)
         newcomers, placement, idle = self.guests.resize(vms), self.guests.placement, None
         self._warm(newcomers)
-        self.guests.check_health(None if check_all else newcomers)
+        # The older guests have just served a load. But a retry adds none, and has to find a guest that is broken.
+        self.guests.check_health(None if check_all and not newcomers else newcomers)
         if check_all and self.guests.spec.disk:
             idle = meters.settle(self.guests, self._plan.settle_limit_seconds, has_booted=bool(newcomers))
         if newcomers and self.guests.spec.free_page_reporting:
@@ -91,12 +91,8 @@ class LiveFleet:
         """A guest that has served nothing has not yet touched the memory that serving takes."""
         requests = self._plan.guest_warmup_requests
         jobs = [LoadSpec(self.guests.direct_url(guest), concurrency=8, requests=requests) for guest in newcomers]
-        pool = ThreadPoolExecutor(len(self.guests.placement.guests))
-        try:
-            outcomes = list(pool.map(partial(self._local.run, TOOLS["ab"], tick=self.guests.require_alive), jobs))
-        finally:
-            # After an interrupt, the end of the guests stops what is still running.
-            pool.shutdown(wait=False, cancel_futures=True)
+        run = partial(self._local.run, TOOLS["ab"], tick=self.guests.require_alive)
+        outcomes = process.for_each(run, jobs, at_once=len(self.guests.placement.guests))
         for guest, reading in zip(newcomers, (outcome.reading for outcome in outcomes), strict=True):
             if reading.faults or not is_tolerable(reading.errors, requests):
                 raise FleetError(
