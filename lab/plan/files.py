@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from bs4.dammit import UnicodeDammit
 from pydantic import BaseModel, ValidationError
 
 from lab import paths
@@ -92,6 +91,9 @@ def read_text(path: Path, limit_bytes: int) -> str:
         raise BadInput(f"{path}: {error.strerror}", "give the path of a readable file") from None
     if len(data) > limit_bytes:
         raise BadInput(f"{path}: larger than the limit of {limit_bytes >> 20} MiB", "give a smaller file")
+    # Slow to import, and most commands read no such file.
+    from bs4.dammit import UnicodeDammit
+
     text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     return re.sub(r"\r+\n|\r", "\n", text.replace("\0", ""))
 

@@ -47,6 +47,9 @@ if ! install --constraint constraints.txt 2>.venv/pinned.log; then
     cut -d';' -f1 constraints.txt >.venv/pins.txt
     echo "Installed in place of the pinned versions:" "$(.venv/bin/pip freeze | grep -vixFf .venv/pins.txt | xargs)"
 fi
+# Under sudo the lab writes no bytecode, so every command would compile it again.
+.venv/bin/python -m compileall -q lab || true
+[ -z "${SUDO_UID:-}" ] || find lab -name __pycache__ -exec chown -R "$SUDO_UID:$SUDO_GID" {} +
 echo "$python" >.venv/ksmlab-python
 echo "$interpreter" >.venv/ksmlab-interpreter
 echo "$extras" >.venv/ksmlab-extras
