@@ -80,6 +80,14 @@ def ksm_settings():
     return {name: (KSM / name).read_text().strip() for name in names if (KSM / name).exists()}
 
 
+def _belongs_to_another_run(process):
+    """`make test-host` and `make test-kernel` leave this host's KSM alone, so they may run beside these tests."""
+    try:
+        return any(parent.name() == "pytest" and parent.pid != os.getpid() for parent in process.parents())
+    except psutil.NoSuchProcess:
+        return True
+
+
 def host_state():
     ksmd = next(one for one in psutil.process_iter(["name"]) if one.info["name"] == "ksmd")
     lab_programs = ("qemu-system", "libvirtd", "unshare", "nsenter", "perf", "siege", "wrk")
@@ -92,7 +100,9 @@ def host_state():
         "processes": sorted(
             one.pid
             for one in psutil.process_iter(["name", "status"])
-            if one.info["name"].startswith(lab_programs) and one.info["status"] != "zombie"
+            if one.info["name"].startswith(lab_programs)
+            and one.info["status"] != "zombie"
+            and not _belongs_to_another_run(one)
         ),
         "journal": JOURNAL.exists(),
     }
