@@ -12,12 +12,16 @@ from lab.errors import BadInput
 from lab.plan.model import OTHER_NAMES
 
 
+def _flag(key: str) -> str:
+    return f"--{key.replace('_', '-')}"
+
+
 class _TakesAPlan(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        unknown = {word.partition("=")[0] for word in args} - {flag for one in self.params for flag in one.opts}
         for other, key in OTHER_NAMES.items():
-            flag = f"--{other.replace('_', '-')}"
-            if any(word.partition("=")[0] == flag for word in args):
-                raise BadInput(f"there is no flag {flag}", f"did you mean --{key}?")
+            if _flag(other) in unknown:
+                raise BadInput(f"there is no flag {_flag(other)}", f"did you mean {_flag(key)}?")
         return super().parse_args(ctx, args)
 
 

@@ -28,7 +28,7 @@ def test_the_roles_and_playbooks_pass_ansible_lint():
     [
         ("", (), "the inventory has no hosts"),
         pytest.param("[unclosed\n", (), "failed to parse", marks=pytest.mark.long),
-        pytest.param("hv1 ansible_connection=none\n", ("--limit", "hv2"), "no hosts to target", marks=pytest.mark.long),
+        ("hv1 ansible_connection=none\n", ("--limit", "hv2"), "no hosts to target"),
     ],
 )
 def test_an_inventory_that_selects_no_host_is_bad_input_and_makes_no_folder(tmp_path, inventory, flags, said):
