@@ -101,6 +101,7 @@ def shell(
     command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="Default: a shell.")] = None,
     vms: Annotated[int, typer.Option(metavar="N", help="How many web VMs.")] = 2,
     ksm: Annotated[str, text("ARM", "The arm to start in: off (the default), merged or scanning.")] = "off",
+    sets: options.Sets = None,
     **flags: Any,
 ) -> None:
     """Open a shell, or run a command, inside a live lab, where virsh, curl and ab work against $LAB_URL."""
@@ -109,7 +110,7 @@ def shell(
     from lab.rig.preparation import open_lab
     from lab.rig.shell import resolve, run_inside
 
-    experiment = one_pool_from(None, flags | {"vms": vms, "ksm": ksm})
+    experiment = one_pool_from(None, flags | {"vms": vms, "ksm": ksm}, sets or ())
     argv = resolve(command or [])
     with open_lab(experiment) as lab, one_pool(lab, vms) as fleet:
         say(f"booting {counted(vms, 'web VM')} and the balancer")

@@ -117,6 +117,7 @@ def fleet(
     replay: Replay = False,
     recording: RecordingFile = None,
     vms: Annotated[int, typer.Option(metavar="N", min=1, max=8, help="Web VMs to start with.")] = 2,
+    sets: options.Sets = None,
     **flags: Any,
 ) -> None:
     """A live dashboard over real VMs under load. Keys add and remove a VM, switch KSM, and make the VMs write."""
@@ -131,9 +132,9 @@ def fleet(
     keys = read_key if is_interactive() and not as_json else None
     flags |= {"vms": vms, "huge_pages": False}
     try:
-        experiment = one_pool_from(None, flags | {"common_mib": DATA_MIB})
+        experiment = one_pool_from(None, flags | {"common_mib": DATA_MIB}, sets or ())
     except BadInput:
         # A disk of one's own, or a small guest, has no room for data to overwrite.
-        experiment = one_pool_from(None, flags)
+        experiment = one_pool_from(None, flags, sets or ())
     with open_lab(experiment) as lab:
         _teach("fleet", lambda show: teach(lab, show, keys), as_json, own_keys=True)

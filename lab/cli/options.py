@@ -119,6 +119,6 @@ def experiment_from(
     return experiment
 
 
-def one_pool_from(name: str | None, flags: Mapping[str, object]) -> "Experiment":
+def one_pool_from(name: str | None, flags: Mapping[str, object], sets: Sequence[str] = ()) -> "Experiment":
     """For the commands that compare nothing."""
-    return experiment_from(name, {**flags, "pairing": "toggle"})
+    return experiment_from(name, {**flags, "pairing": "toggle"}, sets)

@@ -100,8 +100,9 @@ def test_a_plot_keeps_text_as_text_and_draws_only_what_is_asked(tmp_path):
         (["sweep", "--hyperthreading", "on"], "did you mean --smt"),
         (["sweep", "--set", "hyperthreading=on"], "did you mean 'smt'"),
         (["sweep", "--limit", "2G"], "did you mean --ram-limit"),
+        (["shell", "--set", "boot_timeout_second=600"], "did you mean 'boot_timeout_seconds'"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_slip_is_named_and_nothing_is_written(tmp_path, words, fix):
     assert fix in ksmlab(*words, cwd=tmp_path, status=2).stderr and not list(tmp_path.iterdir())

@@ -159,7 +159,8 @@ def test_a_cloud_image_gets_an_identity_for_each_guest_and_the_users_data(folder
     script = "echo I am $(cat /var/lib/cloud/data/instance-id) on $(hostname) | tee /var/www/html/index.html"
     (tmp_path / "data").write_bytes(f"\ufeff#cloud-config\r\nruncmd:\r\n- {script}\r\n".encode())
     flags = ("--disk", building.cloud(folder), "--user-data", tmp_path / "data", *PAGE, "--vms", 2, "--accel", "tcg")
-    pages = ksmlab("shell", *flags, "--", "sh", "-c", "curl -sf $LAB_URL $LAB_URL").stdout
+    patient = ("--set", "boot_timeout_seconds=500")
+    pages = ksmlab("shell", *flags, *patient, "--", "sh", "-c", "curl -sf $LAB_URL $LAB_URL").stdout
     assert sorted(pages.splitlines()) == [f"I am ksmlab-web{n} on web{n}" for n in (1, 2)]
 
 
