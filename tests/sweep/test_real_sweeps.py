@@ -222,7 +222,11 @@ def test_a_dead_libvirtd_gets_a_fresh_fleet_and_ctrl_c_leaves_nothing_of_twins_w
     before, out = host_state(), tmp_path / "run"
     flags = ("--pairing", "twins", "--vms", 1, "--ksm", "off,merged", "--repeats", 2, "--huge-pages", "--out", out)
     with started("sweep", quick_plan(tmp_path), *flags, log=tmp_path / "log") as child:
-        until(lambda: descendants(child, "libvirtd"), child=child)[0][0].kill()
+
+        def daemons():
+            return [one for one, argv in descendants(child, "libvirtd") if argv == ["libvirtd"]]
+
+        until(daemons, child=child)[0].kill()
         until(lambda: sum(row["valid"] for row in rows(out)) == 2, child=child)
         time.sleep(1)
         for _ in range(20):
