@@ -3,7 +3,6 @@
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from benchmarks.measuring import Figures, timed
@@ -72,8 +71,7 @@ def _first_requests(lab: Lab, box: Sandbox, slots: Sequence[Slot]) -> None:
     placement, plan, path = lab.placements[lab.cell], lab.cell.plan, lab.cell.workload.spec.path
     web = [slot for slot in slots if slot != BALANCER]
     jobs = [LoadSpec(f"http://{slot.address}{path}", 8, requests=plan.guest_warmup_requests) for slot in web]
-    with ThreadPoolExecutor(len(placement.guests)) as pool:
-        list(pool.map(partial(Local(box, placement.load).run, TOOLS["ab"]), jobs))
+    process.for_each(partial(Local(box, placement.load).run, TOOLS["ab"]), jobs, at_once=len(placement.guests))
 
 
 def bare_qemu(lab: Lab, slots: Sequence[Slot], at_once: int) -> Figures:

@@ -27,6 +27,10 @@ def duration(seconds: float) -> str:
     return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
 
 
+def flag_for(key: str) -> str:
+    return f"--{key.replace('_', '-')}"
+
+
 def visible(name: str) -> str:
     """On one line, with control characters spelt out, so that two names never look alike for lack of them."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in name)

@@ -82,8 +82,9 @@ def ksm_settings():
 
 def _belongs_to_another_run(process):
     """`make test-host` and `make test-kernel` leave this host's KSM alone, so they may run beside these tests."""
+    this_run = {psutil.Process(), *psutil.Process().parents()}
     try:
-        return any(parent.name() == "pytest" and parent.pid != os.getpid() for parent in process.parents())
+        return any(parent.name() == "pytest" and parent not in this_run for parent in process.parents())
     except psutil.NoSuchProcess:
         return True
 

@@ -10,18 +10,15 @@ from lab import __version__
 from lab.cli import host, hosts, importing, inspect, lesson, listing, plot, report, sweep
 from lab.errors import BadInput
 from lab.plan.model import OTHER_NAMES
-
-
-def _flag(key: str) -> str:
-    return f"--{key.replace('_', '-')}"
+from lab.words import flag_for
 
 
 class _TakesAPlan(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         unknown = {word.partition("=")[0] for word in args} - {flag for one in self.params for flag in one.opts}
         for other, key in OTHER_NAMES.items():
-            if _flag(other) in unknown:
-                raise BadInput(f"there is no flag {_flag(other)}", f"did you mean {_flag(key)}?")
+            if flag_for(other) in unknown:
+                raise BadInput(f"there is no flag {flag_for(other)}", f"did you mean {flag_for(key)}?")
         return super().parse_args(ctx, args)
 
 

@@ -14,7 +14,7 @@ from lab.cli.output import resume_command, say
 from lab.errors import BadInput, Interrupted, LabError
 from lab.plan.model import FLAGS, PRIVATE_KEYS
 from lab.results.finding import RESULTS, find_run
-from lab.words import counted
+from lab.words import counted, flag_for
 
 
 def _fresh_folder() -> Path:
@@ -86,7 +86,7 @@ def sweep(
 
     folder, plan = stored.folder if stored else out or _fresh_folder(), experiment.plan
     # A run does not store these.
-    private = [f"--{key.replace('_', '-')}={value}" for key in PRIVATE_KEYS if (value := getattr(plan, key))]
+    private = [f"{flag_for(key)}={value}" for key in PRIVATE_KEYS if (value := getattr(plan, key))]
     continuation = " ".join([resume_command(folder), *map(shlex.quote, private)])
     existed = (folder / "run.json").exists() and not resume
     try:

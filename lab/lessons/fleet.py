@@ -154,7 +154,7 @@ class Classroom:
         self.steady_since = math.inf
         if vms != len(self.fleet.guests.web()):
             self.status = f"{'booting' if vms > len(self.fleet.guests.web()) else 'stopping'} a guest ..."
-            self.fleet.resize(vms, check_all=False)
+            self.fleet.resize(vms, under_load=True)
         arm = ARM_KEYS.get(key, self.arm)
         self.status = "unmerging ..." if arm is Arm.OFF else "merging ..."
         self.fleet.enter(arm, self.lab.cell)

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 from lab import paths
 from lab.errors import BadInput
+from lab.words import flag_for
 
 # Plan and workload keys that name one.
 KEYS = ("disk", "user_data")
@@ -76,12 +77,12 @@ def attach(key: str, given: str, folder: Path = Path()) -> Attachment:
     if not _link(given).exists():
         raise BadInput(
             f"{key}: a run stores no path, and the file with the digest {given} is not where it last was",
-            f"name it again with --{key.replace('_', '-')}, or as the run first did",
+            f"name it again with {flag_for(key)}, or as the run first did",
         )
     found = _at(key, _link(given))
     if found.name != given:
         raise BadInput(
             f"{key}: {found.path} has changed: its digest began with {given}, and now begins with {found.name}",
-            f"give a copy of it as it was with --{key.replace('_', '-')}, or start a new run",
+            f"give a copy of it as it was with {flag_for(key)}, or start a new run",
         )
     return found

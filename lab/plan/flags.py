@@ -9,6 +9,7 @@ from lab.plan.factors import FACTORS, LISTED, Level
 from lab.plan.files import validate
 from lab.plan.model import Plan
 from lab.plan.values import levels_in
+from lab.words import flag_for
 
 MAX_LEVELS = 32
 _TABLES = ("contrast", "vary")
@@ -38,7 +39,7 @@ class Flags:
     @classmethod
     def of(cls, named: Mapping[str, Any], sets: Sequence[str] = (), varies: Sequence[str] = ()) -> Self:
         values = {key: value for key, value in named.items() if value is not None}
-        spelt = {key: f"--{key.replace('_', '-')}" for key in values}
+        spelt = {key: flag_for(key) for key in values}
         for key, value in values.items():
             if isinstance(value, str) and not value.strip():
                 raise BadInput(f"{spelt[key]}: the value is empty", "give it one, or leave the flag out")

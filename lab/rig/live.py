@@ -71,16 +71,16 @@ class LiveFleet:
     def vms(self) -> int:
         return len(self.guests.web(0))
 
-    def resize(self, vms: int, *, check_all: bool = True) -> FleetFacts:
-        """Under a load that goes on, check only the new guests: a check takes a guest out of service."""
+    def resize(self, vms: int, *, under_load: bool = False) -> FleetFacts:
+        """Under a load that goes on, no guest falls idle, and a check would take an older one out of service."""
         if self._limit and not self.guests.guests:
             self.guests.resize(0)
             shortage.read_ahead(self.guests.spec.image, self.guests.guests[BALANCER].qemu.pid)
         newcomers, placement, idle = self.guests.resize(vms), self.guests.placement, None
         self._warm(newcomers)
         # The older guests have just served a load. But a retry adds none, and has to find a guest that is broken.
-        self.guests.check_health(None if check_all and not newcomers else newcomers)
-        if check_all and self.guests.spec.disk:
+        self.guests.check_health(newcomers if newcomers or under_load else None)
+        if not under_load and self.guests.spec.disk:
             idle = meters.settle(self.guests, self._plan.settle_limit_seconds, has_booted=bool(newcomers))
         if newcomers and self.guests.spec.free_page_reporting:
             meters.await_free_page_reports(self.guests, newcomers)

@@ -18,7 +18,7 @@ from lab.report.study import Study, labelled
 from lab.report.text.phrases import NOT_AVAILABLE, TextTable
 from lab.results.export import guest_ram_mib, predates_twins
 from lab.results.run import Run
-from lab.words import counted
+from lab.words import counted, flag_for
 
 # Given as flags even at their defaults. Any other key is given with --set, where it is not at its default.
 _FLAGS = (
@@ -38,10 +38,6 @@ _FLAGS = (
 )
 _OWN_FILES = ("disk", "user_data")
 MOST_LEVELS_SHOWN = 20
-
-
-def _flag(key: str) -> str:
-    return f"--{key.replace('_', '-')}"
 
 
 def _text(value: Any) -> str:
@@ -160,14 +156,14 @@ def repetition(study: Study) -> Repetition:
     for key, value in _flatten("", plan).items():
         if value is not None and key not in vary and (key in _FLAGS or value != defaults.get(key)):
             text = spell_counts(value) if key == "vms" else _text(value)
-            words += [_flag(key), text] if key in _FLAGS else ["--set", f"{key}={text}"]
+            words += [flag_for(key), text] if key in _FLAGS else ["--set", f"{key}={text}"]
     for key, levels in vary.items():
         words += ["--vary", f"{key}={_text(levels)}"]
     notes = {
         "Run it in the folder that holds the run's folder, which has the workload.": any(
             f"./{run.name}/" in word for word in words
         ),
-        f"Add your own {', '.join(map(_flag, private))}: a run does not store private settings.": bool(private),
+        f"Add your own {', '.join(map(flag_for, private))}: a run does not store private settings.": bool(private),
         f"Put your own files in place of {' and '.join(map(str.upper, own))}: a run stores only their digests.": bool(
             own
         ),
