@@ -20,4 +20,4 @@ def test_the_example_of_a_new_factor_runs_as_pasted(tmp_path):
     (tmp_path / ".venv").symlink_to(ROOT / ".venv")
     example = re.search(r"```sh\n(git apply.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)[1]
     done = subprocess.run(["sh", "-ec", example], cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert "cell 2: clock source hpet" in done.stdout, done.stderr
+    assert "setting 2: clock source hpet" in done.stdout, done.stderr

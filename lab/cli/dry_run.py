@@ -28,7 +28,7 @@ def _print_blocks(experiment: Experiment, blocks: Sequence[Block]) -> None:
         place = (block.number, block.repeat, block.fleet, cell.smt or "as found", block.vms, cell.concurrency)
         return [*map(str, place), *([str(experiment.cells.index(cell) + 1)] if experiment.plan.vary else []), arms]
 
-    header = ["block", "repeat", "fleet", "SMT", "VMs", "concurrency", *(["cell"] if experiment.plan.vary else [])]
+    header = ["block", "repeat", "fleet", "SMT", "VMs", "concurrency", *(["setting"] if experiment.plan.vary else [])]
     print_table([*header, "arms in order"], map(row, blocks[:MOST_BLOCKS_SHOWN]), left=(3, len(header)))
     if len(blocks) > MOST_BLOCKS_SHOWN:
         print(f"... and {len(blocks) - MOST_BLOCKS_SHOWN} more blocks")
@@ -38,14 +38,14 @@ def _print_blocks(experiment: Experiment, blocks: Sequence[Block]) -> None:
 
 def _print_grid(experiment: Experiment) -> None:
     cells = experiment.cells
-    print(f"\nThe grid has {len(cells)} cells:")
+    print(f"\nThe grid has {len(cells)} settings:")
     for key in cells[0].levels:
         factor, levels = FACTORS[key], dict.fromkeys(cell.levels[key] for cell in cells)
         spelt = " | ".join(map(factor.spell_level, levels))
         print(printable(f"  {key}: {spelt} (a change redoes {_REDONE[factor.scope - 1]})"))
     if set(cells[0].levels) - set(LISTED):
         for number, cell in enumerate(cells, 1):
-            print(printable(f"  cell {number}: {factors.spell(cell.levels)}"))
+            print(printable(f"  setting {number}: {factors.spell(cell.levels)}"))
 
 
 def show(

@@ -80,7 +80,7 @@ def enough_ram(needed_mib: int, *, under_a_limit: bool = False) -> None:
     if available_mib < needed_mib:
         raise LabError(
             f"too little RAM: unmerged, this needs {needed_mib} MiB, and {available_mib} MiB are available",
-            "use fewer or smaller guests (--vms, --memory) or one pool of them (--pairing toggle), or free some memory",
+            "use fewer or smaller guests (--vms, --memory) or one set of them (--pairing toggle), or free some memory",
         )
 
 

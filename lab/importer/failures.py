@@ -68,4 +68,4 @@ def problems(values: Mapping[str, Any], row: Sequence[tuple[Heading, str]], mark
     found = [*stated, *_by_role(row, mark, values.get("complete"))]
     if values.get("tool") == "wrk2" and RATE_WAS_SET not in found:
         found.append(RATE_WAS_SET)
-    return found + ([] if values.get("rps") or values.get("failed_by") else ["the row has no rate"])
+    return found + ([] if values.get("rps") or values.get("failed_by") else ["the row has no speed"])

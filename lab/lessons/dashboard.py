@@ -132,7 +132,7 @@ def debrief(frames: Sequence[Frame]) -> Slide:
         if b.writes > a.writes and b.saved_mib < a.saved_mib and b.arm == Arm.MERGED
     ][:1]
     said.append(
-        "The request rate drifts with the host whatever KSM does, so it shows nothing here. `ksmlab sweep curve`"
+        "The speed drifts with the host whatever KSM does, so it shows nothing here. `ksmlab sweep curve`"
         " compares speeds fairly."
     )
     return Slide(title="What you saw", text=" ".join(said))

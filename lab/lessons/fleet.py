@@ -179,7 +179,7 @@ def _tour() -> ReadKey:
 def teach(lab: Lab, show: Show, keys: ReadKey | None) -> Result:
     """Without `keys` it takes its tour."""
     environment = environment_of(lab.acceleration.accel, host_facts()["virtual_machine"])
-    label = {"emulated": " (EMULATED: the rate is not KVM's)", "nested": " (NESTED)"}.get(environment or "", "")
+    label = {"emulated": " (EMULATED: the speed is not KVM's)", "nested": " (NESTED)"}.get(environment or "", "")
     show(
         Slide(
             title=f"A fleet of web servers{label}",

@@ -92,7 +92,7 @@ class Plan(Strict):
         "STATES",
     )
     pairing: Annotated[str, one_of("auto", *Pairing)] = _key(
-        "auto", "twins (two pools of VMs take the load in turn), toggle (one pool), or auto: twins if it can.", "NAME"
+        "auto", "twins (two sets of VMs take the load in turn), toggle (one set), or auto: twins if it can.", "NAME"
     )
     smt: Annotated[tuple[str, ...], some(lambda word: pick(word, ("on", "off")))] | None = _key(
         None, "Switch hyperthreading on, off, or both in turn.", "on,off", "as found"
@@ -160,11 +160,11 @@ class Plan(Strict):
     vary: dict[str, tuple[Level, ...]] = _key({}, "A table: each factor with its levels.")
     attempts: Annotated[int, Field(ge=1, le=10), NUMBER] = _key(3, "Tries at a measurement.")
     warmup_seconds: Annotated[float, Field(ge=0.1, le=600), IN_SECONDS] = _key(
-        2, "Load before each measurement, repeated until the rate no longer rises."
+        2, "Load before each measurement, repeated until the speed no longer rises."
     )
     warmup_limit_seconds: Seconds = _key(20, "The longest that may take.")
     slice_seconds: Annotated[float, Field(ge=0.05, le=600), IN_SECONDS] = _key(
-        0.25, "One turn of a pool under twins. At least 1 with siege, wrk or --load-host."
+        0.25, "One turn of a set of twins. At least 1 with siege, wrk or --load-host."
     )
     stall_seconds: Annotated[float, Field(ge=1, le=3600), IN_SECONDS] = _key(
         2, "The longest silence in a valid measurement. Raise it if one request can take that long."
@@ -250,7 +250,7 @@ class Plan(Strict):
         if self.cell_count > MAX_CELLS:
             raise BadValue(
                 f"the grid of {' x '.join(f'{len(levels)} {key}' for key, levels in self.grid.items())} has"
-                f" {self.cell_count} cells, more than the limit of {MAX_CELLS}",
+                f" {self.cell_count} settings, more than the limit of {MAX_CELLS}",
                 "vary fewer keys at once, or give fewer levels",
             )
         if self.measurements > MAX_MEASUREMENTS:

@@ -31,7 +31,10 @@ def _against_twins(plan: Plan, cells: Sequence[Cell], contrast: Contrast) -> tup
     if not arms:
         return "there is only one arm", "give --ksm two arms"
     if baseline is not Arm.OFF:
-        return "the baseline is not the arm off, and one pool must stay unmerged", "add off to --ksm, as the baseline"
+        return (
+            "the baseline is not the arm off, and one set of VMs must stay unmerged",
+            "add off to --ksm, as the baseline",
+        )
     some_merge = any(arm.treatment.merges for arm in arms.values())
     if some_merge and Arm.OFF in arms.values():
         return "a second off arm would get guests that another arm has merged", "take that arm out"
@@ -55,7 +58,7 @@ def choose(
     needed_mib = ram_needed_mib(cells, 2, accel)
     if needed_mib > available_mib:
         return Pairing.TOGGLE, f"twins would need {needed_mib:,} MiB of RAM, and {available_mib:,} MiB are available"
-    return Pairing.TWINS, "two pools fit in RAM, and the plan is in seconds"
+    return Pairing.TWINS, "two sets of VMs fit in RAM, and the plan is in seconds"
 
 
 DEFAULT_CORES = 2

@@ -39,7 +39,7 @@ def is_level(samples: list[Sample], *, patient: bool) -> bool:
 @dataclass
 class RampTimeline:
     cell: Cell
-    title: str = "timing the saving at the scanner's own rate"
+    title: str = "timing the saving at the scanner's own speed"
     # Set once a plateau has turned out to be false.
     patient: bool = False
 

@@ -59,7 +59,7 @@ def sharing_is_as_planned(seen: Observation, cell: Cell) -> Iterator[str]:
     if not all(ram.rss_kib for moment in moments for ram in moment.memory.values()):
         yield "a guest's RAM was not found among its QEMU's mappings"
     if start is None and any(ram.mergeable for moment in moments for ram in moment.memory.values()):
-        yield "the pool that was to stay unmerged was mergeable"
+        yield "the VMs that were to stay unmerged were mergeable"
     if start is None or not seen.arm.treatment.shares:
         # The host's counters speak for an unmerged twin only through its mappings.
         if any(moment.saved_kib > 1024 or (start and moment.counters.pages_saved) for moment in moments):

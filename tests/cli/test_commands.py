@@ -68,7 +68,7 @@ def test_dry_run_shows_the_grid_and_warns_of_too_little_ram():
     text = ksmlab(
         "sweep", "--dry-run", "--vms", 250, "--vary", "kernel_args=,nokaslr", "--vary", "memory=192,65536"
     ).stdout
-    assert "The grid has 4 cells" in text and "guest RAM 192 MiB, kernel arguments none" in text
+    assert "The grid has 4 settings" in text and "guest RAM 192 MiB, kernel arguments none" in text
     assert "warning: that is more RAM" in text and "Pairing: toggle, because twins would need" in text
 
 

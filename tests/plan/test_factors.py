@@ -80,7 +80,7 @@ def test_a_plan_varies_in_its_table_and_flags_win_either_way(tmp_path):
         ({"varies": ["tool=ab,wrk"], "requests": "100"}, "wrk runs for a time", "seconds"),
         (
             {"varies": [f"{key}=100,101,102,103,104,105,106" for key in ("memory", "cores", "pages_to_scan")]},
-            "343 cells",
+            "343 settings",
             "",
         ),
         ({"varies": ["memory=" + ",".join(map(str, range(100, 9000)))]}, "more than the limit of 32", ""),

@@ -26,7 +26,7 @@ class ScriptedRig:
 
     def __init__(self, rate=lambda rig, pool: 1000, before=lambda rig, *call: None):
         self.rate, self.before = rate, before
-        # The share of the saving that ksmd has reached after so many seconds at its own rate.
+        # The share of the saving that ksmd has reached after so many seconds at its own speed.
         self.scanned = lambda seconds: min(1, seconds / 5)
         self.calls, self.clock_s, self.boots = [], 0.0, 0
         self.dead, self.errors, self.changed, self.complaints = None, 0, set(), []

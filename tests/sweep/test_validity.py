@@ -97,7 +97,7 @@ def test_each_fault_invalidates_with_its_reason(change, reason):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"after": snapshot(saved_kib=0)}, "was mergeable"),
+        ({"after": snapshot(saved_kib=0)}, "were mergeable"),
         ({"before": snapshot((0, 0), mergeable=False)}, "although the arm is not"),
         ({"loads": [burst(usage={"pages_scanned": 1})]}, "ksmd ran"),
     ],

@@ -70,7 +70,7 @@ def trade(view: View, advice: Advice) -> Picture:
         "MiB saved after the load": [(rate.mib, mib(rate.mib) if rate.saving else "not known") for rate in rates],
     }
     names = [name_of(view.study, rate) for rate in rates]
-    with view.picture("trade", "What each rate costs and gives", list(panels), rows=_height(names)) as made:
+    with view.picture("trade", "What each scan speed costs and gives", list(panels), rows=_height(names)) as made:
         for axes, values in zip(made.panels, panels.values(), strict=True):
             for place, (rate, (value, text)) in enumerate(zip(rates, values, strict=True)):
                 best = rate is advice.rate

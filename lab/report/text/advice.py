@@ -74,9 +74,9 @@ def reason(advice: Advice, which: Reason) -> str:
         case Reason.NO_HUGE_PAGES:
             return "The guests had no huge pages, which leaves out one of KSM's costs."
         case Reason.NOT_HELD:
-            return "No rate that was measured both reached the saving in time and held it."
+            return "No scan speed that was measured both reached the saving in time and held it."
         case Reason.UNTIMED:
-            return "The run did not time this rate from an unmerged start, so it may be too slow."
+            return "The run did not time this scan speed from an unmerged start, so it may be too slow."
         case Reason.IMPORTED:
             return "The numbers were imported, and are not verified by the lab."
     assert_never(which)
@@ -143,7 +143,7 @@ def pace(advice: Advice) -> str | None:
 
 def ramp(rate: Rate) -> str:
     if rate.ramp is None:
-        return "The time to 90% of the saving was not measured at this rate."
+        return "The time to 90% of the saving was not measured at this scan speed."
     seconds, start = rate.ramp.seconds_to_90_percent, f"Idle and from an unmerged start, {vms([rate.ramp.vms])}"
     if seconds is None:
         return f"{start} had not reached 90% of the saving in {duration(rate.watched_seconds)}."
@@ -158,7 +158,7 @@ def _costs(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
         f"The 99th percentile of latency changes by {latencies}." if (latencies := _latencies(advice)) else None,
         # User-Mode Linux counts CPU time by sampling, and misses ksmd's short turns.
         None if study.in_private_kernel else findings.scanner_cpu(rate.ksmd_cpu_percent),
-        "The advisor changes the rate after each pass, so a short load may not show where that settles."
+        "The advisor changes the scan speed after each pass, so a short load may not show where that settles."
         if advice.tuning and advice.tuning.get("advisor_mode") == ADVISOR
         else None,
     )

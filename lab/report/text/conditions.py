@@ -34,7 +34,7 @@ def _pairing(study: Study) -> list[Statement]:
         "Pairing",
         _PAIRINGS[study.pairing] if study.pairing else None,
         reason and f"It was chosen because {reason}.",
-        "The pools swapped roles, so KSM had merged the baseline's guests too." if True in swapped else None,
+        "The twins swapped roles, so KSM had merged the baseline's guests too." if True in swapped else None,
         _BALANCER.get(frozenset(study.balancer_merged)),
     )
 
@@ -102,7 +102,7 @@ def _warm_ups(study: Study) -> str | None:
     text = f"Warm-ups took a median of {statistics.median(spent):.1f} s and at most {max(spent):.1f} s"
     text += f", with {counted(errors, 'error')} in all."
     if rises := [point.rps / point.warmup_rps for point in study.valid if point.rps and point.warmup_rps]:
-        text += f" The measured rate differed from the warm-up's by a median of {statistics.median(rises) - 1:+.1%}."
+        text += f" The measured speed differed from the warm-up's by a median of {statistics.median(rises) - 1:+.1%}."
     return text
 
 

@@ -97,7 +97,7 @@ def _arms(study: Study) -> list[str | None]:
     varied = any(FACTORS[key].needs_scanning for key in study.analysis.grid if key in FACTORS)
     named = [f"{arm_name(label)} ({arm.treatment.meaning})" for label, arm in arms.items()]
     pace = advice.pace(best) if best and not varied else None
-    scanning = f"Before scanning, pages were merged at full speed; ksmd then ran at {pace or 'the rate under test'}."
+    scanning = f"Before scanning, pages were merged at full speed; ksmd then ran at {pace or 'the speed under test'}."
     return [
         f"We compared {listed(named)}." if arms else None,
         scanning if best and not study.run.info.imported else None,

@@ -171,7 +171,7 @@ def repetition(study: Study) -> Repetition:
         and any(fleet.disk for fleet in run.info.fleets),
         "This run merged the balancer along with the guests. A new one leaves it unmerged.": predates_twins(run.info)
         and not plan.get("balancer_with_guests"),
-        "In this run the pools swapped roles. In a new one KSM never touches the baseline's guests.": any(
+        "In this run the twins swapped roles. In a new one KSM never touches the baseline's guests.": any(
             point.roles_swapped for point in study.points
         ),
     }
