@@ -197,14 +197,15 @@ class TestSmt:
         assert "no /dev/kvm" in ksmlab("sweep", "--vms", 1, "--accel", "kvm", status=1).stderr
 
     def test_a_sweep_measures_both_states_on_the_same_cores(self, tmp_path):
+        # Twins would be a third guest. On two real cores, HAProxy then gets so slow that its own watchdog ends it.
+        one_fleet = ("--pairing", "toggle", "--no-huge-pages", "--set", "fresh_fleets=false")
         before = host_state()
-        with sweep(tmp_path, "--vms", 1, "--ksm", "off,merged", "--smt", "on,off", "--seconds", 2) as child:
+        with sweep(tmp_path, "--vms", 1, "--ksm", "off,merged", "--smt", "on,off", *one_fleet) as child:
             assert child.wait(3000) == 0
         assert smt() == ("on", "0-3") and host_state() == before
         assert {(row["smt"], row["ksm"], row["guest_cpus"]) for row in rows(tmp_path / "run") if row["valid"]} == {
             (state, arm, cpus) for state, cpus in (("on", "0-3"), ("off", "0,2")) for arm in ("off", "merged")
         }
-        assert {row["pairing"] for row in rows(tmp_path / "run")} == {"twins"}
         drawn = (tmp_path / "run/throughput.svg").read_text()
         assert "SMT on" in drawn and "SMT off" in drawn
 

@@ -40,9 +40,9 @@ StandardError=inherit
 # Without -monitor, an idle or offline emulated CPU spins in MWAIT.
 # With two CPUs, KVM guests without huge pages die or the host panics; the emulated SVM is the suspect.
 MACHINES = {
+    "smt": ["-cpu", "max,-monitor,vendor=GenuineIntel", "-smp", "4,cores=2,threads=2"],
     "kvm": ["-cpu", "max,-monitor", "-smp", "1"],
     "limit": ["-cpu", "max,-monitor", "-smp", "1"],
-    "smt": ["-cpu", "max,-monitor,vendor=GenuineIntel", "-smp", "4,cores=2,threads=2"],
 }
 
 
