@@ -11,6 +11,7 @@ from lab.errors import BadInput
 from lab.plan.arms import Arm
 from lab.plan.values import Pairing
 from lab.results.point import Point
+from lab.words import counted
 
 
 class Kind(StrEnum):
@@ -119,8 +120,8 @@ class Table:
         cell = self.cells.setdefault(point.label, {}).setdefault(point.vms, {})
         if point.repeat in cell:
             raise BadInput(
-                f"two valid rows are both repeat {point.repeat} of {point.label[:40]} at {point.vms} VMs, under one"
-                " setting",
+                f"two valid rows are both repeat {point.repeat} of {point.label[:40]} at {counted(point.vms, 'VM')},"
+                " under one setting",
                 "remove one from points.jsonl, or give it a repeat of its own",
             )
         cell[point.repeat] = point

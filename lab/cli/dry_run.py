@@ -71,7 +71,7 @@ def show(
         _print_grid(experiment)
     length = f"{plan.seconds} s" if plan.seconds else f"{plan.requests} requests"
     count, tools = sum(len(block.labels) for block in blocks), listed([cell.plan.tool for cell in cells])
-    print(f"\n{count} measurements of {length} with {tools}, in {len(blocks)} blocks")
+    print(f"\n{counted(count, 'measurement')} of {length} with {tools}, in {counted(len(blocks), 'block')}")
     kinds = [cell.plan.disk or f"{cell.plan.guest}, workload {cell.workload.name}" for cell in cells]
     sizes, cores = listed([cell.memory_mib for cell in cells]), listed([cell.plan.cores for cell in cells])
     print(printable(f"Guests: {listed([*kinds])}, {sizes} MiB each, on {cores} core{'' if cores == '1' else 's'}"))

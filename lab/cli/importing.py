@@ -10,6 +10,7 @@ from lab.cli import options
 from lab.cli.options import text
 from lab.cli.output import say
 from lab.errors import BadInput, BadValue
+from lab.words import counted
 
 
 def import_(
@@ -44,7 +45,9 @@ def import_(
         say(note)
     invalid = [point for point in points if not point.valid]
     for point in invalid[:10]:
-        say(f"kept as invalid: {point.source}, {point.label} at {point.vms} VMs: {'; '.join(point.problems)}")
+        say(
+            f"kept as invalid: {point.source}, {point.label} at {counted(point.vms, 'VM')}: {'; '.join(point.problems)}"
+        )
     # A folder whose name starts with a dash would be taken for a flag.
     report = shlex.join(["ksmlab", "report", f"./{out}" if str(out).startswith("-") else str(out)])
-    say(f"Imported {len(points)} rows ({len(invalid)} invalid), not verified by the lab. Next: {report}")
+    say(f"Imported {counted(len(points), 'row')} ({len(invalid)} invalid), not verified by the lab. Next: {report}")

@@ -19,7 +19,7 @@ from lab.plan.files import read_text, validate
 from lab.results import files
 from lab.results.point import Point, environment_of
 from lab.results.run import Run, RunInfo, require_unused
-from lab.words import some_of
+from lab.words import counted, some_of
 
 MAX_FILE_BYTES = 32 << 20
 MAX_LINES = 1_200_000
@@ -104,7 +104,8 @@ def _points(rows: Sequence[Row], earlier: Sequence[Point]) -> list[Point]:
             )
         if point.valid and (other := taken.setdefault((cell, point.repeat), where)) != where:
             raise BadInput(
-                f"{where}: repeat {point.repeat} of {point.label[:40]} at {point.vms} VMs is also in {other}",
+                f"{where}: repeat {point.repeat} of {point.label[:40]} at {counted(point.vms, 'VM')} is also in"
+                f" {other}",
                 "give each its own repeat, or remove the repeat column",
             )
         last_repeat[cell] = max(last_repeat[cell], point.repeat)

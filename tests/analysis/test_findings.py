@@ -102,7 +102,7 @@ def test_holm_stops_at_the_first_failure():
 
 def test_no_row_overwrites_another():
     rows = points()
-    with pytest.raises(BadInput, match="both repeat 1 of off at 1 VMs"):
+    with pytest.raises(BadInput, match="both repeat 1 of off at 1 VM,"):
         of([*rows, rows[0]])
     with pytest.raises(BadInput, match="stands for two arms"):
         of(rows + changed(rows[:1], ksm="scanning", repeat=9))
