@@ -14,7 +14,7 @@ from lab.fleet.spec import BALANCER, GuestSpec, Layout, Slot
 from lab.host import procfs, sysfs
 from lab.host.procfs import Identity
 from lab.host.topology import Placement
-from lab.sandbox.hypervisor import Hypervisor, connect
+from lab.sandbox.hypervisor import Hypervisor
 from lab.sandbox.namespaces import sandbox
 
 
@@ -203,6 +203,6 @@ def fleet(
         folder = cleanup.enter_context(clones.scratch_folder()) if spec.disk else None
         box = cleanup.enter_context(sandbox(spec.image, spec.accel, huge_pages=spec.huge_pages, group=spec.group))
         own(box.pid)
-        hypervisor = cleanup.enter_context(connect(box))
+        hypervisor = Hypervisor(box)
         copies = clones.set_up(box, spec.disk, layout, folder) if spec.disk and folder else None
         yield Fleet(hypervisor, spec, layout, placement, copies)

@@ -30,7 +30,7 @@ from lab.plan.experiment import Experiment
 from lab.plan.values import Accel
 from lab.plan.workload import Workload
 from lab.rig import disks, preparation
-from lab.sandbox.hypervisor import bindings, connect
+from lab.sandbox.hypervisor import Hypervisor, bindings
 from lab.sandbox.namespaces import sandbox
 
 _REPLY = b"ksmlab\n"
@@ -44,7 +44,8 @@ def start_an_empty_guest(workload: Workload, placement: Placement) -> None:
         for file in ("kernel", "initrd", "root.img"):
             (image / file).write_bytes(bytes(4096))
             (image / file).chmod(0o644)
-        with sandbox(image, Accel.TCG, huge_pages=False) as box, connect(box) as hypervisor:
+        with sandbox(image, Accel.TCG, huge_pages=False) as box:
+            hypervisor = Hypervisor(box)
             slot, spec = Slot(1), GuestSpec(image, Accel.TCG, workload, memory_mib=96)
             template = domain.describe(box, domain.virt_install_options(spec.accel))
             guest = ET.fromstring(domain.xml_for(template, slot, spec, placement, mergeable=False))

@@ -1,11 +1,10 @@
 """The connection to the sandbox's own libvirtd. The host's qemu:///system is never opened."""
 
-import contextlib
 import importlib
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -37,6 +36,8 @@ def bindings(module: str = "libvirt") -> ModuleType:
 
 
 class Hypervisor:
+    """Has no close(), which would free the connection under calls still in flight. The bindings close it after them."""
+
     def __init__(self, box: Sandbox) -> None:
         self.box = box
         self._libvirt = bindings()
@@ -79,13 +80,3 @@ class Hypervisor:
                     raise
 
         self._call(f"stop {name}", destroy)
-
-    def close(self) -> None:
-        with contextlib.suppress(LabError):
-            process.within("libvirt to close", lambda: self._call("close", self._connection.close), timeout_s=2)
-
-
-@contextlib.contextmanager
-def connect(box: Sandbox) -> Iterator[Hypervisor]:
-    with contextlib.closing(Hypervisor(box)) as hypervisor:
-        yield hypervisor

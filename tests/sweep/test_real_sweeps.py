@@ -250,6 +250,16 @@ def test_ctrl_c_ends_the_lab_under_a_parent_that_collects_no_orphans(tmp_path):
     assert host_state() == before
 
 
+def test_ctrl_c_while_libvirt_starts_the_guests_ends_cleanly(tmp_path):
+    before, log = host_state(), tmp_path / "log"
+    with started("--debug", "shell", "--vms", 1, "--guest", "debian", "--accel", "tcg", "--", "true", log=log) as child:
+        until(lambda: "libvirt: start " in log.read_text(), child=child)
+        child.send_signal(signal.SIGINT)
+        assert child.wait(60) == 130
+    # What libvirt's own library prints when it is handed a connection that was freed.
+    assert "virObject" not in log.read_text() and host_state() == before
+
+
 def test_a_guest_that_fails_to_boot_is_named_with_its_console(tmp_path):
     before = host_state()
     plan = quick_plan(tmp_path, 'kernel_args = "rdinit=/nothing"\nattempts = 2')
