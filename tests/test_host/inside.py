@@ -213,8 +213,7 @@ class TestSmt:
         assert smt() == ("on", "0-3")
         (CPU / "cpu1/online").write_text("0")
         before = host_state()
-        # This seed starts with SMT off.
-        with sweep(tmp_path, "--vms", 1, "--ksm", "merged", "--smt", "on,off", "--cores", 1) as child:
+        with sweep(tmp_path, "--vms", 1, "--ksm", "merged", "--smt", "off", "--cores", 1) as child:
             assert cpus_of_guests_and_ksmd(child) == {"2"} and smt() == ("off", "0,2")
             child.kill()
         until(lambda: not JOURNAL.exists(), 300)
