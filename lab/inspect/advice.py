@@ -62,13 +62,14 @@ def _on_memory(found: SavingEstimate, processes: Sequence[Process]) -> tuple[Ena
     ram_mib = found["resident_mib"] + found["unmergeable_mib"]
     if not ram_mib:
         return Enable.NO, "No VM holds any memory."
-    held_mib = ram_mib + sum(one.own_kib for one in processes) / 1024
+    qemu_mib = sum(one.own_kib for one in processes) / 1024
+    held_mib = ram_mib + qemu_mib
     net_mib = found["saving_mib"] - found["bookkeeping_mib"]
     lasting_mib, error_mib = max(0, net_mib - found["zero_mib"]), found["error_mib"]
     answer = on_memory((lasting_mib - error_mib) / held_mib, (net_mib + error_mib) / ram_mib)
     said = (
         f"Net of zeros and its own records, KSM would save {lasting_mib:,.0f} of the {held_mib:,.0f} MiB in use"
-        f" ({lasting_mib / held_mib:.0%})"
+        f"{' by the VMs and QEMU' if qemu_mib else ''} ({lasting_mib / held_mib:.0%})"
     )
     if answer is Enable.UNSURE:
         return (

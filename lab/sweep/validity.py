@@ -238,8 +238,8 @@ def warnings(data: ArmData, plan: Plan, fleet: FleetFacts) -> list[str]:
     no_huge_pages = not any(guest.huge_kib for guest in last.after.memory.values())
     found = {
         f"the {held_back_by} was the bottleneck": held_back_by,
-        "the warm-up ended before the rate was level": not all(seen.warmup.is_level for seen in data.observations),
-        "the rate was still climbing": all(map(_was_climbing, data.observations)),
+        "the warm-up ended before the speed was steady": not all(seen.warmup.is_level for seen in data.observations),
+        "the speed was still climbing": all(map(_was_climbing, data.observations)),
         "the CPU was throttled": data.usage.throttle_events,
         "the host swapped a little, outside the guests": 0 < (data.usage.swapped_pages or 0) <= SWAP_TOLERANCE_PAGES,
         "the guests got no huge pages": plan.huge_pages and last.arm is Arm.OFF and no_huge_pages,

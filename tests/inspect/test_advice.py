@@ -14,12 +14,12 @@ from tests.inspect.test_inspect import LIBVIRT, mapping
 PLAIN = Host(memory_mib=20_480, available_mib=12_048, ksm={"advisor_mode": "none"}, managers=[])
 
 
-def vm(pid, ram_mib=1000, flags="dc mg"):
+def vm(pid, ram_mib=1000, flags="dc mg", qemu_mib=0):
     guest = qemu.parse(LIBVIRT.split())
-    return Process(Identity(pid, 1), f"vm{pid}", guest, [mapping(flags, mib=ram_mib)], False, 0, 0)
+    return Process(Identity(pid, 1), f"vm{pid}", guest, [mapping(flags, mib=ram_mib)], False, 0, 0, qemu_mib * 1024)
 
 
-def advised(saving, *, zeros=0, error=0, merged=0, held=1000, ram=1000, host=PLAIN, others=(), blocked=0):
+def advised(saving, *, zeros=0, error=0, merged=0, held=1000, ram=1000, host=PLAIN, others=(), blocked=0, qemu_mib=0):
     """Four VMs, with these MiB each."""
     parts = [
         {"pid": pid, "vm": True, "saving_mib": saving, "zero_mib": zeros, "resident_mib": held} for pid in range(4)
@@ -28,13 +28,14 @@ def advised(saving, *, zeros=0, error=0, merged=0, held=1000, ram=1000, host=PLA
     each |= {"further_mib": saving - merged, "further_zero_mib": 0 if merged else zeros}
     each |= {"error_mib": error, "unmergeable_mib": blocked}
     estimate = {key: 4 * mib for key, mib in each.items()} | {"processes": parts, "left_out": []}
-    return advise(estimate, [vm(pid, ram) for pid in range(4)], others, host)
+    return advise(estimate, [vm(pid, ram, qemu_mib=qemu_mib) for pid in range(4)], others, host)
 
 
 @pytest.mark.parametrize(
     ("saving", "more", "enable", "words"),
     [
         (400, {}, "yes", "would save 1,538 of the 4,000 MiB"),
+        (400, {"qemu_mib": 100}, "yes", "1,538 of the 4,400 MiB in use by the VMs and QEMU (35%)"),
         (110, {}, "no", "short of the 10%"),
         (0, {"blocked": 900}, "no", "cannot take 3,600 MiB"),
         (400, {"zeros": 350}, "unsure", "with zeros"),

@@ -141,7 +141,7 @@ def test_the_warm_up_goes_on_until_the_rate_is_level_within_a_bound(
     rig = ScriptedRig(rate=lambda rig, _: 100 * 2 ** min(rig.clock_s, levels_at_s - 1))
     (row,), _ = sweep(tmp_path, small(vms="1", ksm="off"), rig)
     assert row.warmup_spent_seconds == spent_s and row.warmup_rps > 0 and row.valid
-    assert ("the warm-up ended before the rate was level" in row.warnings) == warned
+    assert ("the warm-up ended before the speed was steady" in row.warnings) == warned
 
 
 def test_errors_in_the_warm_up_count(tmp_path):

@@ -140,5 +140,5 @@ def test_a_counter_that_ran_backwards_is_unknown_not_negative():
 
 def test_a_climbing_rate_is_told_from_a_steady_one():
     climbing, steady = burst(traffic=traffic(received=lambda at_s: 100 * at_s**2)), burst(traffic=traffic())
-    assert row(loads=[climbing]).warnings == ["the rate was still climbing"] and not row(loads=[steady]).warnings
+    assert row(loads=[climbing]).warnings == ["the speed was still climbing"] and not row(loads=[steady]).warnings
     assert measurement.is_level([steady]) and not measurement.is_level([climbing])
