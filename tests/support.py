@@ -81,7 +81,7 @@ def ksm_settings():
 
 
 def _belongs_to_another_run(process):
-    """`make test-host` and `make test-kernel` leave this host's KSM alone, so they may run beside these tests."""
+    """`make test-host` does not depend on this host's KSM, so it may run beside these tests."""
     this_run = {psutil.Process(), *psutil.Process().parents()}
     try:
         return any(parent.name() == "pytest" and parent not in this_run for parent in process.parents())
