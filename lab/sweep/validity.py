@@ -12,6 +12,7 @@ from lab.plan.values import Swap
 from lab.rig.evidence import ArmEnd, FleetFacts
 from lab.sweep import measurement
 from lab.sweep.measurement import ArmData, Observation
+from lab.words import counted
 
 # How far KSM's counters and the mappings may disagree while fresh: the counters lag by up to one pass.
 AGREEMENT = 0.10
@@ -88,13 +89,13 @@ def _backend_problems(seen: Observation, concurrency: int, requests: int) -> Ite
     even = total / len(names)
     errors = {name: backend.errors - seen.before.backends[name].errors for name, backend in seen.after.backends.items()}
     if not is_tolerable(sum(errors.values()), requests):
-        yield from (f"HAProxy counted {count} errors from {name}" for name, count in errors.items() if count)
+        yield from (f"HAProxy counted {counted(count, 'error')} from {name}" for name, count in errors.items() if count)
     for name, count in served.items():
         if name not in names:
             if count:
                 yield f"{name} served requests but is not in the fleet"
         elif not count or abs(count - even) > concurrency + SHARE_TOLERANCE * even:
-            yield f"{name} served {count} requests where its share was {even:.0f}"
+            yield f"{name} served {counted(count, 'request')} where its share was {even:.0f}"
     readings = [load.outcome.reading for load in (*seen.loads, *seen.lead_ins)]
     if all(reading.complete is not None for reading in readings):
         complete, failed = sum(one.complete or 0 for one in readings), sum(one.errors for one in readings)
@@ -176,7 +177,7 @@ def load_is_answered(data: ArmData, _cell: Cell) -> Iterator[str]:
     yield from (f"in the warm-up, {complaint}" for one in unmeasured for complaint in one.complaints)
     errors = sum(one.errors for one in unmeasured)
     if not is_tolerable(errors, sum(one.complete or 0 for one in (reading, *unmeasured))):
-        yield f"in the warm-up, {errors} requests failed or had a wrong reply"
+        yield f"in the warm-up, {counted(errors, 'request')} failed or had a wrong reply"
 
 
 _SERVICE: list[Rule] = [guests_are_sound, nothing_stalls, load_is_answered]

@@ -67,7 +67,7 @@ def test_a_clean_measurement_has_nothing_against_it():
         ({"loads": [burst(complete=1200)]}, "and the load tool 1200"),
         ({"after": snapshot((1000, 0))}, "web2 served 0"),
         ({"after": snapshot((600, 400))}, "its share was 500"),
-        ({"after": snapshot(errors=1)}, "errors from web1"),
+        ({"after": snapshot(errors=1)}, "1 error from web1"),
         ({"after": snapshot(guests=1)}, "not in the fleet"),
         ({"after": snapshot(saved_kib=SAVED_KIB // 3)}, "below the floor"),
         ({"after": snapshot(counters=replace(MERGED, pages_scanned=501))}, "ksmd ran"),
