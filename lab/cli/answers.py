@@ -55,6 +55,8 @@ def _print_one(study: Study) -> None:
         out.print(chart(study, study.lead, out))
     if study.valid and (short := tables.short(study)):
         _print_table(short[0])
+        if why := tables.own_turns(study):
+            out.print(why)
     out.print()
     print_statements(summary(study))
     _print_how_to_sharpen(study)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from lab.cli.answers import show
 from lab.fleet.spec import Slot
 from lab.report.as_json import document
 from lab.report.study import Study
@@ -33,3 +34,10 @@ def test_a_death_counts_against_the_pool_that_it_was_in(tmp_path, in_the_arm, bl
     found = reported(tmp_path, rig, repeats=1)
     assert found["retries"]["arms"] == blamed
     assert found["verdicts"][0]["failures"] == {"arm": blamed["merged"], "baseline": blamed["off"]}
+
+
+@pytest.mark.parametrize(("arms", "is_said"), [("off,merged", False), ("off,merged,scanning", True)])
+def test_the_short_table_says_why_a_change_may_not_match_its_speeds(tmp_path, capsys, arms, is_said):
+    sweep(tmp_path, experiment(**SMALL | {"ksm": arms, "repeats": 1}), ScriptedRig())
+    show([Study.of(Run.open(tmp_path))], full=False)
+    assert ("took its own turns" in capsys.readouterr().out) == is_said

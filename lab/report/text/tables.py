@@ -93,7 +93,14 @@ def short(study: Study) -> tuple[TextTable, str] | None:
 
 def curve_key(study: Study) -> str:
     whose = "all QEMU processes, with the balancer" if study.ram_field is Measure.FLEET else "the guests alone"
-    return f"Speeds are geometric means over the repeats. MiB is the RAM of {whose}."
+    return f"Speeds are geometric means over the repeats. MiB is the RAM of {whose}. {own_turns(study)}".rstrip()
+
+
+def own_turns(study: Study) -> str:
+    """Why a table's speeds and its change may seem to disagree. Empty where they cannot."""
+    if study.pairing is Pairing.TWINS and len(study.analysis.arms) > 2:
+        return "Each state took its own turns with the baseline, so a change need not be the quotient of the speeds."
+    return ""
 
 
 def results(study: Study, finding: Finding) -> TextTable:
@@ -125,13 +132,10 @@ def for_pasting(study: Study) -> tuple[list[TextTable], str]:
 
 
 def results_key(study: Study) -> str:
-    key = (
+    return (
         f"{curve_key(study)} A change is against {arm_name(study.analysis.baseline)}. A VM is one web VM's mean share,"
         " QEMU included."
     )
-    if study.pairing is Pairing.TWINS and len(study.analysis.arms) > 2:
-        key += " Each state took its own turns with the baseline, so a change need not be the quotient of the speeds."
-    return key
 
 
 def rates(study: Study) -> list[TextTable]:
