@@ -41,8 +41,13 @@ class Reading:
     def faults(self) -> list[str]:
         """Why the rate cannot be trusted, however few the errors."""
         faults = list(self.complaints)
-        if self.rps is None:
-            faults.append(f"{self.tool} ended without a summary" if self.complete != 0 else "no request completed")
+        if self.rps is None and self.complete == 0:
+            faults.append("no request completed")
+        elif self.rps is None and self.complete and self.seconds == 0:
+            # siege's clock ticks every 10 ms, and it gives no rate for a load that ends within one tick.
+            faults.append(f"the load was too short for {self.tool} to time, so give it more requests")
+        elif self.rps is None:
+            faults.append(f"{self.tool} ended without a summary")
         elif self.complete is None or self.failed is None:
             faults.append("the summary is cut short, so errors cannot be ruled out")
         return faults

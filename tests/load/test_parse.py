@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lab.load.parse import saved_runs
+from lab.load.tools import TOOLS, LoadSpec
 
 SHAPES = {
     "ab": "Concurrency Level:      8\nTime taken for tests:   1.000 seconds\nComplete requests:      {complete}\n"
@@ -102,3 +103,12 @@ def test_an_old_ab_without_units_and_other_tools_lookalikes():
         )
         == []
     )
+
+
+def test_a_load_that_ends_within_one_tick_of_sieges_clock_is_too_short_to_time():
+    output = (
+        '{ "transactions": 100,\n"elapsed_time": 0.00,\n"data_transferred": 0.29,\n"transaction_rate": 0.00,\n'
+        '"concurrency": 0.00,\n"successful_transactions": 100,\n"failed_transactions": 0\n}'
+    )
+    reading = TOOLS["siege"].read(LoadSpec("http://127.0.0.1/", 2, requests=100), 0, output)
+    assert reading.problems == ["the load was too short for siege to time, so give it more requests"]

@@ -4,6 +4,7 @@ import itertools
 import os
 import subprocess
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -12,6 +13,8 @@ from lab.load.tools import EXTRA_OUTPUT, TOOLS, LoadSpec
 
 pytestmark = pytest.mark.system
 SIZE = 3000
+# On any host, 100 requests from two clients then last for several of the 10 ms ticks of siege's clock.
+REPLY_DELAY_S = 0.001
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -20,6 +23,7 @@ class Handler(BaseHTTPRequestHandler):
     served = itertools.count()
 
     def do_GET(self):
+        time.sleep(REPLY_DELAY_S)
         status = {"/503": 503, "/302": 302}.get(self.path, 200)
         size = 100 if self.path == "/short" or (self.path == "/mixed" and next(self.served) % 2) else SIZE
         self.send_response(status)
@@ -66,15 +70,18 @@ def load(name, url, folder, **options):
 @pytest.mark.parametrize("name", TOOLS)
 def test_right_replies_are_valid(name, keep_alive, url, tmp_path):
     reading = load(name, f"{url}/ok", tmp_path, keep_alive=keep_alive)
-    assert (
-        reading.problems == [] and reading.rps > 0 and reading.complete > 10 and reading.failed == reading.non_2xx == 0
-    )
+    assert reading.problems == []
+    assert reading.rps > 0
+    assert reading.complete > 10
+    assert (reading.failed, reading.non_2xx) == (0, 0)
 
 
 @pytest.mark.parametrize("path", ["/503", "/short", "/mixed"])
 @pytest.mark.parametrize("name", TOOLS)
 def test_fast_wrong_replies_are_not(name, path, url, tmp_path):
-    assert load(name, url + path, tmp_path).problems
+    reading = load(name, url + path, tmp_path)
+    assert reading.problems
+    assert "too short" not in " ".join(reading.problems)
 
 
 def test_ab_gives_percentiles_finer_than_a_millisecond(url, tmp_path):
