@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated
 
-from lab.plan.values import MAX_GUESTS, NUMBER, Strict, counts, one_of
+from lab.plan.values import NUMBER, Strict, counts, one_of
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,8 @@ _TREATMENTS = {
 
 # The 2015 post found KSM ahead above this many VMs.
 KNEE_2015 = 4
+# An imported run may have more VMs than a plan can ask for. A plan holds its contrast to its own counts.
+_MOST_VMS = 100_000
 
 
 class Contrast(Strict):
@@ -78,7 +80,7 @@ class Contrast(Strict):
 
     label: str | None = None
     baseline: str | None = None
-    vms: Annotated[tuple[int, ...], counts(MAX_GUESTS, MAX_GUESTS)] | None = None
+    vms: Annotated[tuple[int, ...], counts(_MOST_VMS, _MOST_VMS)] | None = None
     smt: Annotated[str, one_of("on", "off")] | None = None
     concurrency: Annotated[int, NUMBER] | None = None
 
@@ -86,18 +88,22 @@ class Contrast(Strict):
 def fix_contrast(
     asked: Contrast, arms: Mapping[str, Arm], vms: Sequence[int], smt: Sequence[str], concurrency: Sequence[int]
 ) -> Contrast:
-    """Fill in what the plan left open. It uses the design alone, never a measured value."""
+    """Fill in what the plan left open. It uses the design alone, never a measured value.
+
+    `smt` and `concurrency` are the levels in the plan's order. As with every factor, the headline has the first.
+    """
 
     def first_by(rank: Callable[[Treatment], int], but: str | None) -> str | None:
         labels = [label for label in arms if label != but]
         return min(labels, key=lambda label: (rank(arms[label].treatment), label != arms[label], label), default=None)
 
     baseline = asked.baseline or first_by(lambda treatment: treatment.baseline_rank, but=asked.label)
-    return Contrast(
-        label=asked.label or first_by(lambda treatment: treatment.label_rank, but=baseline),
-        baseline=baseline,
-        vms=asked.vms or tuple(count for count in vms if count > KNEE_2015) or tuple(vms) or None,
-        smt=asked.smt or ("on" if len(smt) > 1 else None),
-        concurrency=asked.concurrency
-        or ((8 if 8 in concurrency else max(concurrency)) if len(concurrency) > 1 else None),
-    )
+    settled = {
+        "label": asked.label or first_by(lambda treatment: treatment.label_rank, but=baseline),
+        "baseline": baseline,
+        "vms": asked.vms or tuple(count for count in vms if count > KNEE_2015) or tuple(vms) or None,
+        "smt": asked.smt or (smt[0] if len(smt) > 1 else None),
+        "concurrency": asked.concurrency or (concurrency[0] if len(concurrency) > 1 else None),
+    }
+    # These may come from imported rows, to which no limit on typed input applies, so they are not validated again.
+    return asked.model_copy(update=settled)

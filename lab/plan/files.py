@@ -76,6 +76,28 @@ def advice(text: str, error: str) -> str:
 
 
 M = TypeVar("M", bound=BaseModel)
+# The cause and the fix, for each kind of fault that pydantic finds in a value. The fields are those of its context.
+_FAULTS = {
+    "less_than_equal": ("{value} is more than the limit of {le}", "give {le} or less"),
+    "less_than": ("{value} is too large", "give less than {lt}"),
+    "greater_than_equal": ("{value} is less than the limit of {ge}", "give {ge} or more"),
+    "greater_than": ("{value} is too small", "give more than {gt}"),
+    "too_long": ("{actual_length} values are more than the limit of {max_length}", "give fewer"),
+    "string_too_long": ("the text is longer than the limit of {max_length} characters", "shorten it"),
+    "string_too_short": ("the value is empty", "give it one, or leave the key out"),
+    "missing": ("is missing", "add it"),
+}
+# Any other fault is a value of the wrong kind, and the fault's name begins with the kind that was wanted.
+_KINDS = {
+    "int": "a whole number",
+    "float": "a number",
+    "finite": "a number",
+    "bool": "true or false",
+    "string": "text",
+    "tuple": "a list",
+    "dict": "a table",
+    "model": "a table",
+}
 MAX_TOML_BYTES = 1 << 20
 MAX_TOML_DEPTH = 16
 # tomllib's time and memory grow with the square of a key's parts, so such a key must not reach it.
@@ -175,6 +197,16 @@ def _unknown_key(model: type[BaseModel], location: tuple[int | str, ...], source
     return BadInput(f"{source}: unknown key", fix)
 
 
+def _in_our_words(fault: Mapping[str, Any]) -> BadValue:
+    context = fault.get("ctx", {})
+    if isinstance(context.get("error"), BadValue):
+        return BadValue(context["error"].message, context["error"].fix)
+    value = reprlib.repr(fault["input"])
+    if fault["type"] in _FAULTS:
+        return BadValue(*(text.format(value=value, **context) for text in _FAULTS[fault["type"]]))
+    return BadValue(f"{value} is not {_KINDS.get(fault['type'].partition('_')[0], 'valid')}")
+
+
 def validate(model: type[M], values: Mapping[str, Any], where: Callable[[str], str]) -> M:
     """Build a model, or explain its first fault. `where` says where a key came from."""
     try:
@@ -186,10 +218,8 @@ def validate(model: type[M], values: Mapping[str, Any], where: Callable[[str], s
     source = where(".".join(str(part)[:60] for part in location))
     if error["type"] == "extra_forbidden":
         raise _unknown_key(model, location, source)
-    cause = error.get("ctx", {}).get("error")
-    message, fix = (cause.message, cause.fix) if isinstance(cause, BadValue) else (error["msg"], None)
-    if error["type"] not in ("value_error", "missing"):
-        message = f"{message[0].lower()}{message[1:]}, not {reprlib.repr(error['input'])}"
+    cause = _in_our_words(error)
+    message, fix = cause.message, cause.fix
     if location[-1:] == ("[key]",) and location[-2] in model.model_fields:
         fix = _move_up(str(location[-2]), ".".join(map(str, location[:-2])))
     elif not fix and (shared := re.match(r"contrast\.(\w+): ", message)):

@@ -71,7 +71,7 @@ def test_a_plan_varies_in_its_table_and_flags_win_either_way(tmp_path):
         ({"varies": ["repeats=3,6"]}, "--vary repeats: repeats cannot vary", "memory"),
         ({"varies": ["vms=1,2"]}, "varies it already", "--vms"),
         ({"varies": ["memroy=1,2"]}, "--vary memroy: unknown key", "'memory'"),
-        ({"varies": ["memory=256,lots"]}, "--vary memory: input should be a valid integer", ""),
+        ({"varies": ["memory=256,lots"]}, "--vary memory: 'lots' is not a whole number", ""),
         ({"varies": ["memory=256"]}, "two levels or more", "--set memory"),
         ({"varies": ["memory=256,256"]}, "given twice", ""),
         ({"varies": ["guest=auto,debian"]}, "given twice", ""),

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from lab import paths
 from lab.errors import BadInput
+from lab.plan.arms import Arm, Contrast, fix_contrast
 from lab.plan.files import read_plan
 from lab.plan.flags import Flags, make_plan
 from lab.plan.model import Plan
@@ -140,3 +141,43 @@ def test_ordinary_spellings_give_the_same_plan(key, spelt, plain):
 def test_a_wrong_unit_is_named(key, spelt, cause):
     with pytest.raises(BadInput, match=cause):
         experiment(**{key: spelt})
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"ksm": ",".join(f"{label}=off" for label in "abcdefghi")}, "--ksm: 9 values are more than the limit of 8"),
+        ({"vms": "300"}, "--vms: 300 is outside the limits, 1 to 250"),
+        ({"repeats": "1001"}, "--repeats: '1001' is more than the limit of 1000"),
+        ({"memory": "64"}, "--memory: '64' is less than the limit of 96"),
+        ({"minutes": "0"}, "--minutes: '0' is too small"),
+        ({"minutes": "inf"}, "--minutes: 'inf' is not a number"),
+        ({"seed": 2**53}, f"--seed: {2**53} is too large"),
+        ({"repeats": "2.5"}, "--repeats: '2.5' is not a whole number"),
+        ({"sets": ["perf=maybe"]}, "--set perf: 'maybe' is not true or false"),
+        ({"sets": ["workload="]}, "--set workload: the value is empty"),
+        (
+            {"sets": ["description=" + "x" * 4001]},
+            "--set description: the text is longer than the limit of 4000 characters",
+        ),
+        ({"sets": ["contrast.vms=300"]}, "the flags: contrast.vms: names a count that is not in vms"),
+    ],
+    ids=range(12),
+)
+def test_a_limit_is_given_in_the_labs_own_words(flags, message):
+    with pytest.raises(BadInput) as caught:
+        experiment(**flags)
+    assert caught.value.message == message
+
+
+def test_rows_may_have_more_vms_than_a_plan():
+    states = {"off": Arm.OFF, "merged": Arm.MERGED}
+    assert fix_contrast(Contrast(), states, (2, 300, 10**7), (), ()).vms == (300, 10**7)
+
+
+@pytest.mark.parametrize(
+    ("key", "levels", "first"),
+    [("smt", "off,on", "off"), ("smt", "on,off", "on"), ("concurrency", "2,8,16", 2), ("concurrency", "4,1,16", 4)],
+)
+def test_the_headline_has_each_factors_first_level(key, levels, first):
+    assert getattr(experiment(**{key: levels}).contrast, key) == first
