@@ -3,18 +3,17 @@
 import csv
 import itertools
 import json
-import tomllib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
 from pydantic import TypeAdapter
 
-from lab.plan.factors import FACTORS, LISTED, Level
-from lab.plan.values import Pairing
-from lab.plan.workload import Workload
+from lab.plan.factors import Level
+from lab.results import settings
 from lab.results.point import Point
 from lab.results.run import Run, RunInfo
+from lab.results.settings import Setting
 
 _FIELDS = tuple(Point.model_fields)
 # Release 1's columns keep their places, so every later one comes after `contrast`.
@@ -43,36 +42,19 @@ def labels_of(runs: Sequence[Run]) -> list[str]:
 
 
 def planned_grid(run: Run) -> dict[str, list[Level]]:
-    """The levels of each varied key, in the user's order."""
-    plan = run.info.plan
-    lists = {key: plan[key] for key in LISTED if plan.get(key)} | plan.get("vary", {})
-    return {key: lists[key] for key in FACTORS if len(lists.get(key, ())) > 1}
+    return settings.planned_grid(run.info.plan)
 
 
 def predates_twins(info: RunInfo) -> bool:
-    """Such a run was toggled, with a merged balancer, and does not say so."""
     return info.format == 1 and not info.imported
 
 
 def points_of(run: Run) -> Iterator[Point]:
-    """The rows, with what went without saying in format 1."""
-    implied = {"pairing": Pairing.TOGGLE, "balancer_merged": True}
-    for point in run:
-        yield point.model_copy(update=implied) if predates_twins(run.info) and point.pairing is None else point
+    return iter(run)
 
 
 def guest_ram_mib(run: Run, levels: Mapping[str, Level]) -> int | None:
-    """A web guest's RAM under those levels, be it the plan's or the workload's."""
-    for fleet in run.info.fleets:
-        if all(levels.get(key) == level for key, level in fleet.levels.items()):
-            return fleet.memory_mib
-    if run.info.plan.get("memory"):
-        return int(run.info.plan["memory"])
-    try:
-        workload = tomllib.loads((run.folder / "workload.toml").read_text(encoding="utf-8"))
-        return int(workload.get("memory", Workload.model_fields["memory"].default))
-    except (OSError, ValueError, TypeError, OverflowError, RecursionError):
-        return None
+    return run.info.guest_mib(Setting.with_levels(run.info.fixed | dict(levels)))
 
 
 def _settings(run: Run, levels: Mapping[str, Level]) -> dict[str, Any]:

@@ -193,3 +193,7 @@ def environment_of(accel: str | None, virtual_machine: bool | None) -> Environme
     if accel is None or virtual_machine is None:
         return None
     return Environment.NESTED if virtual_machine else Environment.HARDWARE
+
+
+def smt_problem(seen: str | None, planned: str | None) -> str:
+    return f"someone switched hyperthreading: it was {seen}, and the run is measured with it {planned}"

@@ -4,74 +4,23 @@ import codecs
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Self
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
-from lab import __version__
 from lab.errors import BadInput, BadValue, LabError
-from lab.plan.arms import Contrast
-from lab.plan.factors import Level
 from lab.results import files
+from lab.results.info import FORMAT as FORMAT
+from lab.results.info import FleetInfo as FleetInfo
+from lab.results.info import RunInfo as RunInfo
+from lab.results.info import now as now
 from lab.results.point import REPLACED, Point
-from lab.results.stored import Count, PlainParts, Stored, Whole, explain
+from lab.results.stored import PlainParts, explain
+from lab.results.upgrade import upgrade
 
-FORMAT = 3
 MAX_INFO_BYTES = 16 << 20
 MAX_LINE_BYTES = 64 << 20
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
-
-
-class FleetInfo(Stored):
-    levels: dict[str, Level]
-    image: dict[str, str]
-    placement: dict[str, list[int] | int | None]
-    # Those of the guests' cores.
-    caches_kib: dict[str, Whole]
-    kernel_args: str
-    memory_mib: Count
-    balancer_merged: bool
-    # The user's own, by its digest. The image and the kernel arguments are then the balancer's alone.
-    disk: dict[str, str | int | None] | None = None
-
-
-class RunInfo(Stored):
-    """run.json. The plan is kept as plain values, so a run opens whatever later releases ask of a plan."""
-
-    format: int = FORMAT
-    ksmlab: str = __version__
-    # Of the lab's own checkout, with "+changes" if its files differed from it. None if it was not installed from one.
-    commit: str | None = None
-    imported: bool = False
-    started: str = Field(default_factory=now)
-    plan: dict[str, Any] = Field(default_factory=dict)
-    contrast: Contrast = Contrast()
-    seed: int | None = None
-    measurements: Whole | None = None
-    accel: str | None = None
-    accel_reason: str | None = None
-    host: dict[str, Any] = Field(default_factory=dict)
-    versions: dict[str, str | None] = Field(default_factory=dict)
-    image: dict[str, str] = Field(default_factory=dict)
-    placement: dict[str, Any] = Field(default_factory=dict)
-    kernel_args: str | None = None
-    ksm_found: dict[str, str] = Field(default_factory=dict)
-    pairing_reason: str | None = None
-    # One for each combination of the factors that need a fleet of their own. The fields above describe the first.
-    fleets: list[FleetInfo] = Field(default_factory=list)
-    # Whether every block has had its attempts. None where a run does not say.
-    finished: bool | None = None
-    # How often it was made longer after it had an interval.
-    extensions: Annotated[int, Field(ge=0, le=10_000)] = 0
-
-    @property
-    def host_has_huge_pages(self) -> bool:
-        return self.host.get("transparent_huge_pages") != "never" and not self.host.get("private_kernel")
 
 
 def require_unused(folder: Path) -> None:
@@ -114,6 +63,8 @@ class Run:
         self.folder = folder
         self.info = info
         self._points = folder / "points.jsonl"
+        # The rows of an older format, as they are read today. Its files stay as they are.
+        self._upgraded: list[Point] | None = None
 
     @property
     def name(self) -> str:
@@ -124,6 +75,7 @@ class Run:
         """A run that cannot be written whole leaves nothing that would block the next try."""
         require_unused(folder)
         files.make_folder(folder)
+        info = info.with_levels(points)
         try:
             files.append(folder / "points.jsonl", _batches(points))
             files.replace(folder / "run.json", info.model_dump_json(indent=2).encode() + b"\n")
@@ -138,16 +90,22 @@ class Run:
         path = folder / "run.json"
         try:
             with path.open("rb") as file:
-                return cls(folder, _info(file.read(MAX_INFO_BYTES + 1), path))
+                run = cls(folder, _info(file.read(MAX_INFO_BYTES + 1), path))
         except OSError as error:
             raise BadInput(
                 f"{folder} is not a run: run.json: {error.strerror}", "give a folder that `sweep` or `import` made"
             ) from None
         except (ValueError, RecursionError) as error:
             raise BadInput(f"{path} is damaged: {explain(error)}", "mend it, or restore it from a copy") from None
+        if run.info.format < FORMAT:
+            run.info, run._upgraded = upgrade(run.info, list(run), folder)
+        return run
 
     def __iter__(self) -> Iterator[Point]:
         """The points in the order measured. A last line that a kill has torn is passed over."""
+        if self._upgraded is not None:
+            yield from self._upgraded
+            return
         if not self._points.exists():
             return
         if not self._points.is_file():
@@ -179,6 +137,11 @@ class Run:
 
     def append(self, *points: Point) -> None:
         self._require_in_place()
+        if self.info.imported:
+            # The levels go first, so that a kill cannot leave a row with a level that the run lacks.
+            widened = self.info.with_levels([*self, *points])
+            self.amend(format=FORMAT, grid=widened.grid, fixed=widened.fixed)
+            self._upgraded = None
         files.append(self._points, _batches(points))
 
     def _rewrite(self, points: Iterable[Point]) -> None:

@@ -48,15 +48,17 @@ _Plan = _optional(
 _Host = _optional(
     "Host",
     dict.fromkeys(("cpus", "cores", "memory_mib", "swap_mib"), Whole)
-    | dict.fromkeys(("os", "smt_control", "transparent_huge_pages", "governor"), str | None)
+    | dict.fromkeys(("os", "smt", "smt_control", "transparent_huge_pages", "governor"), str | None)
     | {"cpu": str, "kernel": str, "caches_kib": dict[str, Whole], "virtual_machine": bool, "private_kernel": bool},
 )
 _Placement = _optional("Placement", dict.fromkeys(("guests", "balancer", "load"), list[Whole]))
+_PARTS = {"plan": _Plan, "contrast": _Contrast, "host": _Host, "placement": _Placement}
+_PARTS |= {"grid": _Vary, "fixed": Conditions}
 # The parts of run.json that RunInfo keeps as plain values. Defaults would pass an imported run off as measured, or an
 # old one as today's.
 PlainParts = create_model(
     "PlainParts",
-    __base__=_optional("Parts", {"plan": _Plan, "contrast": _Contrast, "host": _Host, "placement": _Placement}),
+    __base__=_optional("Parts", _PARTS),
     imported=(bool, ...),
     started=(datetime, ...),
 )

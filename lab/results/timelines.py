@@ -1,7 +1,7 @@
 """What a fleet did over time: how fast its saving arrived, and how it bore a burst of writes."""
 
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import ValidationError
 
@@ -82,3 +82,17 @@ class Burst(_Timeline):
     seconds_writing: Amount
     # From the end of that until 90% of what was written was merged again. None if that was not seen.
     seconds_to_recover: Amount | None
+
+
+class GivenUp(_Timeline):
+    """A burst or a ramp that failed at every attempt. If a resumed run has its result too, that counts instead."""
+
+    FILE = "given-up.jsonl"
+
+    kind: Literal["burst", "ramp"]
+    # As its Burst or Ramp would have had them.
+    levels: dict[str, Level]
+    label: Name
+    # At its last attempt.
+    vms: Count
+    problems: list[str]

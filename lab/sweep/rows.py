@@ -12,8 +12,8 @@ from lab.plan.schedule import Block
 from lab.plan.values import Pairing, spell_counts
 from lab.plan.workload import DISK
 from lab.results.files import scrub
+from lab.results.info import RunInfo, now
 from lab.results.point import FailedBy, FailedIn, Point, environment_of
-from lab.results.run import RunInfo, now
 from lab.rig.evidence import FleetFacts, LoadRun, Shortage
 from lab.sweep import fits, validity
 from lab.sweep.measurement import ArmData, Measurement, Observation

@@ -21,8 +21,7 @@ def small(folder, plan=None, **fields):
 
 def test_several_runs_make_one_table_with_a_column_for_what_differs(tmp_path):
     small(tmp_path / "a/run", {"cores": 2, "attempts": 3, "seconds": 2, "memory": 192}, seconds=2.1)
-    small(tmp_path / "b/run", {"cores": 4, "attempts": 3, "seconds": 5, "memory": None})
-    (tmp_path / "b/run/workload.toml").write_text("memory = 384")
+    small(tmp_path / "b/run", {"cores": 4, "attempts": 3, "seconds": 5, "memory": 384})
     rows = list(csv.DictReader(io.StringIO(ksmlab("export", tmp_path / "a/run", tmp_path / "b/run").stdout)))
     assert [(row["run"], row["cores"], row["memory"], row["planned_seconds"], row["seconds"]) for row in rows[::2]] == [
         ("a/run", "2", "192", "2", "2.1"),

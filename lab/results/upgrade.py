@@ -1,0 +1,58 @@
+"""Bring a run of an older format up to today's as it is loaded, so that no reader needs to know the formats."""
+
+import tomllib
+from pathlib import Path
+
+from lab.plan.values import Pairing
+from lab.plan.workload import Workload
+from lab.results.info import RunInfo
+from lab.results.point import FailedIn, Point, smt_problem
+
+
+def upgrade(info: RunInfo, rows: list[Point], folder: Path) -> tuple[RunInfo, list[Point]]:
+    """`info.format` stays, since it tells by which method the run was measured."""
+    if info.imported:
+        return info.with_levels(rows), rows
+
+    # Format 1 had one pairing, and always merged the balancer. Neither was stored.
+    if info.format == 1:
+        info.plan["pairing"] = Pairing.TOGGLE.value
+        rows = [row.model_copy(update={"pairing": Pairing.TOGGLE, "balancer_merged": True}) for row in rows]
+
+    # Up to format 3 a row stored the hyperthreading that was seen, or null if its VMs did not boot. The planned level
+    # is the first that was seen: in the run or, where the plan varies it, on that fleet, for whose boot it was set.
+    planned = info.plan.get("smt") or []
+    first_seen: dict[int | None, str] = {}
+    for row in rows:
+        if row.smt:
+            first_seen.setdefault(row.boot if len(planned) > 1 else None, row.smt)
+    if len(planned) == 1:
+        first_seen[None] = planned[0]
+    if not planned:
+        info.host.setdefault("smt", first_seen.get(None))
+    rows = [_held_to(row, first_seen.get(row.boot if len(planned) > 1 else None)) for row in rows]
+
+    info = info.with_levels(rows)
+    # Format 1 did not describe its fleets.
+    if not info.fleets:
+        info.fixed.setdefault("memory", _workload_memory_mib(folder))
+    return info, rows
+
+
+def _held_to(row: Point, planned_smt: str | None) -> Point:
+    """The row under its planned level of hyperthreading, and invalid if another was seen."""
+    if row.smt == planned_smt:
+        return row
+    changes: dict[str, object] = {"smt": planned_smt}
+    if row.smt and row.valid:
+        changes |= {"valid": False, "problems": [smt_problem(row.smt, planned_smt)], "failed_in": FailedIn.SHARED}
+        changes |= {"fits": None, "failed_by": None}
+    return row.model_copy(update=changes)
+
+
+def _workload_memory_mib(folder: Path) -> int | None:
+    try:
+        workload = tomllib.loads((folder / "workload.toml").read_text(encoding="utf-8"))
+        return int(workload.get("memory", Workload.model_fields["memory"].default))
+    except (OSError, ValueError, TypeError, OverflowError, RecursionError):
+        return None
