@@ -4,11 +4,9 @@ import hashlib
 import io
 import re
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import tomli_w
 
@@ -16,7 +14,7 @@ from lab import paths
 from lab.errors import BadInput
 from lab.image import user_data
 from lab.image.disk_format import require_usable
-from lab.plan import attachments
+from lab.plan import attachments, forms
 from lab.plan.files import locate, parse_toml, read_plan
 from lab.plan.flags import Flags, make_plan
 from lab.plan.model import PRIVATE_KEYS
@@ -28,7 +26,7 @@ PLAN = "plan.toml"
 
 @dataclass
 class PlanBundle:
-    values: dict[str, Any] = field(default_factory=dict)
+    values: forms.Values
     # By the path that it will have beside the plan: a file here, or a text.
     files: dict[str, Path | str] = field(default_factory=dict)
 
@@ -43,7 +41,7 @@ class PlanBundle:
 
     @property
     def plan_text(self) -> str:
-        return tomli_w.dumps(self.values)
+        return forms.as_toml(self.values)
 
     def write(self, folder: Path) -> Path:
         for name, content in {PLAN: self.plan_text, **self.files}.items():
@@ -96,24 +94,13 @@ def _writers(disk: Path) -> list[str]:
     return disk_check.writers(disk.stat())
 
 
-def _rewrite(values: dict[str, Any], key: str, moved: Callable[[str], str]) -> None:
-    if values.get(key):
-        values[key] = moved(values[key])
-    if key in values.get("vary", {}):
-        values["vary"][key] = [level and moved(level) for level in values["vary"][key]]
-
-
 def pack(name: str | None, flags: Flags) -> PlanBundle:
     _check(name, flags)
     plan = make_plan(*(read_plan(name) if name else ({}, "the flags")), flags)
-    values = plan.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude=set(plan.vary))
-    # TOML has no null; a plan writes it as an empty string.
-    values["vary"] = {key: ["" if one is None else one for one in levels] for key, levels in plan.vary.items()}
-    given = {key: value for key, value in values.items() if value != {}}
-    bundle = PlanBundle(given or {"description": "The default sweep."})
+    bundle = PlanBundle(forms.given(plan))
 
     def is_overridden(key: str) -> bool:
-        return all(plan.vary.get(key, [values.get(key)]))
+        return all(plan.vary.get(key, [getattr(plan, key)]))
 
     def workload(given: str) -> str:
         shipped = paths.IMAGES / "workloads"
@@ -129,7 +116,7 @@ def pack(name: str | None, flags: Flags) -> PlanBundle:
     def file(key: str, given: str) -> str:
         return bundle.add(_file(key, given))
 
-    _rewrite(bundle.values, "workload", workload)
+    forms.rename(bundle.values, "workload", workload)
     for key in ("gpg_key", *attachments.KEYS):
-        _rewrite(bundle.values, key, partial(file, key))
+        forms.rename(bundle.values, key, partial(file, key))
     return bundle

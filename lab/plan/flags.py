@@ -8,7 +8,7 @@ from lab.errors import BadInput, BadValue, nearest
 from lab.plan.factors import FACTORS, LISTED, Level
 from lab.plan.files import validate
 from lab.plan.model import Plan
-from lab.plan.values import levels_in
+from lab.plan.values import levels_in, plain_key
 from lab.words import flag_for
 
 MAX_LEVELS = 32
@@ -18,14 +18,10 @@ _NEVER_EMPTY = ("disk", "user_data", "load_host")
 _EVERY_ROW = "it says how the run is made, not what is measured"
 _WHY_FIXED = {
     "vms": ("every sweep varies it already", "list the counts with --vms"),
-    "ksm": ("every sweep varies it already", "list the arms with --ksm"),
+    "ksm": ("every sweep varies it already", "list the states with --ksm"),
     "accel": ("an emulator's speed says nothing about KVM's", "make a run with each, and give both to `report`"),
     "pairing": ("one pairing holds for the whole grid", "make a run with each, and give both to `report`"),
 }
-
-
-def _key(text: str) -> str:
-    return text.strip().lower().replace("-", "_")
 
 
 @dataclass(frozen=True)
@@ -48,20 +44,21 @@ class Flags:
             if not equals or not name.strip():
                 example = "attempts=5" if flag == "--set" else "memory=192,256"
                 raise BadInput(f"{flag} {text[:60]}: not KEY=VALUE", f"write it as {flag} {example}")
-            key = _key(name) if flag == "--set" else f"vary.{_key(name)}"
+            key = plain_key(name) if flag == "--set" else f"vary.{plain_key(name)}"
             if rival := next((one for one in spelt if one.removeprefix("vary.") == key.removeprefix("vary.")), None):
                 raise BadInput(f"{flag} {name[:60]}: {spelt[rival]} gives that key too", "give it once")
-            values[key], spelt[key] = value.strip(), f"{flag} {_key(name)[:60]}"
+            values[key], spelt[key] = value.strip(), f"{flag} {plain_key(name)[:60]}"
         return cls(values, spelt)
 
 
 def _flat(values: Mapping[str, Any], source: str) -> dict[str, Any]:
     pairs = []
-    for key, value in values.items():
+    for spelt, value in values.items():
+        key = plain_key(spelt)
         if key not in _TABLES:
             pairs.append((key, value))
         elif isinstance(value, Mapping):
-            pairs += [(f"{key}.{_key(inner)}", one) for inner, one in value.items()]
+            pairs += [(f"{key}.{plain_key(inner)}", one) for inner, one in value.items()]
         else:
             raise BadInput(f"{source}: {key}: is not a table", f"write each of its keys as {key}.KEY")
     seen: dict[str, str] = {}
@@ -75,10 +72,12 @@ def _flat(values: Mapping[str, Any], source: str) -> dict[str, Any]:
 
 
 def _levels(key: str, value: Any, where: str) -> tuple[Level, ...]:
+    # A key that is added at the end of a file lands in its last table.
+    set_it = f"use --set {key}=VALUE, or in a file move {key} above the [vary] line"
     if key not in FACTORS:
         if key not in Plan.model_fields:
             raise BadInput(f"{where}: unknown key", nearest(key[:60], FACTORS))
-        why, fix = _WHY_FIXED.get(key, (_EVERY_ROW, f"set it with --set; these can vary: {', '.join(FACTORS)}"))
+        why, fix = _WHY_FIXED.get(key, (_EVERY_ROW, f"{set_it}; these can vary: {', '.join(FACTORS)}"))
         raise BadInput(f"{where}: {key} cannot vary: {why}", fix)
     try:
         given = levels_in(value)
@@ -98,7 +97,7 @@ def _levels(key: str, value: Any, where: str) -> tuple[Level, ...]:
     if len(set(levels)) < len(levels):
         raise BadInput(f"{where}: a level is given twice", "give each once")
     if len(levels) < 2:
-        raise BadInput(f"{where}: a factor needs two levels or more", f"add one, or use --set {key}=VALUE")
+        raise BadInput(f"{where}: a factor needs two levels or more", f"add one, or {set_it}")
     return tuple(levels)
 
 

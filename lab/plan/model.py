@@ -40,6 +40,7 @@ MAX_CELLS = 256
 MAX_REPEATS = 1000
 # These can name a person or a machine, so a run records only that they were set.
 PRIVATE_KEYS = ("load_host", "mirror", "gpg_key")
+PRIVATE = "(private)"
 # What people call a key when they do not know its name.
 OTHER_NAMES = {
     **dict.fromkeys(("hyperthreading", "hyper_threading", "ht"), "smt"),
@@ -294,12 +295,13 @@ class Plan(Strict):
                 raise BadValue(f"contrast.{key}: '{label[:40]}' is not in ksm", nearest(label[:40], self.arms))
         if contrast.label is not None and contrast.label == contrast.baseline:
             raise BadValue("contrast: label and baseline are the same")
-        if contrast.vms and not set(contrast.vms) <= set(self.vms):
-            raise BadValue("contrast.vms: names a count that is not in vms")
-        if contrast.smt is not None and contrast.smt not in (self.smt or ()):
-            raise BadValue(f"contrast.smt: '{contrast.smt}' is not in smt")
-        if contrast.concurrency is not None and contrast.concurrency not in self.concurrency:
-            raise BadValue(f"contrast.concurrency: {contrast.concurrency} is not in concurrency")
+        for key, chosen in contrast.model_dump(exclude={"label", "baseline"}, exclude_none=True).items():
+            for level in chosen if key == "vms" else [chosen]:
+                if level not in (getattr(self, key) or ()):
+                    raise BadValue(
+                        f"contrast.{key}: {level} is not in {key}",
+                        f"add it to the plan's own {key}, which stands above the [contrast] line",
+                    )
 
 
 class KeyHelp(NamedTuple):

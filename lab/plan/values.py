@@ -47,6 +47,11 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
+def plain_key(text: str) -> str:
+    """A key may be written as its flag is, and in any case."""
+    return text.strip().lower().replace("-", "_")
+
+
 def words(value: Any) -> list[str]:
     """The items of a list, or of a string that separates them with commas."""
     items = value if isinstance(value, list | tuple) else [value]

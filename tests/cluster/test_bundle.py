@@ -73,3 +73,9 @@ def test_a_disk_travels_from_wherever_it_is_named_unless_it_is_being_written(tmp
 def test_what_every_host_would_refuse_is_refused_here(named):
     with pytest.raises(BadInput):
         pack(None, Flags.of(named))
+
+
+def test_minutes_travel_in_place_of_the_plans_repeats(tmp_path):
+    bundle = pack("curve", Flags.of({"minutes": "30"}))
+    assert "repeats" not in bundle.plan_text
+    assert resolve(str(bundle.write(tmp_path)), Flags(), HOST).plan.minutes == 30

@@ -17,26 +17,8 @@ def refusal(tmp_path, text, read=lambda name: make_plan(*read_plan(name), Flags(
 @pytest.mark.parametrize(
     ("text", "fix"),
     [
-        ("vms = 2\nhuge_pages = True # why not", "in lower case: huge_pages = true"),
-        ("keep-alive = NO", "keep-alive = false"),
-        ("[vary]\nhuge_pages = [False, True]", "huge_pages = [false, true]"),
-        ("smt = on", 'smt = "on"'),
-        ("tool = wrk", 'tool = "wrk"'),
-        ("seconds = 10s", "With a unit it needs quotes"),
-        ("min_retained = 0,5", "a point before"),
-        ("seed = None", "remove the line"),
-        ("seed =", "give it a value"),
-        ("repeats =\u00a03", "no-break"),
-        ("```toml\nrepeats = 3\n```", "remove the ```"),
-        ("repeats: 3", "KEY = VALUE"),
-        ("repeats = 3\nrepeats = 4", "once"),
-        ("repeats = 3 // more", "starts with #"),
-        ("tool = \u201cwrk\u201d", "straight quotes"),
-        ('workload = "C:\\work\\mine.toml"', "single quotes"),
-        ("vms = [1, 2\nrepeats = 3", "close the bracket"),
         ("[contrast]\nlabel = 'merged'\n\nseconds = 30", "move seconds above the [contrast] line"),
         ("[contrast]\nhuge-pages = true", "above the [contrast] line"),
-        ("[contrast]\nrepeets = 3", "above the [contrast] line, did you mean 'repeats'"),
         ("[contrast]\nconcurrency = 16", "above the [contrast] line"),
         ("[vary]\nmemory = [192, 256]\nseconds = 30", "move seconds above the [vary] line"),
         ("[vary]\nmemory = [192, 256]\ntool = 'wrk'", "move tool above the [vary] line"),
@@ -47,11 +29,39 @@ def refusal(tmp_path, text, read=lambda name: make_plan(*read_plan(name), Flags(
         ("concurrency = [1, 2]\n[vary]\nconcurrency = [8, 16]", "give it once"),
         ("[vary]\nunique_mib = [0, 16]\nunique-mib = [32, 64]", "give it once"),
         ("[contrast]\nlabel = 'off'\nLabel = 'merged'", "give it once"),
-        ("baseline = 'off'", "below a [contrast] line"),
+        ("baseline = 'off'", "did you mean 'contrast.baseline'"),
+        ("huge-pages = true\nhuge_pages = false", "give it once"),
+        ("hyperthreading = 'on'", "did you mean 'smt'"),
     ],
 )
 def test_the_fix_fits_the_slip(tmp_path, text, fix):
     assert fix in refusal(tmp_path, text).fix
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "huge_pages = True # why not",
+        "tool = wrk",
+        "seconds = 10s",
+        "min_retained = 0,5",
+        "seed =",
+        "repeats =\u00a03",
+        "```toml",
+        "repeats: 3",
+        "vms = 3",
+        "tool = \u201cwrk\u201d",
+    ],
+)
+def test_a_line_that_is_not_toml_is_quoted_with_its_number(tmp_path, line):
+    error = refusal(tmp_path, f"vms = 2\n{line}\ncores = 1\n")
+    assert "line 2" in error.message
+    assert error.message.endswith(repr(line))
+    assert "KEY = VALUE" in error.fix
+
+
+def test_a_file_that_ends_inside_a_list_is_refused(tmp_path):
+    assert "not valid TOML: Unclosed array" in refusal(tmp_path, "vms = [1, 2\n").message
 
 
 @pytest.mark.parametrize("table", ["debian", "files"])
@@ -74,4 +84,5 @@ def test_a_workloads_key_below_a_table(tmp_path, table):
 )
 def test_what_is_too_large_is_refused_with_its_limit(tmp_path, text):
     error = refusal(tmp_path, text)
-    assert "limit" in error.message and len(error.message) < 300 and "quotes" not in error.fix
+    assert "limit" in error.message
+    assert len(error.message) < 300

@@ -50,7 +50,7 @@ def test_flags_override_the_file(tmp_path):
     ("text", "message", "fix"),
     [
         ("repeets = 3", "repeets: unknown key", "'repeats'"),
-        ("[contrast]\nlable = 'off'", "contrast.lable: unknown key", "'label'"),
+        ("[contrast]\nlable = 'off'", "contrast.lable: unknown key", "'contrast.label'"),
         ("ksm = ['of', 'merged']", "ksm: 'of' is not known", "'off'"),
         ("vms = '1-999999999999'", "vms: 1-999999999999 is outside the limits", ""),
         ("vms = '5-2'", "runs backwards", "2-5"),
@@ -160,7 +160,7 @@ def test_a_wrong_unit_is_named(key, spelt, cause):
             {"sets": ["description=" + "x" * 4001]},
             "--set description: the text is longer than the limit of 4000 characters",
         ),
-        ({"sets": ["contrast.vms=300"]}, "the flags: contrast.vms: names a count that is not in vms"),
+        ({"sets": ["contrast.vms=300"]}, "the flags: contrast.vms: 300 is not in vms"),
     ],
     ids=range(12),
 )

@@ -1,14 +1,19 @@
+import json
 import shlex
 import shutil
 
 import pytest
 
+from lab.plan import forms
+from lab.plan.arms import Contrast
 from lab.report.study import Study
 from lab.report.text import provenance
+from lab.results.info import RunInfo
 from lab.results.run import Run
-from lab.sweep.record import keep_workloads, shareable
+from lab.sweep.record import keep_workloads
 from tests import made_up
 from tests.experiments import experiment
+from tests.plan.test_forms import experiment_of
 from tests.support import ROOT, ksmlab
 
 OLD = ROOT / "tests/samples/run-format-1-sweep"
@@ -23,12 +28,43 @@ def test_what_differs_has_the_workloads_ram_and_text(tmp_path):
     assert differing(Run.open(OLD), Run.open(copy)) == {}
     (copy / "workload.toml").write_text("memory = 512")
     found = differing(Run.open(OLD), Run.open(copy))
-    assert found.keys() == {"guest_ram_mib", "workload.toml"} and found["guest_ram_mib"] == ["256", "512"]
+    assert found["plan.memory"] == ["256", "512"]
+    assert "workload.toml" in found
+
+
+@pytest.mark.parametrize(
+    "key", ["memory", "path", "port", "unique_mib", "common_mib", "release", "max_page_sharing", "smt", "accel"]
+)
+def test_a_value_that_one_run_set_and_another_was_left_is_no_difference(tmp_path, key):
+    used = {"memory": 256, "path": "/", "port": 80, "unique_mib": 0, "common_mib": 0, "release": "bookworm"}
+    used |= {"max_page_sharing": 256, "smt": ["off"], "accel": "tcg"}
+    source = ROOT / "tests/samples/run-format-3-density"
+    runs = []
+    for name, value in (("left", "auto" if key == "accel" else None), ("set", used[key])):
+        folder = shutil.copytree(source, tmp_path / name)
+        info = json.loads((folder / "run.json").read_text())
+        info["plan"][key] = value
+        info["host"]["smt"] = "off"
+
+        info["ksm_found"]["max_page_sharing"] = "256"
+        for fleet in info["fleets"]:
+            fleet["memory_mib"] = 256
+            fleet["image"]["release"] = "bookworm"
+        (folder / "run.json").write_text(json.dumps(info))
+        (folder / "workload.toml").write_text("")
+        runs.append(Run.open(folder))
+    assert differing(*runs) == {}
+
+
+def test_the_levels_stand_once_among_the_facts(tmp_path):
+    facts = provenance.facts(Study.of(made_up.grid_run(tmp_path)))
+    assert facts["plan.vary.memory"] == "256,192"
+    assert not [key for key in facts if key.startswith(("grid.", "fixed."))]
 
 
 def test_what_differs_has_every_key_of_the_plan_the_host_and_the_rows(tmp_path):
     one = made_up.run(tmp_path / "a", [], plan={"vary": {"kernel_args": ["", "a,b"]}}, host={"cpu": "x", "os": "y"})
-    two = made_up.run(tmp_path / "b", made_up.points(cores=4), imported=True, host={"cpu": "z", "os": "y"})
+    two = Run.create(tmp_path / "b", RunInfo(imported=True, host={"cpu": "z", "os": "y"}), made_up.points(cores=4))
     found = differing(one, two)
     assert found["plan.vary.kernel_args"] == [',"a,b"', "not set"] and found["rows.cores"][1] == "4"
     assert "host.cpu" in found and "host.os" not in found
@@ -47,14 +83,6 @@ def test_users_text_stays_one_word_of_the_command(tmp_path):
     (run.folder / "workload.toml").write_text("")
     words = shlex.split(provenance.repetition(Study.of(run)).command)
     assert "./$(id) 'x/workload.toml" in words and "kernel_args=a; b" in words
-
-
-def experiment_of(command):
-    words = shlex.split(command)[3:]
-    pairs = list(zip(words[::2], words[1::2], strict=True))
-    named = {flag[2:]: value for flag, value in pairs if flag not in ("--set", "--vary")}
-    sets, varies = ([value for flag, value in pairs if flag == wanted] for wanted in ("--set", "--vary"))
-    return experiment(sets=sets, varies=varies, **named)
 
 
 @pytest.mark.parametrize(
@@ -83,11 +111,11 @@ def test_the_repeat_command_gives_the_same_experiment(tmp_path, monkeypatch, giv
     monkeypatch.chdir(tmp_path)
     (tmp_path / "static.toml").write_text((OLD / "workload.toml").read_text() + "# edited")
     first = experiment(**given)
-    run = made_up.run(tmp_path / "my run", [], plan=shareable(first))
+    run = made_up.run(tmp_path / "my run", [], plan=forms.stored(first))
     keep_workloads(first, run.folder)
     (tmp_path / "static.toml").unlink()
-    again = experiment_of(provenance.repetition(Study.of(run)).command)
-    assert shareable(again) == shareable(first) | {"mirror": None, "load_host": None}
+    again = experiment_of(shlex.split(provenance.repetition(Study.of(run)).command)[3:])
+    assert forms.stored(again) == forms.stored(first) | {"mirror": None, "load_host": None}
     assert [cell.workload.text for cell in again.cells] == [cell.workload.text for cell in first.cells]
 
 
@@ -96,3 +124,8 @@ def test_the_repeat_command_runs_as_printed():
     run.info.plan |= {"mirror": "(private)", "vary": {"kernel_args": ["", "nokaslr"]}}
     words = shlex.split(provenance.repetition(Study.of(run)).command)
     assert "432 measurements" in ksmlab(*words[2:], "--dry-run", cwd=OLD.parent).stdout
+
+
+def test_the_repeat_command_keeps_a_headline_that_is_not_the_first_level(tmp_path):
+    run = made_up.run(tmp_path, [], plan=forms.stored(experiment(concurrency="1,8")), contrast=Contrast(concurrency=8))
+    assert experiment_of(shlex.split(provenance.repetition(Study.of(run)).command)[3:]).contrast.concurrency == 8

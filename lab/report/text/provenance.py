@@ -1,52 +1,24 @@
 """Where a run's numbers came from: its recorded facts, how they differ from another's, and how to repeat it."""
 
-import csv
 import hashlib
-import io
 import shlex
+import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lab import paths
-from lab.analysis.setting import KEYS, Setting
-from lab.plan.model import PRIVATE_KEYS, Plan
-from lab.plan.values import spell_counts
-from lab.plan.workload import DISK
+from lab.plan import attachments, forms
+from lab.plan.factors import LISTED
+from lab.plan.model import PRIVATE_KEYS
+from lab.plan.workload import DISK, Workload
 from lab.report.study import Study, labelled
 from lab.report.text.phrases import NOT_AVAILABLE, TextTable
-from lab.results.export import guest_ram_mib, predates_twins
 from lab.results.run import Run
 from lab.words import counted, flag_for
 
-# Given as flags even at their defaults. Any other key is given with --set, where it is not at its default.
-_FLAGS = (
-    "vms",
-    "ksm",
-    "concurrency",
-    "seconds",
-    "requests",
-    "repeats",
-    "guest",
-    "workload",
-    "disk",
-    "user_data",
-    "accel",
-    "pairing",
-    "seed",
-)
-_OWN_FILES = ("disk", "user_data")
 MOST_LEVELS_SHOWN = 20
-
-
-def _text(value: Any) -> str:
-    """As a flag takes it. A list's items are quoted as in CSV, so that one may be empty or hold a comma."""
-    if isinstance(value, list):
-        line = io.StringIO()
-        csv.writer(line, lineterminator="").writerow(map(_text, value))
-        return line.getvalue()
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _flatten(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -81,14 +53,31 @@ def origin(study: Study) -> str:
     return f"{made}, with {lab(study)}: {counted(len(study.valid), 'valid measurement')}."
 
 
+def _settled_plan(run: Run) -> dict[str, Any]:
+    """The plan with the values that were used, also where it left them to the workload, the image or the host."""
+    info = run.info
+    plan = {key: value for key, value in info.plan.items() if key not in ("contrast", "description")}
+    if info.imported:
+        return plan
+    used: dict[str, Any] = dict(info.ksm_found)
+    # A run that varies the workload has no such copy.
+    with suppress(OSError, ValueError, RecursionError):
+        text = "" if plan.get("workload") == DISK else (run.folder / "workload.toml").read_text(encoding="utf-8")
+        used |= Workload.model_validate(tomllib.loads(text)).model_dump()
+    if not any(fleet.disk for fleet in info.fleets):
+        used["interface"] = None
+    # These are known only where all fleets agree.
+    releases = {None if fleet.disk else fleet.image.get("release") for fleet in info.fleets}
+    firmwares = {(fleet.disk or {}).get("firmware") for fleet in info.fleets}
+    used |= {key: values.pop() for key, values in (("release", releases), ("firmware", firmwares)) if len(values) == 1}
+    return plan | {key: used.get(key) for key in plan if plan[key] is None and key not in info.grid} | info.fixed
+
+
 def facts(study: Study) -> dict[str, str]:
     """All that the run records of its host and settings, one line each."""
     run = study.run
-    values = run.info.model_dump(mode="json", exclude={"format", "seed", "measurements"})
-    values["plan"] = {key: value for key, value in values["plan"].items() if key not in ("contrast", "description")}
-    if not run.info.imported:
-        values["plan"]["pairing"] = study.pairing
-    values["guest_ram_mib"] = sorted({fleet.memory_mib for fleet in run.info.fleets}) or guest_ram_mib(run, {})
+    values = run.info.model_dump(mode="json", exclude={"format", "seed", "measurements", "grid", "fixed"})
+    values["plan"] = _settled_plan(run)
     values["balancer_merged"] = sorted(study.balancer_merged)
     for copy in [run.folder / "workload.toml", *sorted(run.folder.glob("workloads/*.toml"))]:
         if text := _read(copy):
@@ -100,23 +89,24 @@ def facts(study: Study) -> dict[str, str]:
     for described in on_disks:
         described |= {f"balancer_{key}": described.pop(key) for key in ("image", "kernel_args")}
     flat = _flatten("", values)
-    return {key: _absent(key) if value in (None, []) else _text(value) or '""' for key, value in flat.items()}
+    return {key: _absent(key) if value in (None, []) else forms.spell(value) or '""' for key, value in flat.items()}
 
 
 def _row_facts(study: Study) -> dict[str, str]:
     """An imported run has no plan, so its rows must speak for it."""
-    settings = {Setting.of(point) for point in study.points}
-    seen = {key: {_text(setting[key]) for setting in settings if setting[key] is not None} for key in KEYS}
-    seen |= {key: {str(getattr(point, key)) for point in study.points} for key in ("vms", "label")}
+    info = study.run.info
+    levels = {key: [level] for key, level in info.fixed.items()} | info.grid
+    levels |= {key: list({getattr(row, key) for row in study.points}) for key in ("vms", "label")}
+    spelt = {key: [forms.spell(level) for level in levels[key] if level is not None] for key in levels}
     return {
-        f"rows.{key}": _text(sorted(texts, key=lambda text: (len(text), text))[:MOST_LEVELS_SHOWN])
-        for key, texts in seen.items()
+        f"rows.{key}": forms.spell(sorted(texts, key=lambda text: (len(text), text))[:MOST_LEVELS_SHOWN])
+        for key, texts in spelt.items()
         if texts
     }
 
 
 def differences(studies: Sequence[Study]) -> TextTable:
-    names = [one.name for one in labelled(studies)]
+    names = [run.name for run in labelled(studies)]
     any_imported = any(study.run.info.imported for study in studies)
     known = [facts(study) | (_row_facts(study) if any_imported else {}) for study in studies]
     keys = dict.fromkeys(key for own in known for key in own)
@@ -129,50 +119,46 @@ class Repetition(NamedTuple):
     notes: list[str]
 
 
-def _workload(run: Run, name: str, copy: str) -> str:
+def _workload(run: Run, name: str) -> str:
     """The shipped workload's name if that is what ran, or else the run's own copy."""
+    copy = f"workloads/{name}.toml" if "workload" in run.info.plan.get("vary", {}) else "workload.toml"
     text = _read(run.folder / copy)
     is_shipped = text is None or text == _read(paths.IMAGES / "workloads" / f"{name}.toml")
     return name if is_shipped else f"./{run.name}/{copy}"
 
 
 def repetition(study: Study) -> Repetition:
-    run, defaults = study.run, Plan().model_dump(mode="json")
-    plan = {key: value for key, value in run.info.plan.items() if key != "description"}
-    plan["pairing"] = study.pairing
-    vary, private = dict(plan.pop("vary", None) or {}), [key for key in PRIVATE_KEYS if plan.pop(key, None)]
-    if "workload" in vary:
-        vary["workload"] = [_workload(run, name, f"workloads/{name}.toml") for name in vary["workload"]]
-    elif "workload" in plan:
-        plan["workload"] = _workload(run, plan["workload"], "workload.toml")
-    # The run knows the user's files only by their digests.
-    if plan.get("workload") and run.info.plan["workload"] == DISK:
+    run = study.run
+    plan = forms.as_file(run.info.plan | {"description": None})
+    vary = plan.get("vary", {})
+    if plan.get("workload") == DISK:
         del plan["workload"]
-    own = [key for key in _OWN_FILES if plan.get(key) or key in vary]
-    plan |= {key: key.upper() for key in own if plan.get(key)}
+    forms.rename(plan, "workload", lambda name: _workload(run, name))
+    # The run knows the user's files only by their digests.
+    own = [key for key in attachments.KEYS if key in plan or key in vary]
+    plan |= {key: key.upper() for key in own if key in plan}
     if "disk" in vary:
-        vary["disk"] = [level and f"DISK-{level}" for level in vary["disk"]]
-    words = ["sudo", "ksmlab", "sweep"]
-    for key, value in _flatten("", plan).items():
-        if value is not None and key not in vary and (key in _FLAGS or value != defaults.get(key)):
-            text = spell_counts(value) if key == "vms" else _text(value)
-            words += [flag_for(key), text] if key in _FLAGS else ["--set", f"{key}={text}"]
-    for key, levels in vary.items():
-        words += ["--vary", f"{key}={_text(levels)}"]
-    notes = {
-        "Run it in the folder that holds the run's folder, which has the workload.": any(
-            f"./{run.name}/" in word for word in words
-        ),
-        f"Add your own {', '.join(map(flag_for, private))}: a run does not store private settings.": bool(private),
-        f"Put your own files in place of {' and '.join(map(str.upper, own))}: a run stores only their digests.": bool(
-            own
-        ),
-        "A workload's copy has its files' digests in place of their paths: put the paths back.": "workload" in vary
-        and any(fleet.disk for fleet in run.info.fleets),
-        "This run merged the balancer along with the guests. A new one leaves it unmerged.": predates_twins(run.info)
-        and not plan.get("balancer_with_guests"),
-        "In this run the twins swapped roles. In a new one KSM never touches the baseline's guests.": any(
-            point.roles_swapped for point in study.points
-        ),
-    }
-    return Repetition(shlex.join(words), [note for note, applies in notes.items() if applies])
+        forms.rename(plan, "disk", lambda digest: f"DISK-{digest}")
+    # An older run's headline need not be the first level, which a new run would take.
+    for key in LISTED:
+        headline = getattr(run.info.contrast, key)
+        if headline in plan.get(key, [])[1:]:
+            plan.setdefault("contrast", {})[key] = headline
+    command = shlex.join(["sudo", "ksmlab", "sweep", *forms.as_flags(plan)])
+
+    notes = []
+    if any(f"./{run.name}/" in str(name) for name in vary.get("workload", [plan.get("workload")])):
+        notes.append("Run it in the folder that holds the run's folder, which has the workload.")
+    if private := [flag_for(key) for key in PRIVATE_KEYS if run.info.plan.get(key)]:
+        notes.append(f"Add your own {', '.join(private)}: a run does not store private settings.")
+    if own:
+        notes.append(
+            f"Put your own files in place of {' and '.join(map(str.upper, own))}: a run stores only their digests."
+        )
+    if "workload" in vary and any(fleet.disk for fleet in run.info.fleets):
+        notes.append("A workload's copy has its files' digests in place of their paths: put the paths back.")
+    if run.info.format == 1 and not plan.get("balancer_with_guests"):
+        notes.append("This run merged the balancer along with the guests. A new one leaves it unmerged.")
+    if any(row.roles_swapped for row in study.points):
+        notes.append("In this run the twins swapped roles. In a new one KSM never touches the baseline's guests.")
+    return Repetition(command, notes)
