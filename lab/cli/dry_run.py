@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from lab.cli.console import print_table
 from lab.cli.output import printable
 from lab.plan import factors
-from lab.plan.costs import estimate_s, ram_needed_mib
+from lab.plan.costs import blocks_s, ram_needed_mib, timeline_s
 from lab.plan.experiment import Experiment
 from lab.plan.factors import FACTORS, LISTED
 from lab.plan.resolve import Host
 from lab.plan.schedule import Block
 from lab.plan.values import Accel, Pairing
+from lab.results.run import Run
 from lab.rig import disks
 from lab.rig.preparation import refusals
-from lab.sweep.timeline import Timeline
+from lab.sweep.history import History
+from lab.sweep.runner import kind_of
 from lab.words import counted, duration
 
 MOST_BLOCKS_SHOWN = 200
@@ -48,10 +50,12 @@ def _print_grid(experiment: Experiment) -> None:
             print(printable(f"  setting {number}: {factors.spell(cell.levels)}"))
 
 
-def show(
-    experiment: Experiment, host: Host, blocks: Sequence[Block], finished: int | None, timelines: Sequence[Timeline]
-) -> None:
-    """`blocks` and `timelines` are those still to do; `finished` counts the others, in a run that is resumed."""
+def show(experiment: Experiment, host: Host, stored: Run | None) -> None:
+    """Of a `stored` run that is resumed, only what is left."""
+    kind = kind_of(experiment)
+    history = History(stored or ())
+    blocks = kind.blocks_left(experiment, history)
+    timelines = kind.timelines_left(experiment, stored)
     plan, cells = experiment.plan, experiment.cells
 
     def listed(values: list[object]) -> str:
@@ -59,10 +63,11 @@ def show(
 
     if plan.description:
         print(printable(plan.description.strip()), end="\n\n")
-    if finished is not None:
+    if stored:
+        finished = sum(map(history.is_finished, kind.blocks_left(experiment, History())))
         left = "Left:" if blocks or timelines else "Nothing is left."
         print(f"{finished} of {finished + len(blocks)} blocks are finished. {left}")
-    for title, count in Counter(one.title for one in timelines).items():
+    for title, count in Counter(timeline.TITLE for timeline in timelines).items():
         print(f"After the blocks, on {counted(count, 'fresh fleet')}: {title}.\n")
     if not blocks:
         return
@@ -83,7 +88,8 @@ def show(
     for accel, how in ((Accel.KVM, "With KVM"), (Accel.TCG, "Emulated")):
         if plan.accel in ("auto", accel):
             ram_mib = ram_needed_mib(cells, experiment.pools, accel)
-            time = duration(sum(estimate_s(blocks, experiment.pools, accel, [one.cell for one in timelines])))
+            after_s = sum(timeline_s(timeline.cell, accel) for timeline in timelines)
+            time = duration(sum(blocks_s(blocks, experiment.pools, accel)) + after_s)
             print(f"{how}: RAM needed {ram_mib} MiB; estimated time {time}")
             if ram_mib > host.available_mib:
                 print(f"  warning: that is more RAM than the {host.available_mib} MiB that this host has available")

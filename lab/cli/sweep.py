@@ -2,6 +2,7 @@
 
 import contextlib
 import shlex
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +15,7 @@ from lab.cli.output import resume_command, say
 from lab.errors import BadInput, Interrupted, LabError
 from lab.plan.model import FLAGS, PRIVATE_KEYS
 from lab.results.finding import RESULTS, find_run
-from lab.words import counted, flag_for
+from lab.words import counted, flag_for, listed
 
 
 def _fresh_folder() -> Path:
@@ -57,11 +58,11 @@ def sweep(
     checks.linux()
     from lab.cli import dry_run as preview
     from lab.cli.progress import showing
-    from lab.plan.schedule import schedule
+    from lab.plan.costs import blocks_s
     from lab.results.run import Run
     from lab.rig.preparation import this_host
     from lab.sweep import launch, length, runner
-    from lab.sweep.attempts import History
+    from lab.sweep.history import History
     from lab.sweep.resume import begun, require_same_plan
 
     if resume and out is None:
@@ -70,18 +71,12 @@ def sweep(
     experiment = experiment_from(plan_name, flags, sets or (), varies or (), begun(stored) if stored else None)
     if stored:
         require_same_plan(stored, experiment)
-    experiment = length.settled(experiment, stored, this_host().likely_accel(experiment.plan))
-    history = History(stored or ())
+    kind = runner.kind_of(experiment)
+    one_repeat = kind.blocks_left(experiment.with_repeats(1), History())
+    repeat_s = sum(blocks_s(one_repeat, experiment.pools, this_host().likely_accel(experiment.plan)))
+    experiment = length.settled(experiment, stored, repeat_s)
     if dry_run:
-        blocks = schedule(experiment)
-        left = [block for block in blocks if not history.is_finished(block)]
-        preview.show(
-            experiment,
-            this_host(),
-            left,
-            len(blocks) - len(left) if stored else None,
-            runner.missing_timelines(experiment, stored),
-        )
+        preview.show(experiment, this_host(), stored)
         return
 
     folder, plan = stored.folder if stored else out or _fresh_folder(), experiment.plan
@@ -100,9 +95,12 @@ def sweep(
             say(f"The points measured so far are safe. To continue: {continuation}")
         raise
     _report(folder, full=full)
-    if unfinished:
+    given_up = Counter[str](block=len(unfinished))
+    given_up.update(timeline.KIND for timeline in kind.timelines_left(experiment, Run.open(folder)))
+    lacking = [counted(count, what) for what, count in given_up.items() if count]
+    if lacking:
         raise LabError(
-            f"{counted(len(unfinished), 'block')} got no valid measurement in {plan.attempts}"
-            " attempts; the report gives the reasons",
+            f"{listed(lacking)} got no valid measurement in {counted(plan.attempts, 'attempt')}; the report gives the"
+            " reasons",
             f"remove the cause, then: {continuation}",
         )

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from lab.plan.experiment import Cell, Experiment
-from lab.plan.schedule import Block, schedule
+from lab.plan.experiment import Cell
+from lab.plan.schedule import Block
 from lab.plan.values import Accel
 
 BALANCER_MIB = 256
@@ -34,7 +34,7 @@ def _boot_s(cell: Cell, accel: Accel) -> float:
     return (_DISK_BOOT_S if cell.serving.disk else _BOOT_S)[accel] * (3 if cell.plan.ram_limit else 1)
 
 
-def _timeline_s(cell: Cell, accel: Accel) -> float:
+def timeline_s(cell: Cell, accel: Accel) -> float:
     """A fleet of its own, and three passes at the cell's rate or else a burst."""
     plan, guests = cell.plan, max(cell.plan.vms)
     scan_s = 3 * guests * _PAGES_PER_GUEST / plan.pages_to_scan * max(1, plan.sleep_millisecs) / 1000
@@ -42,8 +42,8 @@ def _timeline_s(cell: Cell, accel: Accel) -> float:
     return _SANDBOX_S + (guests + 1) * _boot_s(cell, accel) + watched_s
 
 
-def estimate_s(blocks: Iterable[Block], pools: int, accel: Accel, timelines: Iterable[Cell] = ()) -> list[float]:
-    """Roughly how long each block takes, with the guests that it must boot first; and then each timeline."""
+def blocks_s(blocks: Iterable[Block], pools: int, accel: Accel) -> list[float]:
+    """Roughly how long each block takes, with the guests that it must boot first."""
     costs = []
     fleet, running = 0, 0
     for block in blocks:
@@ -54,8 +54,4 @@ def estimate_s(blocks: Iterable[Block], pools: int, accel: Accel, timelines: Ite
         sides = len(block.labels) if pools == 1 else 2 * (len(block.labels) - 1)
         side_s = plan.warmup_seconds + load_s * (_SLICING if pools > 1 else 1) + 0.25 * block.vms + 0.5
         costs.append((_SANDBOX_S if is_new else 0) + boots * _boot_s(block.cell, accel) + sides * side_s)
-    return costs + [_timeline_s(cell, accel) for cell in timelines]
-
-
-def repeat_s(experiment: Experiment, accel: Accel) -> float:
-    return sum(estimate_s(schedule(experiment.with_repeats(1)), experiment.pools, accel))
+    return costs

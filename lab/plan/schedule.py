@@ -1,8 +1,11 @@
-"""The order of a sweep. It follows from the experiment alone."""
+"""The order of a sweep. It follows from the experiment alone, and a plan with more repeats only adds to it.
 
-import itertools
+Whatever drifts, such as the host's speed, must not favour a state or a setting. So the seed gives each list a first
+order, and the repeats rearrange it until every item has had every place.
+"""
+
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -24,72 +27,119 @@ class Block:
     # In the order of their rows. Under twins the last is the baseline, which every other meets in turn.
     labels: tuple[str, ...]
     # The pool that takes the arms, for as long as the fleet lives. KSM never touches the other.
-    arm_pool: int
+    arm_pool: int = 0
     # The pool that is warmed first, and has the first slice.
-    first_pool: int
+    first_pool: int = 0
 
 
 def counterbalanced(items: Sequence[T], row: int) -> tuple[T, ...]:
-    """A row of a Williams design: every item takes every place, and follows every other, equally often."""
+    """A row of a Williams design: over its rows every item takes every place, and follows every other, equally often.
+
+    The first row takes the items 0, 1, -1, 2, -2 and so on, and each further row adds 1 to those.
+    """
     size = len(items)
     first_row = [(place + 1) // 2 if place % 2 else -(place // 2) for place in range(size)]
     order = tuple(items[(index + row) % size] for index in first_row)
-    return order[::-1] if size % 2 and row // size % 2 else order
+    # With an odd number of items, the design needs a second round of the same rows reversed.
+    is_second_round = size % 2 and row // size % 2
+    return order[::-1] if is_second_round else order
 
 
 def _order(items: Sequence[T], turn: int, place: int = 0) -> tuple[T, ...]:
-    """The order in a repeat, at the count in that `place`. It says nothing of whether the fleet grows or shrinks.
+    """The items' order in one repeat (`turn` counts them from 0), at the count that has that `place` in the plan.
 
-    The growing repeats take the design's rows one by one, and each shrinking repeat reverses the one before it.
+    Repeats come in pairs, one with a growing fleet and one with a shrinking fleet. Each pair takes the design's next
+    row, and its second repeat reverses it. Two items A and B thus lead four repeats as A, B, B, A.
     """
     order = counterbalanced(items, (turn // 2 + place) % len(items))
     return order[::-1] if turn % 2 else order
 
 
-def _cell_order(items: Sequence[T], turn: int, place: int) -> tuple[T, ...]:
-    """Two cells must follow neither the fleet's direction (0101) nor two arms' order (0110). That leaves 0011."""
-    return counterbalanced(items, place + turn // 2) if len(items) == 2 else _order(items, turn, place)
+def _independent_order(items: Sequence[T], turn: int, place: int) -> tuple[T, ...]:
+    """Like `_order`, for a second choice within a fleet, which must not always go with the states' order.
+
+    Over four repeats a fleet grows, shrinks, grows and shrinks, and two states lead as A, B, B, A. Two settings
+    therefore lead as A, A, B, B, the one even pattern that is tied to neither.
+    """
+    if len(items) == 2:
+        return counterbalanced(items, place + turn // 2)
+    return _order(items, turn, place)
+
+
+def _shuffled(items: Sequence[T], rng: random.Random) -> list[T]:
+    return rng.sample(items, len(items))
+
+
+def curve_fleets(experiment: Experiment, repeat: int) -> list[list[Block]]:
+    """The fleets of one repeat of a curve, each as the blocks that are measured on it."""
+    plan = experiment.plan
+    turn = repeat - 1
+    is_twinned = experiment.pairing is Pairing.TWINS
+    baseline = (experiment.contrast.baseline or "",) if is_twinned else ()
+
+    # Every repeat draws the same first orders.
+    rng = random.Random(experiment.seed)
+    labels = _shuffled([label for label in plan.arms if label not in baseline], rng)
+    groups = [_shuffled(cells, rng) for cells in _shuffled(experiment.cells_by_fleet, rng)]
+    pools = _shuffled(range(experiment.pools), rng)
+    arm_leads = _shuffled([True, False], rng)
+
+    # Settings that need no new boot share a fleet. So do the states, unless the plan keeps them apart.
+    contents: list[tuple[list[Cell], list[str]]] = []
+    for cells in _order(groups, turn):
+        if not is_twinned and cells[0].plan.keeps_arms_apart:
+            contents += [(cells, [label]) for label in _order(labels, turn)]
+        else:
+            contents.append((cells, labels))
+
+    # A fleet grows in one repeat and shrinks in the next, so that its size does not go with its age.
+    counts = list(enumerate(plan.vms))
+    if turn % 2:
+        counts.reverse()
+
+    arm_pool = _order(pools, turn)[0]
+    number = turn * len(counts) * sum(len(cells) for cells, _ in contents)
+    fleets = []
+    for fleet, (cells, own_labels) in enumerate(contents, turn * len(contents) + 1):
+        blocks = []
+        for place, vms in counts:
+            baseline_leads = is_twinned and not _independent_order(arm_leads, turn, place)[0]
+            first_pool = 1 - arm_pool if baseline_leads else arm_pool
+            ordered_labels = _order(own_labels, turn, place) + baseline
+            for cell in _independent_order(cells, turn, place):
+                number += 1
+                blocks.append(Block(number, repeat, fleet, cell, vms, ordered_labels, arm_pool, first_pool))
+        fleets.append(blocks)
+    return fleets
+
+
+@dataclass(frozen=True)
+class Line:
+    """One state under one setting in one repeat of a density run: a fleet that grows until it no longer fits."""
+
+    fleet: int
+    repeat: int
+    cell: Cell
+    label: str
+
+    def block(self, vms: int) -> Block:
+        """Its number is the same whichever other counts are measured."""
+        counts = self.cell.plan.vms
+        number = (self.fleet - 1) * len(counts) + counts.index(vms) + 1
+        return Block(number, self.repeat, self.fleet, self.cell, vms, (self.label,))
+
+
+def density_lines(experiment: Experiment, repeat: int) -> list[Line]:
+    """The lines of one repeat. Swap and merging leave a history in a fleet, so each line has its own."""
+    turn = repeat - 1
+    rng = random.Random(experiment.seed)
+    labels = _order(_shuffled(list(experiment.plan.arms), rng), turn)
+    cells = _order(_shuffled(experiment.cells, rng), turn)
+    pairs = [(cell, label) for cell in cells for label in labels]
+    return [Line(fleet, repeat, cell, label) for fleet, (cell, label) in enumerate(pairs, turn * len(pairs) + 1)]
 
 
 def schedule(experiment: Experiment) -> list[Block]:
-    """A plan with more repeats has the same blocks, and then more."""
-    plan, rng = experiment.plan, random.Random(experiment.seed)
-
-    def shuffled(items: Sequence[T]) -> list[T]:
-        return rng.sample(items, len(items))
-
-    baseline = (experiment.contrast.baseline or "",) if experiment.pairing is Pairing.TWINS else ()
-    labels = shuffled([label for label in plan.arms if label not in baseline])
-    # Swap and merging have a history, so under a RAM limit every cell has a fleet of its own, which only grows.
-    sharing_a_fleet = [[cell] for cell in experiment.cells] if plan.ram_limit else experiment.cells_by_fleet
-    groups = [shuffled(cells) for cells in shuffled(sharing_a_fleet)]
-    pools, arm_leads = shuffled(range(experiment.pools)), shuffled([True, False])
-
-    def fleets(turn: int) -> Iterator[tuple[list[Cell], list[str]]]:
-        for cells in _order(groups, turn):
-            if not baseline and cells[0].plan.keeps_arms_apart:
-                yield from ((cells, [label]) for label in _order(labels, turn))
-            else:
-                yield cells, labels
-
-    blocks: list[Block] = []
-    numbers = itertools.count(1)
-    for turn in range(plan.repeats):
-        arm_pool = _order(pools, turn)[0]
-        for cells, arms in fleets(turn):
-            fleet = next(numbers)
-            for place, vms in list(enumerate(plan.vms))[:: -1 if turn % 2 and not plan.ram_limit else 1]:
-                baseline_leads = baseline and not _cell_order(arm_leads, turn, place)[0]
-                for cell in _cell_order(cells, turn, place):
-                    block = Block(
-                        number=len(blocks) + 1,
-                        repeat=turn + 1,
-                        fleet=fleet,
-                        cell=cell,
-                        vms=vms,
-                        labels=_order(arms, turn, place) + baseline,
-                        arm_pool=arm_pool,
-                        first_pool=1 - arm_pool if baseline_leads else arm_pool,
-                    )
-                    blocks.append(block)
-    return blocks
+    """All the blocks of a curve."""
+    repeats = range(1, experiment.plan.repeats + 1)
+    return [block for repeat in repeats for blocks in curve_fleets(experiment, repeat) for block in blocks]

@@ -183,3 +183,5 @@ class ArmEnd:
     pause_s: float = 0
     # Of the pages saved after the load, those that were merged with each other and hold only zeros.
     zero_pages: int | None = None
+    # Each state of hyperthreading that was seen. Empty where the kernel does not say.
+    smt_seen: frozenset[str] = frozenset()

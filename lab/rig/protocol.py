@@ -92,6 +92,11 @@ class BrokenFleet(FleetError):
         self.consoles: Mapping[str, str] = fleet.consoles() if fleet else {}
         self._in_trouble: Sequence[int] = [pool for pool in (0, 1) if fleet and fleet.troubles(pool)]
 
+    @classmethod
+    def of(cls, error: FleetError) -> "BrokenFleet":
+        """A fleet that did not even start has nothing to tell."""
+        return error if isinstance(error, BrokenFleet) else cls(error)
+
     def seen_from(self, pool: int) -> FailedIn:
         """The balancer's troubles show in both pools, and libvirtd's in neither."""
         if len(self._in_trouble) != 1:

@@ -1,17 +1,17 @@
 """Have as many guests as fit overwrite their merged data under load, and see how many are left."""
 
-import itertools
-from dataclasses import dataclass
+from pathlib import Path
 
-from lab.analysis.density import climbs_of
 from lab.errors import FleetError
 from lab.load.reading import is_tolerable
 from lab.plan.experiment import Cell, Experiment
+from lab.plan.factors import Level
 from lab.results.run import Run
 from lab.results.timelines import Burst, Moment
 from lab.rig.evidence import Strain
 from lab.rig.protocol import RunningFleet
-from lab.sweep import fits, validity
+from lab.sweep import fits
+from lab.sweep.timeline import Timeline
 
 STEP_S = 2
 RECOVERED_SHARE = 0.9
@@ -35,45 +35,41 @@ def _moment(strain: Strain, started_s: float) -> Moment:
     )
 
 
-@dataclass
-class BurstTimeline:
-    cell: Cell
-    label: str
-    title: str = "every VM overwrites its merged data"
-    # The fewest that a fleet has failed to grow to, though as many fitted before.
-    too_many: int | None = None
+class BurstTimeline(Timeline):
+    KIND = "burst"
+    TITLE = "every VM overwrites its merged data"
 
-    def vms(self, run: Run) -> int:
-        counts = [one.fits for one in climbs_of(run) if one.is_of(self.cell.levels, self.label)]
-        return min([*counts, *([self.too_many - 1] if self.too_many else [])], default=0)
+    @property
+    def levels(self) -> dict[str, Level]:
+        return dict(self.cell.levels)
 
-    def take(self, fleet: RunningFleet, run: Run) -> bool:
-        cell, plan, vms = self.cell, self.cell.plan, self.vms(run)
+    def take(self, fleet: RunningFleet, folder: Path) -> bool:
+        plan = self.cell.plan
         try:
-            fits.admit(fleet, cell, plan.arms[self.label], vms)
-            fleet.enter(plan.arms[self.label], cell)
+            fits.admit(fleet, self.cell, plan.arms[self.label], self.vms)
+            fleet.enter(plan.arms[self.label], self.cell)
         except FleetError:
+            # As many fitted before, but only just. The next attempt takes one fewer.
             shortage = fleet.shortage()
             if shortage and fits.failed_by(shortage, plan, booted=False, answered=False):
-                self.too_many = vms
+                self.vms = max(1, self.vms - 1)
             raise
         seen, has_recovered = self._watch(fleet)
         left = self._survivors(fleet)
-        for disturbance in validity.disturbances(fleet.leave(), plan):
-            raise FleetError(disturbance)
+        self.leave(fleet)
         moments = [_moment(one, seen[0].after.at_s) for one in seen]
         written_s = next(moment.seconds for moment, one in zip(moments[1:], seen[1:], strict=True) if not one.writing)
         Burst(
-            levels=dict(cell.levels),
+            levels=self.levels,
             label=self.label,
-            vms=vms,
+            vms=self.vms,
             mib=plan.burst_mib,
             moments=moments,
             deaths=left.after.kills if left else seen[-1].after.kills,
             fits=left.vms if left else 0,
             seconds_writing=written_s,
             seconds_to_recover=round(moments[-1].seconds - written_s, 2) if has_recovered else None,
-        ).add_to(run.folder)
+        ).add_to(folder)
         return True
 
     def _watch(self, fleet: RunningFleet) -> tuple[list[Strain], bool]:
@@ -115,10 +111,9 @@ class BurstTimeline:
         return None
 
 
-def missing(experiment: Experiment, run: Run | None) -> list[BurstTimeline]:
-    """One for each cell and each arm that has merged data."""
+def missing(experiment: Experiment, run: Run | None) -> list[tuple[Cell, str]]:
+    """Each setting and label that has merged data, and no burst yet."""
     plan = experiment.plan
     labels = [label for label, arm in plan.arms.items() if arm.treatment.shares and plan.burst_mib]
     done = [(burst.levels, burst.label) for burst in Burst.read(run.folder)] if run else []
-    pairs = itertools.product(experiment.cells, labels)
-    return [BurstTimeline(cell, label) for cell, label in pairs if (cell.levels, label) not in done]
+    return [(cell, label) for cell in experiment.cells for label in labels if (cell.levels, label) not in done]

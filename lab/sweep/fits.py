@@ -1,16 +1,11 @@
 """Under a RAM limit: how guests are admitted, and the rule for whether they fit."""
 
-from collections.abc import Sequence
-
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell
 from lab.plan.model import Plan
-from lab.results.point import FailedBy, Point
+from lab.results.point import FailedBy
 from lab.rig.evidence import FleetFacts, Shortage
 from lab.rig.protocol import RunningFleet
-
-# While guests still serve, so many more counts show the fall.
-COUNTS_PAST_THE_WALL = 2
 
 
 def admit(fleet: RunningFleet, cell: Cell, arm: Arm, vms: int) -> FleetFacts:
@@ -32,11 +27,3 @@ def failed_by(shortage: Shortage, plan: Plan, *, booted: bool, answered: bool) -
     if not booted:
         return FailedBy.NO_BOOT
     return FailedBy.STALLED if answered else FailedBy.NO_ANSWER
-
-
-def is_past_the_wall(earlier: Sequence[Point | None]) -> bool:
-    """Whether a count is not worth trying, after these rows of its fleet's smaller counts."""
-    return any(
-        row and row.failed_by and (row.failed_by is not FailedBy.STALLED or len(earlier) - place > COUNTS_PAST_THE_WALL)
-        for place, row in enumerate(earlier)
-    )

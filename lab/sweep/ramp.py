@@ -1,18 +1,16 @@
 """Time the saving as a host would see it after turning KSM on."""
 
-from dataclasses import dataclass
+from pathlib import Path
 
-from lab.analysis.density import climbs_of
-from lab.errors import FleetError
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell, Experiment
+from lab.plan.factors import Level
 from lab.plan.values import Swap
 from lab.results.run import Run
 from lab.results.timelines import Ramp
 from lab.rig.evidence import Sample
 from lab.rig.protocol import RunningFleet
-from lab.sweep import validity
-from lab.sweep.timeline import sample_until
+from lab.sweep.timeline import Timeline
 
 SHARE = 0.9
 # Looser than for an arm: the last pages cannot move the time to 90%, and a slow pass is dear.
@@ -21,6 +19,9 @@ LEVEL_TOLERANCE = 0.02
 SURE_PASSES = 10
 # Where passes are slow, one level pass is taken on trust once it has lasted this long.
 HASTY_S = 10
+# Samples grow sparser, so that a moment is seen at most this much too late.
+LATE_SHARE = 0.03
+LATE_S = 0.1
 
 
 def is_level(samples: list[Sample], *, patient: bool) -> bool:
@@ -36,27 +37,32 @@ def is_level(samples: list[Sample], *, patient: bool) -> bool:
     return last.full_scans - first.full_scans >= SURE_PASSES or (not patient and last.at_s - first.at_s >= HASTY_S)
 
 
-@dataclass
-class RampTimeline:
-    cell: Cell
-    title: str = "timing the saving at the scanner's own speed"
+class RampTimeline(Timeline):
+    KIND = "ramp"
+    TITLE = "timing the saving at the scanner's own speed"
     # Set once a plateau has turned out to be false.
-    patient: bool = False
+    patient = False
 
-    def vms(self, run: Run) -> int:
-        """Under a RAM limit, as many as fit unmerged."""
-        if not self.cell.plan.ram_limit:
-            return max(self.cell.plan.vms)
-        unmerged = (one for one in climbs_of(run) if one.arm is Arm.OFF and one.is_of(self.cell.levels, one.label))
-        return min((one.fits for one in unmerged), default=0)
+    @property
+    def levels(self) -> dict[str, Level]:
+        return self.cell.idle_levels
 
-    def take(self, fleet: RunningFleet, run: Run) -> bool:
-        fleet.resize(self.vms(run))
-        plan, start = self.cell.plan, fleet.sample()
+    def _sample_until_level(self, fleet: RunningFleet, start: Sample) -> list[Sample]:
+        limit_s = self.cell.plan.ramp_limit_seconds
+        samples = [start]
+        elapsed_s = 0.0
+        while elapsed_s < limit_s and not is_level(samples, patient=self.patient):
+            samples.append(fleet.sample(after_s=min(max(LATE_S, LATE_SHARE * elapsed_s), limit_s - elapsed_s)))
+            elapsed_s = samples[-1].at_s - start.at_s
+        return samples
+
+    def take(self, fleet: RunningFleet, folder: Path) -> bool:
+        plan = self.cell.plan
+        fleet.resize(self.vms)
+        start = fleet.sample()
         settings = fleet.start_scanning(self.cell)
-        samples = sample_until(fleet, start, plan.ramp_limit_seconds, lambda seen: is_level(seen, patient=self.patient))
-        for disturbance in validity.disturbances(fleet.leave(), plan):
-            raise FleetError(disturbance)
+        samples = self._sample_until_level(fleet, start)
+        self.leave(fleet)
         fleet.enter(Arm.MERGED, self.cell)
         saving_mib = start.ram_mib - fleet.sample().ram_mib
         reached = next((one for one in samples if start.ram_mib - one.ram_mib >= SHARE * saving_mib > 0), None)
@@ -68,7 +74,7 @@ class RampTimeline:
             seconds = round(reached.at_s - start.at_s, 2)
             cpu_percent = round(100 * (reached.ksmd_cpu_s - start.ksmd_cpu_s) / seconds, 2)
         ramp = Ramp(
-            levels=self.cell.idle_levels,
+            levels=self.levels,
             vms=fleet.vms,
             settings=settings,
             curve=[(round(one.at_s - start.at_s, 2), round(start.ram_mib - one.ram_mib, 2)) for one in samples],
@@ -77,16 +83,17 @@ class RampTimeline:
             limit_seconds=plan.ramp_limit_seconds,
             ksmd_cpu_percent=cpu_percent,
         )
-        ramp.add_to(run.folder)
+        ramp.add_to(folder)
         return True
 
 
-def missing(experiment: Experiment, run: Run | None) -> list[RampTimeline]:
-    """One for each way in which an idle fleet is scanned."""
+def missing(experiment: Experiment, run: Run | None) -> list[tuple[Cell, str]]:
+    """A setting for each way in which an idle fleet is scanned and that has no ramp yet, with the scanning label."""
     plan = experiment.plan
-    if not plan.ramp_limit_seconds or Arm.SCANNING not in plan.arms.values():
+    labels = [label for label, arm in plan.arms.items() if arm is Arm.SCANNING]
+    if not (plan.ramp_limit_seconds and labels):
         return []
     done = [ramp.levels for ramp in Ramp.read(run.folder)] if run else []
     cells = {tuple(cell.idle_levels.values()): cell for cell in experiment.cells if cell.idle_levels not in done}
     # ksmd never sees a page that is in swap.
-    return [RampTimeline(cell) for cell in cells.values() if cell.plan.swap == Swap.OFF]
+    return [(cell, labels[0]) for cell in cells.values() if cell.plan.swap == Swap.OFF]

@@ -19,6 +19,11 @@ from lab.rig.preparation import Kept, usable_cores
 from lab.sweep import record
 
 _START_ANEW = "start a new run with another --out; `report` compares the two"
+# By the format of a run.
+_OLDER_METHODS = {
+    **dict.fromkeys((1, 2), "KSM could touch the baseline's guests"),
+    3: "no rule held hyperthreading to the plan, and a burst or ramp that failed left no trace",
+}
 
 
 def _damaged(run: Run, what: str) -> BadInput:
@@ -32,7 +37,7 @@ def begun(run: Run) -> Begun:
         raise BadInput(f"--resume: {run.folder} was imported, so there is no sweep to continue", "choose another --out")
     if info.format < FORMAT:
         raise BadInput(
-            f"--resume: {run.folder} was begun by an older method, in which KSM could touch the baseline's guests,"
+            f"--resume: {run.folder} was begun by an older method, in which {_OLDER_METHODS[info.format]},"
             " so new rows cannot be mixed with its own",
             "`report` still reads it, and its page gives the command that starts it anew",
         )

@@ -137,8 +137,8 @@ def _against(twin: ArmData) -> Columns:
     }
 
 
-def setting(experiment: Experiment, info: RunInfo, block: Block, label: str, fleet: FleetFacts | None) -> Columns:
-    """The conditions under which a row was measured."""
+def conditions(experiment: Experiment, info: RunInfo, block: Block, label: str, fleet: FleetFacts | None) -> Columns:
+    """The conditions that the plan set for a row, and its place in the run."""
     cell, plan = block.cell, block.cell.plan
     return {
         "repeat": block.repeat,
@@ -147,7 +147,7 @@ def setting(experiment: Experiment, info: RunInfo, block: Block, label: str, fle
         "vms": block.vms,
         "ksm": plan.arms[label],
         "label": label,
-        "smt": fleet.smt if fleet else cell.smt,
+        "smt": cell.smt_level,
         "concurrency": cell.concurrency,
         "clients": cell.concurrency,
         "accel": info.accel,
@@ -211,7 +211,7 @@ def _judged(setting: Columns, measurement: Measurement, cell: Cell, fleet: Fleet
     twin_problems = validity.problems(twin, cell) if twin else []
     only_there = [f"in its twin, {problem}" for problem in twin_problems if problem not in problems]
     failed_in = None
-    if (problems and twin_problems) or any(validity.disturbances(seen.end, cell.plan) for seen in own.observations):
+    if (problems and twin_problems) or any(validity.disturbances(seen.end, cell) for seen in own.observations):
         failed_in = FailedIn.SHARED
     elif problems or twin_problems:
         failed_in = FailedIn.ARM if problems else FailedIn.TWIN

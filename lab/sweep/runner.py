@@ -1,48 +1,52 @@
-"""The sweep: boot each fleet of the schedule, and measure its arms at each count."""
+"""The sweep: its repeats one after the other, and then what is watched over time."""
 
-from collections.abc import Iterator
+from typing import Protocol
 
 from lab.plan.experiment import Experiment
 from lab.plan.schedule import Block
-from lab.plan.values import Pairing
 from lab.results.run import Run
-from lab.rig.evidence import FleetFacts
-from lab.rig.protocol import Rig, RunningFleet
-from lab.sweep import burst, fits, ramp, timeline, toggle, twins
-from lab.sweep.attempts import Attempt, Attempts
-from lab.sweep.measurement import Measurement
+from lab.rig.protocol import Rig
+from lab.sweep import curve, density
+from lab.sweep.history import History
+from lab.sweep.length import Length
 from lab.sweep.progress import Progress
-from lab.sweep.timeline import Timeline
+from lab.sweep.sitting import Sitting
+from lab.sweep.timeline import Timeline, take_until_valid
+
+
+class Kind(Protocol):
+    """A kind of experiment. Each is a module with these functions."""
+
+    def measure_repeat(self, sitting: Sitting, repeat: int) -> None:
+        """Measure whatever the repeat still lacks."""
+
+    def blocks_left(self, experiment: Experiment, history: History) -> list[Block]: ...
+
+    def timelines_left(self, experiment: Experiment, run: Run | None) -> list[Timeline]: ...
+
+
+def kind_of(experiment: Experiment) -> Kind:
+    if experiment.plan.ram_limit:
+        return density
+    return curve
 
 
 def sweep(experiment: Experiment, rig: Rig, run: Run, progress: Progress) -> list[Block]:
-    """Measure what the run still lacks. Return the blocks that got no valid result."""
-    timelines = missing_timelines(experiment, run)
-    attempts = Attempts(experiment, run, progress, [one.cell for one in timelines])
+    """Measure what the run still lacks. Return the blocks that were given up."""
+    kind = kind_of(experiment)
+    length = Length(experiment, run, kind.timelines_left(experiment, run))
+    sitting = Sitting(experiment, rig, run, progress, length.after_blocks_s)
+    sitting.expect(kind.blocks_left(experiment, sitting.history))
 
-    for cell, layout in attempts.boots():
-        with attempts.surviving_a_broken_fleet(), rig.boot(cell, layout) as fleet:
-            for attempt in attempts.on(fleet):
-                facts = _resize(fleet, attempt.block)
-                attempts.record(facts, _measure(fleet, attempt, experiment))
+    repeat = 0
+    while repeat < sitting.experiment.plan.repeats:
+        repeat += 1
+        kind.measure_repeat(sitting, repeat)
+        if experiment.plan.minutes:
+            sitting.experiment = length.refit(repeat)
+            sitting.expect(kind.blocks_left(sitting.experiment, sitting.history))
+    run.amend(finished=True)
 
-    for one in timelines:
-        timeline.record(one, rig, run, progress)
-    return attempts.given_up
-
-
-def missing_timelines(experiment: Experiment, run: Run | None) -> list[Timeline]:
-    return [*burst.missing(experiment, run), *ramp.missing(experiment, run)]
-
-
-def _resize(fleet: RunningFleet, block: Block) -> FleetFacts:
-    plan = block.cell.plan
-    if plan.ram_limit:
-        return fits.admit(fleet, block.cell, plan.arms[block.labels[0]], block.vms)
-    return fleet.resize(block.vms)
-
-
-def _measure(fleet: RunningFleet, attempt: Attempt, experiment: Experiment) -> Iterator[Measurement]:
-    if experiment.pairing is Pairing.TWINS:
-        return twins.measure(fleet, attempt.block, attempt.rng, attempt.last_rps)
-    return toggle.measure(fleet, attempt.block, attempt.last_rps)
+    for timeline in kind.timelines_left(sitting.experiment, run):
+        take_until_valid(sitting, timeline)
+    return kind.blocks_left(sitting.experiment, sitting.history)

@@ -1,52 +1,65 @@
-"""Sample a fleet of its own over time, after the blocks."""
+"""What is watched over time after the blocks, on a fleet of its own: a burst of writes, or the ramp of the saving."""
 
 import logging
-from collections.abc import Callable
-from typing import Protocol
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal
 
 from lab.errors import FleetError
 from lab.fleet.spec import Layout
 from lab.plan.experiment import Cell
-from lab.results.run import Run
-from lab.rig.evidence import Sample
-from lab.rig.protocol import Rig, RunningFleet
-from lab.sweep.progress import Progress, Step
+from lab.plan.factors import Level
+from lab.results.files import scrub
+from lab.results.timelines import GivenUp
+from lab.rig.protocol import BrokenFleet, RunningFleet
+from lab.sweep import validity
+from lab.sweep.progress import Step
+from lab.sweep.sitting import Sitting
 
 log = logging.getLogger(__name__)
-# Samples grow sparser, so that a moment is seen at most this much too late.
-LATE_SHARE, LATE_S = 0.03, 0.1
 
 
-class Timeline(Protocol):
+@dataclass(eq=False)
+class Timeline(ABC):
+    KIND: ClassVar[Literal["burst", "ramp"]]
+    TITLE: ClassVar[str]
+
     cell: Cell
-    title: str
+    label: str
+    vms: int
 
-    def vms(self, run: Run) -> int:
-        """How many guests it takes, given the blocks. 0 if there is nothing to watch."""
+    @property
+    @abstractmethod
+    def levels(self) -> dict[str, Level]:
+        """Those under which its result is stored."""
 
-    def take(self, fleet: RunningFleet, run: Run) -> bool:
-        """Fill an empty fleet, watch it and store the result. False asks for another fleet."""
+    @abstractmethod
+    def take(self, fleet: RunningFleet, folder: Path) -> bool:
+        """Fill an empty fleet, watch it and store the result. False asks for another fleet, though nothing failed."""
 
-
-def sample_until(
-    fleet: RunningFleet, first: Sample, limit_s: float, is_over: Callable[[list[Sample]], bool]
-) -> list[Sample]:
-    samples, elapsed_s = [first], 0.0
-    while elapsed_s < limit_s and not is_over(samples):
-        samples.append(fleet.sample(after_s=min(max(LATE_S, LATE_SHARE * elapsed_s), limit_s - elapsed_s)))
-        elapsed_s = samples[-1].at_s - first.at_s
-    return samples
+    def leave(self, fleet: RunningFleet) -> None:
+        if disturbances := validity.disturbances(fleet.leave(), self.cell):
+            raise FleetError(disturbances[0])
 
 
-def record(timeline: Timeline, rig: Rig, run: Run, progress: Progress) -> None:
-    cell, failures = timeline.cell, 0
-    while failures < cell.plan.attempts and (vms := timeline.vms(run)):
-        progress.step(Step(None, cell.idle_levels, vms), timeline.title)
+def take_until_valid(sitting: Sitting, timeline: Timeline) -> None:
+    cell = timeline.cell
+    problems: list[str] = []
+    is_taken = False
+    while not is_taken and sitting.tries.left(timeline):
+        sitting.progress.step(Step(None, timeline.levels, timeline.vms), timeline.TITLE)
         try:
-            with rig.boot(cell, Layout(vms)) as fleet:
-                if timeline.take(fleet, run):
-                    break
+            with sitting.boot(cell, Layout(timeline.vms)) as fleet:
+                is_taken = timeline.take(fleet, sitting.run.folder)
         except FleetError as error:
-            failures += 1
-            log.info("  that failed: %s", error.message.splitlines()[0])
-    progress.block_done()
+            sitting.tries.fail(timeline)
+            sitting.keep_consoles(BrokenFleet.of(error).consoles, "after a failure", cell)
+            problems.append(scrub(error.message.splitlines()[0]))
+            log.info("  that failed: %s", problems[-1])
+    if not is_taken:
+        given_up = GivenUp(
+            kind=timeline.KIND, levels=timeline.levels, label=timeline.label, vms=timeline.vms, problems=problems
+        )
+        given_up.add_to(sitting.run.folder)
+    sitting.progress.block_done()

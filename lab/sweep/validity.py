@@ -9,6 +9,7 @@ from lab.plan.arms import Arm
 from lab.plan.experiment import Cell
 from lab.plan.model import Plan
 from lab.plan.values import Swap
+from lab.results.point import smt_problem
 from lab.rig.evidence import ArmEnd, FleetFacts
 from lab.sweep import measurement
 from lab.sweep.measurement import ArmData, Observation
@@ -104,19 +105,21 @@ def _backend_problems(seen: Observation, concurrency: int, requests: int) -> Ite
             yield f"HAProxy counted {total} good replies and the load tool {complete}"
 
 
-def disturbances(end: ArmEnd, plan: Plan) -> list[str]:
+def disturbances(end: ArmEnd, cell: Cell) -> list[str]:
     """From outside the fleet, and so no arm's fault."""
+    plan = cell.plan
     found = []
     if end.pause_s > plan.stall_seconds:
         found.append(f"the lab itself stood still for {end.pause_s:.1f} s (stall_seconds is {plan.stall_seconds:g})")
     if end.changed_settings:
         found.append(f"someone changed KSM's settings: {', '.join(sorted(end.changed_settings))}")
+    found += [smt_problem(seen, cell.smt_level) for seen in sorted(end.smt_seen - {cell.smt_level})]
     return found
 
 
 @_for_each_observation
 def is_undisturbed(seen: Observation, cell: Cell) -> list[str]:
-    return disturbances(seen.end, cell.plan)
+    return disturbances(seen.end, cell)
 
 
 @_for_each_observation

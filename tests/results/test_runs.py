@@ -29,7 +29,9 @@ def test_each_format_opens_whole(name):
     exported = list(export.rows(run))
     assert len(exported) == len(stored) > 0
     assert all(row.items() >= line.items() for row, line in zip(exported, stored, strict=True))
-    assert run.info.model_dump(mode="json", exclude_unset=True) == json.loads((run.folder / "run.json").read_text())
+    opened = run.info.model_dump(mode="json", exclude_unset=True)
+    for key, value in json.loads((run.folder / "run.json").read_text()).items():
+        assert opened[key] == (opened[key] | value if key in ("plan", "host") else value)
     assert Study.of(run).analysis.headline.effect.ratio > 0
     assert read_workload(str(run.folder / "workload.toml")).spec.path == "/icons/poweredby.png"
 

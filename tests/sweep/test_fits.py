@@ -9,7 +9,6 @@ from lab.errors import BadInput, Interrupted
 from lab.fleet.spec import BALANCER, Slot
 from lab.host.cgroup import Charge
 from lab.plan.costs import ram_needed_mib
-from lab.plan.schedule import schedule
 from lab.report.as_json import document
 from lab.report.study import Study
 from lab.results.run import Run
@@ -180,11 +179,11 @@ def test_rivals_are_ranked_drawn_and_survive_an_export(tmp_path):
     assert ranking(reported(tmp_path / "back")) == ranking(report)
 
 
-def test_every_cell_arm_and_repeat_has_a_fleet_of_its_own_which_only_grows():
+def test_every_cell_arm_and_repeat_has_a_fleet_of_its_own_which_only_grows(tmp_path):
     planned = limited(vms="1-3", repeats=2, varies=["pages_to_scan=100,200"], sets=["fresh_fleets=false"])
     fleets = {}
-    for block in schedule(planned):
-        fleets.setdefault(block.fleet, []).append(block.vms)
+    for row in sweep(tmp_path, planned, LimitedRig())[0]:
+        fleets.setdefault(row.boot, []).append(row.vms)
     assert list(fleets.values()) == [[1, 2, 3]] * 8
     assert ram_needed_mib(planned.cells, planned.pools, "kvm") == 900 + 256 + 64 + 512
 

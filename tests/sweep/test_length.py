@@ -5,7 +5,6 @@ from types import SimpleNamespace
 import pytest
 
 from lab.errors import BadInput, Interrupted
-from lab.plan.values import Accel
 from lab.report.as_json import document
 from lab.report.study import Study
 from lab.results.run import Run
@@ -26,7 +25,7 @@ def run_it(tmp_path, monkeypatch):
         planned = experiment(begun=resume.begun(stored), **flags) if stored else experiment(**SMALL | flags)
         if stored:
             resume.require_same_plan(stored, planned)
-        sweep(tmp_path, length.settled(planned, stored, Accel.TCG), rig)
+        sweep(tmp_path, length.settled(planned, stored, repeat_s=45), rig)
         return document(Study.of(Run.open(tmp_path)))
 
     return go

@@ -32,7 +32,7 @@ def begun(tmp_path):
     return tmp_path / "run"
 
 
-@pytest.mark.parametrize("name", ["run-format-1-sweep", "run-format-2"])
+@pytest.mark.parametrize("name", ["run-format-1-sweep", "run-format-2", "run-format-3", "run-format-3-density"])
 def test_a_run_of_the_older_method_is_refused_and_loses_nothing(tmp_path, name):
     folder = shutil.copytree(ROOT / "tests/samples" / name, tmp_path / "run")
     before = {path: path.read_bytes() for path in folder.iterdir()}

@@ -1,0 +1,132 @@
+"""The steps that a curve and a density run share: boot for a block, measure it until valid, or record its failure."""
+
+import logging
+import random
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+
+from lab.errors import FleetError
+from lab.fleet.spec import Layout
+from lab.plan.experiment import Cell
+from lab.plan.schedule import Block
+from lab.plan.values import Pairing
+from lab.results.point import FailedIn
+from lab.rig.evidence import FleetFacts
+from lab.rig.protocol import BrokenFleet, RunningFleet
+from lab.sweep import fits, rows, toggle, twins
+from lab.sweep.measurement import Measurement
+from lab.sweep.progress import Step
+from lab.sweep.sitting import Attempt, Sitting
+
+log = logging.getLogger(__name__)
+# Brings a fleet to a block's number of VMs.
+Resize = Callable[[RunningFleet, Block], FleetFacts]
+
+
+def boot_for(sitting: Sitting, block: Block) -> AbstractContextManager[RunningFleet]:
+    """An empty fleet. If it does not start, that is a failed attempt at this block."""
+    experiment = sitting.experiment
+    _begin_attempt(sitting, block)
+    layout = Layout(max(block.cell.plan.vms), experiment.pools, block.arm_pool, experiment.merges_balancer(block.cell))
+    return sitting.boot(block.cell, layout)
+
+
+def measure_until_valid(sitting: Sitting, fleet: RunningFleet, block: Block, resize: Resize) -> None:
+    """Until all its states are valid back to back, or it is given up. A FleetError asks for a fresh fleet."""
+    while sitting.is_open(block):
+        attempt = sitting.attempt or _begin_attempt(sitting, block)
+        attempt.facts = resize(fleet, block)
+        _measure_and_store(sitting, fleet, attempt, attempt.facts)
+        if troubles := fleet.troubles():
+            log.info("%s; ending this fleet", troubles[0])
+        elif not block.cell.serving.disk:
+            sitting.keep_consoles(fleet.consoles(only_new=True), "boot", block.cell)
+        _end_attempt(sitting, block)
+        if troubles:
+            raise FleetError(troubles[0])
+
+
+def record_failure(sitting: Sitting, cell: Cell, error: FleetError) -> None:
+    """Store what a fleet's end means for the attempt that was under way."""
+    broken = BrokenFleet.of(error)
+    attempt = sitting.attempt
+    if attempt and broken.shortage:
+        booted = attempt.facts is not None
+        if cause := fits.failed_by(broken.shortage, cell.plan, booted=booted, answered=False):
+            # The VMs ran out of their RAM limit, which is a result and no fault.
+            conditions = _conditions(sitting, attempt, attempt.block.labels[0])
+            sitting.store(rows.unfit(conditions, broken.shortage, cause), attempt)
+            _end_attempt(sitting, attempt.block)
+            return
+    sitting.keep_consoles(broken.consoles, "after a failure", cell)
+    if attempt is None:
+        return
+    for label, where in _blame(sitting, attempt, broken).items():
+        sitting.store(rows.failed(_conditions(sitting, attempt, label), broken.problems, where), attempt)
+    # VMs that have never booted will not do so for the next block either. A disk's boot takes minutes, so it gets one.
+    is_hopeless = sitting.tries.left(attempt.block.number) == 1 or cell.serving.disk
+    if is_hopeless and not sitting.history.has_booted(cell):
+        raise error
+    _end_attempt(sitting, attempt.block)
+
+
+def _begin_attempt(sitting: Sitting, block: Block) -> Attempt:
+    # A block's states count only if they were measured back to back.
+    if sitting.history.valid_rows(block):
+        sitting.run.supersede(block.number)
+    sitting.attempt = Attempt(block, sitting.history.last_attempt(block) + 1)
+    _announce(sitting, block, "getting the guests ready")
+    return sitting.attempt
+
+
+def _end_attempt(sitting: Sitting, block: Block) -> None:
+    sitting.attempt = None
+    if not sitting.history.is_finished(block):
+        sitting.tries.fail(block.number)
+    if not sitting.is_open(block):
+        sitting.progress.block_done()
+
+
+def _measurements(sitting: Sitting, fleet: RunningFleet, attempt: Attempt) -> Iterator[Measurement]:
+    block = attempt.block
+    last_rps = sitting.last_rps.get(block.cell)
+    if sitting.experiment.pairing is Pairing.TOGGLE:
+        return toggle.measure(fleet, block, last_rps)
+    rng = random.Random(f"{sitting.experiment.seed} {block.number} {attempt.number}")
+    return twins.measure(fleet, block, rng, last_rps)
+
+
+def _measure_and_store(sitting: Sitting, fleet: RunningFleet, attempt: Attempt, facts: FleetFacts) -> None:
+    block = attempt.block
+    _announce(sitting, block, "measuring")
+    for measurement in _measurements(sitting, fleet, attempt):
+        name = f"block{block.number:04}-try{attempt.number}-{measurement.label}"
+        output, warm_up_output = rows.raw_output(measurement.own)
+        sitting.run.keep_raw(f"{name}.txt", output)
+        sitting.run.keep_raw(f"{name}.warmup.txt", warm_up_output)
+        row = rows.judged(_conditions(sitting, attempt, measurement.label), measurement, block.cell, facts)
+        sitting.store(row, attempt)
+        # After an invalid row, the other states matter only if no retry follows. A twin's baseline is measured already.
+        will_be_retried = not row.valid and sitting.tries.left(block.number) > 1
+        if will_be_retried and sitting.experiment.pairing is Pairing.TOGGLE:
+            return
+
+
+def _blame(sitting: Sitting, attempt: Attempt, broken: BrokenFleet) -> dict[str, FailedIn]:
+    """Where the fault lay for the state that was being measured, and under twins for its baseline."""
+    block = attempt.block
+    label = next((label for label in block.labels if label not in attempt.measured), block.labels[-1])
+    if attempt.facts is None:
+        return {label: FailedIn.BOOT}
+    if sitting.experiment.pairing is Pairing.TOGGLE:
+        return {label: broken.seen_from(block.arm_pool)}
+    return {label: broken.seen_from(block.arm_pool), block.labels[-1]: broken.seen_from(1 - block.arm_pool)}
+
+
+def _announce(sitting: Sitting, block: Block, doing: str) -> None:
+    sitting.progress.step(Step(block.repeat, block.cell.levels, block.vms), doing)
+
+
+def _conditions(sitting: Sitting, attempt: Attempt, label: str) -> rows.Columns:
+    columns = rows.conditions(sitting.experiment, sitting.run.info, attempt.block, label, attempt.facts)
+    return columns | {"attempt": attempt.number, "boot": sitting.boot_number}
