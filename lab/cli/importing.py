@@ -28,19 +28,25 @@ def import_(
     ] = None,
     append: Annotated[bool, typer.Option("--append", help="Add to the imported run in --out.")] = False,
     decimal: Annotated[str | None, text("point|comma", "The decimal mark, where the numbers do not show it.")] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HEADING=KEY", help="What a column holds. An empty KEY leaves it out. May be repeated."),
+    ] = None,
 ) -> None:
     """Make a run from your own numbers. It is labelled as not verified by the lab."""
-    from lab.importer.cells import arm_of
+    from lab.importer.cells import state_of
+    from lab.importer.headings import settled_by
     from lab.importer.row import Labels
     from lab.importer.rows import import_files
 
     try:
-        arm = None if ksm is None else arm_of(ksm)
+        state = None if ksm is None else state_of(ksm)
     except BadValue as error:
         raise BadInput(f"--ksm: {error.message}", error.fix) from None
     mark = decimal and {"point": ".", "comma": ","}[options.choice("--decimal", decimal, ("point", "comma"))]
     notes: list[str] = []
-    points = import_files(files, out, Labels(vms, arm, mark, concurrency), append=append, note=notes.append)
+    labels = Labels(vms, state, mark, concurrency, settled_by(column or []))
+    points = import_files(files, out, labels, append=append, note=notes.append)
     for note in notes:
         say(note)
     invalid = [point for point in points if not point.valid]

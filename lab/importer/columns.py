@@ -1,124 +1,93 @@
-"""Which of a sheet's columns can be used. A heading alone does not settle it."""
+"""What a sheet's cells say about its columns. A guess may ask what a column is, but never decides it."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
-from lab.importer import cells
-from lab.importer.headings import Heading, Role, slug
+from lab.errors import BadInput
+from lab.importer import cells, failures
+from lab.importer.headings import Heading, Role, column_flag, spelling
 from lab.importer.sheet import Sheet
+from lab.plan.factors import FACTORS
 
-# Figures that no verdict on speed rests on. Under a heading of the user's, they are taken only if every cell is clear.
+# No verdict on speed rests on these, so they are left out unless every cell is clear.
 _OPTIONAL = ("complete", "seconds", "p50_ms", "p90_ms", "p99_ms")
-_PERHAPS_A_LOAD = re.compile(
-    r"test(_name)?|name|benchmark|case|config(uration)?|setup|variant|mode|type|backend|file|load|size|command|cmd"
+# These factors share their names with what the VMs used.
+_PERHAPS_MEASURED = ("memory", "swap")
+_CONDITIONS = {*FACTORS, "vms", "ksm", "label", "clients", "run", Role.URL, Role.SERVER, Role.LOAD}
+_SPEAKS_OF_FAILURES = re.compile(
+    r"fail|err(or|eur)|fehler|succe|\b(errs?|time ?outs?|timed|non ?2\w+|[2-5]xx|drop\w*|refused|rejected|resets?|lost"
+    r"|loss|aborted|exceptions?|bad|ko|ok|passed|incomplete|invalid|status)\b|^((http|code) )?[45]\d\ds?$"
 )
+_SPEAKS_OF_A_RATE = re.compile(r"\b(r|rates?|k?[rqt]p[sm]|throughput|speed|offered|per (s|m|min|h|day))\b")
 
 
-def _spread(sheet: Sheet, texts: Sequence[str]) -> tuple[bool, bool]:
-    """Whether most of a column's values occur in two arms; and whether it changes within one arm at one count."""
-    arms, levels = defaultdict(set), defaultdict(set)
-    for text, vms, *arm in zip(texts, *map(sheet.texts, ("vms", "ksm", "label")), strict=True):
-        label = " ".join(arm).lower()
-        arms[text].add(label)
-        levels[vms, label].add(text)
-    is_shared = sum(len(found) > 1 for found in arms.values()) * 2 > len(arms)
-    return is_shared, any(len(found) > 1 for found in levels.values())
+def _splits(sheet: Sheet, heading: Heading, texts: Sequence[str]) -> bool:
+    """Whether the texts, one for each row, differ between rows that the other columns put under one condition."""
+    keys = _CONDITIONS - {heading.key, *_PERHAPS_MEASURED}
+    if sheet.is_from_siege:
+        # Its concurrency is a measured mean, which differs in every row.
+        keys.remove("concurrency")
+    places = [place for place, other in enumerate(sheet.header) if other.key in keys]
+    first_texts: dict[tuple[str, ...], str] = {}
+    for record, text in zip(sheet.records, texts, strict=True):
+        condition = tuple(record.cells[place].lower() for place in places)
+        if first_texts.setdefault(condition, text) != text:
+            return True
+    return False
 
 
-def _is_a_factor(sheet: Sheet, column: str, texts: Sequence[str]) -> bool:
-    """Arms are compared under a setting, so a column in which no two of them agree holds something else."""
-    is_shared, changes = _spread(sheet, texts)
-    # `memory` may be what the guests used. Any other that changes within one arm parts rows that are no repeats.
-    return is_shared or (changes and column != "memory")
+def _is_a_factor(sheet: Sheet, heading: Heading, texts: Sequence[str]) -> bool:
+    """States are compared under a setting, so a column that only follows the state is no part of one."""
+    states = defaultdict(set)
+    for text, *state in zip(texts, sheet.texts("ksm"), sheet.texts("label"), strict=True):
+        states[text].add(tuple(state))
+    shared_levels = sum(len(seen) > 1 for seen in states.values())
+    return shared_levels * 2 > len(states) or (heading.key not in _PERHAPS_MEASURED and _splits(sheet, heading, texts))
 
 
-def _tells_loads_apart(sheet: Sheet, name: str, texts: Sequence[str]) -> bool:
-    if not _PERHAPS_A_LOAD.fullmatch(name):
-        return False
-    is_shared, changes = _spread(sheet, texts)
-    names_differ = len({re.sub(r"[\d.,]+", "", text) for text in texts}) > 1
-    if name in ("load", "size", "command", "cmd") and is_shared:
-        return changes
-    # "Test 1" and "Test 2" are repeats.
-    return changes and names_differ and (is_shared or len(set(sheet.texts("ksm"))) == 1)
-
-
-def _values(text: str) -> list[float]:
-    return [value for mark in ".," if (value := cells.reading(text, mark)) is not None]
-
-
-def _is_count(text: str) -> bool:
-    return text.lower() in cells.UNKNOWN or any(value.is_integer() for value in _values(text))
-
-
-def _is_clear(heading: Heading, text: str) -> bool:
-    digits, scale = cells.figure(heading, text)
-    is_whole = heading.column != "complete" or scale != 1 or _is_count(digits)
-    return text.lower() in cells.UNKNOWN or (bool(_values(digits)) and scale is not None and is_whole)
-
-
-def _is_set_rate(sheet: Sheet, name: str, texts: Sequence[str]) -> bool:
-    """Beside the measured rate, a whole one that it never clearly passes."""
-    return name in ("r", "rate") and all(
-        text.isdigit() and min(_values(rps), default=0) <= 1.1 * float(text) and text != rps
-        for text, rps in zip(texts, sheet.texts("rps"), strict=True)
-    )
-
-
-def _successes(sheet: Sheet, heading: Heading, texts: Sequence[str]) -> Heading:
-    values = {max(found) for text in texts if (found := _values(text))}
-    if heading.is_percent or sheet.has("complete") or max(values, default=0) <= 1:
-        return heading
-    # A count of successes says nothing without the count of requests.
-    is_share = max(values) == 100 or bool(re.search("rate|ratio|availability", slug(heading.text)))
-    is_share = is_share or not all(value.is_integer() for value in values)
-    return replace(heading, is_percent=True) if is_share else Heading(heading.text, Role.IGNORED)
-
-
-def _is_no_failure(sheet: Sheet, name: str, texts: Sequence[str]) -> bool:
-    """One `timeout` for all rows is the tool's limit, and an `error` beside a deviation is a statistic."""
-    if name == "timeout":
-        return len(texts) > 1 and len(set(texts)) == 1
-    beside = {slug(one.text) for one in sheet.header} & {"stddev", "std_dev", "stdev"}
-    return name == "error" and bool(beside) and all(_values(text) and not _is_count(text) for text in texts)
-
-
-def _settled(sheet: Sheet, heading: Heading, texts: Sequence[str]) -> Heading:
-    column, name, ignored = heading.column, slug(heading.text), Heading(heading.text, Role.IGNORED)
-    if column in ("run", "vary") or (column in cells.EXTRA_FACTORS and not _is_a_factor(sheet, column, texts)):
-        return ignored
-    if column in _OPTIONAL and not heading.is_exact and not all(_is_clear(heading, text) for text in texts):
-        return ignored
-    if column == "concurrency" and not heading.is_exact and not any(re.search(r"\d", text) for text in texts):
-        return Heading(heading.text, Role.LOAD)
-    if column in ("failed", "non_2xx", "errors") and not all(map(_is_count, texts)):
+def _checked(sheet: Sheet, heading: Heading, texts: Sequence[str]) -> Heading:
+    """A known heading, unless its cells do not bear it out."""
+    stated = [text for text in texts if text.lower() not in cells.UNKNOWN]
+    if heading.key in (*cells.EXTRA_FACTORS, "swap") and not _is_a_factor(sheet, heading, texts):
+        return Heading(heading.text, Role.UNKNOWN)
+    if heading.key in _OPTIONAL and not all(cells.figure(heading, text)[1] for text in stated):
+        return Heading(heading.text, Role.LEFT_OUT)
+    if heading.key in ("failed", "non_2xx", "errors") and not all(map(str.isdigit, stated)):
         return Heading(heading.text, Role.FAILURES)
-    if column == Role.FAILURES and _is_no_failure(sheet, name, texts):
-        return ignored
-    if column == Role.SUCCESSES:
-        return _successes(sheet, heading, texts)
-    if column == Role.IGNORED and _is_set_rate(sheet, name, texts):
-        return Heading(heading.text, Role.SET_RATE)
-    if column == Role.IGNORED and _tells_loads_apart(sheet, name, texts):
-        return Heading(heading.text, Role.LOAD)
     return heading
 
 
-def settle(sheet: Sheet) -> None:
-    for place, heading in enumerate(() if sheet.is_export else sheet.header):
-        sheet.header[place] = _settled(sheet, heading, [record.cells[place] for record in sheet.records])
+def _doubt(sheet: Sheet, heading: Heading, texts: Sequence[str]) -> tuple[str, str] | None:
+    """Why leaving the column out might change the result, and what else the user can say of it."""
+    name = heading.text
+    if heading.key == Role.RUN_NUMBER and _splits(sheet, heading, [re.sub(r"\d+", "1", text) for text in texts]):
+        return "does not number all its rows", "remove the rows that are no measurements"
+    stated = Counter(text.lower() for text in texts if text.lower() not in cells.UNKNOWN)
+    if heading.key != Role.UNKNOWN or not stated:
+        return None
+    if _SPEAKS_OF_FAILURES.search(spelling(name)) or any(map(failures.WENT_WRONG.fullmatch, stated)):
+        return "may tell of failures", f"if it counts them, give {column_flag(name, 'failures')}"
+    if _SPEAKS_OF_A_RATE.search(spelling(name)) and not sheet.is_from_siege:
+        return "may be a rate", f"if the load was held to it, give {column_flag(name, 'target rps')}"
+    # Measured figures seldom recur, and the levels of a setting do.
+    holds_labels = min(stated.values()) > 1 or not all(re.match(r"\W*\d", text) for text in stated)
+    if holds_labels and _splits(sheet, heading, texts):
+        return "splits rows that are otherwise alike", f"to keep them apart, give {column_flag(name, 'scenario')}"
+    return None
 
 
-def ignored(sheet: Sheet) -> list[str]:
-    return [
-        one.text or f"column {place + 1}"
-        for place, one in enumerate(sheet.header)
-        if one.column == Role.IGNORED and (one.text or any(record.cells[place] for record in sheet.records))
-    ]
-
-
-def is_from_siege(sheet: Sheet) -> bool:
-    names = {slug(one.text) for one in sheet.header}
-    return {"trans_rate", "concurrent"} <= names or {"transaction_rate", "availability"} <= names
+def settle(sheet: Sheet, name: str) -> None:
+    """Raises BadInput for an unknown column that might change the result."""
+    columns = list(zip(*(record.cells for record in sheet.records), strict=True))
+    for place, heading in enumerate(sheet.header):
+        if not heading.is_settled:
+            sheet.header[place] = _checked(sheet, heading, columns[place])
+    for heading, texts in zip(sheet.header, columns, strict=True):
+        doubt = None if heading.is_settled else _doubt(sheet, heading, texts)
+        if doubt:
+            cause, fix = doubt
+            raise BadInput(
+                f"{name}: line {sheet.line}: the column '{heading.text}' {cause}, and the lab does not guess",
+                f"{fix}; to leave the column out, give {column_flag(heading.text)}. docs/import.md has the other keys",
+            )

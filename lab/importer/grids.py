@@ -6,7 +6,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bs4 import BeautifulSoup, ParserRejectedMarkup, Tag
 from markdown_it import MarkdownIt
@@ -14,13 +14,14 @@ from markdown_it import MarkdownIt
 from lab.errors import BadInput
 from lab.results.export import cell_text
 
-MAX_ROWS = 200_000
+# Of a whole run. At the curve's pace of a row in 10 s, a sweep takes over four days to store that many.
+MAX_ROWS = 40_000
 MAX_COLUMNS = 1000
 # The parsers of documents are slow, and nobody writes a larger one.
-MAX_DOCUMENT_CHARS = 1 << 20
-_BLOCKS = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"])
+MAX_DOCUMENT_MIB = 1
 _INLINE = MarkdownIt("commonmark")
 _RULE = re.compile(r"[-\u2013\u2014=+:|\s\u2500-\u257f]*")
+_UNDER_A_HEADER = re.compile(r"^(?=.*-)(?=.*\|)[-:|> \t]+$", re.MULTILINE)
 
 
 class Line(NamedTuple):
@@ -38,22 +39,17 @@ class Grid(NamedTuple):
 class TooLarge(BadInput):
     def __init__(self, name: str, limit: int = MAX_ROWS, of: str = "rows") -> None:
         super().__init__(
-            f"{name}: more than the limit of {limit} {of}", "split the file, or leave out what is not needed"
+            f"{name}: more than the limit of {limit:,} {of}", "split the file, or leave out what is not needed"
         )
 
 
 def _unmarked(text: str) -> str:
-    """Without emphasis, code marks and links. What is struck through stays so, and is then no number."""
+    """Without emphasis, code marks and links. What is struck through or raised is marked, and is then no number."""
     if len(text) > 2000 or not re.search(r"[*_`\[<\\&]", text):
         return text.strip()
+    text = re.sub(r"<(del|s|sup)>", "~~", re.sub(r"<br ?/?>", " ", text))
     parts = _INLINE.parseInline(text)[0].children or []
-    shown = {"<br": " ", "<del": "~~", "<s>": "~~", "<sup": "^"}
-    return "".join(
-        next((mark for tag, mark in shown.items() if part.content.startswith(tag)), "")
-        if part.type == "html_inline"
-        else part.content
-        for part in parts
-    ).strip()
+    return "".join(part.content for part in parts if part.type != "html_inline").strip()
 
 
 def delimited(text: str, delimiter: str, name: str, first_line: int = 1) -> Iterator[Line]:
@@ -63,9 +59,7 @@ def delimited(text: str, delimiter: str, name: str, first_line: int = 1) -> Iter
     try:
         for cells in reader:
             if not _RULE.fullmatch("".join(cells)):
-                if len(cells) > MAX_COLUMNS and any(cells[MAX_COLUMNS:]):
-                    raise TooLarge(name, MAX_COLUMNS, "columns")
-                yield Line(first_line - 1 + reader.line_num, list(map(tidy, cells[:MAX_COLUMNS])))
+                yield Line(first_line - 1 + reader.line_num, list(map(tidy, cells)))
     except csv.Error as error:
         line = first_line - 1 + reader.line_num
         raise BadInput(f"{name}: line {line}: {error}", "look for an unclosed quote") from None
@@ -73,77 +67,59 @@ def delimited(text: str, delimiter: str, name: str, first_line: int = 1) -> Iter
 
 def _lines_of_records(text: str) -> Iterator[int]:
     """In a list of objects that is known to be valid JSON."""
-    decoder, line, counted_to, end = json.JSONDecoder(), 1, 0, 0
+    line = 1
+    counted_to = 0
+    end = 0
     while (start := text.find("{", end)) >= 0:
-        line, counted_to, end = line + text.count("\n", counted_to, start), start, decoder.raw_decode(text, start)[1]
+        line += text.count("\n", counted_to, start)
+        counted_to = start
+        end = json.JSONDecoder().raw_decode(text, start)[1]
         yield line
 
 
 def of_json(text: str, name: str) -> list[Grid]:
-    # As copied from a page. The lines keep their numbers.
-    text = re.sub(r"(?m)^```\w*$", "", text) if text.lstrip().startswith("```") else text
+    # A list that was copied from a page may stand in a fence. The lines keep their numbers.
+    text = re.sub(r"(?m)^```\w*$", "", text)
     if not re.match(r"\s*\[\s*\{", text):
         return []
-    objects = itertools.count()
-
-    def counted(record: dict[str, Any]) -> dict[str, Any]:
-        if next(objects) > MAX_ROWS:
-            raise TooLarge(name)
-        return record
-
+    # This is checked before parsing, which takes memory for each object. A row of an export has three.
+    if text.count("{") > 4 * MAX_ROWS:
+        raise TooLarge(name)
     try:
-        records = json.loads(text, object_hook=counted)
+        records = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{name}: not valid JSON: {str(error)[:100]}", "save it again, whole") from None
     if not all(isinstance(record, dict) for record in records):
         return []
     keys = list(dict.fromkeys(itertools.chain.from_iterable(records)))
-    if len(keys) > MAX_COLUMNS:
-        raise TooLarge(name, MAX_COLUMNS, "columns")
     placed = zip(_lines_of_records(text), records, strict=True)
-    rows = (Line(line, [cell_text(one.get(key)) for key in keys]) for line, one in placed)
+    rows = (Line(line, [cell_text(record.get(key)) for key in keys]) for line, record in placed)
     return [Grid(itertools.chain([Line(1, keys)], rows), delimiter=",")]
 
 
-def _split(row: str) -> list[str]:
-    return [cell.strip() for cell in re.split(r"(?<!\\)\|", row.lstrip("> \t").removeprefix("|"))]
-
-
 def _of_markdown(text: str) -> list[Grid]:
-    source, heading, sentence = text.split("\n"), "", ""
-    found: list[Grid] = []
-    lines: list[Line] = []
-    tokens = _BLOCKS.parse(text)
-    # Without a proper table, the reader of delimited text does better.
-    for before, token in itertools.pairwise(
-        tokens[-1:] + tokens if any(t.type == "table_open" for t in tokens) else ()
-    ):
-        first, end = token.map or (0, 0)
-        if token.type == "table_open":
-            lines = []
-        elif token.type == "tr_open":
-            lines.append(Line(first + 1, []))
-        elif before.type in ("th_open", "td_open"):
-            lines[-1].cells.append(_unmarked(token.content))
-        elif token.type == "tr_close":
-            # Markdown drops the cells that a row has too many, which would hide that the others have shifted.
-            lines[-1].cells.extend(filter(None, _split(source[lines[-1].number - 1])[len(lines[-1].cells) :]))
-        elif token.type == "table_close":
-            found.append(Grid(lines, f"{heading} {sentence}".strip()))
-            sentence = ""
-        elif before.type == "heading_open":
-            heading, sentence = _unmarked(token.content), ""
-        elif token.type in ("inline", "fence", "code_block") and token.content.lstrip().startswith("|"):
-            # Rows that Markdown shows as text: in a code block, or after a blank line within their table.
-            rows = [(at + 1, source[at]) for at in range(first, end) if "|" in source[at]]
-            loose = [Line(at, list(map(_unmarked, _split(row)))) for at, row in rows if not _RULE.fullmatch(row)]
-            if found and heading + sentence in ("", found[-1].title[: len(heading)]) and token.type == "inline":
-                lines += loose
-            else:
-                found.append(Grid(lines := loose, f"{heading} {sentence}".strip()))
-        elif before.type == "paragraph_open":
-            sentence = _unmarked(token.content)
-    return found
+    """Line by line, since a parser of Markdown drops the surplus cells of a row, and the rows after a blank line."""
+    tables: list[Grid] = []
+    rows: list[Line] = []
+    heading = ""
+    sentence = ""
+    source = [line.lstrip("> \t") for line in text.split("\n")]
+    for number, (line, following) in enumerate(itertools.pairwise([*source, ""]), 1):
+        if _RULE.fullmatch(line) or line.startswith("```"):
+            continue
+        if "|" not in line:
+            rows = []
+            sentence = _unmarked(line.lstrip("#"))
+            if line.startswith("#"):
+                heading = sentence
+                sentence = ""
+            continue
+        if not rows or (_UNDER_A_HEADER.match(following) and not source[number - 2]):
+            rows = []
+            tables.append(Grid(rows, f"{heading} {sentence}".strip()))
+        cells = re.split(r"(?<!\\)\|", line.rstrip().removeprefix("|").removesuffix("|"))
+        rows.append(Line(number, [_unmarked(cell) for cell in cells]))
+    return tables
 
 
 def _span(cell: Tag, way: str) -> int:
@@ -151,55 +127,47 @@ def _span(cell: Tag, way: str) -> int:
     return int(text) if re.fullmatch(r"[1-9][0-9]{0,2}", text) else 1
 
 
-def _spread(rows: list[tuple[int, list[Tag]]], texts: dict[int, str]) -> Iterator[Line]:
+def _html_rows(table: Tag) -> Iterator[Line]:
     """A cell that spans several rows stands in each of them."""
+    # For each column, the last row that its latest cell spans, and that cell's text.
     above: dict[int, tuple[int, str]] = {}
-    for place, (number, tags) in enumerate(rows):
+    rows = [row for row in table("tr") if row.find_parent("table") is table]
+    for place, row in enumerate(rows):
         cells = {column: text for column, (last, text) in above.items() if last >= place}
         free = (column for column in range(MAX_COLUMNS) if column not in cells)
-        for tag in tags:
+        for tag in row(("td", "th"), recursive=False):
             for part, column in enumerate(itertools.islice(free, _span(tag, "colspan"))):
-                cells[column] = "" if part else " ".join(texts.get(id(tag), "").split())
+                cells[column] = "" if part else " ".join(tag.get_text().split())
                 above[column] = (place + _span(tag, "rowspan") - 1, cells[column])
         if any(cells.values()):
-            yield Line(number, [cells.get(column, "") for column in range(max(cells) + 1)])
+            yield Line(row.sourceline or 0, [cells.get(column, "") for column in range(max(cells) + 1)])
 
 
 def _of_html(text: str) -> Iterator[Grid]:
+    # HTML may leave out the end tags of cells and rows, but the parser would then put each within the one before.
+    text = re.sub(r"(?is)(<(t[dh])\b(?:(?!</?t(?:[dhr]|able)\b).)*)(?=<t[dhr]\b)", r"\1</\2>", text)
+    text = re.sub(r"(?is)(<tr\b(?:(?!</?t(?:r|able)\b).)*)(?=<tr\b)", r"\1</tr>", text)
+    # A footnote's mark is dropped. What is struck through is marked, and is then no number.
+    text = re.sub(r"(?i)<sup\b[^<>]*>.{0,200}?</sup>|<br ?/?>", " ", re.sub(r"(?i)<(s|del)>", "~~", text))
     try:
         page = BeautifulSoup(text, "html.parser")
     except ParserRejectedMarkup:
         return
-    # In the order of the source, since HTML lets a cell or a row end where the next begins.
-    tables: list[tuple[list[str], list[tuple[int, list[Tag]]]]] = []
-    texts: dict[int, str] = {}
-    owners: dict[int, int | None] = {}
-    title = ""
-    for node in page.descendants:
-        owner = owners.get(id(node.parent))
-        if not isinstance(node, Tag):
-            if owner and node.get_text():
-                texts[owner] = texts.get(owner, "") + str(node)
-            continue
-        owners[id(node)] = id(node) if node.name in ("td", "th") else None if node.name in ("tr", "sup") else owner
-        if owner and node.name in ("br", "s", "del"):
-            texts[owner] = texts.get(owner, "") + (" " if node.name == "br" else "~~")
-        elif re.fullmatch(r"h[1-6]", node.name):
-            title = next(node.stripped_strings, "")
-        elif node.name == "table":
-            tables.append(([title], []))
-        elif tables and node.name == "caption":
-            tables[-1][0].append(next(node.stripped_strings, ""))
-        elif tables and node.name == "tr":
-            tables[-1][1].append((node.sourceline or 0, []))
-        elif tables and tables[-1][1] and node.name in ("td", "th"):
-            tables[-1][1][-1][1].append(node)
-    for titles, rows in tables:
-        yield Grid(_spread(rows, texts), " ".join(titles).strip())
+    heading = ""
+    for tag in page(re.compile(r"^(h[1-6]|table)$")):
+        if tag.name == "table":
+            caption = tag.caption.get_text(strip=True) if tag.caption else ""
+            yield Grid(_html_rows(tag), f"{heading} {caption}".strip())
+        else:
+            heading = next(tag.stripped_strings, "")
 
 
-def of_document(text: str) -> list[Grid]:
-    if len(text) > MAX_DOCUMENT_CHARS:
-        return []
-    markdown = _of_markdown(text) if "|" in text else ()
-    return [*markdown, *(_of_html(text) if "<table" in text.lower() else ())]
+def of_document(text: str, name: str) -> list[Grid]:
+    is_markdown = _UNDER_A_HEADER.search(text)
+    is_html = "<table" in text.lower()
+    if (is_markdown or is_html) and len(text.encode(errors="replace")) > MAX_DOCUMENT_MIB << 20:
+        raise TooLarge(name, MAX_DOCUMENT_MIB, "MiB of Markdown or HTML")
+    tables = _of_markdown(text) if is_markdown else []
+    if is_html:
+        tables += _of_html(text)
+    return tables

@@ -1,160 +1,204 @@
-"""What a column holds, by its heading."""
+"""The one table of the headings that `import` knows. docs/import.md prints it.
+
+A heading is known only as a whole: a name, or a name and one of its units. No part of it decides anything.
+"""
 
 import re
+import shlex
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import lru_cache
+from typing import NamedTuple
 
+from lab.errors import BadInput
 from lab.plan.factors import FACTORS
 from lab.results.export import COLUMNS, DERIVED
 
+KEY_COLUMNS = ("vms", "ksm", "rps")
+# The columns that a row stores under their own names.
 OWN = frozenset((*COLUMNS, *FACTORS, "target", "server")) - set(DERIVED)
 
 
-# In anyone else's table, a column such as `swap` means something else.
-_ONLY_IN_AN_EXPORT = frozenset(COLUMNS[COLUMNS.index("private_kernel") :])
-
-
 class Role(StrEnum):
-    """For a column that is not one of the lab's own."""
+    """What a column does that no row stores."""
 
     FAILURES = "(failures)"
     SUCCESSES = "(successes)"
+    SUCCESS_RATE = "(success rate)"
     STATUS = "(status)"
     SET_RATE = "(set rate)"
     URL = "(url)"
     SERVER = "(server)"
-    # Anything else that makes it another load.
     LOAD = "(load)"
-    IGNORED = "(ignored)"
+    RUN_NUMBER = "(run number)"
+    LEFT_OUT = "(left out)"
+    UNKNOWN = "(unknown)"
+
+
+# What turns a number in each unit into the lab's. The empty unit is that of a name alone; None leaves it to the cells.
+Units = Mapping[str, float | None]
+_NO_UNIT: Units = {"": 1}
+_RATE: Units = {
+    "/s": 1,
+    "#/s": 1,
+    "req/s": 1,
+    "trans/s": 1,
+    "rps": 1,
+    "k req/s": 1000,
+    "/min": 1 / 60,
+    "req/min": 1 / 60,
+    "rpm": 1 / 60,
+    "/h": 1 / 3600,
+    "req/h": 1 / 3600,
+}
+_LATENCY: Units = {"": None, "us": 0.001, "ms": 1, "s": 1000}
+_RAM: Units = {"": 1, "M": 1, "MB": 1, "MiB": 1, "G": 1024, "GB": 1024, "GiB": 1024}
+
+
+class Meaning(NamedTuple):
+    key: str
+    names: str
+    units: Units = _NO_UNIT
+
+
+TABLE = (
+    Meaning(
+        "vms",
+        "vms, VM, guests, web VMs, virtual machines, VM count, guest count, number of VMs, num VMs, n VMs, # VMs,"
+        " # of VMs, no. of VMs",
+        {"": 1, "VM": 1, "VMs": 1},
+    ),
+    Meaning("ksm", "ksm, arm, KSM state, KSM mode, KSM status, KSM enabled, KSM on/off"),
+    Meaning("rps", "requests, transactions, trans, queries, hits, throughput, rate, speed", _RATE),
+    Meaning(
+        "rps",
+        "rps, QPS, TPS, req/s, mean RPS, avg RPS, average RPS, avg req/s, request rate, transaction rate, trans rate,"
+        " throughput req/s",
+        {"": 1, "mean": 1, "avg": 1, "#/s mean": 1, "k": 1000, "thousands": 1000, **_RATE},
+    ),
+    Meaning("rps", "RPM", {"": 1 / 60}),
+    Meaning(
+        "concurrency",
+        "concurrency, concurrency level, concurrent, c, connections, conns, users, VUs, concurrent users,"
+        " concurrent connections, concurrent requests",
+        {"": 1, "users": 1, "clients": 1, "k": 1000},
+    ),
+    Meaning(
+        "complete",
+        "complete, requests, total requests, complete requests, completed requests, transactions, trans",
+        {"": 1, "hits": 1, "k": 1000},
+    ),
+    Meaning(
+        "seconds",
+        "seconds, duration, elapsed, elapsed time, elap time, time taken, time taken for tests",
+        {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60},
+    ),
+    Meaning("p50_ms", "p50, 50%, p50 latency, latency p50", _LATENCY),
+    Meaning("p90_ms", "p90, 90%, p90 latency, latency p90", _LATENCY),
+    Meaning("p99_ms", "p99, 99%, p99 latency, latency p99", _LATENCY),
+    Meaning("memory", "memory", _RAM),
+    Meaning("ram_limit", "ram_limit", _RAM),
+    Meaning("smt", "smt, hyperthreading, hyper-threading"),
+    Meaning("keep_alive", "keep_alive, keepalive"),
+    Meaning("huge_pages", "huge_pages, hugepages"),
+    Meaning("failed", "failed, failed requests, failed transactions"),
+    Meaning("non_2xx", "non_2xx, non-2xx responses, non-2xx or 3xx responses"),
+    Meaning(
+        Role.FAILURES,
+        "failures, fail, failure rate, failed %, errors %, error, error rate, error count, num errors, socket errors,"
+        " timeouts, 4xx, 5xx, HTTP 4xx, HTTP 5xx, exit code",
+        {"": 1, "%": 1},
+    ),
+    Meaning(Role.SUCCESSES, "successes, successful, successful requests, successful transactions, OKAY"),
+    Meaning(Role.SUCCESS_RATE, "success rate, availability", {"": 1, "%": 0.01}),
+    Meaning(Role.SUCCESS_RATE, "success", {"%": 0.01}),
+    Meaning(Role.STATUS, "status, status code, HTTP status, result, outcome"),
+    Meaning(Role.SET_RATE, "target RPS, target rate, offered rate, rate limit", {"": 1, "req/s": 1}),
+    Meaning(Role.URL, "URL, URI, path, document path, target, target URL, endpoint, route, page"),
+    Meaning(Role.SERVER, "host, hostname, server, server hostname, server port, port, machine"),
+    Meaning(
+        Role.LOAD,
+        "scenario, test case, method, protocol, threads, workers, pipeline, pipelining, app, application,"
+        " server software, payload, payload size, body size, file size, page size, response size, document length",
+        {"": 1, "bytes": 1, "KB": 1, "KiB": 1, "MB": 1},
+    ),
+    Meaning(Role.RUN_NUMBER, "run, run #, trial, round, iteration, rep, #, no., id"),
+    Meaning(
+        Role.LEFT_OUT,
+        "note, notes, comment, comments, remarks, date, timestamp, date & time, std dev, stddev, std error,"
+        " RPS std dev, transfer rate, transfer/s, timeout s",
+        {"": 1, "KB/s": 1, "MB/s": 1},
+    ),
+)
+_SHORT_FORMS = {
+    "s": "sec|secs|second|seconds",
+    "min": "mins|minute|minutes",
+    "h": "hr|hour",
+    "req": "reqs|request|requests",
+    "us": "\N{GREEK SMALL LETTER MU}s",
+}
+
+
+@lru_cache(4096)
+def spelling(text: str) -> str:
+    """The words of a heading or a unit, without what varies freely: case, punctuation and abbreviation."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", unicodedata.normalize("NFKC", text))
+    text = " ".join(re.findall(r"[^\W_]+|[%#]", text.lower().replace("/", " per ")))
+    for short, long in _SHORT_FORMS.items():
+        text = re.sub(rf"\b(?:{long})\b", short, text)
+    return text
 
 
 @dataclass(frozen=True)
 class Heading:
     text: str
-    # One of the lab's columns, or a role.
-    column: str
-    # What turns its numbers into the column's unit. None if only its cells can say.
+    # One of the lab's own columns, or a role.
+    key: str
     scale: float | None = 1
-    is_exact: bool = False
-    is_percent: bool = False
+    # The units that its cells may name, by their spelling.
+    units: Units | None = None
+    # Whether --column said what it is, so that nothing is left to ask.
+    is_settled: bool = False
 
 
-_MEAN = r"(?:avg|average|mean|total|overall)"
-_REQUESTS = r"(?:http_)?(?:req|reqs|requests?|trans|transactions?|hits|queries)"
-_RATE = rf"(?:rps|qps|tps|{_REQUESTS}_(?:per_)?(?:s|secs?|second)|(?:request|trans|transaction)_rate)"
-_CLIENTS = r"(?:conns?|connections?|users?|clients?|vus?)"
-_COUNT = r"(?:(?:n|no|nr|num|number)_)?(?:of_)?"
-_SPREAD = r"std|stdev|stddev|sd|standard|stderr|margin|bars?|deviation|ci|rel|relative"
-_FAILURE = (
-    r"fail\w*|err|errs|error\w*|timeouts?|timed|non_?2(?:xx|00)\w*|[45](?:xx|\d\d)s?|dropped|drops|refused|rejected"
-    r"|resets?|lost|loss|aborted|exceptions?|ko|bad|unsuccessful|incomplete|invalid|not_ok|fehler\w*|erreurs?"
-)
+def _known_headings() -> dict[str, Heading]:
+    known = {spelling(key): Heading(key, key) for key in OWN}
+    for key, names, units in TABLE:
+        in_cells = {spelling(unit): scale for unit, scale in units.items()}
+        for name in names.split(", "):
+            for unit, scale in units.items():
+                known[spelling(f"{name} {unit}")] = Heading(name, key, scale, in_cells)
+    return known
 
 
-def _word(choices: str) -> str:
-    return rf"(?:\w*_)?(?:{choices})(?:_\w*)?"
+_KNOWN = _known_headings()
 
 
-# The first that fits the whole heading counts.
-_MEANINGS = [
-    (column, re.compile(pattern))
-    for column, pattern in (
-        ("vms", rf"{_COUNT}(?:web_)?(?:vms?|guests?|virtual_machines)(?:_count)?"),
-        ("ksm", r"arm|ksm_(?:state|mode|status|enabled|on_off)"),
-        ("rps", rf"(?:{_MEAN}_)?(?:(?:throughput|rate|speed)_)?(?:k_?)?{_RATE}(?:_sec)?(?:_{_MEAN})*"),
-        ("concurrency", rf"c|concurrent|concurrency_level|{_COUNT}(?:(?:concurrent|parallel|virtual)_)?{_CLIENTS}"),
-        ("concurrency", r"(?:concurrent|parallel)_requests|parallelism|(?:connection|client|user)_count|conc"),
-        ("complete", rf"(?:(?:total|complete|completed)_)?{_REQUESTS}(?:_total|_completed)?|completed"),
-        ("seconds", r"(?:duration|elap_time|elapsed|elapsed_time|time_taken(?:_for_tests)?)(?:_s|_secs?|_seconds)?"),
-        ("keep_alive", r"keepalive"),
-        ("huge_pages", r"hugepages"),
-        ("smt", r"hyper_?threading"),
-        ("failed", r"failed_(?:requests|reqs|transactions)|failures|requests_failed"),
-        ("non_2xx", r"non_?2xx(?:_or_3xx)?(?:_responses)?"),
-        (Role.SET_RATE, rf"(?:target|offered|requested|fixed|set)_(?:rate|load|{_RATE})|(?:rate|rps)_(?:limit|target)"),
-        (Role.IGNORED, _word(_SPREAD) + r"|timeout_(?:s|ms|secs?|seconds)"),
-        (Role.FAILURES, _word(_FAILURE)),
-        (Role.SUCCESSES, _word(r"success\w*|succeeded|availability|ok|okay|passed|2xx|code_200|status_200")),
-        (Role.STATUS, r"(?:http_|exit_|response_)?(?:status|code|status_code)|result|outcome"),
-        (Role.URL, r"(?:(?:document|request|target)_)?(?:url|uri|path)|endpoint|route|page"),
-        (Role.SERVER, r"(?:server_)?(?:host|hostname|port)|machine"),
-        (Role.LOAD, rf"{_COUNT}(?:threads|workers)|(?:payload|body|file|page|response)_size\w*|document_length\w*"),
-        (Role.LOAD, r"payload|method|scenario|protocol|pipelin\w+|app|application|server_software|test_case"),
-    )
-]
-_PERCENTILE = re.compile(r"(?:lat_|latency_)?(?:p(50|90|99)|(50|90|99)(?:th)?(?:_percentile)?)(?:_latency)?(?:_(\w+))?")
-MS_PER = {"us": 0.001, "\u03bcs": 0.001, "\u00b5s": 0.001, "ms": 1, "s": 1000, "sec": 1000, "seconds": 1000}
-# The units that a heading may name in brackets, for the columns in which another one would mislead.
-_SCALES: dict[str, dict[str, float]] = {
-    "rps": dict.fromkeys(("k", "thousand", "thousands", "x1000", "1000", "1000s", "in_thousands"), 1000),
-    "seconds": {"ms": 0.001, "min": 60, "minutes": 60},
-    "memory": {"gb": 1024, "gib": 1024, "kb": 1 / 1024, "kib": 1 / 1024},
-}
+def read(text: str, settled: Mapping[str, Heading]) -> Heading:
+    """`settled` is what `settled_by` made of --column."""
+    text = " ".join(text.split())
+    heading = settled.get(text.lower()) or _KNOWN.get(spelling(text[:200])) or Heading(text, Role.UNKNOWN)
+    return replace(heading, text=text)
 
 
-def slug(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text[:200]).lower().replace("\N{GREEK SMALL LETTER MU}", "u")
-    return re.sub(r"[^a-z0-9]+", "_", text.replace("\N{MULTIPLICATION SIGN}", "x")).strip("_")
-
-
-def _meaning(name: str) -> str | None:
-    return next((column for column, pattern in _MEANINGS if pattern.fullmatch(name)), None)
-
-
-@lru_cache(4096)
-def read(text: str) -> Heading:
-    full = slug(text)
-    is_percent = "%" in text or bool(re.fullmatch(_word("percent|percentage|pct"), full))
-    if full in OWN and "%" not in text:
-        return Heading(text, full, is_exact=True)
-    if match := _PERCENTILE.fullmatch(full):
-        known = match[3] is None or match[3] in MS_PER
-        return Heading(text, f"p{match[1] or match[2]}_ms" if known else Role.IGNORED, MS_PER.get(match[3]))
-    name, _, rest = re.sub(r"[(\[]", "(", text[:200]).partition("(")
-    name, unit = slug(name), slug(rest)
-    # "Errors (timeout)", "RPS (std dev)" and "Connections (failed)" say what they are in the brackets.
-    column = (
-        _meaning(full)
-        or (name if name in OWN else _meaning(name))
-        or _meaning(slug(re.sub("(?<=[a-z])(?=[A-Z])", " ", text[:200])))
-    )
-    if column == "rps" and (unit in ("min", "max", "target") or is_percent):
-        column = Role.SET_RATE if unit == "target" else None
-    if is_percent and column in ("failed", "non_2xx", "errors"):
-        column = Role.FAILURES
-    if is_percent and column == "complete":
-        column = Role.SUCCESSES
-    if text.strip() == "-R":
-        column = Role.SET_RATE
-    scale = _SCALES.get(column or "", {}).get(unit, 1)
-    if column == "rps" and re.search(r"(^|_)k_?(rps|qps|req)", full):
-        scale = 1000
-    return Heading(text, column or Role.IGNORED, scale, is_percent=is_percent)
-
-
-def read_all(texts: Sequence[str]) -> list[Heading]:
-    """A column under one of the lab's own names wins over another that seems to mean the same."""
-    found = [read(text) for text in texts]
-    exact = {one.column for one in found if one.is_exact}
-    if {"contrast", "verified"} <= exact:
-        # From `export`, whose other columns are plan keys such as `requests`.
-        return [one if one.is_exact else Heading(one.text, Role.IGNORED) for one in found]
-    taken, settled = set(exact), []
-    for one in found:
-        if one.column in _ONLY_IN_AN_EXPORT:
-            one = Heading(one.text, Role.IGNORED)
-        elif one.column in ("target", "server") and one.is_exact:
-            one = Heading(one.text, Role.URL if one.column == "target" else Role.SERVER)
-        elif one.column == "complete" and one.column in taken and not one.is_exact and "complet" in slug(one.text):
-            one = Heading(one.text, Role.SUCCESSES)
-        elif one.column in OWN and not one.is_exact and one.column in taken:
-            seconds = {"failed": Role.FAILURES, "non_2xx": Role.FAILURES, "errors": Role.FAILURES}
-            # Of two rates or counts of VMs under other names, neither is known to be the right one.
-            if one.column in exact or one.column not in ("vms", "ksm", "rps"):
-                one = Heading(one.text, (seconds | {"concurrency": Role.LOAD}).get(one.column, Role.IGNORED))
-        taken.add(one.column)
-        settled.append(one)
+def settled_by(flags: list[str]) -> dict[str, Heading]:
+    """The headings that --column names, in lower case. A KEY is any heading of the table, so it can have a unit."""
+    settled = {}
+    for flag in flags:
+        text, equals, key = flag.rpartition("=")
+        if not equals:
+            raise BadInput(
+                f"--column: '{flag}' has no =", "write --column 'HEADING=KEY', or 'HEADING=' to leave it out"
+            )
+        heading = read(key, {}) if key.strip() else Heading(key, Role.LEFT_OUT)
+        if heading.key == Role.UNKNOWN:
+            raise BadInput(f"--column: '{key}' is no key that docs/import.md lists", "give one of those, such as rps")
+        settled[" ".join(text.lower().split())] = replace(heading, is_settled=True)
     return settled
+
+
+def column_flag(text: str, key: str = "") -> str:
+    """The flag that gives a heading its key, as it can be pasted into a shell."""
+    return f"--column {shlex.quote(f'{text}={key}')}"

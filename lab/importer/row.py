@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from lab.errors import BadInput, BadValue
+from lab.importer.headings import KEY_COLUMNS, Heading
 from lab.plan.arms import Arm, Contrast, fix_contrast
 from lab.plan.factors import FACTORS, Level
 from lab.results.export import GRID
@@ -50,14 +51,15 @@ def contrast_of(questions: Mapping[Contrast, str]) -> Contrast:
 
 
 def require_same(stored: Contrast, asked: Contrast, points: Sequence[Point], where: str) -> None:
-    """A run that names no contrast compares the arms that its rows suggest."""
+    """A run that names no contrast compares the states that its rows suggest."""
     if stored == Contrast():
-        arms = fix_contrast(stored, {point.label: point.ksm for point in points}, (), (), ())
+        implied = fix_contrast(stored, {point.label: point.ksm for point in points}, (), (), ())
         stored = asked.model_copy(
-            update={key: getattr(arms, key) for key in ("label", "baseline") if getattr(asked, key)}
+            update={key: getattr(implied, key) for key in ("label", "baseline") if getattr(asked, key)}
         )
     if asked != stored:
-        theirs, ours = (one.model_dump_json(exclude_none=True)[:200] for one in (asked, stored))
+        theirs = asked.model_dump_json(exclude_none=True)[:200]
+        ours = stored.model_dump_json(exclude_none=True)[:200]
         raise BadInput(f"{where}: its contrast is {theirs}, but that of the run is {ours}", _APART)
 
 
@@ -73,17 +75,22 @@ class Labels:
     ksm: Arm | None = None
     decimal_mark: str | None = None
     concurrency: int | None = None
+    # What --column says, by the heading in lower case.
+    columns: Mapping[str, Heading] = field(default_factory=dict)
 
     @property
-    def given(self) -> dict[str, Any]:
-        return {key: value for key, value in (("vms", self.vms), ("ksm", self.ksm)) if value is not None}
+    def required(self) -> set[str]:
+        """The columns that a table must have, since no flag stands in for them."""
+        return {key for key in KEY_COLUMNS if not getattr(self, key, None)}
 
     def apply(self, values: dict[str, Any], where: str) -> None:
-        stated = [(key, key, value) for key, value in self.given.items()]
-        if self.concurrency:
-            key = "clients" if values.get("tool") == "siege" or values.get("clients") else "concurrency"
-            stated.append((key, "concurrency", self.concurrency))
-        for key, flag, value in stated:
+        for flag in ("vms", "ksm", "concurrency"):
+            value = getattr(self, flag)
+            if value is None:
+                continue
+            key = flag
+            if flag == "concurrency" and (values.get("tool") == "siege" or values.get("clients")):
+                key = "clients"
             if values.get(key) not in (None, value):
                 raise BadInput(f"{where}: {key} is {values[key]}, but --{flag} says {value}", f"leave out --{flag}")
             values[key] = value
@@ -94,3 +101,5 @@ class Row:
     where: str
     values: dict[str, Any]
     question: Question = field(default_factory=Question)
+    # The heading or the remark under which it stands, without any "Run 2".
+    title: str = ""

@@ -1,156 +1,127 @@
 """Make a run of the files given to `import`, or add them to one."""
 
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
 from lab import interrupts
-from lab.analysis.setting import KEYS, Setting
 from lab.errors import BadInput
 from lab.importer import loads, sheet, tables
-from lab.importer.grids import MAX_DOCUMENT_CHARS, MAX_ROWS, TooLarge
+from lab.importer.grids import MAX_ROWS, TooLarge
 from lab.importer.row import Labels, Note, Row, contrast_of, joined_grid, require_same
 from lab.load.parse import SavedRun, saved_runs
 from lab.load.pasted import COLOUR
 from lab.plan.factors import Level
 from lab.plan.files import read_text, validate
 from lab.results import files
+from lab.results.info import RunInfo
 from lab.results.point import Point, environment_of
-from lab.results.run import Run, RunInfo, require_unused
+from lab.results.run import Run, require_unused
+from lab.results.settings import KEYS, stated_level
 from lab.words import counted, some_of
 
-MAX_FILE_BYTES = 32 << 20
+MAX_FILE_BYTES = 48 << 20
 MAX_LINES = 1_200_000
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
+_FIGURES = attrgetter("vms", "label", "rps", "complete", "seconds")
 
 
 def _output_rows(runs: Sequence[SavedRun], name: str, labels: Labels) -> list[Row]:
-    if len(runs) > MAX_ROWS:
-        raise TooLarge(name, of="runs")
-    if len(labels.given) < 2:
+    if not (labels.vms and labels.ksm):
         raise BadInput(
-            f"{name}: {runs[0].reading.tool}'s output does not say how many VMs there were, or in which arm",
+            f"{name}: {runs[0].reading.tool}'s output does not say how many VMs there were, or what KSM did",
             "label the file, as in --vms 4 --ksm merged",
         )
-    copied, rows = Point.model_fields.keys() & vars(runs[0].reading).keys(), []
+    rows = []
     for place, run in enumerate(runs, 1):
         where = f"{name}: run {place}"
         if run.side_by_side:
             raise BadInput(f"{where}: its table has several runs side by side", "give each run a table of its own")
         server, path = loads.split_url(run.url or "")
-        values = {key: getattr(run.reading, key) for key in copied} | {"problems": run.reading.problems}
-        values |= loads.described(", ".join(filter(None, [path, *run.variant])), server)
+        values = {key: value for key, value in vars(run.reading).items() if key in Point.model_fields}
+        values["problems"] = run.reading.problems
+        values |= loads.described([path, *run.variant], [server])
         labels.apply(values, where)
         rows.append(Row(where, values))
     return rows
 
 
 def _rows(path: Path, labels: Labels, note: Note) -> list[Row]:
-    name, text = str(path), COLOUR.sub("", read_text(path, MAX_FILE_BYTES))
+    name = str(path)
+    text = COLOUR.sub("", read_text(path, MAX_FILE_BYTES))
     if text.count("\n") > MAX_LINES:
-        raise TooLarge(name, MAX_LINES, f"lines; a table may have {MAX_ROWS} rows")
-    refusal = None
-    try:
-        found = sheet.find(text, name, [key for key in sheet.KEY_COLUMNS if key not in labels.given])
-    except TooLarge:
-        raise
-    except BadInput as error:
-        found, refusal = sheet.Found(), error
+        raise TooLarge(name, MAX_LINES, "lines")
     # Notes round a tool's output can hold a table of their own, so a labelled file's whole runs come first.
-    runs = saved_runs(text) if len(labels.given) == 2 or not found.sheets else []
-    has_rows = any(one.records for one in found.sheets)
-    if any(run.reading.rps and run.reading.complete for run in runs) or (runs and not has_rows and not refusal):
-        if has_rows:
-            note(f"{name}: left out, since the file has a tool's own output: the table at line {found.sheets[0].line}")
+    runs = saved_runs(text) if labels.vms and labels.ksm else []
+    if any(run.reading.rps and run.reading.complete for run in runs):
         return _output_rows(runs, name, labels)
-    if found.sheets:
-        return tables.rows_of(found, name, labels, note)
-    fix = "give a table whose header has vms, ksm and rps, or a load tool's saved output"
+    contents = sheet.find(text, name, labels)
+    if contents.sheets:
+        return tables.rows_of(contents, name, labels, note)
+    runs = runs or saved_runs(text)
+    if runs:
+        return _output_rows(runs, name, labels)
+    fix = "give a load tool's saved output, or a table with vms, ksm and rps; --column 'HEADING=KEY' names its columns"
     if path.suffix.lower() in _WORKBOOKS:
         fix = "save the sheet as CSV"
-    elif len(text) > MAX_DOCUMENT_CHARS:
-        fix += f"; Markdown and HTML may have {MAX_DOCUMENT_CHARS >> 20} MiB"
-    raise refusal or BadInput(f"{name}: holds neither a table nor a run of ab, siege or wrk", fix)
+    raise BadInput(f"{name}: holds neither a table nor a run of ab, siege or wrk", fix)
 
 
-def read(path: Path, labels: Labels, note: Note) -> list[Row]:
+def _read(path: Path, labels: Labels, note: Note) -> list[Row]:
     rows = _rows(path, labels, note)
     for row in rows:
         row.values.setdefault("source", path.name.encode(errors="replace").decode())
     return rows
 
 
-def _point(values: dict[str, Any], where: str) -> Point:
-    return validate(Point, values, lambda key: f"{where}: {key}".removesuffix(": "))
+def _point(row: Row) -> Point:
+    defaults = {"repeat": 0, "label": row.values["ksm"], "environment": environment_of(row.values.get("accel"), None)}
+    values = defaults | row.values | {"valid": not row.values["problems"], "verified": False}
+    return validate(Point, values, lambda key: f"{row.where}: {key}".removesuffix(": "))
 
 
 def _points(rows: Sequence[Row], earlier: Sequence[Point]) -> list[Point]:
-    """Without a repeat column, the nth row of one arm at one count pairs with the nth of the other arms."""
+    """Without a repeat column, the nth row of one state at one count pairs with the nth of the other states."""
+    last_repeat: Counter[object] = Counter()
+    taken: dict[object, str] = {}
+    states: dict[str, str] = {}
 
-    def cell_of(point: Point) -> tuple[Setting, int, str]:
-        return Setting.of(point), point.vms, point.label
-
-    last_repeat: Counter[tuple[Setting, int, str]] = Counter()
-    taken: dict[tuple[object, int], str] = {}
-    arms: dict[str, str] = {}
-
-    def admit(point: Point, where: str) -> Point:
-        cell = cell_of(point)
-        if arms.setdefault(point.label, point.ksm) != point.ksm:
+    def admit(point: Point, where: str, *, is_numbered: bool = True) -> Point:
+        series = (point.vms, point.label, *(stated_level(point, key) for key in KEYS))
+        if not is_numbered:
+            point.repeat = last_repeat[series] + 1
+        if states.setdefault(point.label, point.ksm) != point.ksm:
             raise BadInput(
-                f"{where}: the label '{point.label[:40]}' stands for two arms", "give each arm its own label"
+                f"{where}: the label '{point.label[:40]}' stands for two states", "give each state its own label"
             )
-        if point.valid and (other := taken.setdefault((cell, point.repeat), where)) != where:
+        if point.valid and (other := taken.setdefault((series, point.repeat), where)) != where:
             raise BadInput(
                 f"{where}: repeat {point.repeat} of {point.label[:40]} at {counted(point.vms, 'VM')} is also in"
                 f" {other}",
                 "give each its own repeat, or remove the repeat column",
             )
-        last_repeat[cell] = max(last_repeat[cell], point.repeat)
+        last_repeat[series] = max(last_repeat[series], point.repeat)
         return point
 
     for place, point in enumerate(earlier, 1):
         admit(point, f"row {place} of the run")
-    points = []
-    for row in rows:
-        defaults = {
-            "repeat": 0,
-            "label": row.values["ksm"],
-            "environment": environment_of(row.values.get("accel"), None),
-        }
-        values = defaults | row.values | {"valid": not row.values["problems"], "verified": False}
-        point = _point(values, row.where)
-        if "repeat" not in row.values:
-            point.repeat = last_repeat[cell_of(point)] + 1
-        points.append(admit(point, row.where))
-    return points
+    return [admit(_point(row), row.where, is_numbered="repeat" in row.values) for row in rows]
+
+
+def _say_what_is_not_compared(info: RunInfo, points: Sequence[Point], note: Note) -> None:
+    if not info.grid:
+        return
+    differences = [f"{key} ({some_of(map(_spelt, levels))})" for key, levels in info.grid.items()]
+    note(f"the rows differ in {' and '.join(differences)}, and only those that agree are pooled or paired")
+    measured = {(info.setting_of(point), point.label) for point in points if point.valid}
+    if len(measured) == len(dict(measured)):
+        note("no two states were measured under the same setting, so there is no verdict")
 
 
 def _spelt(level: Level) -> str:
     return "not set" if level in (None, "") else repr(level)[:70]
-
-
-def _say_what_is_not_compared(points: Sequence[Point], earlier: Sequence[Point], note: Note) -> None:
-    arms = defaultdict(set)
-    for point in (*earlier, *points):
-        if point.valid:
-            arms[Setting.of(point)].add(point.label)
-    if len(arms) > 1:
-        differing = {key: levels for key in KEYS if len(levels := dict.fromkeys(one[key] for one in arms)) > 1}
-        spelt = (f"{key} ({some_of(map(_spelt, levels))})" for key, levels in differing.items())
-        note(f"the rows differ in {' and '.join(spelt)}, and only those that agree are pooled or paired")
-        if len(set().union(*arms.values())) > 1 and all(len(labels) == 1 for labels in arms.values()):
-            note("no two arms were measured under the same setting, so there is no verdict")
-
-    def measured(point: Point) -> tuple[object, ...]:
-        return point.vms, point.label, point.rps, point.complete, point.seconds
-
-    if set(map(measured, points)) <= set(map(measured, earlier)):
-        note(
-            "the run has rows with just these figures already; if they are the same measurements, they now count twice"
-        )
 
 
 def _stored(out: Path, *, append: bool) -> Run | None:
@@ -171,13 +142,16 @@ def import_files(
         require_unused(out)
     if twice := [path for path, count in Counter(map(os.path.realpath, paths)).items() if count > 1]:
         raise BadInput(f"{twice[0]} is given twice, so its rows would count twice", "give it once")
-    rows = [row for path in paths for row in read(path, labels, note)]
+    rows = [row for path in paths for row in _read(path, labels, note)]
     asked = {row.question.contrast: row.where for row in rows if row.question.contrast}
-    contrast, grid = contrast_of(asked), joined_grid(row.question for row in rows)
+    contrast = contrast_of(asked)
+    grid = joined_grid(row.question for row in rows)
     # The repeats are numbered from the rows that are there, so nobody may add any meanwhile.
     with files.held(out):
         run = _stored(out, append=append)
         earlier = list(run or ())
+        if len(earlier) + len(rows) > MAX_ROWS:
+            raise TooLarge(str(out))
         loads.tell_apart(rows, earlier, note)
         points = _points(rows, earlier)
         if run and asked:
@@ -187,6 +161,11 @@ def import_files(
                 run.mend_tail()
                 run.append(*points)
             else:
-                Run.create(out, RunInfo(imported=True, contrast=contrast, plan={"vary": grid} if grid else {}), points)
-    _say_what_is_not_compared(points, earlier, note)
+                info = RunInfo(imported=True, contrast=contrast, plan={"vary": grid} if grid else {})
+                run = Run.create(out, info, points)
+    _say_what_is_not_compared(run.info, [*earlier, *points], note)
+    if set(map(_FIGURES, points)) <= set(map(_FIGURES, earlier)):
+        note(
+            "the run has rows with just these figures already; if they are the same measurements, they now count twice"
+        )
     return points

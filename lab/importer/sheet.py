@@ -1,25 +1,26 @@
 """Find the tables of measurements in a file: their headers, their rows, and what stands between them."""
 
 import csv
-import itertools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
-from lab.errors import BadInput, nearest
+from lab.errors import BadInput
 from lab.importer import cells, grids, headings
-from lab.importer.grids import MAX_ROWS, Grid, Line, TooLarge
-from lab.importer.headings import OWN, Heading, Role
+from lab.importer.grids import MAX_COLUMNS, MAX_ROWS, Grid, Line, TooLarge
+from lab.importer.headings import KEY_COLUMNS, OWN, Heading, Role, column_flag
+from lab.importer.row import Labels
+from lab.plan.model import Plan
+from lab.results.export import DERIVED
 
-KEY_COLUMNS = ("vms", "ksm", "rps")
 # How far into delimited text its header may stand.
+MOST_TITLE_LINES = 500
 MOST_TITLE_CHARS = 100_000
 _DELIMITERS = ",;\t|\N{BOX DRAWINGS LIGHT VERTICAL} "
 _SIEGE_HEADER = "Date & Time,Trans,Elap Time,Data Trans,Resp Time,Trans Rate,Throughput,Concurrent,OKAY,Failed"
 _SIEGE_ROW = re.compile(r"^ *\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:, *(?:[\d.]{1,20}|-?nan|inf)){9} *$", re.MULTILINE)
-_FIGURE = re.compile(r"[-+~<]?\.?\d[\d.,' ]*(?:[eE][-+]?\d+)?(?:\s?(?:[mu]?s|k))?")
+_FIGURE = re.compile(r"[-+~<]?\.?\d[\d.,' ]*(?:[eE][-+]?\d+)?(?:\s?(?:[mu]?s|k|VMs?|rps|req/s))?")
 
 
 class Record(NamedTuple):
@@ -32,165 +33,166 @@ class Record(NamedTuple):
 @dataclass
 class Sheet:
     line: int
+    # The header's cells as they stand in the file.
+    names: list[str]
     header: list[Heading]
     delimiter: str
     records: list[Record] = field(default_factory=list)
 
-    def has(self, *columns: str) -> bool:
-        return set(columns) <= {one.column for one in self.header}
-
     @property
-    def is_export(self) -> bool:
-        return self.has("contrast", "vary") or self.has("contrast", "verified")
+    def is_from_siege(self) -> bool:
+        names = set(map(headings.spelling, self.names))
+        return {"trans rate", "concurrent"} <= names or {"transaction rate", "availability"} <= names
 
-    @cached_property
-    def named_width(self) -> int:
-        return max(place for place, one in enumerate(self.header, 1) if one.text)
-
-    def texts(self, column: str) -> list[str]:
-        place = next((place for place, one in enumerate(self.header) if one.column == column), None)
-        return ["" if place is None else record.cells[place] for record in self.records]
+    def texts(self, key: str) -> list[str]:
+        """That column's cells, which are empty if there is no such column."""
+        for place, heading in enumerate(self.header):
+            if heading.key == key:
+                return [record.cells[place] for record in self.records]
+        return [""] * len(self.records)
 
 
 @dataclass
-class Found:
+class Contents:
     sheets: list[Sheet] = field(default_factory=list)
-    # The lines of remarks among the rows, and the headers of other tables.
-    remarks: list[Line] = field(default_factory=list)
+    # The headers of tables that lack a needed column.
     others: list[Line] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
 
-def _keys_in(texts: Sequence[str]) -> set[str]:
-    return {headings.read(text).column for text in texts if len(text) < 80} & set(KEY_COLUMNS)
+def _keys_in(texts: Sequence[str], labels: Labels) -> set[str]:
+    keys = {headings.read(text, labels.columns).key for text in texts} & set(KEY_COLUMNS)
+    # "Requests/sec | 643" is no header, but a line of some tool's report.
+    if len(keys) == 1 and any(map(_FIGURE.fullmatch, texts)):
+        return set()
+    return keys
 
 
-def _delimited(text: str, name: str, required: Collection[str]) -> list[Grid]:
-    """From the line that looks most like a header."""
-    best, start = (0, False, False), 0
-    found = None
-    for number, line in enumerate(text[:MOST_TITLE_CHARS].split("\n"), 1):
-        for delimiter in (mark for mark in _DELIMITERS if mark in line or mark == ","):
-            texts = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            keys = _keys_in(texts)
-            # "Requests/sec: 643" is a line of some tool's report.
-            if len(keys) == 1 and texts[0].endswith(":") and any(map(_FIGURE.match, texts[1:2])):
-                continue
-            # Spaces part the words of a sentence too.
-            if delimiter == " " and (len(keys) < 2 or not keys >= set(required)):
-                continue
-            if (rank := (len(keys), delimiter != " ", len(texts) > 1)) > best:
-                best, found = rank, (start, delimiter, number)
-        if best == (len(KEY_COLUMNS), True, True):
-            break
-        start += len(line) + 1
-    if found and best[0] >= min(2, len(required)):
-        start, delimiter, number = found
-        above = next((line for line in reversed(text[:start].split("\n")) if line.strip(",; \t")), "")
-        return [Grid(grids.delimited(text[start:], delimiter, name, number), above.strip(",; \t"), delimiter)]
+def _likeness(line: str, delimiter: str, labels: Labels) -> int:
+    """How many key columns the line has as a header."""
+    keys = _keys_in(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []), labels)
+    # Spaces part the words of a sentence too.
+    if delimiter == " " and (len(keys) < 2 or labels.required - keys):
+        return 0
+    return len(keys)
+
+
+def _delimited(text: str, name: str, labels: Labels) -> list[Grid]:
+    """The text from the line that looks most like a header, cut at the delimiter that makes it so."""
+    lines = text[:MOST_TITLE_CHARS].split("\n")[:MOST_TITLE_LINES]
+    likeness = {
+        (place, delimiter): _likeness(line, delimiter, labels)
+        for delimiter in _DELIMITERS
+        for place, line in enumerate(lines)
+        if delimiter in line or set(_DELIMITERS.strip()).isdisjoint(line)
+    }
+    place, delimiter = max(likeness, key=likeness.__getitem__)
+    if likeness[place, delimiter] >= min(2, len(labels.required)):
+        title = "\n".join(lines[:place]).strip(",; \t\n").rpartition("\n")[2]
+        table = text.split("\n", place)[-1]
+        return [Grid(grids.delimited(table, delimiter, name, place + 1), title, delimiter)]
     # siege writes its log's header once, so the end of a log has none.
     if row := _SIEGE_ROW.search(text, 0, MOST_TITLE_CHARS):
-        lines = grids.delimited(f"{_SIEGE_HEADER}\n{text[row.start() :]}", ",", name, text.count("\n", 0, row.start()))
-        return [Grid(lines, delimiter=",")]
+        table = f"{_SIEGE_HEADER}\n{text[row.start() :]}"
+        return [Grid(grids.delimited(table, ",", name, text.count("\n", 0, row.start())), delimiter=",")]
     return []
 
 
-def _sheet(line: Line, delimiter: str, name: str) -> Sheet:
-    header = headings.read_all(line.cells)
-    for column in OWN:
-        if len(same := [one.text for one in header if one.column == column]) > 1:
+def _sheet(line: Line, delimiter: str, name: str, labels: Labels) -> Sheet:
+    is_export = "contrast" in line.cells and ("vary" in line.cells or "verified" in line.cells)
+    header = []
+    owners: dict[str, str] = {}
+    for place, text in enumerate(line.cells, 1):
+        heading = headings.read(text or f"column {place}", labels.columns)
+        if is_export and text in (*OWN, *DERIVED, *Plan.model_fields) and not heading.is_settled:
+            # Beside the rows' own columns, an export has the plan keys in which its runs differ.
+            heading = Heading(text, text if text in OWN else Role.LEFT_OUT, is_settled=True)
+        elif place == 1 and not text and not heading.is_settled:
+            heading = Heading(heading.text, Role.RUN_NUMBER)
+        if heading.key in owners and heading.key in OWN:
             raise BadInput(
-                f"{name}: line {line.number}: two columns mean '{column}': '{same[0][:40]}' and '{same[1][:40]}'",
-                "rename or remove one",
+                f"{name}: line {line.number}: two columns mean '{heading.key}': '{owners[heading.key]}' and '{text}'",
+                f"remove one, or leave it out, as with {column_flag(heading.text)}",
             )
-    return Sheet(line.number, header, delimiter)
-
-
-def _is_header(line: Line, sheet: Sheet) -> bool:
-    """As where files were joined end to end."""
-    same = all(one.text == text for one, text in zip(sheet.header, line.cells, strict=False))
-    return same and len(line.cells) >= sheet.named_width and not any(line.cells[len(sheet.header) :])
+        owners[heading.key] = text
+        header.append(heading)
+    return Sheet(line.number, line.cells, header, delimiter)
 
 
 def _has_data(line: Line, sheet: Sheet) -> bool:
-    """A row with a slip in it must be refused, and not passed over as a remark: one figure or arm is enough."""
-    if any(_FIGURE.fullmatch(text) for text in line.cells if len(text) < 40):
+    """A row with a slip in it must be refused, and not passed over as a remark: one figure or state is enough."""
+    if any(map(_FIGURE.fullmatch, line.cells)):
         return True
-    keyed = [(one.column, text) for one, text in zip(sheet.header, line.cells, strict=False) if text.lower() != "ksm"]
     return any(
-        (column == "ksm" and cells.is_arm(text) and sum(map(bool, line.cells)) > 1)
-        or (column == "rps" and re.match(r"\W{0,3}\d", text))
-        for column, text in keyed
+        heading.key == "ksm" and text.lower() != "ksm" and cells.is_state(text)
+        for heading, text in zip(sheet.header, line.cells, strict=False)
     )
 
 
 def _record(line: Line, sheet: Sheet, title: str, name: str) -> Record:
-    width, named, filled = len(sheet.header), sheet.named_width, len(line.cells) - (not line.cells[-1])
+    width = len(sheet.header)
+    named = max(place for place, text in enumerate(sheet.names, 1) if text)
+    filled = len(line.cells) - (not line.cells[-1])
     # Digits beyond the last heading are what a decimal comma leaves behind.
     is_split = sheet.delimiter == "," and any(map(str.isdigit, line.cells[named:]))
     if is_split or any(line.cells[width:]) or (sheet.delimiter == " " and filled < named):
-        fix = "put quotes round numbers with a decimal comma, or separate the cells with semicolons"
-        raise BadInput(
-            f"{name}: line {line.number} has {filled} cells, and the header {named}",
-            fix if sheet.delimiter == "," else "give each row one cell for each column",
-        )
-    return Record(line.number, line.cells[:width] + [""] * (width - len(line.cells)), title)
+        fix = "give each row one cell for each column"
+        if sheet.delimiter == ",":
+            fix = "put quotes round numbers with a decimal comma, or separate the cells with semicolons"
+        raise BadInput(f"{name}: line {line.number} has {filled} cells, and the header {named}", fix)
+    return Record(line.number, (line.cells + [""] * width)[:width], title)
 
 
-def _read(grids_: Sequence[Grid], name: str, required: Collection[str]) -> Found:
-    found, count = Found(), 0
-    for grid in grids_:
-        sheet, title, previous = None, grid.title, None
-        for line, following in itertools.pairwise(itertools.chain(grid.lines, [Line(0, [])])):
-            if (count := count + 1) > MAX_ROWS + 1:
+def _read(file_grids: Sequence[Grid], name: str, labels: Labels) -> Contents:
+    contents = Contents()
+    for grid in file_grids:
+        sheet = None
+        title = grid.title
+        for place, line in enumerate(grid.lines):
+            if place > MAX_ROWS:
                 raise TooLarge(name)
-            is_first, follows_gap, previous = previous is None, line.number - 1 != previous, line.number
-            if sheet and (_is_header(line, sheet) or _is_comment(line, sheet)):
+            if len(line.cells) > MAX_COLUMNS:
+                raise TooLarge(name, MAX_COLUMNS, "columns")
+            # The header comes again where files were joined end to end. "#1" is no comment, but a row's number.
+            if sheet and (line.cells == sheet.names or _is_comment(line, sheet)):
                 continue
             if sheet and _has_data(line, sheet):
                 sheet.records.append(_record(line, sheet, title, name))
-            elif (keys := _keys_in(line.cells)) >= set(required):
-                found.sheets.append(sheet := _sheet(line, grid.delimiter, name))
-            elif is_first or (sheet and (len(keys) > 1 or (follows_gap and _could_be_header(line, following, sheet)))):
-                found.others.append(line)
+                continue
+            keys = _keys_in(line.cells, labels)
+            if keys >= labels.required:
+                sheet = _sheet(line, grid.delimiter, name, labels)
+                contents.sheets.append(sheet)
+            elif place == 0 or len(keys) > 1:
                 sheet = None
+                contents.others.append(line)
             elif sheet:
-                found.remarks.append(line)
+                contents.remarks.append(f"line {line.number}")
                 title = " ".join(filter(None, line.cells))
-    return found
+    return contents
 
 
 def _is_comment(line: Line, sheet: Sheet) -> bool:
-    """But `#1` numbers a row."""
-    is_number = sheet.header[0].column == Role.IGNORED and re.fullmatch(r"#\d+", line.cells[0])
+    is_number = sheet.header[0].key not in OWN and re.fullmatch(r"#\d+", line.cells[0])
     return line.cells[0].startswith(("#", "```")) and not is_number
 
 
-def _could_be_header(line: Line, following: Line, sheet: Sheet) -> bool:
-    """Rather than a remark with a comma in it, after which the sheet goes on."""
-    arms = [text for one, text in zip(sheet.header, following.cells, strict=False) if one.column == "ksm"]
-    if not _keys_in(line.cells) and any(map(cells.is_arm, arms)):
-        return False
-    texts = list(filter(None, line.cells))
-    return len(texts) > 1 and all(len(text.split()) <= 3 for text in texts) and not texts[-1].endswith(".")
+def _lacking(header: Line, name: str, labels: Labels) -> BadInput:
+    missing = min(labels.required - _keys_in(header.cells, labels))
+    other_way = "with rpm for a rate per minute" if missing == "rps" else f"or give --{missing}"
+    return BadInput(
+        f"{name}: line {header.number}: the header has no column '{missing}'",
+        f"add it, or name the column that holds it, as in --column 'HEADING={missing}', {other_way}",
+    )
 
 
-def _lacking(others: Sequence[Line], name: str, required: Collection[str]) -> Iterator[BadInput]:
-    for line in sorted(others, key=lambda one: -len(_keys_in(one.cells))):
-        if keys := _keys_in(line.cells):
-            missing = next(column for column in required if column not in keys)
-            unknown = [headings.slug(text) for text in line.cells if headings.read(text).column == Role.IGNORED]
-            fix = "add it" if missing == "rps" else f"add it, or give --{missing}; each row is one arm at one count"
-            if any(unknown):
-                fix += f"; if another column holds it, rename that ({nearest(missing, filter(None, unknown[:20]))})"
-            yield BadInput(f"{name}: line {line.number}: the header has no column '{missing}'", fix)
-
-
-def find(text: str, name: str, required: Collection[str]) -> Found:
+def find(text: str, name: str, labels: Labels) -> Contents:
     """It has no sheets if nothing in the text looks like a header."""
-    found = _read(grids.of_json(text, name) or grids.of_document(text), name, required)
-    if not found.sheets:
-        others = found.others
-        found = _read(_delimited(text, name, required), name, required)
-        if not found.sheets and (error := next(_lacking(others + found.others, name, required), None)):
-            raise error
-    return found
+    contents = _read(grids.of_json(text, name) or grids.of_document(text, name), name, labels)
+    headers = contents.others
+    if not contents.sheets:
+        contents = _read(_delimited(text, name, labels), name, labels)
+    headers = [line for line in contents.others + headers if _keys_in(line.cells, labels)]
+    if headers and not contents.sheets:
+        raise _lacking(headers[0], name, labels)
+    return contents

@@ -5,8 +5,8 @@ import re
 # Where line ends were lost, the next line's label follows at once.
 _INT = r"(\d{1,15})(?:(?![\w]|[.,]\d)|(?=[A-Z][A-Za-z]{3}|Non-))"
 _NUM = r"(\d{1,15}(?:[.,]\d{1,9})?)(?![\d]|[.,]\d)"
-# Rates have two decimals. With fewer and nothing after them, the text was cut in mid-number.
-_WHOLE = r"(?:(?<=[.,]\d\d)|(?= \|))"
+# Rates have two decimals. With fewer, the text was cut in mid-number.
+_WHOLE = r"(?<=[.,]\d\d)"
 _TIME = r"(\d{1,15}(?:\.\d{1,9})?)(us|ms|s|m|h)\b"
 MS_PER = {"us": 0.001, "ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
 

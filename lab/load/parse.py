@@ -75,6 +75,8 @@ class _Found:
             self.tool,
             rps=self.number("rps") or None,
             complete=self.count("complete"),
+            failed=self.count("failed"),
+            seconds=self.number("seconds"),
             fields={name: self.number(name) or 0 for name in numeric},
             complaints=complaints,
         )
@@ -89,10 +91,8 @@ def _ab(found: _Found) -> Reading | None:
     whole = "transferred" in lines or ("failed" in lines and "rps" in lines)
     reading = found.reading()
     reading.complete = found.count("complete" if "complete" in lines else "gave_up")
-    reading.failed = found.count("failed")
     reading.non_2xx = found.count("non_2xx") or found.zero_if_absent("non_2xx", whole)
     reading.concurrency = reading.clients = found.count("concurrency")
-    reading.seconds = found.number("seconds")
     reading.p50_ms, reading.p90_ms, reading.p99_ms = map(found.number, _PERCENTILES)
     reading.keep_alive = "kept_alive" in lines if whole else None
     if found.count("write_errors"):
@@ -104,9 +104,8 @@ def _siege(found: _Found) -> Reading | None:
     if not (found.lines.keys() & {"start", "clients", "error", "rps"} or len(found.lines) >= 3):
         return None
     reading = found.reading()
-    reading.failed = found.count("failed")
-    reading.concurrency, reading.clients = found.number("concurrency"), found.count("clients")
-    reading.seconds = found.number("seconds")
+    reading.concurrency = found.number("concurrency")
+    reading.clients = found.count("clients")
     successful = found.count("successful")
     if successful is not None and reading.complete is not None and successful < reading.complete:
         reading.complaints.append(f"{reading.complete - successful} replies were not 2xx or 3xx")

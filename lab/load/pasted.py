@@ -5,35 +5,19 @@ import re
 from dataclasses import dataclass
 
 COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
-_NEXT_CELL = re.compile(r"</t[hd]>\s{0,200}<t[hd]\b[^<>]{0,400}+>\s{0,200}", re.IGNORECASE)
-_ROW_END = re.compile(r"</t[hd]>\s{0,200}(?:</tr>|(?=<tr\b))", re.IGNORECASE)
-_PADDING = re.compile(r"(?<!\s)\s++(?=</t[hd]>)", re.IGNORECASE)
-_THOUSANDS = re.compile(r"^[1-9]\d{0,2}(?:,\d{3})+(?![\d,])")
-
-
-def _from_table(line: str) -> str:
-    """`| Label | 5 |` becomes `Label: 5 |`. The last bar shows that the number was not cut short."""
-    label, *values = (cell.strip(" *_") for cell in line.split("|"))
-    if not values or not values[0]:
-        return line
-    if not label[:1].isalpha():
-        return " ".join([label, *values])
-    # Only a time can have three decimals.
-    if "time" not in label.lower():
-        values[0] = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), values[0])
-    return f"{label.rstrip(': ')}: {' | '.join(values)}".rstrip()
 
 
 def plain(text: str) -> str:
     """Without colours, mark-up, quoting and runs of spaces."""
-    if re.search(r"</t[hd]>", text, re.IGNORECASE):
-        text = _ROW_END.sub(" |\n", _NEXT_CELL.sub(" | ", _PADDING.sub("", text)))
+    # `ab -w` prints a table, with each label and its value in two cells. A bar keeps further cells apart.
+    text = re.sub(r"(?i)\s{0,200}</td>(?:\s{0,200}<td\b[^<>]{0,400}>\s{0,200})?", " | ", text)
     text = re.sub(r"<(https?://[^<>\s]{1,2000})>", r"\1", text)
     text = re.sub(rf"{COLOUR.pattern}|</?[A-Za-z][^<>\n]{{0,200}}>", " ", text)
     text = html.unescape(re.sub(r"&#\w{9,}", " ", text))
     text = re.sub(r"\\(?=[][#*_()/-])|[\ufeff\u200b`]|\*\*", "", text)
+    text = re.sub(r": *\|", ":", text)
     lines = (" ".join(line.split()).lstrip(">|*#/ ") for line in text.splitlines())
-    return "\n".join(_from_table(line) if "|" in line else line for line in lines if line)
+    return "\n".join(filter(None, lines))
 
 
 _COMMAND = {
@@ -69,15 +53,23 @@ class Typed:
 
 
 def _read(tool: str, words: str) -> Typed:
-    url, users, rate = _URL.search(words), _USERS.search(words), _RATE.search(words)
+    url = _URL.search(words)
+    users = _USERS.search(words)
     variants = _VARIANT[tool].finditer(words) if tool in _VARIANT else ()
     return Typed(
         # A loop's variable does not say which URL it was.
         url=url[0] if url and "$" not in url[0] else None,
-        variant=tuple(one[1] or f"delay {one[2]}" for one in variants),
+        variant=tuple(flag[1] or f"delay {flag[2]}" for flag in variants),
         users=int(users[1]) if users else None,
-        rate=None if not rate else int(rate[1]) * _SI[rate[2].lower()] if rate[1] else float("inf"),
+        rate=_rate(words),
     )
+
+
+def _rate(words: str) -> float | None:
+    flag = _RATE.search(words)
+    if not flag:
+        return None
+    return int(flag[1]) * _SI[flag[2].lower()] if flag[1] else float("inf")
 
 
 def typed(tool: str, text: str) -> list[Typed]:

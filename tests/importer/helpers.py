@@ -1,3 +1,4 @@
+from lab.importer.headings import settled_by
 from lab.importer.row import Labels
 from lab.importer.rows import import_files
 from lab.results.run import Run
@@ -5,11 +6,13 @@ from lab.results.run import Run
 OFF, MERGED = {"vms": 4, "ksm": "off"}, {"vms": 4, "ksm": "merged"}
 
 
-def imported(tmp_path, data, *, append=False, notes=None, **labels):
+def imported(tmp_path, data, *, append=False, notes=None, columns=(), **labels):
     path = tmp_path / "mine.csv"
     path.write_bytes(data if isinstance(data, bytes) else data.encode())
     note = ([] if notes is None else notes).append
-    import_files([path], tmp_path / "imported", Labels(**labels), append=append, note=note)
+    import_files(
+        [path], tmp_path / "imported", Labels(**labels, columns=settled_by(list(columns))), append=append, note=note
+    )
     return Run.open(tmp_path / "imported")
 
 

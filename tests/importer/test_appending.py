@@ -1,5 +1,6 @@
 import errno
 import io
+import json
 import os
 import shlex
 import threading
@@ -79,3 +80,13 @@ def test_the_next_command_can_be_pasted(tmp_path, capsys):
     (tmp_path / "a.csv").write_text(TABLE)
     import_([tmp_path / "a.csv"], out := tmp_path / "Ann's run; 2")
     assert shlex.split(capsys.readouterr().err.partition("Next:")[2])[1:] == ["report", str(out)]
+
+
+def test_a_run_that_an_older_release_imported_takes_more_rows(tmp_path):
+    folder = imported(tmp_path, TABLE).folder
+    info = json.loads((folder / "run.json").read_text())
+    del info["grid"], info["fixed"]
+    (folder / "run.json").write_text(json.dumps(info | {"format": 3}))
+    run = imported(tmp_path, "vms,ksm,rps,connections\n4,off,12,\n4,off,30,64\n", append=True)
+    assert [point.repeat for point in run] == [1, 1, 2, 1]
+    assert run.info.grid == {"concurrency": [None, 64]}

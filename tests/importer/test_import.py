@@ -1,4 +1,5 @@
 import io
+import json
 
 import pytest
 
@@ -12,7 +13,7 @@ from tests import made_up
 from tests.importer.helpers import imported
 from tests.load.test_parse import text_of
 from tests.made_up import changed
-from tests.support import ROOT
+from tests.support import ROOT, ksmlab
 
 
 @pytest.mark.parametrize(
@@ -42,13 +43,16 @@ def test_tables_as_people_save_them(tmp_path, data):
         ("vms,ksm,rps\n\n4,mergd,1\n", "line 3: ksm: 'mergd'"),
         ("vms,ksm,rps\n4,off,-3\n", "line 2: rps"),
         ("vms,ksm,rps\n4,off,inf\n", "line 2: rps"),
-        ("vms,ksm,rps\n4.5,off,3\n", "not a whole number"),
+        ("vms,ksm,rps\n4.5,off,3\n", "line 2: vms: 4.5 is not a whole number"),
         ("vms,ksm,rps\n,off,3\n", "line 2: vms is empty"),
         ("vms,ksm,rate\n4,off,3\n", "no column 'rps'"),
         ("vms,ksm,rps,RPS\n4,off,3,4\n", "two columns"),
         ("repeat,vms,ksm,rps\n1,4,off,3\n1,4,off,4\n", "line 3: repeat 1 of off"),
         ("vms,ksm,rps,contrast,vary\n4,off,3,,[1]\n", "line 2: the contrast or vary"),
         ("vms,ksm,rps,cores\n4,off,3,two\n4,on,3,two\n", "line 2: cores: 'two'"),
+        ("vms,ksm,rps,cores\n4,off,3,2.5\n4,on,3,2.5\n", "line 2: cores"),
+        ("vms,ksm,rps\n0,off,3\n", "line 2: vms"),
+        ("vms,ksm,rps\n4,off,1e99\n", "line 2: rps"),
         ("vms,ksm,rps,pairing\n4,off,3,triplets\n", "line 2: pairing"),
         ("vms,ksm,rps\n", "no rows"),
         ("nothing here", "neither a table nor a run"),
@@ -60,7 +64,9 @@ def test_tables_as_people_save_them(tmp_path, data):
 def test_a_doubtful_file_names_its_line_and_writes_nothing(tmp_path, data, message):
     with pytest.raises(BadInput) as caught:
         imported(tmp_path, data)
-    assert message in caught.value.message and caught.value.fix and not (tmp_path / "imported").exists()
+    assert message in caught.value.message
+    assert caught.value.fix
+    assert not (tmp_path / "imported").exists()
 
 
 def test_the_decimal_mark_can_be_given(tmp_path):
@@ -155,3 +161,12 @@ def test_a_users_column_is_a_factor_only_if_arms_share_its_levels(tmp_path):
 def test_a_row_that_claims_to_be_valid_keeps_only_tolerable_errors(tmp_path):
     run = imported(tmp_path, "vms,ksm,rps,valid,complete,errors\n1,off,9,true,100000,10\n1,off,9,true,100000,11\n")
     assert [point.valid for point in run] == [True, False]
+
+
+def test_a_table_with_more_vms_than_a_sweep_may_have_is_reported(tmp_path):
+    lines = [f"300,{state},{rps + repeat}\n" for repeat in range(3) for state, rps in (("off", 100), ("on", 150))]
+    run = imported(tmp_path, "vms,ksm,rps\n" + "".join(lines))
+    assert json.loads(ksmlab("report", run.folder, "--json").stdout)["verdict"] == "faster"
+    assert "300" in ksmlab("export", run.folder, "--summary").stdout
+    ksmlab("plot", run.folder, "--out", tmp_path / "slide.svg")
+    assert "300" in (tmp_path / "slide.svg").read_text()

@@ -37,5 +37,5 @@ def test_json_may_stand_in_a_fence_and_spell_a_switch_with_a_point(tmp_path):
 
 
 def test_a_hosts_letter_case_and_a_column_called_swap_part_no_rows(tmp_path):
-    rows = imported(tmp_path, "vms,ksm,rps,host,swap,fits\n4,off,1,ALPHA,12,x\n4,off,2,alpha,80,y\n")
+    rows = imported(tmp_path, "vms,ksm,rps,host,swap\n4,off,1,ALPHA,12\n4,off,2,alpha,80\n")
     assert [(row.repeat, row.workload, row.swap) for row in rows] == [(1, None, None), (2, None, None)]

@@ -9,9 +9,9 @@ from tests.load.test_parse import text_of
 
 AB_TABLE = {
     "Concurrency Level": "12",
-    "Complete requests": "20,000",
+    "Complete requests": "20000",
     "Failed requests": "0",
-    "Requests per second": "2038.3",
+    "Requests per second": "2038.30",
 }
 
 
@@ -33,9 +33,9 @@ def wrk(command="", threads=2):
     "row",
     [
         "| {}: | {} |\n",
-        "| **{}** | **{}** |\n",
+        "| **{}:** | **{}** |\n",
         "<tr ><th colspan=2>{}:</th><td colspan=2>{}</td></tr>",
-        "<tr>\n <td>\n  {}\n </td>\n <td>\n  {}\n </td>\n</tr>\n",
+        "<tr>\n <td>\n  {}:\n </td>\n <td>\n  {}\n </td>\n</tr>\n",
     ],
 )
 def test_abs_output_as_a_table(tmp_path, row):
@@ -44,9 +44,14 @@ def test_abs_output_as_a_table(tmp_path, row):
     assert seen(run, "repeat", "rps", "complete", "clients", "valid") == [(n, 2038.3, 20000, 12, True) for n in (1, 2)]
 
 
+def test_a_list_of_labels_and_values_is_no_table_of_speeds(tmp_path):
+    with pytest.raises(BadInput, match="neither a table nor a run"):
+        imported(tmp_path, "| Requests per second | 2038.3 |\n| Failed requests | 7 |\n", **OFF)
+
+
 def test_runs_side_by_side_are_not_read_as_the_first_alone(tmp_path):
     with pytest.raises(BadInput, match="side by side"):
-        imported(tmp_path, "".join(f"| {label} | {value} | {value} |\n" for label, value in AB_TABLE.items()), **OFF)
+        imported(tmp_path, "".join(f"| {label}: | {value} | {value} |\n" for label, value in AB_TABLE.items()), **OFF)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +79,7 @@ def test_runs_under_two_loads_are_not_repeats(tmp_path, one, other, appended):
 @pytest.mark.parametrize(
     ("off", "merged", "verdict", "note"),
     [
-        (ab("/search") * 3, ab("/logo", cents=2000) * 3, "inconclusive", "no two arms"),
+        (ab("/search") * 3, ab("/logo", cents=2000) * 3, "inconclusive", "no two states"),
         (ab() * 3, ab(host="b.test", cents=2000) * 3, "faster", "different servers"),
         (ab() * 3, text_of("ab", 2000, 5, 0) * 3, "faster", "taken to have had"),
     ],

@@ -1,7 +1,7 @@
 import pytest
 
 from lab.errors import BadInput
-from lab.importer import grids, sheet
+from lab.importer import grids, rows, sheet
 from tests.importer.helpers import OFF, imported, seen
 
 TABLE = "| VMs | KSM | Req/s |\n|-:|:-|:-:|\n| 4 | off | 1200.5 |\n| 4 | on | 1300 |\n"
@@ -32,7 +32,7 @@ def logged(rate, users=7.9, okay=900, failed=0):
         TABLE.replace("| 4 | on | 1300", "\n| 4 | on | 1300 (+8.3%)"),
         "| Host |\n|-|\n| a |\n\n```\n" + TABLE + "```\n",
         "vms,ksm,rps\n4,off,1200.5\n#4,on,9\n\nSecond day, same setup\n4,on,1300\n",
-        "vms,ksm,rps,timeout,load,Test\n4,off,1200.5,30,0.5,Test 1\n4,on,1300,30,0.6,Test 1\n",
+        "vms,ksm,rps,timeout (s),load,Test\n4,off,1200.5,30,0.5,Test 1\n4,on,1300,30,0.6,Test 1\n",
         "vms  ksm  rps\n---  ---  ------\n4    off  1200.5\n4    on   1300\n",
         "# of VMs,KSM,Throughput (req/s)\n4 VMs,without KSM,1200.5 req/s\n4 VMs,with KSM,1.3k\n",
         "vms,ksm,RPS (thousands),RPS (std dev)\n4,off,1.2005,9\n4,on,1.3 ± 0.1,9\n",
@@ -51,9 +51,9 @@ def test_a_table_reads_the_same_however_it_is_dressed(tmp_path, data):
     ("data", "message"),
     [
         (TABLE.replace("| 1300", "| 7 | 1300"), "line 4 has 4 cells"),
-        (TABLE.replace("1300", "~~1300~~"), "line 4: rps"),
-        (TABLE.replace("1300", "1300\u00b9"), "line 4: rps"),
-        (TABLE.replace("1300", "crashed"), "line 4: rps: 'crashed'"),
+        (TABLE.replace("1300", "~~1300~~"), "line 4: Req/s"),
+        (TABLE.replace("1300", "1300\u00b9"), "line 4: Req/s"),
+        (TABLE.replace("1300", "crashed"), "line 4: Req/s: 'crashed'"),
         ("vms,ksm,rps\nfour,off,fast\n", "line 2: vms: 'four'"),
         ("| VMs | KSM off | KSM on |\n|-|-|-|\n| 4 | 1 | 2 |\n", "no column 'ksm'"),
         ("vms,ksm,Req/Sec,Requests/sec\n4,off,1,2\n", "two columns mean 'rps'"),
@@ -83,12 +83,12 @@ def test_what_cannot_be_known_is_refused(tmp_path, data, message):
         ("Success rate", "1.0", "0.97"),
         ("Availability", "100.00 %", "99.90 %"),
         ("Successful", "900", "899"),
-        ("OK", "yes", "no"),
+        ("Result", "no failures", "failed"),
+        ("Success (%)", "100", "1"),
         ("Status", "200", "503"),
         ("Result", "passed", "timed out"),
         ("exit code", "0", "119"),
         ("Target RPS", "unlimited", "1500"),
-        ("Complete requests", "900", "400"),
         ("command", "wrk -c8 http://a.test/", "wrk -R20 http://a.test/"),
         ("tool", "wrk", "wrk2"),
     ],
@@ -116,15 +116,15 @@ def test_every_column_is_used_or_named(tmp_path):
         ("URL", "http://a.test:81/x", "http://a.test:82/x"),
         ("Endpoint", "/x", "/y"),
         ("Threads", 1, 2),
-        ("Test", "static", "php"),
-        ("command", "ab -c 1 http://a.test/", "ab -c 2 http://a.test/"),
+        ("Method", "GET", "POST"),
+        ("Scenario", "media", "total"),
         ("Payload size", "1k", "1M"),
         ("tool,concurrency", "siege,8", "siege,9"),
     ],
 )
 def test_two_loads_are_not_two_repeats(tmp_path, heading, one, other):
-    rows = "".join(f"4,{arm},10,{load}\n" for arm in ("off", "on") for load in (one, other, one))
-    run = imported(tmp_path, f"vms,ksm,rps,{heading}\n{rows}")
+    lines = "".join(f"4,{arm},10,{load}\n" for arm in ("off", "on") for load in (one, other, one))
+    run = imported(tmp_path, f"vms,ksm,rps,{heading}\n{lines}")
     assert [point.repeat for point in run] == [1, 1, 2] * 2
     assert "a.test" not in (run.folder / "points.jsonl").read_text()
 
@@ -136,16 +136,17 @@ def test_tables_under_two_headings_are_repeats_only_if_those_say_so(tmp_path, fi
     assert [one.repeat for one in imported(tmp_path, f"# {first}\n\n{TABLE}\n# {second}\n\n{TABLE}")] == repeats
 
 
-@pytest.mark.parametrize("cell", ["Average", "**Avg.**", "Mean of 2 runs", "TOTAL", "Std. dev.", "max", "Ø", ""])
+@pytest.mark.parametrize("cell", ["Average", "**Avg.**", "Mean of 2 runs", "TOTAL", "Std. dev.", "max", "Ø"])
 def test_a_row_that_sums_up_is_left_out_and_named(tmp_path, cell):
     notes = []
     run = imported(tmp_path, f"| Run | RPS |\n|-|-|\n| 1 | 10 |\n| 2 | 20 |\n| {cell} | 15 |\n", notes=notes, **OFF)
     assert seen(run, "rps") == [(10,), (20,)] and "summing up other rows: line 5" in notes[0]
 
 
-def test_each_arms_unlabelled_mean_is_left_out(tmp_path):
-    rows = "4,off,1,10\n4,off,2,12\n4,off,,11\n4,on,1,20\n4,on,2,24\n4,on,,22\n4,on,,30\n"
-    assert [point.rps for point in imported(tmp_path, "vms,ksm,run,rps\n" + rows)] == [10, 12, 20, 24, 30]
+@pytest.mark.parametrize("cell", ["", "Mittelwert"])
+def test_a_row_without_its_number_may_be_a_mean_and_is_asked_about(tmp_path, cell):
+    with pytest.raises(BadInput, match="'run' does not number all its rows"):
+        imported(tmp_path, f"vms,ksm,run,rps\n4,off,1,10\n4,off,2,12\n4,off,{cell},11\n")
 
 
 def test_a_remark_does_not_make_a_row_a_summary(tmp_path):
@@ -175,7 +176,20 @@ def test_sieges_log_is_parted_by_its_concurrency_and_its_marks(tmp_path):
 
 def test_too_many_rows_are_refused_without_reading_the_rest(tmp_path, monkeypatch):
     monkeypatch.setattr(sheet, "MAX_ROWS", 3)
-    rows = "vms,ksm,rps\n" + "4,off,1\n" * 3
+    table = "vms,ksm,rps\n" + "4,off,1\n" * 3
     with pytest.raises(grids.TooLarge):
-        imported(tmp_path, rows + "4,off,1\n" + "4,off,1,a row that would be refused\n", **OFF)
-    assert len(list(imported(tmp_path, rows))) == 3
+        imported(tmp_path, table + "4,off,1\n" + "4,off,1,a row that would be refused\n", **OFF)
+    assert len(list(imported(tmp_path, table))) == 3
+
+
+def test_the_limit_holds_for_the_whole_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(rows, "MAX_ROWS", 3)
+    imported(tmp_path, TABLE)
+    with pytest.raises(grids.TooLarge):
+        imported(tmp_path, TABLE, append=True)
+
+
+@pytest.mark.parametrize("table", [TABLE, "<table><tr><th>VMs<th>KSM<th>RPS<tr><td>4<td>off<td>1</table>\n"])
+def test_a_document_may_have_one_mib(tmp_path, table):
+    with pytest.raises(BadInput, match="limit of 1 MiB of Markdown or HTML"):
+        imported(tmp_path, table + "\nSome words.\n" * 90_000)

@@ -29,7 +29,7 @@ MANGLINGS = [
     lambda text: text.replace("\n", "") + "\n",
     lambda text: text.replace(":", ":**").replace("\n", "\n**"),
     lambda text: text.replace(", write", ",\nwrite"),
-    lambda text: "".join(f"| {line.replace(':', ' | ', 1)} |\n" for line in text.splitlines()),
+    lambda text: "".join(f"| {line.replace(':', ': | ', 1)} |\n" for line in text.splitlines()),
     lambda text: "".join(f"<tr><th>{line.replace(':', ':</th><td>', 1)}</td></tr>" for line in text.splitlines()),
 ]
 RUNS = st.tuples(st.sampled_from(list(SHAPES)), st.integers(1, 10**8), st.integers(1, 10**8), st.integers(0, 3))
