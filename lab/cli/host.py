@@ -1,6 +1,5 @@
 """ksmlab doctor, restore, image and shell."""
 
-from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
@@ -21,16 +20,19 @@ def doctor(as_json: options.Json = False, **flags: Any) -> None:
     checks.linux()
     from lab.rig.doctor import examine
 
-    found = []
-    for one in examine(experiment_from(None, flags)):
-        found.append(one)
-        if not as_json:
-            print(f"{'ok' if one.met else 'NOT MET' if one.required else 'optional':<9}{one.name}", flush=True)
-            if not one.met:
-                print(printable(f"{'':<9}  {one.detail}" + (f"\n{'':<9}  fix: {one.fix}" if one.fix else "")))
-    ready = all(one.met for one in found if one.required)
+    lines = []
+    for line in examine(experiment_from(None, flags)):
+        lines.append(line)
+        if as_json:
+            continue
+        if line["met"]:
+            print(f"ok       {line['name']}", flush=True)
+        else:
+            print(f"{'NOT MET' if line['required'] else 'optional':<9}{line['name']}")
+            print(printable(f"           {line['detail']}\n           fix: {line['fix']}"), flush=True)
+    ready = all(line["met"] for line in lines if line["required"])
     if as_json:
-        print_json({"ready": ready, "requirements": [asdict(one) for one in found]})
+        print_json({"ready": ready, "requirements": lines})
     raise typer.Exit(0 if ready else 1)
 
 
@@ -54,16 +56,19 @@ def build_image(
     from contextlib import nullcontext
 
     from lab.control import custody
+    from lab.host.record import current_host
     from lab.rig import preparation
 
     cells = one_pool_from(plan_name, flags).cells
-    preparation.require_tools()
+    host = current_host()
+    preparation.require_tools(host)
     # Rebuilding replaces files that a running sweep boots from.
     with custody.lock() if rebuild else nullcontext():
         for cell in {
             (one.plan.guest, one.plan.release, one.serving.image_workload.name): one for one in cells
         }.values():
-            built = preparation.ensure_image(cell, rebuild=rebuild)
+            cached = None if rebuild else preparation.cached_image(cell)
+            built = cached or preparation.build_image(cell, host)
             what = f"{built.guest} {built.release}, workload {cell.serving.image_workload.name}, kernel {built.kernel}"
             print(f"{built.key}: {what}, in {built.folder}")
 
@@ -108,9 +113,10 @@ def shell(
     checks.linux()
     from lab.rig.live import one_pool
     from lab.rig.preparation import open_lab
-    from lab.rig.shell import resolve, run_inside
+    from lab.rig.shell import refuse_idle_keys, resolve, run_inside
 
     experiment = one_pool_from(None, flags | {"vms": vms, "ksm": ksm}, sets or ())
+    refuse_idle_keys(experiment, sets or ())
     argv = resolve(command or [])
     with open_lab(experiment) as lab, one_pool(lab, vms) as fleet:
         say(f"booting {counted(vms, 'web VM')} and the balancer")

@@ -1,5 +1,6 @@
 """ksmlab lesson"""
 
+import importlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -58,32 +59,30 @@ def _teach(
     return None
 
 
+def _without_vms(
+    name: str, as_json: bool, replay: bool, path: Path | None, charted: bool = False
+) -> "Recording | None":
+    """Replay a lesson, or teach it with custody of KSM."""
+    if replay or path:
+        return _replay(name, path, as_json, charted=charted)
+    _require_root(name)
+    from lab.control import custody
+
+    lesson = importlib.import_module(f"lab.lessons.{name}")
+    with custody.take() as held:
+        return _teach(name, partial(lesson.teach, held), as_json, asks=name == "timing")
+
+
 @app.command()
 def pages(as_json: options.Json = False, replay: Replay = False, recording: RecordingFile = None) -> None:
     """Watch identical pages merge, and split again on a write. No VMs; about 10 seconds."""
-    if replay or recording:
-        _replay("pages", recording, as_json)
-        return
-    _require_root("pages")
-    from lab.control import custody
-    from lab.lessons.pages import teach
-
-    with custody.take() as held:
-        _teach("pages", partial(teach, held), as_json)
+    _without_vms("pages", as_json, replay, recording)
 
 
 @app.command()
 def timing(as_json: options.Json = False, replay: Replay = False, recording: RecordingFile = None) -> None:
     """See why strangers must not share pages: one process learns another's secret by timing writes. No VMs."""
-    if replay or recording:
-        _replay("timing", recording, as_json)
-        return
-    _require_root("timing")
-    from lab.control import custody
-    from lab.lessons.timing import teach
-
-    with custody.take() as held:
-        _teach("timing", partial(teach, held), as_json, asks=True)
+    _without_vms("timing", as_json, replay, recording)
 
 
 @app.command()
@@ -94,16 +93,7 @@ def cache(
     out: Annotated[Path | None, text("DIR", "Also draw the chart there, as cache.png and cache.svg.")] = None,
 ) -> None:
     """See why merging can be faster: identical working sets share one place in the cache. No VMs; about a minute."""
-    result: Recording | None
-    if replay or recording:
-        result = _replay("cache", recording, as_json, charted=out is not None)
-    else:
-        _require_root("cache")
-        from lab.control import custody
-        from lab.lessons.cache import teach
-
-        with custody.take() as held:
-            result = _teach("cache", partial(teach, held), as_json)
+    result = _without_vms("cache", as_json, replay, recording, charted=out is not None)
     if out and result:
         from lab.lessons.chart import draw
 

@@ -1,7 +1,6 @@
-"""The reasons to refuse before changing anything. Each check raises an error with its cause and fix."""
+"""The reasons to refuse that the lessons and remote hosts share with a sweep. Each raises its cause and fix."""
 
 import os
-import platform
 import shutil
 import sys
 from collections.abc import Sequence
@@ -9,8 +8,9 @@ from pathlib import Path
 
 from lab import paths
 from lab.errors import LabError
-from lab.host import cgroup, ksmtuned, memory, procfs, swap, sysfs
-from lab.host.ksm import Ksm
+from lab.host import memory, procfs
+from lab.host.ksm import require_ksm
+from lab.host.record import Host, current_host
 from lab.words import some_of
 
 
@@ -19,37 +19,36 @@ def linux() -> None:
         raise LabError("this needs Linux", "report, export, import and `lesson NAME --replay` work anywhere")
 
 
-def x86_64() -> None:
-    if platform.machine() != "x86_64":
-        raise LabError(f"the guests are x86-64 and this host is {platform.machine()}", "use an x86-64 host")
-
-
 def root() -> None:
     linux()
     if os.geteuid() != 0:
         raise LabError("this needs root", "run the same command with sudo")
 
 
-def ksm_writable(ksm: Ksm) -> None:
-    ksm.require()
-    if not os.access(ksm.folder / "run", os.W_OK):
+def is_x86_64(host: Host) -> None:
+    if host.architecture != "x86_64":
+        raise LabError(f"the guests are x86-64 and this host is {host.architecture}", "use an x86-64 host")
+
+
+def has_ksm(host: Host) -> None:
+    require_ksm(host.ksm_files)
+    if not host.ksm_writable:
         raise LabError(
             "KSM's settings cannot be written", "run as root on the host itself; a container's /sys is read-only"
         )
 
 
-def ksmd_visible() -> int:
-    ksmd = procfs.find_ksmd()
-    if ksmd is None:
+def ksmd_of(host: Host) -> int:
+    if host.ksmd is None:
         raise LabError(
             "ksmd cannot be seen from here, so neither can the other processes whose memory KSM would touch",
             "run on the host itself, not in a container",
         )
-    return ksmd
+    return host.ksmd
 
 
-def no_ksmtuned() -> None:
-    if ksmtuned.pids():
+def is_untuned(host: Host) -> None:
+    if host.ksmtuned_runs:
         raise LabError("ksmtuned is running and rewrites KSM's settings every minute", "sudo systemctl stop ksmtuned")
 
 
@@ -69,14 +68,17 @@ def no_foreign_memory(foreign: Sequence[int]) -> None:
     )
 
 
-def enough_ram(needed_mib: int, *, under_a_limit: bool = False) -> None:
-    available_mib = memory.meminfo_mib("MemAvailable")
-    if available_mib < needed_mib and under_a_limit:
-        raise LabError(
-            f"too little RAM: the limit, the balancer and the host need {needed_mib} MiB, and {available_mib} MiB are"
-            " available",
-            "lower --ram-limit, or free some memory",
-        )
+def for_custody(host: Host) -> int:
+    """Refuse unless the lab can have KSM to itself. Return ksmd's PID."""
+    has_ksm(host)
+    is_untuned(host)
+    no_foreign_memory(memory.mergeable(procfs.pids()))
+    return ksmd_of(host)
+
+
+def enough_ram(needed_mib: int, host: Host | None = None) -> None:
+    """Without a record of the host, by what is available at this moment."""
+    available_mib = host.available_mib if host else memory.meminfo_mib("MemAvailable")
     if available_mib < needed_mib:
         raise LabError(
             f"too little RAM: unmerged, this needs {needed_mib} MiB, and {available_mib} MiB are available",
@@ -90,59 +92,17 @@ def enough_disk(folder: Path, needed_mib: int, fix: str = "free some space, or c
         raise LabError(f"too little disk: {folder} needs {needed_mib} MiB, and {free_mib} MiB are free", fix)
 
 
-def room_for_results(folder: Path, measurements: int) -> None:
-    # A point with the raw output of its slices takes about 100 KiB; the rest is for the report and the consoles.
-    enough_disk(folder, 16 + measurements * 256 // 1024)
+def x86_64() -> None:
+    is_x86_64(current_host())
 
 
-def huge_pages_possible() -> None:
-    if not memory.has_huge_pages():
-        raise LabError(
-            "--huge-pages: this host has transparent huge pages turned off",
-            "echo madvise | sudo tee /sys/kernel/mm/transparent_hugepage/enabled",
-        )
+def ksm_writable(_ksm: object) -> None:
+    has_ksm(current_host())
 
 
-def zero_pages_counted(ksm: Ksm) -> None:
-    if not ksm.has("ksm_zero_pages"):
-        raise LabError(
-            "use_zero_pages: this kernel neither counts nor unmerges pages that are merged into the zero page",
-            "take use_zero_pages out of the plan",
-        )
+def ksmd_visible() -> None:
+    ksmd_of(current_host())
 
 
-def setting_exists(ksm: Ksm, name: str) -> None:
-    if not ksm.has(name):
-        raise LabError(f"{name}: this kernel's KSM has no such setting", f"take {name} out of the plan")
-
-
-def limit_possible() -> None:
-    if cause := cgroup.why_no_limit():
-        raise LabError(
-            f"this host cannot give a RAM limit: {cause}",
-            "run the same command in a kernel of its own, from a checkout: sudo scripts/private-kernel.sh ./bench.py"
-            " sweep ... That kernel has no network, so run `ksmlab image build --workload NAME` here first",
-        )
-
-
-def swap_possible(limit_mib: int) -> None:
-    """The lab never makes or enables a swap device."""
-    devices = swap.devices()
-    free_mib, zram = swap.free_on_disk_mib(devices), [device for device in devices if device.is_zram]
-    if free_mib < limit_mib:
-        lack = f"has {free_mib} MiB of free swap" if devices else "has no swap"
-        if zram:
-            lack += f" ahead of {zram[0].name}, whose RAM would not count against the limit"
-        priority = f" -p {max(device.priority for device in zram) + 1}" if zram else ""
-        raise LabError(
-            f"swap: this host {lack}, and the sweep needs {limit_mib} MiB",
-            f"use --swap off; or add a swap file: sudo fallocate -l {3 * limit_mib}M /ksmlab.swap && sudo chmod 600"
-            f" /ksmlab.swap && sudo mkswap /ksmlab.swap && sudo swapon{priority} /ksmlab.swap",
-        )
-    if sysfs.optional_int(sysfs.PROC / "sys/vm/swappiness") == 0:
-        raise LabError("swap: with vm.swappiness at 0, a group never swaps", "sudo sysctl vm.swappiness=60")
-
-
-def zswap_possible() -> None:
-    if swap.zswap_switch() is None:
-        raise LabError("swap: this kernel has no zswap", "use --swap host")
+def no_ksmtuned() -> None:
+    is_untuned(current_host())

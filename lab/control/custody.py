@@ -21,6 +21,7 @@ from lab.errors import LabError
 from lab.host import memory, procfs, swap, sysfs
 from lab.host.ksm import SCAN, STOP, UNMERGE, Ksm
 from lab.host.procfs import Identity
+from lab.host.record import Host, read_host
 from lab.host.smt import Smt
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,8 @@ def mend() -> bool:
 
 
 class Custody:
-    def __init__(self, record: Journal, ksmd: int) -> None:
+    def __init__(self, record: Journal, host: Host, ksmd: int) -> None:
+        self.host = host
         self.found = record
         self.ksmd = ksmd
         self.ksm = Ksm()
@@ -156,18 +158,17 @@ def _start_guardian(held: TextIO) -> process.Child:
 def take() -> Iterator[Custody]:
     """Refuse or take custody of KSM and SMT. Whatever ends the block, they go back to how they were found."""
     checks.root()
-    checks.ksm_writable(Ksm())
     with interrupts.Cleanup() as cleanup:
         held = cleanup.enter_context(lock())
         with interrupts.shielded():
             if journal.restore():
                 log.info("restored the settings that an earlier, killed run had left changed")
-        checks.no_ksmtuned()
-        checks.no_foreign_memory(memory.mergeable(procfs.pids()))
-        ksmd = checks.ksmd_visible()
+        # Only now is the host as the run will leave it: a killed run may have left CPUs offline.
+        host = read_host()
+        ksmd = checks.for_custody(host)
         # From /proc, because sched_getaffinity leaves out the CPUs that are offline.
         ksmd_cpus = sysfs.cpu_list(procfs.status_field(sysfs.PROC / str(ksmd), "Cpus_allowed_list") or "")
-        record = Journal(journal.boot_id(), Ksm().settings(), sorted(ksmd_cpus))
+        record = Journal(procfs.boot_id(), Ksm().settings(), sorted(ksmd_cpus))
         cleanup.callback(process.end, _start_guardian(held))
         cleanup.callback(journal.restore)
-        yield Custody(record, ksmd)
+        yield Custody(record, host, ksmd)

@@ -17,10 +17,6 @@ from lab.host.smt import Smt
 from lab.paths import JOURNAL
 
 
-def boot_id() -> str:
-    return (sysfs.PROC / "sys/kernel/random/boot_id").read_text().strip()
-
-
 @dataclass
 class Journal:
     boot_id: str
@@ -56,7 +52,7 @@ def load(path: Path = JOURNAL) -> Journal | None:
             f"the journal {path} is damaged, so the host's earlier settings are unknown",
             f"check /sys/kernel/mm/ksm and smt/control by hand, then: sudo rm {path}",
         ) from None
-    return journal if journal.boot_id == boot_id() else None
+    return journal if journal.boot_id == procfs.boot_id() else None
 
 
 def _end(owned: list[Identity]) -> None:

@@ -9,10 +9,10 @@ from pathlib import Path
 import jinja2
 
 from lab import interrupts, paths, process
-from lab.control.journal import boot_id
 from lab.errors import LabError
 from lab.fleet.spec import Layout, OwnDisk, Slot
-from lab.host import facts, sysfs
+from lab.host import procfs, sysfs
+from lab.host.record import current_host
 from lab.plan.attachments import Stamp
 from lab.plan.values import Firmware
 from lab.sandbox import mounts
@@ -31,8 +31,8 @@ _UEFI_SHELLS = (Path("/usr/share/efi-shell-x64/shellx64.efi"), Path("/usr/share/
 
 def scratch() -> Path:
     """Only whoever has custody of KSM uses it. A private kernel shares the cache with its host, but not the lock."""
-    if facts.is_private_kernel():
-        return paths.image_cache() / "private-kernel" / f"overlays-{boot_id()}"
+    if current_host().facts["private_kernel"]:
+        return paths.image_cache() / "private-kernel" / f"overlays-{procfs.boot_id()}"
     return paths.image_cache() / "overlays"
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 from lab import interrupts, process
@@ -148,18 +149,23 @@ class Fleet:
         """One more at a time than there are CPUs: that keeps them busy, and more would only crowd each other."""
         at_once = len(self.placement.guests) // self.spec.vcpus + 1
         starting: list[Guest] = []
-        while slots or starting:
-            if next_slots := slots[: at_once - len(starting)]:
-                starting += self.start(next_slots)
-                slots = slots[len(next_slots) :]
-            else:
-                # Asking costs the guests CPU too, so a slow boot is asked less often.
-                time.sleep(max(0.05, (time.monotonic() - starting[0].started) / 100))
-            are_up = process.for_each(self._is_up, starting, at_once=at_once)
-            starting = [guest for guest, is_up in zip(starting, are_up, strict=True) if not is_up]
-            if self.spec.group:
-                # To make room for a new guest, the kernel may kill an older one.
-                self.require_alive()
+        askers = ThreadPoolExecutor(at_once)
+        try:
+            while slots or starting:
+                if next_slots := slots[: at_once - len(starting)]:
+                    starting += self.start(next_slots)
+                    slots = slots[len(next_slots) :]
+                else:
+                    # Asking costs the guests CPU too, so a slow boot is asked less often.
+                    time.sleep(max(0.05, (time.monotonic() - starting[0].started) / 100))
+                are_up = askers.map(self._is_up, starting)
+                starting = [guest for guest, is_up in zip(starting, are_up, strict=True) if not is_up]
+                if self.spec.group:
+                    # To make room for a new guest, the kernel may kill an older one.
+                    self.require_alive()
+        finally:
+            # An error or an interrupt must not wait for the other guests' answers.
+            askers.shutdown(wait=False)
 
     def _is_up(self, guest: Guest) -> bool:
         copies = self._clones_for(guest.slot)

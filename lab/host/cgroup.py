@@ -64,21 +64,21 @@ def charge(group: Path) -> Charge:
     )
 
 
-def has_systemd() -> bool:
-    return Path("/run/systemd/system").is_dir()
+def has_systemd(root: Path = Path("/")) -> bool:
+    return (root / "run/systemd/system").is_dir()
 
 
-def why_no_limit(root: Path = ROOT, proc: Path = sysfs.PROC) -> str | None:
-    offered = sysfs.optional(root / "cgroup.controllers")
+def why_no_limit(root: Path) -> str | None:
+    offered = sysfs.optional(root / "sys/fs/cgroup/cgroup.controllers")
     if offered is None:
-        return f"{root} is not cgroup v2"
+        return f"{ROOT} is not cgroup v2"
     if "memory" not in offered.split():
         return "its cgroup v2 has no memory controller"
     # systemd turns the controller on for a unit that asks for it.
-    if not has_systemd() and "memory" not in (root / "cgroup.subtree_control").read_text().split():
-        return f"the memory controller is not turned on in {root}/cgroup.subtree_control"
+    if not has_systemd(root) and "memory" not in (root / "sys/fs/cgroup/cgroup.subtree_control").read_text():
+        return f"the memory controller is not turned on in {ROOT}/cgroup.subtree_control"
     try:
-        (proc / "pressure/memory").read_text()
+        (root / "proc/pressure/memory").read_text()
     except OSError:
         return "its kernel does not report memory pressure (some do if booted with psi=1)"
     return None

@@ -1,15 +1,11 @@
-"""What a run records about the machine and the lab. Nothing here may name the host or a user."""
+"""What a run records about the lab's own code and tools."""
 
-import platform
 import re
-from typing import TypedDict
+from typing import Any
 
 from lab import paths, process
-from lab.host import ksmtuned, memory, sysfs, topology
-from lab.host.ksm import Ksm
-from lab.host.smt import Smt
+from lab.host.record import read_host
 
-_CPU = sysfs.SYS / "devices/system/cpu"
 _VERSION_COMMANDS = {
     "qemu": ["qemu-system-x86_64", "--version"],
     "libvirt": ["libvirtd", "--version"],
@@ -17,80 +13,8 @@ _VERSION_COMMANDS = {
 }
 
 
-class HostFacts(TypedDict):
-    cpu: str
-    cpus: int
-    cores: int
-    caches_kib: dict[str, int]
-    memory_mib: int
-    swap_mib: int
-    kernel: str
-    os: str | None
-    virtual_machine: bool
-    private_kernel: bool
-    smt_control: str | None
-    transparent_huge_pages: str | None
-    governor: str | None
-    turbo: bool | None
-    max_page_sharing: str | None
-    merge_across_nodes: str | None
-    mitigations: dict[str, str | None]
-    # Whether ksmtuned starts at boot, and so would overwrite any other settings.
-    ksmtuned: bool
-
-
-def _turbo() -> bool | None:
-    no_turbo, boost = sysfs.optional(_CPU / "intel_pstate/no_turbo"), sysfs.optional(_CPU / "cpufreq/boost")
-    return no_turbo == "0" if no_turbo else boost == "1" if boost else None
-
-
-def os_release() -> dict[str, str]:
-    try:
-        return platform.freedesktop_os_release()
-    except OSError:
-        return {}
-
-
-def is_virtual_machine() -> bool:
-    return bool(re.search(r"^flags.* hypervisor\b", (sysfs.PROC / "cpuinfo").read_text(), re.MULTILINE))
-
-
-def is_private_kernel() -> bool:
-    """That of scripts/private-kernel.sh."""
-    return "-ksmlab-private" in platform.release()
-
-
-def caches_kib(cpu: int) -> dict[str, int]:
-    return {f"L{level}": size for level, (size, _) in sorted(topology.caches(cpu).items())}
-
-
-def host_facts(used: frozenset[int] = frozenset()) -> HostFacts:
-    """The caches and the governor are those of the `used` CPUs, since a host's cores need not be alike."""
-    cpuinfo = (sysfs.PROC / "cpuinfo").read_text()
-    model = re.search(r"^model name\s*: (.*)$", cpuinfo, re.MULTILINE)
-    smt, ksm = Smt(), Ksm().settings()
-    online = smt.online()
-    cpu = min(used or online)
-    return {
-        "cpu": model[1] if model else platform.machine(),
-        "cpus": len(online),
-        "cores": len(topology.read_cores(online)),
-        "caches_kib": caches_kib(cpu),
-        "memory_mib": memory.meminfo_mib("MemTotal"),
-        "swap_mib": memory.meminfo_mib("SwapTotal"),
-        "kernel": platform.release(),
-        "os": os_release().get("PRETTY_NAME"),
-        "virtual_machine": is_virtual_machine(),
-        "private_kernel": is_private_kernel(),
-        "smt_control": smt.control(),
-        "transparent_huge_pages": memory.huge_page_mode(),
-        "governor": sysfs.optional(_CPU / f"cpu{cpu}/cpufreq/scaling_governor"),
-        "turbo": _turbo(),
-        "max_page_sharing": ksm.get("max_page_sharing"),
-        "merge_across_nodes": ksm.get("merge_across_nodes"),
-        "mitigations": {file.name: sysfs.optional(file) for file in sorted(_CPU.glob("vulnerabilities/*"))},
-        "ksmtuned": ksmtuned.starts_at_boot(),
-    }
+def host_facts(used: frozenset[int] = frozenset()) -> dict[str, Any]:
+    return read_host().facts_for(used)
 
 
 def version_in(text: str) -> str | None:

@@ -127,9 +127,7 @@ def _entries(pid: int, area: range) -> array[int]:
 
 
 def _is_merged(flags_fd: int, entry: int) -> bool:
-    if not entry & _PRESENT:
-        return False
-    return bool(array("Q", os.pread(flags_fd, 8, (entry & _FRAME_NUMBER) * 8))[0] & _KSM_FLAG)
+    return bool(entry & _PRESENT and _word(flags_fd, entry & _FRAME_NUMBER) & _KSM_FLAG)
 
 
 def merged_pages(pid: int, area: range) -> list[bool]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,27 +35,25 @@ class Counters:
         return self.pages_sharing + (self.ksm_zero_pages or 0)
 
 
+def require_ksm(files: Collection[str]) -> None:
+    if "run" not in files:
+        raise LabError("this kernel has no KSM", "boot a kernel built with CONFIG_KSM=y, as the distributions' are")
+
+
 class Ksm:
     def __init__(self, sys: Path = sysfs.SYS) -> None:
         self.folder = sys / "kernel/mm/ksm"
 
-    def has(self, name: str) -> bool:
-        return (self.folder / name).exists()
-
-    def require(self) -> None:
-        if not self.has("run"):
-            raise LabError("this kernel has no KSM", "boot a kernel built with CONFIG_KSM=y, as the distributions' are")
-
-    def _read(self, name: str) -> str | None:
+    def read(self, name: str) -> str | None:
         text = sysfs.optional(f"{self.folder}/{name}")
         return text and sysfs.selected(text)
 
     def settings(self) -> dict[str, str]:
-        return {name: value for name in SETTINGS + OBSERVED if (value := self._read(name)) is not None}
+        return {name: value for name in SETTINGS + OBSERVED if (value := self.read(name)) is not None}
 
     def counters(self) -> Counters:
         shared, sharing, scans = (
-            int(self._read(name) or "") for name in ("pages_shared", "pages_sharing", "full_scans")
+            int(self.read(name) or "") for name in ("pages_shared", "pages_sharing", "full_scans")
         )
         newer = ("ksm_zero_pages", "pages_scanned", "general_profit")
         return Counters(shared, sharing, scans, *(sysfs.optional_int(f"{self.folder}/{name}") for name in newer))
@@ -63,13 +61,13 @@ class Ksm:
     def records_bytes(self) -> int:
         """KSM keeps 64 bytes for each page that it has scanned."""
         kinds = ("pages_shared", "pages_sharing", "pages_unshared", "pages_volatile")
-        return 64 * sum(int(self._read(kind) or 0) for kind in kinds)
+        return 64 * sum(int(self.read(kind) or 0) for kind in kinds)
 
     def apply(self, wanted: Mapping[str, str]) -> None:
         """Write the settings that this kernel has and that differ, in a safe order."""
         for name in (name for name in SETTINGS if name in wanted):
-            advised = name == "pages_to_scan" and self._read("advisor_mode") not in (None, "none")
-            if self._read(name) not in (None, wanted[name]) and not advised:
+            advised = name == "pages_to_scan" and self.read("advisor_mode") not in (None, "none")
+            if self.read(name) not in (None, wanted[name]) and not advised:
                 self._write(name, wanted[name])
 
     def _write(self, name: str, value: str) -> None:

@@ -13,15 +13,15 @@ _NOMINAL_KIB = 16 * 1024 * 1024
 _LEAST_SLEEP_MS = 10
 
 
-def pids() -> list[int]:
-    def is_ksmtuned(pid: int) -> bool:
-        words = [Path(word).name for word in procfs.command_of(pid)[:2]]
-        return procfs.name_of(pid) == "ksmtuned" or words in (["bash", "ksmtuned"], ["sh", "ksmtuned"])
+def is_running(proc: Path) -> bool:
+    for pid in procfs.pids(proc):
+        words = [Path(word).name for word in procfs.command_of(pid, proc)[:2]]
+        if procfs.name_of(pid, proc) == "ksmtuned" or words in (["bash", "ksmtuned"], ["sh", "ksmtuned"]):
+            return True
+    return False
 
-    return [pid for pid in procfs.pids() if is_ksmtuned(pid)]
 
-
-def starts_at_boot(root: Path = Path("/")) -> bool:
+def starts_at_boot(root: Path) -> bool:
     return any(root.glob("etc/systemd/system/*.wants/ksmtuned.service"))
 
 

@@ -28,14 +28,15 @@ def _matches(file: Path, line: re.Pattern[str]) -> bool:
         return False
 
 
-def boot_files(root: Path = Path("/")) -> list[Path]:
+def boot_files(root: Path) -> list[str]:
     """The files from which systemd-tmpfiles, sysfsutils, a unit or a script sets KSM at boot."""
     tmpfiles = {file.name: file for folder in _TMPFILES_FOLDERS for file in root.glob(f"{folder}/tmpfiles.d/*.conf")}
     sysfs_conf = [root / "etc/sysfs.conf", *root.glob("etc/sysfs.d/*.conf")]
     found = [file for file in tmpfiles.values() if _matches(file, _TMPFILES_LINE)]
     commands = {file.resolve(): file for pattern in (*_UNITS, *_SCRIPTS) for file in root.glob(pattern)}
     found += [file for file in commands.values() if file.name != "ksm.service" and _matches(file, _COMMAND_LINE)]
-    return sorted(found + [file for file in sysfs_conf if _matches(file, _SYSFS_CONF_LINE)])
+    found += [file for file in sysfs_conf if _matches(file, _SYSFS_CONF_LINE)]
+    return [f"/{file.relative_to(root)}" for file in sorted(found)]
 
 
 def _ksmtuned(settings: Mapping[str, str], root: Path) -> str:
@@ -55,14 +56,14 @@ def managers(settings: Mapping[str, str], root: Path = Path("/")) -> list[str]:
     """Each as its name, and then in brackets what it does."""
     etc = root / "etc"
     profile = sysfs.optional(etc / "tuned/active_profile") or ""
-    ubuntu, is_tuned = ksmtuned.shell_value(root / UBUNTU_CONFIG, "KSM_ENABLED"), bool(ksmtuned.pids())
+    ubuntu, is_tuned = ksmtuned.shell_value(root / UBUNTU_CONFIG, "KSM_ENABLED"), ksmtuned.is_running(root / "proc")
     found = {
         _ksmtuned(settings, root): is_tuned,
         "ksmtuned (not running, but starts at boot)": not is_tuned and ksmtuned.starts_at_boot(root),
         "ksm.service (enabled; starts KSM at boot)": list(etc.glob("systemd/system/*.wants/ksm.service")),
         f"tuned (profile {profile}; turns KSM off)": any(name in profile for name in _TUNED_PROFILES),
         f"qemu-kvm (sets KSM at boot; KSM_ENABLED={ubuntu} in /{UBUNTU_CONFIG})": ubuntu,
-        **{f"/{file.relative_to(root)} (sets KSM at boot)": True for file in boot_files(root)},
+        **{f"{file} (sets KSM at boot)": True for file in boot_files(root)},
         "the kernel's advisor (sets pages_to_scan)": settings.get("advisor_mode", "none") != "none",
         "ksmlab (running, or killed: see `ksmlab restore`)": (root / JOURNAL.relative_to("/")).exists(),
     }

@@ -124,18 +124,14 @@ def mergeable(pids: Iterable[int], skip: Callable[[int], bool] = lambda _: False
     return found
 
 
-def meminfo_mib(field: str) -> int:
-    return sysfs.table((PROC / "meminfo").read_text())[field] // 1024
+def meminfo_mib(field: str, proc: Path = PROC) -> int:
+    return sysfs.table((proc / "meminfo").read_text())[field] // 1024
 
 
-def huge_page_mode(sys: Path = sysfs.SYS) -> str | None:
+def huge_page_mode(sys: Path) -> str | None:
     """A kernel that has several sizes of them has a switch for each, which overrides the common one."""
     for name in ("hugepages-2048kB/enabled", "enabled"):
         text = sysfs.optional(sys / "kernel/mm/transparent_hugepage" / name)
         if text and sysfs.selected(text) != "inherit":
             return sysfs.selected(text)
     return None
-
-
-def has_huge_pages() -> bool:
-    return huge_page_mode() not in (None, "never")

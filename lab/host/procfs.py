@@ -17,24 +17,28 @@ _KERNEL_THREAD = 0x00200000
 STOPPED = ("T", "t")
 
 
-def pids() -> list[int]:
-    return [int(entry.name) for entry in os.scandir(PROC) if entry.name.isdigit()]
+def boot_id(proc: Path = PROC) -> str:
+    return (proc / "sys/kernel/random/boot_id").read_text().strip()
 
 
-def _stat(pid: int | str) -> list[str] | None:
+def pids(proc: Path = PROC) -> list[int]:
+    return [int(entry.name) for entry in os.scandir(proc) if entry.name.isdigit()]
+
+
+def _stat(pid: int | str, proc: Path = PROC) -> list[str] | None:
     """The fields of /proc/PID/stat from the state on; the name before it may hold anything."""
-    text = sysfs.optional(f"{PROC}/{pid}/stat")
+    text = sysfs.optional(f"{proc}/{pid}/stat")
     return text.rpartition(")")[2].split() if text else None
 
 
-def name_of(pid: int) -> str:
-    return sysfs.optional(PROC / f"{pid}/comm") or "?"
+def name_of(pid: int, proc: Path = PROC) -> str:
+    return sysfs.optional(proc / f"{pid}/comm") or "?"
 
 
-def command_of(pid: int) -> list[str]:
+def command_of(pid: int, proc: Path = PROC) -> list[str]:
     # As bytes: reading text would follow the locale, and turn a carriage return into a newline.
     try:
-        return (PROC / f"{pid}/cmdline").read_bytes().decode(errors="replace").split("\0")
+        return (proc / f"{pid}/cmdline").read_bytes().decode(errors="replace").split("\0")
     except (FileNotFoundError, ProcessLookupError):
         return [""]
 
@@ -96,14 +100,14 @@ class Identity:
         return self.state() is not None
 
 
-def is_kernel_thread(pid: int) -> bool:
-    fields = _stat(pid)
+def is_kernel_thread(pid: int, proc: Path = PROC) -> bool:
+    fields = _stat(pid, proc)
     return fields is not None and bool(int(fields[6]) & _KERNEL_THREAD)
 
 
-def find_ksmd() -> int | None:
+def find_ksmd(proc: Path = PROC) -> int | None:
     """None inside a container, which cannot see kernel threads."""
-    return next((pid for pid in pids() if name_of(pid) == "ksmd" and is_kernel_thread(pid)), None)
+    return next((pid for pid in pids(proc) if name_of(pid, proc) == "ksmd" and is_kernel_thread(pid, proc)), None)
 
 
 def pid_namespace(pid: int) -> int | None:

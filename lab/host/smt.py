@@ -6,7 +6,7 @@ from pathlib import Path
 from lab.errors import LabError
 from lab.host import sysfs
 
-_LOCKED = {
+LOCKED = {
     "forceoff": "SMT was forced off until the next boot",
     "notsupported": "this CPU has no SMT, or the firmware or hypervisor hides it",
     "notimplemented": "this kernel cannot switch SMT on this architecture",
@@ -14,10 +14,19 @@ _LOCKED = {
 }
 
 
+def fragile_cpusets(root: Path) -> str | None:
+    """Where cgroup v1 has cpusets that do not take a CPU back once it has been offline."""
+    for _, folder, kind, options, *_ in map(str.split, (root / "proc/self/mounts").read_text().splitlines()):
+        flags = options.split(",")
+        is_old_cpuset = kind in ("cgroup", "cpuset") and "cpuset" in flags and "cpuset_v2_mode" not in flags
+        if is_old_cpuset and any(root.glob(f".{folder}/*/tasks")):
+            return folder
+    return None
+
+
 class Smt:
-    def __init__(self, sys: Path = sysfs.SYS, mounts: Path = sysfs.PROC / "self/mounts") -> None:
+    def __init__(self, sys: Path = sysfs.SYS) -> None:
         self.cpus = sys / "devices/system/cpu"
-        self.mounts = mounts
 
     def control(self) -> str | None:
         return sysfs.optional(self.cpus / "smt/control")
@@ -29,21 +38,8 @@ class Smt:
     def online(self) -> frozenset[int]:
         return sysfs.cpu_list((self.cpus / "online").read_text())
 
-    def require_switchable(self) -> None:
-        if (control := self.control()) in _LOCKED:
-            raise LabError(f"--smt cannot be used: {_LOCKED[control]}", "leave out --smt")
-        for _, folder, kind, options, *_ in (line.split() for line in self.mounts.read_text().splitlines()):
-            flags = options.split(",")
-            old_cpuset = kind in ("cgroup", "cpuset") and "cpuset" in flags and "cpuset_v2_mode" not in flags
-            if old_cpuset and any(child.is_dir() for child in Path(folder).iterdir()):
-                raise LabError(
-                    f"--smt cannot be used: the cgroup v1 cpusets under {folder} would lose their offlined CPUs"
-                    " for good",
-                    "boot with systemd.unified_cgroup_hierarchy=1, or leave out --smt",
-                )
-
     def switch(self, control: str) -> None:
-        if control in _LOCKED:
+        if control in LOCKED:
             raise LabError(f"smt/control is never set to {control}: that cannot be undone")
         if self.control() != control:
             sysfs.write(self.cpus / "smt/control", control)

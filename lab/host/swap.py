@@ -30,5 +30,5 @@ def free_on_disk_mib(found: list[Device]) -> int:
     return sum(device.free_mib for device in found if all(device.priority > priority for priority in zram))
 
 
-def zswap_switch(sys: Path = sysfs.SYS) -> str | None:
-    return sysfs.optional(sys / ZSWAP)
+def zswap_switch() -> str | None:
+    return sysfs.optional(sysfs.SYS / ZSWAP)

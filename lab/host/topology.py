@@ -15,11 +15,13 @@ class Core:
     cache: int
     node: int | None
     # Higher on the faster kind of core, where a CPU has two kinds.
-    capacity: int = 0
+    capacity: int
     # The level of its last cache. A hybrid CPU's low-power cores lie outside the third.
-    cache_level: int = 0
+    cache_level: int
     # In isolcpus or nohz_full, with any of its threads: kept free for other work, and perhaps without load balancing.
-    isolated: bool = False
+    isolated: bool
+    caches_kib: dict[str, int]
+    governor: str | None
 
 
 def caches(cpu: int, sys: Path = sysfs.SYS) -> dict[int, tuple[int, frozenset[int]]]:
@@ -45,14 +47,23 @@ def read_cores(allowed: frozenset[int], sys: Path = sysfs.SYS) -> list[Core]:
     for cpu in sorted(usable):
         folder = base / f"cpu{cpu}"
         siblings = sysfs.cpu_list((folder / "topology/thread_siblings_list").read_text())
+        if siblings in cores:
+            continue
         levels = caches(cpu, sys)
         package = sysfs.cpu_list(sysfs.optional(folder / "topology/core_siblings_list") or "0")
         node = next((int(link.name[4:]) for link in folder.glob("node[0-9]*")), None)
         # cpu_capacity also tells favoured cores from their peers on Intel, so the kind of core comes first.
         capacity = int(cpu not in efficient) if efficient else sysfs.optional_int(folder / "cpu_capacity") or 0
-        cache = min(levels[max(levels)][1] if levels else package)
-        core = Core(siblings & usable, cache, node, capacity, max(levels, default=0), bool(siblings & isolated))
-        cores.setdefault(siblings, core)
+        cores[siblings] = Core(
+            cpus=siblings & usable,
+            cache=min(levels[max(levels)][1] if levels else package),
+            node=node,
+            capacity=capacity,
+            cache_level=max(levels, default=0),
+            isolated=bool(siblings & isolated),
+            caches_kib={f"L{level}": size for level, (size, _) in sorted(levels.items())},
+            governor=sysfs.optional(folder / "cpufreq/scaling_governor"),
+        )
     return list(cores.values())
 
 

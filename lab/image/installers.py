@@ -11,6 +11,7 @@ import jinja2
 from lab import paths, process
 from lab.errors import LabError
 from lab.host import packages
+from lab.host.record import current_host
 from lab.image import apt
 from lab.image.recipe import Recipe
 
@@ -122,7 +123,7 @@ def _dnf(recipe: Recipe, root: Path, index_only: bool) -> list[str | Path]:
     (repos / "guest.repo").write_text(template.render(mirror=recipe.mirror, key=_signing_key(recipe)))
     return [
         *("sh", Path(__file__).with_name("api-mounts.sh"), root),
-        packages.command_for("dnf"),
+        packages.command_for("dnf", current_host()),
         "--assumeyes",
         f"--config={guests / 'dnf.conf'}",
         f"--installroot={root}",

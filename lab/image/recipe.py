@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lab import paths
 from lab.errors import BadInput
-from lab.host.facts import os_release
+from lab.host.record import current_host
 from lab.image import apt
 from lab.plan.model import Plan
 from lab.plan.values import Strict
@@ -45,14 +45,8 @@ class Recipe(Strict):
         return digest.hexdigest()[:16]
 
 
-def resolve_guest(guest: str) -> str:
-    if guest != "auto":
-        return guest
-    return "fedora" if os_release().get("ID") == "fedora" else "debian"
-
-
 def _host_release(guest: str) -> str | None:
-    host = os_release()
+    host = current_host().os_release
     if host.get("ID") != guest:
         return None
     # Only testing and sid have no number.
@@ -69,7 +63,7 @@ def _origin(plan: Plan, workload: WorkloadFile) -> str:
 
 
 def make_recipe(plan: Plan, workload: WorkloadFile) -> Recipe:
-    guest = resolve_guest(plan.guest)
+    guest = plan.guest
     distribution = Distribution(**tomllib.loads((paths.IMAGES / "guests" / f"{guest}.toml").read_text()))
     if plan.gpg_key and not Path(plan.gpg_key).is_file():
         raise BadInput(f"gpg_key: {plan.gpg_key} is not a file", "give the path of the repository's public key")

@@ -14,7 +14,7 @@ from typing import TypedDict
 
 from lab.errors import BadInput
 from lab.host import memory, procfs
-from lab.host.ksm import SCAN, Ksm
+from lab.host.ksm import SCAN, Ksm, require_ksm
 from lab.host.managers import managers
 from lab.inspect import processes
 from lab.inspect.advice import Host, HostAdvice, advise
@@ -103,7 +103,7 @@ def survey(
 ) -> Survey:
     """What `inspect --json` prints. An estimate calls `progress` with the MiB read and the MiB in all."""
     ksm = Ksm()
-    ksm.require()
+    require_ksm(ksm.settings())
     if estimate:
         require_access()
     cpu_percent, complete = _ksmd_cpu_percent(), os.geteuid() == 0

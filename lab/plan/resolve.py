@@ -66,7 +66,7 @@ DEFAULT_CORES = 2
 
 @dataclass(frozen=True)
 class Host:
-    """All that the plan's `auto`s depend on."""
+    """The part of the host's record that the plan's `auto`s depend on. `rig.preparation.for_plans` takes it."""
 
     guest: str
     available_mib: int

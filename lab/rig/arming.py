@@ -15,26 +15,25 @@ from lab.plan.model import Plan
 from lab.rig.evidence import ArmStart
 
 CHECK_EVERY_S = 0.4
-
-
-def ksm_settings(plan: Plan, *, scanning: bool) -> dict[str, str | None]:
-    """The factors that are KSM's own settings: those for the scanner, or those for every merge. None is as found."""
-    keys = (f.key for f in FACTORS.values() if f.scope is Scope.ARM and f.needs_scanning == scanning)
-    values = {key: getattr(plan, key) for key in keys}
-    return {
-        key: None if one is None else str(int(one) if isinstance(one, bool) else one) for key, one in values.items()
-    }
+# The factors that are KSM's own settings.
+KSM_KEYS = [key for key, factor in FACTORS.items() if factor.scope is Scope.ARM]
 
 
 def settings_for(plan: Plan, custody: Custody, *, scanning: bool) -> dict[str, str]:
-    wanted = ksm_settings(plan, scanning=scanning).items()
-    found = {key: value for key, one in wanted if (value := one or custody.found.ksm.get(key))}
+    """Those for every merge, and with `scanning` those for the scanner too. A key that is not set stays as found."""
     # smart_scan has the kernel's default, since a scanning arm stands for a host in production.
-    return found | {"smart_scan": "1"} if scanning else found
+    settings = {"smart_scan": "1"} if scanning else {}
+    for key in KSM_KEYS:
+        value = getattr(plan, key)
+        if value is None:
+            value = custody.found.ksm.get(key)
+        if value is not None and (scanning or not FACTORS[key].needs_scanning):
+            settings[key] = str(int(value) if isinstance(value, bool) else value)
+    return settings
 
 
 def start_scanning(plan: Plan, custody: Custody) -> None:
-    custody.scan(settings_for(plan, custody, scanning=False) | settings_for(plan, custody, scanning=True))
+    custody.scan(settings_for(plan, custody, scanning=True))
 
 
 def reach(arm: Arm, plan: Plan, custody: Custody, fleet: Fleet) -> ArmStart:

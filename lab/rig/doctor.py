@@ -1,36 +1,37 @@
 """Each requirement of a sweep, met or not, with what mends it. If all are met, a sweep starts."""
 
+import os
 import subprocess
 import tempfile
 import threading
 import xml.etree.ElementTree as ET
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
 
 from lab import process
 from lab.control import checks, custody, journal
 from lab.errors import LabError
 from lab.fleet import domain
-from lab.fleet.accelerator import KVM_FIX, should_have_kvm
+from lab.fleet.accelerator import KVM_FIX
 from lab.fleet.spec import GuestSpec, Slot
-from lab.host import memory, packages, perf, procfs
-from lab.host.ksm import Ksm
-from lab.host.managers import boot_files
-from lab.host.smt import Smt
+from lab.host import packages, perf
+from lab.host.record import Host, current_host, read_host
 from lab.host.topology import Placement
-from lab.image import cache
+from lab.image.cache import Image
 from lab.image.installers import rehearse
 from lab.image.recipe import make_recipe
 from lab.load.tools import TOOLS, LoadSpec, Tool
-from lab.plan.costs import ram_needed_mib
-from lab.plan.experiment import Experiment
+from lab.plan.experiment import Cell, Experiment
 from lab.plan.values import Accel
 from lab.plan.workload import Workload
-from lab.rig import disks, preparation
-from lab.sandbox.hypervisor import Hypervisor, bindings
+from lab.results.finding import RESULTS
+from lab.rig import disks, preparation, requirements
+from lab.rig.requirements import Check
+from lab.sandbox.hypervisor import Hypervisor
 from lab.sandbox.namespaces import sandbox
 
 _REPLY = b"ksmlab\n"
@@ -109,24 +110,15 @@ def count_events() -> None:
         )
 
 
-@dataclass(frozen=True)
-class Requirement:
-    name: str
-    met: bool
-    # False for what only some sweeps need.
-    required: bool
-    detail: str | None = None
-    fix: str | None = None
-
-
-def _check(name: str, check: Callable[[], object], *, required: bool = True) -> Requirement:
+def _judge(check: Check) -> dict[str, Any]:
+    """A line of `doctor`, as its JSON has it."""
+    detail = fix = None
     try:
-        check()
-    except LabError as error:
-        return Requirement(name, False, required, error.message, error.fix or "sudo make setup")
-    except OSError as error:
-        return Requirement(name, False, required, str(error), "sudo make setup")
-    return Requirement(name, True, required)
+        check.test()
+    except (LabError, OSError) as error:
+        detail = str(error)
+        fix = getattr(error, "fix", None) or "sudo make setup"
+    return {"name": check.name, "met": detail is None, "required": check.required, "detail": detail, "fix": fix}
 
 
 def _idle() -> None:
@@ -136,78 +128,73 @@ def _idle() -> None:
             raise LabError("a killed run left the host's settings changed", "sudo ksmlab restore")
 
 
-def _nobody_else() -> None:
-    checks.root()
-    checks.ksmd_visible()
-    checks.no_foreign_memory(memory.mergeable(procfs.pids()))
+def _program(name: str, purpose: str = "", *, required: bool = False) -> Check:
+    test = partial(load_a_page, TOOLS[name]) if name in TOOLS else partial(packages.require, [name])
+    return Check(name + purpose, test, required)
 
 
-def examine(experiment: Experiment) -> Iterator[Requirement]:
-    plan, cell = experiment.plan, experiment.cells[0]
-    recipe = make_recipe(plan, cell.workload)
-    image = cache.find(recipe)
+def _trials_with_guests(cell: Cell, image: Image | None, host: Host) -> Iterator[Check]:
+    guest = cell.plan.guest
 
     def image_built() -> None:
         if image is None:
             raise LabError("not built yet; the first sweep builds it", "sudo ksmlab image build")
 
     def kvm_boots() -> None:
-        preparation.require_tools()
+        preparation.require_tools(host)
         if image is None:
             raise LabError("not tried: only booting a guest can tell, and there is no image", "sudo ksmlab image build")
         with custody.lock():
-            found = preparation.try_kvm(cell, image)
-        if found.accel is not Accel.KVM:
-            result = "a sweep needs --accel tcg" if should_have_kvm() else "sweeps will be emulated"
-            raise LabError(f"{found.reason}; {result}", KVM_FIX)
-
-    placement = partial(preparation.placement_for, cell)
+            trial = preparation.try_kvm(cell, image, host)
+        if trial.accel is not Accel.KVM:
+            result = "a sweep needs --accel tcg" if host.should_have_kvm else "sweeps will be emulated"
+            raise LabError(f"{trial.reason}; {result}", KVM_FIX)
 
     def guest_starts() -> None:
-        preparation.require_tools()
+        preparation.require_tools(host)
+        placement = requirements.placement_for(cell, host)
         # Or it would disturb a sweep that is measuring.
         with custody.lock():
             if image is None:
-                start_an_empty_guest(cell.workload.spec, placement())
+                start_an_empty_guest(cell.workload.spec, placement)
             else:
-                preparation.serve_a_page(cell, image, placement())
+                # Read anew, for what the trial of KVM has just found.
+                preparation.serve_a_page(cell, image, placement, read_host())
 
-    def enough_ram() -> None:
-        checks.enough_ram(ram_needed_mib([cell], experiment.pools, preparation.this_host().likely_accel(plan)))
-
-    def nothing_sets_ksm() -> None:
-        if files := boot_files():
-            raise LabError(
-                f"KSM is set from {', '.join(map(str, files))}. A sweep puts those settings back when it ends",
-                "nothing, but a package upgrade during a sweep can apply them again, which invalidates a measurement",
-            )
-
-    yield _check("root", checks.root)
-    yield _check("an x86-64 host", checks.x86_64)
-    yield _check("KSM in the kernel", lambda: checks.ksm_writable(Ksm()))
-    for program in packages.in_group("core", plan.guest):
-        trial = partial(load_a_page, TOOLS[program]) if program in TOOLS else partial(packages.require, [program])
-        yield _check(program, trial)
-    yield _check("libvirt's Python bindings", bindings)
-    yield _check("no ksmtuned", checks.no_ksmtuned)
-    yield _check("no other mergeable memory", _nobody_else)
-    yield _check("no other run, no journal left", _idle)
-    yield _check(f"{plan.cores} cores under one cache", placement)
-    yield _check("disk for the image", cache.require_room, required=image is None)
-    yield _check("disk for the results", lambda: checks.room_for_results(Path("results"), plan.measurements))
     if image is None:
-        yield _check(f"the {plan.guest} packages can be fetched", partial(rehearse, recipe))
-        yield _check("an image can be packed", pack_a_folder)
-    yield _check(f"the {plan.guest} image", image_built, required=False)
-    yield _check("KVM boots a guest", kvm_boots, required=image is not None and should_have_kvm())
-    yield _check(f"virt-install describes a guest, and it {'serves a page' if image else 'starts'}", guest_starts)
-    yield _check(f"RAM for {max(plan.vms)} guests", enough_ram)
-    yield _check("KSM is not set from tmpfiles.d", nothing_sets_ksm, required=False)
-    yield _check("SMT can be switched (for --smt)", Smt().require_switchable, required=False)
-    yield _check("transparent huge pages", checks.huge_pages_possible, required=False)
-    yield _check("perf (for CPU counters)", count_events, required=False)
-    for tool in ("siege", "wrk"):
-        yield _check(f"{tool} (for --tool)", partial(load_a_page, TOOLS[tool]), required=False)
-    yield _check("qemu-img, dnsmasq and mtools (for --disk)", partial(packages.require, disks.TOOLS), required=False)
-    yield _check("UEFI firmware (for --disk)", disks.require_uefi, required=False)
-    yield _check("ssh (for --load-host)", partial(packages.require, ["ssh"]), required=False)
+        yield Check(f"the {guest} packages can be fetched", partial(rehearse, make_recipe(cell.plan, cell.workload)))
+        yield Check("an image can be packed", pack_a_folder)
+    yield Check(f"the {guest} image", image_built, required=False)
+    yield Check("KVM boots a guest", kvm_boots, required=image is not None and host.should_have_kvm)
+    yield Check(f"virt-install describes a guest, and it {'serves a page' if image else 'starts'}", guest_starts)
+
+
+def checks_and_trials(experiment: Experiment, host: Host, image: Image | None) -> Iterator[Check]:
+    """The table that a sweep goes through, with a line for each program, and with the trials where they belong."""
+    cell = experiment.cells[0]
+    # Until a guest has booted with KVM, the RAM must do for the emulator, which needs more.
+    in_doubt = replace(host, kvm_trial=host.kvm_trial or {"accel": Accel.TCG})
+    yield Check("root", checks.root)
+    for check in requirements.table(experiment, in_doubt, [] if image else [cell], RESULTS):
+        if check.name == requirements.PROGRAMS:
+            yield from (_program(name, required=True) for name in packages.in_group("core"))
+            yield from (_program(name, required=not image) for name in packages.in_group(cell.plan.guest))
+        elif check.name == requirements.ALONE and os.geteuid() != 0:
+            # Only root sees everyone's memory, so nobody else is told that all is well.
+            yield Check(check.name, checks.root)
+        else:
+            yield check
+        if check.name == requirements.ALONE:
+            yield Check("no other run, no journal left", _idle)
+        if check.name == requirements.ROOM_FOR_RESULTS:
+            yield from _trials_with_guests(cell, image, host)
+    yield Check("perf (for CPU counters)", count_events, required=False)
+    yield _program("siege", " (for --tool)")
+    yield _program("wrk", " (for --tool)")
+    yield Check("qemu-img, dnsmasq and mtools (for --disk)", partial(packages.require, disks.TOOLS), required=False)
+    yield Check("UEFI firmware (for --disk)", partial(disks.require_uefi, host), required=False)
+    yield _program("ssh", " (for --load-host)")
+
+
+def examine(experiment: Experiment) -> Iterator[dict[str, Any]]:
+    return map(_judge, checks_and_trials(experiment, current_host(), preparation.cached_image(experiment.cells[0])))

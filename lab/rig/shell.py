@@ -13,6 +13,32 @@ from lab.control.custody import Custody
 from lab.errors import BadInput
 from lab.fleet.pools import Fleet
 from lab.host.ksm import SCAN
+from lab.plan.experiment import Experiment
+from lab.plan.factors import FACTORS, Scope
+from lab.plan.flags import Flags
+
+# Besides the factors, these keys shape a fleet or its boot. All others say how a sweep loads and measures one.
+_FLEET_KEYS = (
+    "accel port path user_data firmware interface mirror gpg_key guest_warmup_requests stall_seconds"
+    " settle_limit_seconds boot_timeout_seconds kvm_probe_seconds"
+)
+
+
+def refuse_idle_keys(experiment: Experiment, sets: Sequence[str]) -> None:
+    """A key that would change nothing in a shell is an error, lest someone believes that it did."""
+    state, *other_states = experiment.plan.arms.values()
+    if other_states or experiment.cells[1:]:
+        raise BadInput("a shell has one fleet in one state, so it compares nothing", "give each key one value")
+    treatment = state.treatment
+    for key in Flags.of({}, sets).values:
+        scope = FACTORS[key].scope if key in FACTORS else Scope.LOAD
+        if scope is Scope.LOAD and key not in _FLEET_KEYS.split():
+            raise BadInput(
+                f"--set {key}: that key says how a sweep loads and measures the VMs, and a shell does neither",
+                "leave it out; inside, your own command makes the load, as in: ab -n 200 -c 8 $LAB_URL",
+            )
+        if scope is Scope.ARM and not (treatment.scans if FACTORS[key].needs_scanning else treatment.merges):
+            raise BadInput(f"--set {key}: it does nothing in the state {state}", "add --ksm scanning, or leave it out")
 
 
 def _take_terminal_back() -> None:

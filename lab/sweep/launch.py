@@ -31,12 +31,14 @@ def sweep(experiment: Experiment, out: Path, stored: Run | None, progress: Progr
     if stored is None:
         require_unused(out)
     checks.root()
-    checks.room_for_results(out, plan.measurements)
-    packages.require(["ssh"] if plan.load_host else tools)
-    peers = {tool: Peer.reach(plan.load_host, TOOLS[tool]) for tool in tools} if plan.load_host else {}
-    versions = {tool: peers[tool].tool_version if peers else local_version(TOOLS[tool]) for tool in tools}
+    peers = {}
+    # Before the lab opens, so that no image is built for a host that cannot be reached.
+    if plan.load_host:
+        packages.require(["ssh"])
+        peers = {tool: Peer.reach(plan.load_host, TOOLS[tool]) for tool in tools}
 
-    with open_lab(experiment, resume.kept(stored, experiment) if stored else None) as lab:
+    with open_lab(experiment, resume.kept(stored, experiment) if stored else None, out) as lab:
+        versions = {tool: peers[tool].tool_version if peers else local_version(TOOLS[tool]) for tool in tools}
         info = record.describe(lab, versions)
         with interrupts.shielded():
             if stored:

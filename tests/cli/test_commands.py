@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from lab import __version__
-from lab.host.smt import Smt
 from lab.plan.model import Plan
 from lab.results.point import Point
 from tests.support import COMMAND, ROOT, ksmlab
@@ -48,6 +47,8 @@ def test_what_needs_root_says_so(words):
         (["sweep", "hyperthreadin"], "did you mean 'hyperthreading'"),
         (["sweep", "--resume"], "--out"),
         (["sweep", "--vary", "seconds=1,2"], "seconds cannot vary"),
+        (["shell", "--set", "concurrency=4"], "--set concurrency: that key says how a sweep loads"),
+        (["shell", "--set", "pages_to_scan=500"], "add --ksm scanning"),
         (["report", "nowhere"], "is not a run"),
         (["export", "recorded-sweep", "--format", "jsn"], "did you mean 'json'"),
         (["import", "/dev/zero", "--out", "x"], "larger than the limit"),
@@ -74,8 +75,10 @@ def test_dry_run_shows_the_grid_and_warns_of_too_little_ram():
 
 def test_dry_run_says_what_would_refuse_the_sweep_here():
     assert "would refuse it: the guests are to share 1024 cores" in ksmlab("sweep", "--dry-run", "--cores", 1024).stdout
-    can_switch = Smt().control() in ("on", "off")
-    assert can_switch or "would refuse it: --smt" in ksmlab("sweep", "hyperthreading", "--dry-run").stdout
+
+
+def test_dry_run_names_a_lack_of_ram_as_a_refusal():
+    assert "would refuse it: too little RAM" in ksmlab("sweep", "--dry-run", "--vms", 250, "--memory", 65536).stdout
 
 
 @pytest.mark.parametrize("closing", [">&-", "2>&-", "<&- >&- 2>&-"])

@@ -12,6 +12,7 @@ from lab.host.ksm import Ksm
 from lab.host.managers import boot_files, managers
 from lab.host.smt import Smt
 from lab.host.topology import place, read_cores
+from tests.host.pretend import CPU, tree, write_cpus
 
 OLD_KERNEL = {
     "run": 1,
@@ -21,21 +22,12 @@ OLD_KERNEL = {
     "pages_sharing": 9,
     "full_scans": 4,
 }
-CPU = "devices/system/cpu"
-
-
-def tree(root, files, under=""):
-    for name, value in files.items():
-        path = root / under / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"{value}\n")
-    return root
 
 
 @pytest.fixture(autouse=True)
 def no_processes(monkeypatch):
     """Or this machine's own VMs, ksmd and ksmtuned would be part of the made-up host."""
-    monkeypatch.setattr(procfs, "pids", list)
+    monkeypatch.setattr(procfs, "pids", lambda proc=None: [])
 
 
 @pytest.fixture
@@ -56,7 +48,7 @@ def test_an_older_kernel_has_missing_counters_not_zeros(tmp_path):
 def test_restore_unmerges_then_sets_the_advisor_then_tunables_then_run(tmp_path, writes):
     tree(tmp_path, OLD_KERNEL | {"advisor_mode": "[none] scan-time"}, "kernel/mm/ksm")
     found = {"run": "1", "sleep_millisecs": "20", "pages_to_scan": "500", "advisor_mode": "scan-time"}
-    journal.Journal(journal.boot_id(), found).save(tmp_path / "journal")
+    journal.Journal(procfs.boot_id(), found).save(tmp_path / "journal")
     assert journal.restore(tmp_path / "journal", tmp_path)
     # pages_to_scan belongs to the advisor, and the kernel would refuse it.
     assert writes == [
@@ -85,45 +77,21 @@ def test_a_damaged_journal_is_kept_and_explained(tmp_path):
 def test_restore_takes_a_cpu_offline_again_that_smt_on_brought_up(tmp_path, writes):
     tree(tmp_path, OLD_KERNEL, "kernel/mm/ksm")
     tree(tmp_path, {"smt/control": "off", "online": "0-3", "cpu3/online": 1}, CPU)
-    journal.Journal(journal.boot_id(), {}, None, "on", [0, 1, 2]).save(tmp_path / "journal")
+    journal.Journal(procfs.boot_id(), {}, None, "on", [0, 1, 2]).save(tmp_path / "journal")
     journal.restore(tmp_path / "journal", tmp_path)
     assert writes[-2:] == [("control", "on"), ("online", "0")]
 
 
 @pytest.mark.parametrize("control", ["forceoff", "notsupported", "notimplemented"])
-def test_smt_that_cannot_be_switched_is_refused_and_never_written(tmp_path, control, writes):
-    smt = Smt(tree(tmp_path, {"smt/control": control}, CPU))
-    for call in (smt.require_switchable, lambda: smt.switch(control)):
-        with pytest.raises(LabError):
-            call()
+def test_a_state_of_smt_that_cannot_be_undone_is_never_written(tmp_path, control, writes):
+    with pytest.raises(LabError, match="cannot be undone"):
+        Smt(tree(tmp_path, {"smt/control": "on"}, CPU)).switch(control)
     assert not writes
-
-
-def test_cgroup_v1_cpusets_are_refused_unless_they_follow_hotplug(tmp_path):
-    tree(tmp_path, {f"{CPU}/smt/control": "on", "cpuset/machine.slice/cpuset.cpus": "0-3"})
-    mounts = tmp_path / "mounts"
-    mounts.write_text(f"cgroup {tmp_path}/cpuset cgroup rw,cpuset,cpuset_v2_mode 0 0\n")
-    Smt(tmp_path, mounts).require_switchable()
-    mounts.write_text(f"cgroup {tmp_path}/cpuset cgroup rw,cpuset 0 0\n")
-    with pytest.raises(LabError, match="for good"):
-        Smt(tmp_path, mounts).require_switchable()
 
 
 def machine(root, packages, efficient=""):
     """`packages` is a list of packages, each a list of cores, each a list of CPUs."""
-    everything = [cpu for package in packages for core in package for cpu in core]
-    tree(root, {f"{CPU}/online": sysfs.spell_cpus(everything), "devices/cpu_atom/cpus": efficient})
-    for node, package in enumerate(packages):
-        shared = sysfs.spell_cpus(cpu for core in package for cpu in core)
-        for core in package:
-            for cpu in core:
-                cache = {"level": 3, "size": "8192K", "type": "Unified", "shared_cpu_list": shared}
-                tree(root, cache, f"{CPU}/cpu{cpu}/cache/index3")
-                tree(
-                    root,
-                    {"topology/thread_siblings_list": sysfs.spell_cpus(core), f"node{node}/x": ""},
-                    f"{CPU}/cpu{cpu}",
-                )
+    everything = write_cpus(root, packages, efficient)
     return read_cores(frozenset(everything), root)
 
 
@@ -216,7 +184,7 @@ def test_a_busy_max_page_sharing_keeps_the_journal_and_no_other_setting_from_goi
 
     monkeypatch.setattr(sysfs, "write", busy)
     monkeypatch.setattr("time.sleep", lambda _: None)
-    journal.Journal(journal.boot_id(), {"max_page_sharing": "256", "run": "1"}).save(tmp_path / "journal")
+    journal.Journal(procfs.boot_id(), {"max_page_sharing": "256", "run": "1"}).save(tmp_path / "journal")
     with pytest.raises(LabError, match="back but max_page_sharing"):
         journal.restore(tmp_path / "journal", tmp_path)
     assert ksm.settings()["run"] == "1" and (tmp_path / "journal").exists()
@@ -249,7 +217,7 @@ def test_ksm_set_from_tmpfiles_is_noticed_unless_commented_out_or_masked(tmp_pat
         "etc/tmpfiles.d/thp.conf": "w /sys/kernel/mm/transparent_hugepage/enabled - - - - never",
         "etc/sysfs.d/ksm.conf": "kernel/mm/ksm/run = 1",
     }
-    assert [file.name for file in boot_files(tree(tmp_path, files))] == ["ksm.conf", "vendor.conf"]
+    assert boot_files(tree(tmp_path, files)) == ["/etc/sysfs.d/ksm.conf", "/usr/lib/tmpfiles.d/vendor.conf"]
     assert "/usr/lib/tmpfiles.d/vendor.conf (sets KSM at boot)" in managers({}, tmp_path)
 
 

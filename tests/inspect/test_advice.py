@@ -96,7 +96,7 @@ def test_the_settings_are_for_whatever_rules_ksm():
 def test_ksmtuned_is_named_as_the_cause_of_an_idle_ksm(tmp_path, monkeypatch, text, percent):
     (tmp_path / "etc").mkdir()
     (tmp_path / "etc/ksmtuned.conf").write_text(text)
-    monkeypatch.setattr(ksmtuned, "pids", lambda: [1])
+    monkeypatch.setattr(ksmtuned, "is_running", lambda proc: True)
     assert f"keeps KSM off until under {percent}% of the RAM is to spare" in managers({"run": "0"}, tmp_path)[0]
 
 
@@ -110,5 +110,6 @@ def test_a_unit_a_script_and_ubuntus_off_switch_are_managers(tmp_path):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
+    (tmp_path / "proc").mkdir()
     found = " ".join(managers({}, tmp_path))
     assert "rc.local" in found and "mine.service" in found and "KSM_ENABLED=0" in found and "cron" not in found

@@ -1,0 +1,192 @@
+"""What an experiment asks of a host, in one table. The dry run, `doctor` and the real run all go through it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from lab import paths
+from lab.control import checks
+from lab.errors import LabError
+from lab.fleet import accelerator, clones
+from lab.host import memory, packages, procfs, smt, swap
+from lab.host.record import Host
+from lab.host.topology import Placement, place
+from lab.image import cache
+from lab.plan.costs import ram_needed_mib
+from lab.plan.experiment import Cell, Experiment
+from lab.plan.model import Plan
+from lab.plan.values import Accel, Swap
+from lab.rig import disks
+from lab.rig.arming import KSM_KEYS
+from lab.sandbox.hypervisor import bindings
+
+PROGRAMS = "programs"
+ALONE = "no other mergeable memory"
+ROOM_FOR_RESULTS = "disk for the results"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    # Raises a LabError, with the cause and its fix, if the requirement is not met.
+    test: Callable[[], object]
+    # False for what only other experiments need.
+    required: bool = True
+    # True for the few that ask this machine and not the record: other processes, free disk space, Python's modules.
+    is_live: bool = False
+
+
+def placement_for(cell: Cell, host: Host) -> Placement:
+    return place(host.cores, cell.cores, balancer_with_guests=cell.plan.balancer_with_guests)
+
+
+def enough_ram(experiment: Experiment, host: Host, accel: Accel) -> None:
+    needed_mib = ram_needed_mib(experiment.cells, experiment.pools, accel)
+    if experiment.plan.ram_limit and host.available_mib < needed_mib:
+        raise LabError(
+            f"too little RAM: the limit, the balancer and the host need {needed_mib} MiB, and {host.available_mib} MiB"
+            " are available",
+            "lower --ram-limit, or free some memory",
+        )
+    checks.enough_ram(needed_mib, host)
+
+
+def can_fetch(cell: Cell, host: Host) -> None:
+    plan = cell.plan
+    if host.facts["private_kernel"] and not (plan.mirror or "").startswith("file:"):
+        raise LabError(
+            f"there is no image of the workload {cell.serving.image_workload.name}, and the private kernel has no"
+            " network to build one",
+            f"first, outside it: sudo ./bench.py image build --guest {plan.guest} --workload {plan.workload}",
+        )
+
+
+def _alone(host: Host) -> None:
+    checks.ksmd_of(host)
+    checks.no_foreign_memory(memory.mergeable(procfs.pids()))
+
+
+def _nothing_sets_ksm(host: Host) -> None:
+    if host.ksm_boot_files:
+        raise LabError(
+            f"KSM is set from {', '.join(host.ksm_boot_files)}. A sweep puts those settings back when it ends",
+            "nothing, but a package upgrade during a sweep can apply them again, which invalidates a measurement",
+        )
+
+
+def _smt_switchable(host: Host) -> None:
+    if cause := smt.LOCKED.get(host.facts["smt_control"]):
+        raise LabError(f"--smt cannot be used: {cause}", "leave out --smt")
+    if host.fragile_cpusets:
+        raise LabError(
+            f"--smt cannot be used: the cgroup v1 cpusets under {host.fragile_cpusets} would lose their offlined CPUs"
+            " for good",
+            "boot with systemd.unified_cgroup_hierarchy=1, or leave out --smt",
+        )
+
+
+def _huge_pages(host: Host) -> None:
+    if not host.has_huge_pages:
+        raise LabError(
+            "--huge-pages: this host has transparent huge pages turned off",
+            "echo madvise | sudo tee /sys/kernel/mm/transparent_hugepage/enabled",
+        )
+
+
+def _no_swap(host: Host, limit_mib: int) -> LabError:
+    """The lab never makes or enables a swap device."""
+    lack = f"has {swap.free_on_disk_mib(host.swaps)} MiB of free swap" if host.swaps else "has no swap"
+    priority = ""
+    if zram := [device for device in host.swaps if device.is_zram]:
+        lack += f" ahead of {zram[0].name}, whose RAM would not count against the limit"
+        priority = f" -p {max(device.priority for device in zram) + 1}"
+    return LabError(
+        f"swap: this host {lack}, and the sweep needs {limit_mib} MiB",
+        f"use --swap off; or add a swap file: sudo fallocate -l {3 * limit_mib}M /ksmlab.swap && sudo chmod 600"
+        f" /ksmlab.swap && sudo mkswap /ksmlab.swap && sudo swapon{priority} /ksmlab.swap",
+    )
+
+
+def _lacks(plan: Plan, host: Host) -> Iterator[LabError]:
+    """The refusals that only a key away from its default can meet."""
+    if plan.ram_limit and host.why_no_limit:
+        yield LabError(
+            f"this host cannot give a RAM limit: {host.why_no_limit}",
+            "run the same command in a kernel of its own, from a checkout: sudo scripts/private-kernel.sh ./bench.py"
+            " sweep ... That kernel has no network, so run `ksmlab image build --workload NAME` here first",
+        )
+    if plan.ram_limit and plan.swap != Swap.OFF:
+        if swap.free_on_disk_mib(host.swaps) < plan.ram_limit:
+            yield _no_swap(host, plan.ram_limit)
+        if host.swappiness == 0:
+            yield LabError("swap: with vm.swappiness at 0, a group never swaps", "sudo sysctl vm.swappiness=60")
+    if plan.swap == Swap.ZSWAP and not host.has_zswap:
+        yield LabError("swap: this kernel has no zswap", "use --swap host")
+    if plan.accel == Accel.KVM and not host.has_kvm_device:
+        yield LabError("--accel kvm: this host has no /dev/kvm", f"{accelerator.KVM_FIX}, or use --accel tcg")
+    if plan.use_zero_pages and "ksm_zero_pages" not in host.ksm_files:
+        yield LabError(
+            "use_zero_pages: this kernel neither counts nor unmerges pages that are merged into the zero page",
+            "take use_zero_pages out of the plan",
+        )
+    for key in KSM_KEYS:
+        if getattr(plan, key) != Plan.model_fields[key].default and key not in host.ksm_files:
+            yield LabError(f"{key}: this kernel's KSM has no such setting", f"take {key} out of the plan")
+
+
+def _refuse(error: LabError) -> None:
+    raise error
+
+
+def table(experiment: Experiment, host: Host, unbuilt: Sequence[Cell], out: Path | None) -> Iterator[Check]:
+    """No check needs root or changes anything. `unbuilt` are the settings without an image, `out` the run's folder."""
+    plan = experiment.plan
+    cells = experiment.cells
+    has_disks = any(cell.serving.disk for cell in cells)
+    programs = packages.in_group("core", *(cell.plan.guest for cell in unbuilt))
+    programs += ["ssh"] if plan.load_host else [cell.plan.tool for cell in cells]
+    if has_disks:
+        programs += disks.TOOLS
+
+    yield Check("an x86-64 host", partial(checks.is_x86_64, host))
+    yield Check("KSM in the kernel", partial(checks.has_ksm, host))
+    yield Check(PROGRAMS, partial(packages.require, programs, host))
+    yield Check("libvirt's Python bindings", bindings, is_live=True)
+    yield Check("no ksmtuned", partial(checks.is_untuned, host))
+    yield Check(ALONE, partial(_alone, host), is_live=True)
+    for cell in cells:
+        yield Check(f"{cell.cores} cores under one cache", partial(placement_for, cell, host))
+        for lack in _lacks(cell.plan, host):
+            yield Check("what the plan's keys ask for", partial(_refuse, lack))
+    for cell in unbuilt:
+        if host.facts["private_kernel"]:
+            yield Check("a network to build the image", partial(can_fetch, cell, host))
+    yield Check("disk for the image", cache.require_room, bool(unbuilt), is_live=True)
+    if has_disks:
+        needed_mib = experiment.pools * max(plan.vms) * clones.OVERLAY_MIB + clones.FLOOR_MIB
+        room = partial(checks.enough_disk, paths.image_cache(), needed_mib, clones.MORE_ROOM)
+        yield Check("disk for the guests' writes", room, is_live=True)
+    if out:
+        # A row with the raw output of its slices takes about 100 KiB; the rest is for the report and the consoles.
+        yield Check(ROOM_FOR_RESULTS, partial(checks.enough_disk, out, 16 + plan.measurements // 4), is_live=True)
+    # Where only a boot can tell whether KVM works, this is the least that the guests can take.
+    accel = accelerator.known(plan.accel, host) or Accel.KVM
+    yield Check(f"RAM for {max(plan.vms)} guests", partial(enough_ram, experiment, host, accel))
+    yield Check("KSM is not set from tmpfiles.d", partial(_nothing_sets_ksm, host), required=False)
+    yield Check("SMT can be switched (for --smt)", partial(_smt_switchable, host), bool(plan.smt))
+    # A plan that leaves them to the host has them wherever they exist, but does not depend on them.
+    wants_huge_pages = not host.has_huge_pages and any(cell.huge_pages for cell in cells)
+    yield Check("transparent huge pages", partial(_huge_pages, host), wants_huge_pages)
+
+
+def unmet(listed: Iterable[Check]) -> list[LabError]:
+    """Each refusal once, though several settings may meet it."""
+    errors = {}
+    for check in listed:
+        try:
+            if check.required:
+                check.test()
+        except LabError as error:
+            errors[error.message] = error
+    return list(errors.values())
