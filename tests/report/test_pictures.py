@@ -1,6 +1,8 @@
 """What is drawn, read from the figure before it becomes a file."""
 
 import pytest
+from matplotlib.legend import Legend
+from matplotlib.text import Text
 
 from lab.report.figures import canvas, curves, pictures
 from lab.report.figures.view import View
@@ -29,7 +31,7 @@ def test_with_eight_arms_points_sit_on_their_count_and_differ_without_colour(tmp
         lines = [line for line in figures[-1].axes[0].lines if not line.get_label().startswith("_")]
         assert len(lines) >= 7 and {x for line in lines for x in line.get_xdata()} == {4, 8}
         assert len({line.get_marker() for line in lines}) == len(lines)
-    legend = figures[-1].legends[0]
+    legend = figures[-1].findobj(Legend)[0]
     assert {"KSM off", "KSM scanning", "a"} <= {text.get_text() for text in legend.get_texts()}
     assert legend.get_window_extent().width < figures[-1].bbox.width
 
@@ -48,9 +50,10 @@ def slide(*runs, **options):
 
 def test_a_slide_has_the_finding_as_its_title_and_the_baseline_shows_under_an_equal_line(tmp_path, figures):
     slide(operator_run(tmp_path, operator_points(speed=1, noise=0)))
-    (figure,), texts = figures, " ".join(text.get_text() for text in figures[0].texts)
+    (figure,), texts = figures, " ".join(text.get_text() for text in figures[0].findobj(Text))
     assert tuple(figure.bbox.size) == (1920, 1080)
-    assert texts.startswith("KSM cut 8 VMs from 2,920 to 1,896 MiB") and "The same to within 2%" in texts
+    assert figure.get_suptitle() == "KSM cut 8 VMs from 2,920 to 1,896 MiB"
+    assert "The same to within 2%" in texts
     assert "Bands: 95% intervals" in texts and [axes.get_title("left") for axes in figure.axes] == [
         "Throughput",
         "Memory",
@@ -77,3 +80,25 @@ def test_changes_without_an_interval_do_not_look_like_a_finding(tmp_path, figure
     curves.alone(view_of(made_up.run(tmp_path, made_up.points(repeats=2))), "ratio")
     line = figures[0].axes[0].lines[0]
     assert line.get_linestyle() == "None" and "too few repeats" in line.get_label()
+
+
+@pytest.mark.parametrize("medium", [canvas.SLIDE, canvas.COLUMN, canvas.SCREEN], ids=["slide", "column", "screen"])
+def test_the_words_the_legend_and_the_panel_stand_below_each_other(figures, medium):
+    words = canvas.Words("title " * 20, "subtitle " * 20, "key " * 40, ["caveat " * 30])
+    with canvas.picture("any", words, ["panel"], medium.only("png")) as made:
+        made.panels[0].plot([1, 2], label="line")
+    (figure,) = figures
+    boxes = {text.get_text().split()[0]: text.get_window_extent() for text in figure.findobj(Text) if text.get_text()}
+    stack = [
+        boxes["title"],
+        boxes["subtitle"],
+        figure.findobj(Legend)[0].get_window_extent(),
+        figure.axes[0].get_tightbbox(),
+        boxes["key"],
+        boxes["caveat"],
+    ]
+    edges = [figure.bbox.height, *(edge for box in stack for edge in (box.y1, box.y0)), 0]
+    assert edges == sorted(edges, reverse=True)
+    assert max(box.x1 for box in stack) <= figure.bbox.width
+    cut_at = figure.bbox.height - figure.bbox.width / made.cropped_aspect
+    assert boxes["caveat"].y1 - 1 <= cut_at <= boxes["key"].y0

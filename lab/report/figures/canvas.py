@@ -4,14 +4,17 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness. Shape and dash repeat the difference.
@@ -142,17 +145,8 @@ def _render(figure: Figure, kind: str, title: str) -> bytes:
     return buffer.getvalue()
 
 
-def _wrapped(texts: Iterable[str], characters: float) -> list[str]:
-    return [line for text in texts for line in textwrap.wrap(short(text, 1000), max(8, int(characters)))]
-
-
-def _label_lines(panels: Sequence[Axes], *, has_rows: bool) -> float:
-    """The room left of a panel, in lines of text."""
-    if has_rows:
-        names = [line for axes in panels for name in axes.get_yticklabels() for line in name.get_text().splitlines()]
-        return 1 + 0.41 * max(map(len, names), default=0)
-    digits = max(len(f"{max(map(abs, axes.get_ylim())):,.0f}") for axes in panels)
-    return 1.3 + 0.52 * max(4, digits) + max(len(axes.get_ylabel().splitlines()) for axes in panels)
+def _wrapped(text: str, characters: float) -> str:
+    return textwrap.fill(short(text, 1000), max(8, int(characters)))
 
 
 @dataclass(frozen=True)
@@ -166,52 +160,28 @@ class Words:
     caveats: Sequence[str] = ()
 
 
-def _lay_out(figure: Figure, made: Picture, words: Words, medium: Medium, columns: int, rows: float | None) -> None:
-    """In lines of text, from the top. Matplotlib's own layout would take longer than all the drawing."""
-    panels, wide, characters = made.panels, medium.inches / medium.line_inches, medium.characters
-    shown = Words("") if medium.has_caption else words
-    above: list[tuple[list[str], float, dict[str, Any]]] = [
-        (_wrapped([shown.title], 0.68 * characters), 1.3, {"fontweight": "bold"}),
-        (_wrapped([shown.subtitle], 0.95 * characters), 1.0, {}),
-    ]
-    below: list[tuple[list[str], float, dict[str, Any]]] = [
-        (_wrapped([shown.key], 1.14 * characters), 0.8, {"color": "#505050"}),
-        (_wrapped([" ".join(shown.caveats)], 1.14 * characters), 0.8, {"color": "#7a2e00"}),
-    ]
-    entries = {text: handle for axes in panels for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)}
-    across = max(1, min(len(entries), characters // (max(map(len, entries), default=0) + 7)))
-    top, bottom = (0.4 + sum(len(lines) * size for lines, size, _ in part) for part in (above, below))
-    legend_lines = 1.15 * math.ceil(len(entries) / across) + 0.6
-    grid = [panels[start : start + columns] for start in range(0, len(panels), columns)]
-    headings = [max(len(axes.get_title("left").splitlines()) for axes in row) + 0.5 for row in grid]
-    feet = [2.7 if any(axes.get_xlabel() for axes in row) else 1.6 for row in grid]
-    around = top + legend_lines + sum(headings) + sum(feet) + bottom
-    height = 1 if made.is_empty else 0.3 + 1.5 * rows if rows else 10.8 if len(grid) == 1 else 8.8
-    high = around + len(grid) * height
-    if medium.high_inches:
-        high = medium.high_inches / medium.line_inches
-        height = max(1, (high - around) / len(grid))
-    figure.set_figheight(medium.high_inches or high * medium.line_inches)
-    made.cropped_aspect = wide / (high - 0.8 * len(below[1][0]) - 0.4)
+def _write(place: Callable[..., Text], text: str, medium: Medium, size: float, **style: Any) -> Text:
+    """`size` is a multiple of the medium's own. Bold letters are wider."""
+    room = medium.characters / size * (0.88 if "fontweight" in style else 0.95)
+    return place(_wrapped(text, room), x=0.008, ha="left", fontsize=size * medium.points, in_layout=bool(text), **style)
 
-    for part, at in ((above, 0.4), (below, high - bottom + 0.1)):
-        for lines, size, style in part:
-            for line in lines:
-                figure.text(0.5 / wide, 1 - (at + 0.75 * size) / high, line, fontsize=size * medium.points, **style)
-                at += size
-    if entries:
-        corner = (0.2 / wide, 1 - top / high)
-        figure.legend(entries.values(), entries, ncols=across, loc="upper left", bbox_to_anchor=corner, borderpad=0.1)
-    left, at = _label_lines(panels, has_rows=bool(rows)), top + legend_lines
-    width = wide / columns - left - 0.9
-    for row, heading, foot in zip(grid, headings, feet, strict=True):
-        at += heading + height
-        for column, axes in enumerate(row):
-            axes.set_position(((column * wide / columns + left) / wide, 1 - at / high, width / wide, height / high))
-            # Saves measuring every tick's label again to place these.
-            axes.xaxis.set_label_coords(0.5, -1.55 / height)
-            axes.yaxis.set_label_coords(-(left - 0.3 - len(axes.get_ylabel().splitlines())) / width, 0.5)
-        at += foot
+
+def _add_legend(part: SubFigure, panels: Sequence[Axes], medium: Medium) -> list[Artist]:
+    entries = {text: handle for axes in panels for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)}
+    if not entries:
+        return []
+    across = max(1, medium.characters // (max(map(len, entries)) + 7))
+    return [part.legend(entries.values(), entries, ncols=across, loc="outside upper left")]
+
+
+def _panel_lines(made: Picture, rows: float | None) -> float:
+    """How many lines of text high a panel should be, with its title and its labels."""
+    title = max(len(axes.get_title("left").splitlines()) for axes in made.panels)
+    if made.is_empty:
+        return title + 4
+    if rows:
+        return title + 3.5 + 1.5 * rows
+    return title + (14 if len(made.panels) == 1 else 12)
 
 
 @contextmanager
@@ -226,12 +196,19 @@ def picture(
 ) -> Iterator[Picture]:
     """The files are made as the block ends. `rows` sizes a panel for that many labelled rows."""
     with matplotlib.rc_context(medium.style), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+        # The user sees both in the picture, and Matplotlib's advice is for programmers.
+        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
         figure = Figure((medium.inches, medium.inches), dpi=medium.dpi)
-        made = Picture(name, words.title, [figure.add_axes((0, 0, 1, 1)) for _ in panel_titles or [""]])
-        for axes, text in zip(made.panels, panel_titles, strict=False):
-            room = medium.characters / columns - (26 if rows else 14)
-            axes.set_title("\n".join(_wrapped(text.split("\n"), room)[:6]), loc="left")
+        # The layout keeps room for one text above a figure and one below it, so the words go on nested figures.
+        body = figure.add_subfigure(figure.add_gridspec()[0])
+        plots = body.add_subfigure(body.add_gridspec()[0])
+        titles = panel_titles or [""]
+        grid = plots.add_gridspec(math.ceil(len(titles) / columns), columns)
+        made = Picture(name, words.title, [plots.add_subplot(grid[place]) for place in range(len(titles))])
+        room = medium.characters / columns - (26 if rows else 14)
+        for axes, title in zip(made.panels, titles, strict=True):
+            lines = "\n".join(_wrapped(line, room) for line in title.splitlines()).splitlines()
+            axes.set_title("\n".join(lines[:6]), loc="left")
         yield made
         made.is_empty = not any(axes.has_data() for axes in made.panels)
         for axes in made.panels:
@@ -239,7 +216,25 @@ def picture(
             if not axes.has_data():
                 axes.text(0.5, 0.5, "not in this run", ha="center", transform=axes.transAxes)
                 axes.set_axis_off()
-        _lay_out(figure, made, words, medium, columns, rows)
+
+        shown = Words("") if medium.has_caption else words
+        caveats = _write(figure.supxlabel, " ".join(shown.caveats), medium, 0.8, color="#7a2e00")
+        around = [
+            _write(figure.suptitle, shown.title, medium, 1.3, fontweight="bold"),
+            _write(body.suptitle, shown.subtitle, medium, 1),
+            *_add_legend(plots, made.panels, medium),
+            _write(body.supxlabel, shown.key, medium, 0.8, color="#505050"),
+            caveats,
+        ]
+        words_inches = sum(artist.get_window_extent().height for artist in around) / medium.dpi
+        panels_inches = (2 + grid.nrows * _panel_lines(made, rows)) * medium.line_inches
+        figure.set_figheight(medium.high_inches or words_inches + panels_inches)
+        # A figure that was given the engine would be laid out again for each file.
+        padding = 0.3 * medium.line_inches
+        ConstrainedLayoutEngine(h_pad=padding, w_pad=padding, hspace=0).execute(figure)
+        foot = caveats.get_window_extent().y1 if shown.caveats else 0
+        made.cropped_aspect = figure.bbox.width / (figure.bbox.height - foot)
+
         description = short(" ".join([f"{words.title}.", *words.caveats]), 2000)
         made.files = {kind: _render(figure, kind, description) for kind in medium.formats}
         made.panels = []
