@@ -54,32 +54,19 @@ def read(head: bytes) -> Partitioning:
 _QCOW = b"QFI\xfb"
 _CORRUPT, _EXTERNAL_DATA = 1 << 1, 1 << 2
 _CONVERT = "convert it: qemu-img convert -O qcow2 FILE NEW.qcow2"
-_UNPACK = "unpack it first"
-# By offset and magic number.
-_OTHERS = {
-    (0x8001, b"CD001"): ("an ISO image, not an installed system", "install it onto a disk, or use a cloud image"),
-    (0, b"KDMV"): ("a VMDK image", _CONVERT),
-    (0, b"# Disk DescriptorFile"): ("a VMDK image", _CONVERT),
-    (0, b"vhdxfile"): ("a VHDX image", _CONVERT),
-    (0, b"conectix"): ("a VHD image", _CONVERT),
-    (0x40, b"\x7f\x10\xda\xbe"): ("a VirtualBox image", _CONVERT),
-    (0, b"QED\0"): ("a QED image", _CONVERT),
-    (0, _QCOW + b"\0\0\0\1"): ("a qcow image of version 1", _CONVERT),
-    (0, b"WithoutFreeSpace"): ("a Parallels image", _CONVERT),
-    (0, b"WithouFreSpacExt"): ("a Parallels image", _CONVERT),
-    (0, b"VMA\0"): ("a Proxmox backup archive", "get the disk out of it, on a Proxmox host: vma extract FILE FOLDER"),
-    (0, b"7z\xbc\xaf\x27\x1c"): ("a 7z archive", _UNPACK),
-    (0, b"Rar!\x1a\x07"): ("a RAR archive", _UNPACK),
-    (0, b"\x89LZO\0"): ("compressed with lzop", _UNPACK),
-    (0, b"\x04\x22\x4d\x18"): ("compressed with lz4", _UNPACK),
-    (0, b"LUKS\xba\xbe"): ("encrypted", "give a decrypted copy"),
-    (0, b"\xfd7zXZ\0"): ("compressed with xz", _UNPACK),
-    (0, b"\x1f\x8b\x08"): ("compressed with gzip", _UNPACK),
-    (0, b"\x28\xb5\x2f\xfd"): ("compressed with zstd", _UNPACK),
-    (0, b"BZh"): ("compressed with bzip2", _UNPACK),
-    (0, b"PK\3\4"): ("a zip archive", _UNPACK),
-    (257, b"ustar"): ("a tar archive, as an OVA or a Vagrant box is", _UNPACK),
-}
+_OTHER_IMAGE = "another kind of image, such as VMDK, VDI, VHDX or version 1 of qcow", _CONVERT
+_PACKED = "an archive (such as OVA, zip or 7z), or compressed with xz, gzip or the like", "unpack it first"
+# Any file could be a raw disk, so the rest are known by their magic numbers: offset, numbers, cause and fix.
+_OTHERS = (
+    (0x8001, b"CD001", "an ISO image, not an installed system", "install it onto a disk, or use a cloud image"),
+    (0, (b"KDMV", b"# Disk DescriptorFile", b"vhdxfile", b"conectix", b"QED\0", b"Withou", _QCOW), *_OTHER_IMAGE),
+    (0x40, b"\x7f\x10\xda\xbe", *_OTHER_IMAGE),
+    (0, (b"\xfd7zXZ\0", b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd", b"BZh", b"\x04\x22\x4d\x18", b"\x89LZO\0"), *_PACKED),
+    (0, (b"PK\3\4", b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07"), *_PACKED),
+    (257, b"ustar", *_PACKED),
+    (0, b"VMA\0", "a Proxmox backup archive", "get the disk out of it, on a Proxmox host: vma extract FILE FOLDER"),
+    (0, b"LUKS\xba\xbe", "encrypted", "give a decrypted copy"),
+)
 
 
 class Format(StrEnum):
@@ -101,7 +88,7 @@ def require_small_sectors(head: bytes, path: Path) -> None:
 
 def format_of(head: bytes, path: Path) -> Format:
     if not head.startswith(_QCOW + b"\0\0\0") or head[7:8] == b"\1":
-        for (offset, magic), (what, fix) in _OTHERS.items():
+        for offset, magic, what, fix in _OTHERS:
             if head.startswith(magic, offset):
                 raise BadInput(f"disk: {path} is {what}", fix)
         if len(head) < HEAD_BYTES:

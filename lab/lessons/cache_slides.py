@@ -125,9 +125,3 @@ def different_sets(figures: CacheFigures) -> Slide:
         text=" ".join(said),
         picture=_chart(controls, _top([*figures.ratios, *controls])),
     )
-
-
-def retold(slides: Sequence[Slide], figures: CacheFigures) -> list[Slide]:
-    """A recording's slides, with words that follow from its figures whichever release recorded it."""
-    fresh = [identical_sets(figures.ratios, figures.set_mib, figures.cache_mib), different_sets(figures)]
-    return [next((one for one in fresh if one.title == slide.title), slide) for slide in slides]

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from lab import paths
 from lab.errors import BadInput, BadValue
-from lab.lessons import cache_slides, dashboard
+from lab.lessons import dashboard
+from lab.lessons.cache_slides import CacheFigures
 from lab.lessons.slides import FORMAT, Recording, Slide
 from lab.plan.files import read_text
 from lab.results.stored import explain
@@ -31,8 +32,8 @@ def _replay(name: str, text: str, *, charted: bool) -> Replay:
     if "recorded" not in values:
         raise BadValue("recorded is missing")
     slides = recording.slides
-    if name == "cache" and (charted or "ratios" in values):
-        slides = cache_slides.retold(slides, cache_slides.CacheFigures.model_validate(values, strict=True))
+    if charted:
+        CacheFigures.model_validate(values, strict=True)
     if name == "fleet" and "frames" in values:
         slides = dashboard.retold(slides, dashboard.FleetFigures.model_validate(values, strict=True))
     return Replay(recording, slides)

@@ -124,8 +124,10 @@ def test_the_cache_lesson_says_what_its_figures_show(found, said, unsaid):
 
 
 def test_the_shipped_cache_recording_holds_the_words_that_its_figures_give():
-    replay = recordings.load("cache", None)
-    assert replay.slides == replay.recording.slides
+    recording, slides = recordings.load("cache", None)
+    shown = CacheFigures.model_validate(recording.model_dump())
+    assert cache_slides.identical_sets(shown.ratios, shown.set_mib, shown.cache_mib) in slides
+    assert cache_slides.different_sets(shown) in slides
 
 
 @pytest.mark.parametrize(
@@ -146,4 +148,4 @@ def test_a_damaged_recording_is_refused_before_it_plays(tmp_path, name, change, 
     values = json.loads((paths.RECORDINGS / "recorded-lessons" / f"{name}.json").read_text())
     (tmp_path / "r.json").write_text(json.dumps(values | change))
     with pytest.raises(BadInput, match=f"not a recording of this lesson: .*{cause}"):
-        recordings.load(name, tmp_path / "r.json")
+        recordings.load(name, tmp_path / "r.json", charted=name == "cache")
