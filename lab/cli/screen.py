@@ -35,6 +35,10 @@ def layout(slide: Slide, banner: str) -> list[tuple[str, str]]:
     return [(printable(line), style) for lines, style in parts if lines for line in (*lines, "")]
 
 
+def _styled(lines: list[tuple[str, str]]) -> Group:
+    return Group(*(Text(line, style, no_wrap=True) for line, style in lines))
+
+
 def is_interactive() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
@@ -94,7 +98,7 @@ class Screen:
                 print("\n".join(line for line, _ in lines), "-" * WIDTH, sep="\n", flush=True)
             return
         shown = [*lines, (hint, "dim")] if hint else lines
-        self.live.update(Group(*(Text(line, style, no_wrap=True) for line, style in shown)), refresh=True)
+        self.live.update(_styled(shown), refresh=True)
 
     def _key(self, timeout_s: float | None) -> str | None:
         key = read_key(timeout_s) if self.live else None
@@ -172,4 +176,4 @@ def screen(banner: str = "") -> Iterator[Screen]:
                 live.stop()
     # The terminal has put back what it showed before, and the class may still be talking about the last slide.
     if display.last:
-        out.print(Group(*(Text(line, style, no_wrap=True) for line, style in layout(display.last, banner))))
+        out.print(_styled(layout(display.last, banner)))

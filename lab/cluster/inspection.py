@@ -83,12 +83,6 @@ def _figures(survey: _Survey) -> Figures:
     )
 
 
-def _row(name: str, survey: _Survey, same_as: str | None) -> HostRow:
-    managed_by = ", ".join(manager.partition(" (")[0] for manager in survey.managers)
-    enable = survey.advice.enable if survey.advice else None
-    return HostRow(name, survey.state, enable, managed_by, _figures(survey), same_as)
-
-
 @dataclass
 class Inspection:
     hosts: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -115,30 +109,32 @@ class Inspection:
         names = sorted(self.hosts, key=lambda name: (not self.hosts[name]["all_processes_visible"], name))
         return {name: own for name in names if (own := first.setdefault(self.machines[name], name)) != name}
 
+    def _surveys(self) -> dict[str, _Survey]:
+        return {name: _Survey.model_validate(self.hosts[name]) for name in sorted(self.hosts)}
+
     def rows(self) -> list[HostRow]:
         """Without an estimate, what the VMs hold is the only bound on the gain."""
         same = self.same_machine()
-        surveys = {name: _Survey.model_validate(survey) for name, survey in self.hosts.items()}
-        rows = [_row(name, survey, same.get(name)) for name, survey in surveys.items()]
+        rows = []
+        for name, survey in self._surveys().items():
+            managed_by = ", ".join(manager.partition(" (")[0] for manager in survey.managers)
+            enable = survey.advice.enable if survey.advice else None
+            rows.append(HostRow(name, survey.state, enable, managed_by, _figures(survey), same.get(name)))
         return sorted(rows, key=lambda row: (-(row.figures.gain_mib or 0), -(row.figures.held_mib or 0), row.name))
 
     def notes(self) -> list[str]:
         """What the hosts' own answers say that the table cannot."""
-        surveys = {name: _Survey.model_validate(self.hosts[name]) for name in sorted(self.hosts)}
+        surveys = self._surveys()
         partial = [visible(name) for name, one in surveys.items() if one.estimate and one.estimate.left_out]
         found = [f"The estimate left out processes on {', '.join(partial)}; --json names them."] if partial else []
         return found + sorted({visible(one.risk) for one in surveys.values() if one.risk})
 
     def table(self) -> list[dict[str, Any]]:
         """A row for every host, those that failed too."""
-        rows = [
-            {"host": row.name, "enable": row.enable, "state": row.state, "managed_by": row.managed_by}
-            | row.figures._asdict()
-            | {"same_as": row.same_as, "failed": None}
-            for row in self.rows()
-        ]
-        empty = dict.fromkeys(("host", "enable", "state", "managed_by", *Figures._fields, "same_as", "failed"))
-        return rows + [empty | {"host": name, "failed": reason} for name, reason in sorted(self.failed.items())]
+        columns = ("host", "enable", "state", "managed_by", *Figures._fields, "same_as", "failed")
+        lines = [{"host": row.name, **row._asdict(), **row.figures._asdict()} for row in self.rows()]
+        lines += [{"host": name, "failed": reason} for name, reason in sorted(self.failed.items())]
+        return [{column: line.get(column) for column in columns} for line in lines]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -150,8 +146,8 @@ class Inspection:
 
 def totals(rows: Sequence[HostRow]) -> Figures:
     """Each machine counts once. A sum with an unknown part is unknown."""
-    columns = [[row.figures[place] for row in rows if row.same_as is None] for place in range(len(Figures._fields))]
-    return Figures(*(None if None in column else sum(one or 0 for one in column) for column in columns))
+    columns = zip(*(row.figures for row in rows if row.same_as is None), strict=True)
+    return Figures(*(None if None in column else sum(column) for column in columns))
 
 
 def inspect(ansible: Ansible, *, estimate: bool) -> Inspection:

@@ -64,8 +64,11 @@ def teach(custody: Custody, show: Show) -> Result:
             show(Slide(title="Measuring", text=f"Repeat {turn + 1} of {REPEATS}, each with fresh memory.", seconds=0.3))
             for place_in_turn, copies in enumerate(COPIES):
                 logs[copies].append(_log_ratio(custody, worker, copies, size, identical, turn + place_in_turn))
-        found = {copies: one for copies in COPIES if (one := estimate(logs[copies]))}
-        return [Ratio(copies=copies, ratio=one.ratio, low=one.low, high=one.high) for copies, one in found.items()]
+        return [
+            Ratio.model_validate({"copies": copies, "ratio": gain.ratio, "low": gain.low, "high": gain.high})
+            for copies in COPIES
+            if (gain := estimate(logs[copies]))
+        ]
 
     show(
         Slide(

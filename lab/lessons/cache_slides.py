@@ -20,18 +20,17 @@ class Ratio(BaseModel):
 
     copies: Annotated[int, Field(ge=1, le=10**6)]
     ratio: Positive
-    low: Positive | None
-    high: Positive | None
+    low: Positive
+    high: Positive
 
     @model_validator(mode="after")
     def _lies_in_its_interval(self) -> Self:
-        if (self.low is None) != (self.high is None) or not (self.low or 0) <= self.ratio <= (self.high or self.ratio):
+        if not self.low <= self.ratio <= self.high:
             raise BadValue("the ratio lies outside its interval")
         return self
 
     def side(self, margin: float = 1) -> int:
-        if self.low is None or self.high is None:
-            return 0
+        """1 for a clear gain and -1 for a clear loss, by the figures as they are shown; otherwise 0."""
         return (round(self.low, 2) > margin) - (round(self.high, 2) < 1 / margin)
 
 
@@ -48,24 +47,19 @@ class CacheFigures(BaseModel):
 
 def _chart(ratios: Sequence[Ratio], top: float) -> list[str]:
     lines = [f"copies  {'merged speed / unmerged speed':<{BAR_WIDTH}}  ratio  95% interval"]
-    for one in ratios:
-        bar = list(("#" * round(one.ratio / top * BAR_WIDTH)).ljust(BAR_WIDTH))
+    for row in ratios:
+        bar = list(("#" * round(row.ratio / top * BAR_WIDTH)).ljust(BAR_WIDTH))
         bar[max(0, round(BAR_WIDTH / top) - 1)] = "|"
-        interval = f"{one.low:.2f} to {one.high:.2f}" if one.low and one.high else "none"
-        lines.append(f"{one.copies:>6}  {''.join(bar)}  {one.ratio:5.2f}  {interval}")
+        lines.append(f"{row.copies:>6}  {''.join(bar)}  {row.ratio:5.2f}  {row.low:.2f} to {row.high:.2f}")
     return [*lines, f"{'':8}| marks 1: no gain"]
 
 
 def _top(ratios: Sequence[Ratio]) -> float:
-    return max(1.25, *(one.ratio for one in ratios))
+    return max(1.25, *(row.ratio for row in ratios))
 
 
 def _at(ratios: Sequence[Ratio]) -> str:
-    return f"N = {listed([str(one.copies) for one in ratios])}"
-
-
-def _gains(ratios: Sequence[Ratio]) -> list[Ratio]:
-    return [one for one in ratios if one.copies > 1 and one.side() > 0]
+    return f"N = {listed([str(row.copies) for row in ratios])}"
 
 
 def _why(first: Ratio, ratios: Sequence[Ratio], set_mib: float, cache_mib: float) -> str:
@@ -75,23 +69,23 @@ def _why(first: Ratio, ratios: Sequence[Ratio], set_mib: float, cache_mib: float
             f"{needed}, which the {cache_mib:g} MiB cache should hold. So this core probably has less of it: other work"
             " uses it too, and smaller caches lie before it."
         )
-    overflowing = [one for one in ratios if one.copies < first.copies and one.copies * set_mib > cache_mib]
+    overflowing = [row for row in ratios if row.copies < first.copies and row.copies * set_mib > cache_mib]
     earlier = f" So do those at {_at(overflowing)}, without a clear gain." if overflowing else ""
     return f"{needed}, and overflow the {cache_mib:g} MiB cache.{earlier}"
 
 
 def identical_sets(ratios: Sequence[Ratio], set_mib: float, cache_mib: float) -> Slide:
-    if gains := _gains(ratios):
-        peak = max(gains, key=lambda one: one.ratio)
+    if gains := [row for row in ratios if row.copies > 1 and row.side() > 0]:
+        peak = max(gains, key=lambda row: row.ratio)
         said = [f"Merged was faster at {_at(gains)}: {peak.ratio:.2f} times as fast at N = {peak.copies}."]
         said.append(_why(gains[0], ratios, set_mib, cache_mib))
     else:
-        most = max(one.copies for one in ratios)
+        most = max(row.copies for row in ratios)
         fit = "overflow" if most * set_mib > cache_mib else "still fit in"
         said = [f"No clear gain showed here. {most} unmerged sets {fit} the {cache_mib:g} MiB cache."]
-    if losses := [one for one in ratios if one.copies > 1 and one.side() < 0]:
+    if losses := [row for row in ratios if row.copies > 1 and row.side() < 0]:
         said.append(f"Merged was slower at {_at(losses)}.")
-    is_off = any(one.copies == 1 and one.side() for one in ratios)
+    is_off = any(row.copies == 1 and row.side() for row in ratios)
     said.append(f"N = 1 is a control, with nothing to merge{', yet its interval misses 1' if is_off else ''}.")
     return Slide(
         title="Identical working sets",
@@ -102,17 +96,17 @@ def identical_sets(ratios: Sequence[Ratio], set_mib: float, cache_mib: float) ->
 
 
 def controls_hold(figures: CacheFigures) -> bool:
-    controls = [*(one for one in figures.ratios if one.copies == 1), *figures.control_ratios]
-    return not any(one.side(CONTROL_MARGIN) for one in controls)
+    controls = [*(row for row in figures.ratios if row.copies == 1), *figures.control_ratios]
+    return not any(row.side(CONTROL_MARGIN) for row in controls)
 
 
 def different_sets(figures: CacheFigures) -> Slide:
     controls = figures.control_ratios
     said = ["ksmd scanned just as before but could merge nothing."]
-    off = [one for one in controls if one.side()]
+    off = [row for row in controls if row.side()]
     said.append(f"Yet the interval misses 1 at {_at(off)}." if off else "No N shows a clear gain or loss.")
     if not controls_hold(figures):
-        which = "That" if any(one.side(CONTROL_MARGIN) for one in off) else "The first chart's control, N = 1,"
+        which = "That" if any(row.side(CONTROL_MARGIN) for row in off) else "The first chart's control, N = 1,"
         said.append(f"{which} is too far off for chance: distrust this run, and try a quieter host.")
     elif off:
         said.append("Noise can move a control that little.")

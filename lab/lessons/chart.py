@@ -22,8 +22,7 @@ def draw(recording: Recording, folder: Path) -> Path:
                 [row[name] for row in result[key]] for name in ("copies", "ratio", "low", "high")
             )
             axes.plot(copies, ratios, label=label, **pen(place))
-            if None not in lows + highs:
-                axes.vlines(copies, lows, highs, color=pen(place)["color"])
+            axes.vlines(copies, lows, highs, color=pen(place)["color"])
         axes.set_xscale("log", base=2)
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
         axes.set(xticks=copies, xlabel="copies (N)", ylabel="speed, merged / not", ylim=(0, None))

@@ -37,6 +37,7 @@ SET_UP = [
 ]
 MOST_SECONDS = 3600
 ARM_KEYS = {"o": Arm.OFF, "m": Arm.MERGED, "s": Arm.SCANNING}
+STEP_KEYS = {"+": 1, "=": 1, "-": -1}
 # Without a terminal the lesson plays these keys, a few seconds apart.
 TOUR, TOUR_PAUSE_S = "m+ws-oq", 4
 # Waits up to so many seconds for a key.
@@ -138,22 +139,23 @@ class Classroom:
         if key == "w":
             self._write()
             return
-        vms = len(self.fleet.guests.web()) + {"+": 1, "=": 1, "-": -1}.get(key, 0)
+        step = STEP_KEYS.get(key, 0)
+        if not step and key not in ARM_KEYS:
+            return
+        vms = len(self.fleet.guests.web()) + step
         if not 1 <= vms <= MOST_VMS:
             self.status = f"The lesson keeps between 1 and {MOST_VMS} web VMs."
             return
-        if vms > len(self.fleet.guests.web()):
+        if step > 0:
             try:
                 one_more_mib = self.lab.cell.memory_mib + QEMU_OVERHEAD_MIB[self.lab.acceleration.accel]
                 checks.enough_ram(one_more_mib + self._saved_mib() + RESERVE_MIB)
             except LabError:
                 self.status = "The host has no RAM for another guest."
                 return
-        if vms == len(self.fleet.guests.web()) and key not in ARM_KEYS:
-            return
         self.steady_since = math.inf
-        if vms != len(self.fleet.guests.web()):
-            self.status = f"{'booting' if vms > len(self.fleet.guests.web()) else 'stopping'} a guest ..."
+        if step:
+            self.status = f"{'booting' if step > 0 else 'stopping'} a guest ..."
             self.fleet.resize(vms, under_load=True)
         arm = ARM_KEYS.get(key, self.arm)
         self.status = "unmerging ..." if arm is Arm.OFF else "merging ..."

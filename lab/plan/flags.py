@@ -15,6 +15,12 @@ MAX_LEVELS = 32
 _TABLES = ("contrast", "vary")
 # Left unset, these quietly give another experiment, and an empty value is most often a shell's unset variable.
 _NEVER_EMPTY = ("disk", "user_data", "load_host")
+# The factors that have no unset level, each with the fix.
+_EVERY_LEVEL_SET = {
+    "smt": "the levels of smt are on and off",
+    "disk": "to compare a disk with the lab's own guests, name it in a workload file and vary the workload",
+    "ram_limit": "give every level a size",
+}
 _EVERY_ROW = "it says how the run is made, not what is measured"
 _WHY_FIXED = {
     "vms": ("every sweep varies it already", "list the counts with --vms"),
@@ -91,8 +97,8 @@ def _levels(key: str, value: Any, where: str) -> tuple[Level, ...]:
     # Each is read as the key of an otherwise plain plan. Swap makes sense only in one with a limit.
     plain = {"ram_limit": "1G"}
     read = [getattr(validate(Plan, plain | {key: _unset_if_empty(key, one)}, lambda _: where), key) for one in given]
-    if key in LISTED and None in read:
-        raise BadInput(f"{where}: a level is empty", "the levels of smt are on and off")
+    if key in _EVERY_LEVEL_SET and None in read:
+        raise BadInput(f"{where}: a level is empty", _EVERY_LEVEL_SET[key])
     levels = [level for one in read for level in (one if key in LISTED else [one])]
     if len(set(levels)) < len(levels):
         raise BadInput(f"{where}: a level is given twice", "give each once")

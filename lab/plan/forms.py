@@ -4,8 +4,6 @@
 and the TOML and the flags only spell its result.
 """
 
-import csv
-import io
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,7 +12,7 @@ import tomli_w
 from lab.plan import attachments
 from lab.plan.experiment import Experiment
 from lab.plan.model import PRIVATE, PRIVATE_KEYS, Plan
-from lab.plan.values import spell_counts
+from lab.plan.values import spell, spell_counts
 from lab.words import flag_for
 
 Values = dict[str, Any]
@@ -86,17 +84,6 @@ def rename(values: Values, key: str, new_name: Callable[[str], str]) -> None:
 def as_toml(values: Values) -> str:
     # A file that sets nothing would be refused.
     return tomli_w.dumps(values or {"description": "The default sweep."})
-
-
-def spell(value: Any) -> str:
-    """As a flag takes it. A list's items are quoted as in CSV, so that one may be empty or hold a comma."""
-    if isinstance(value, list):
-        line = io.StringIO()
-        csv.writer(line, lineterminator="").writerow(map(spell, value))
-        return line.getvalue()
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "" if value is None else str(value)
 
 
 def as_flags(values: Values) -> list[str]:

@@ -32,6 +32,7 @@ from lab.plan.values import (
     pick,
     shaped,
     some,
+    spell,
     spell_counts,
 )
 
@@ -265,11 +266,6 @@ class Plan(Strict):
             raise BadValue("requests: must be at least the concurrency and the number of VMs")
         if self.disk and "workload" in self.vary:
             raise BadValue("vary workload: the disk would replace each of them", "name the disk in a workload file")
-        if None in self.vary.get("disk", ()):
-            raise BadValue(
-                "vary disk: a level is empty",
-                "to compare a disk with the lab's own guests, name it in a workload file and vary the workload",
-            )
         least, most = self.advisor_min_pages_to_scan, self.advisor_max_pages_to_scan
         if least and most and least > most:
             raise BadValue("advisor_min_pages_to_scan: is more than advisor_max_pages_to_scan", "swap them")
@@ -278,8 +274,6 @@ class Plan(Strict):
         return self
 
     def _check_limit(self) -> None:
-        if None in self.vary.get("ram_limit", ()):
-            raise BadValue("vary ram_limit: a level is empty", "give every level a size")
         for key, is_asked in (("swap", self.swap != Swap.OFF), ("burst_mib", self.burst_mib)):
             if is_asked and not self.ram_limit:
                 raise BadValue(f"{key}: applies only under a RAM limit", "add --ram-limit SIZE")
@@ -313,17 +307,10 @@ class KeyHelp(NamedTuple):
 def help_for(key: str) -> KeyHelp:
     field = Plan.model_fields[key]
     extra: Any = field.json_schema_extra
-    match field.default:
-        case bool(value):
-            default = str(value).lower()
-        case (int(), *_) as values:
-            default = spell_counts(values)
-        case tuple(values):
-            default = ",".join(values)
-        case int() | float() | str() as value:
-            default = str(value)
-        case _:
-            default = extra["unset"]
+    if field.default is None or key in ("contrast", "vary"):
+        default = extra["unset"]
+    else:
+        default = spell_counts(field.default) if key == "vms" else spell(field.default)
     return KeyHelp(field.description or "", default, extra["flag"])
 
 

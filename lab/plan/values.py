@@ -1,6 +1,7 @@
 """The types of a plan's and a workload's keys. They accept values as people write them: `1-12`, `1, 2, 4`, `OFF`."""
 
 import csv
+import io
 import re
 import reprlib
 import unicodedata
@@ -154,6 +155,17 @@ IN_MINUTES = _in_units({unit: seconds / 60 for unit, seconds in _SECONDS.items()
 IN_MIB = _in_units({"m": 1, "mb": 1, "mib": 1, "g": 1024, "gb": 1024, "gib": 1024})
 NUMBER = BeforeValidator(_refuse_switch)
 AUTO_IS_UNSET = BeforeValidator(lambda value: None if str(value).strip().lower() == "auto" else value)
+
+
+def spell(value: Any) -> str:
+    """As a flag takes it. A list's items are quoted as in CSV, so that one may be empty or hold a comma."""
+    if isinstance(value, list | tuple):
+        line = io.StringIO()
+        csv.writer(line, lineterminator="").writerow(map(spell, value))
+        return line.getvalue()
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
 
 
 def spell_counts(values: Iterable[int]) -> str:

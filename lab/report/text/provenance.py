@@ -12,6 +12,7 @@ from lab import paths
 from lab.plan import attachments, forms
 from lab.plan.factors import LISTED
 from lab.plan.model import PRIVATE_KEYS
+from lab.plan.values import spell
 from lab.plan.workload import DISK, Workload
 from lab.report.study import Study, labelled
 from lab.report.text.phrases import NOT_AVAILABLE, TextTable
@@ -89,7 +90,7 @@ def facts(study: Study) -> dict[str, str]:
     for described in on_disks:
         described |= {f"balancer_{key}": described.pop(key) for key in ("image", "kernel_args")}
     flat = _flatten("", values)
-    return {key: _absent(key) if value in (None, []) else forms.spell(value) or '""' for key, value in flat.items()}
+    return {key: _absent(key) if value in (None, []) else spell(value) or '""' for key, value in flat.items()}
 
 
 def _row_facts(study: Study) -> dict[str, str]:
@@ -97,9 +98,9 @@ def _row_facts(study: Study) -> dict[str, str]:
     info = study.run.info
     levels = {key: [level] for key, level in info.fixed.items()} | info.grid
     levels |= {key: list({getattr(row, key) for row in study.points}) for key in ("vms", "label")}
-    spelt = {key: [forms.spell(level) for level in levels[key] if level is not None] for key in levels}
+    spelt = {key: [spell(level) for level in levels[key] if level is not None] for key in levels}
     return {
-        f"rows.{key}": forms.spell(sorted(texts, key=lambda text: (len(text), text))[:MOST_LEVELS_SHOWN])
+        f"rows.{key}": spell(sorted(texts, key=lambda text: (len(text), text))[:MOST_LEVELS_SHOWN])
         for key, texts in spelt.items()
         if texts
     }
