@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Annotated, Any, get_args, get_origin
 
 from lab.errors import BadInput, BadValue, nearest
@@ -22,6 +23,7 @@ _STATE_WORDS = {
     **dict.fromkeys((*YES, "ksm", "ksm on", "with ksm", "ksm enabled"), Arm.MERGED),
     **dict.fromkeys((*NO, "no ksm", "ksm off", "without ksm", "ksm disabled"), Arm.OFF),
 }
+_PLAIN_NUMBER = re.compile(r"[0-9.]+")
 # A number, its spread, its unit and a change, as in "1,300 ± 20 req/s (+8%)".
 _FIGURE = re.compile(
     r"([-+]?[\d.,' \u2019]*\d\.?(?:[eE][-+]?\d+)?)(?: ?\N{PLUS-MINUS SIGN} ?[\d.,]+%?)? ?(\D*?)"
@@ -42,6 +44,7 @@ _TYPES |= {key: [str] for key in ("run", "target", "server")}
 NUMERIC = {key for key, types in _TYPES.items() if int in types or float in types}
 
 
+@lru_cache(1 << 16)
 def reading(text: str, mark: str) -> float | None:
     """The number with that decimal mark, or None if the text is not one."""
     group = "," if mark == "." else "."
@@ -107,6 +110,9 @@ def plain(text: str) -> str:
 
 def figure(heading: Heading, text: str) -> tuple[str, float | None]:
     """The cell's digits, and what turns them into the lab's unit. That is None if the cell's unit is not clear."""
+    # Nearly every cell is this plain, and a large export has millions.
+    if _PLAIN_NUMBER.fullmatch(text):
+        return text, heading.scale
     # A footnote's mark is set apart first, since it would be normalised into one more digit.
     text = unicodedata.normalize("NFKC", re.sub("[\u00b2\u00b3\u00b9\u2070-\u2089]", "^1", plain(text[:100])))
     match = _FIGURE.fullmatch(" ".join(text.split()))

@@ -67,13 +67,14 @@ def _doubt(sheet: Sheet, heading: Heading, texts: Sequence[str]) -> tuple[str, s
     if heading.key != Role.UNKNOWN or not stated:
         return None
     if _SPEAKS_OF_FAILURES.search(spelling(name)) or any(map(failures.WENT_WRONG.fullmatch, stated)):
-        return "may tell of failures", f"if it counts them, give {column_flag(name, 'failures')}"
+        return "is not known, and may tell of failures", f"if it counts them, give {column_flag(name, 'failures')}"
     if _SPEAKS_OF_A_RATE.search(spelling(name)) and not sheet.is_from_siege:
-        return "may be a rate", f"if the load was held to it, give {column_flag(name, 'target rps')}"
+        return "is not known, and may be a rate", f"if the load was held to it, give {column_flag(name, 'target rps')}"
     # Measured figures seldom recur, and the levels of a setting do.
     holds_labels = min(stated.values()) > 1 or not all(re.match(r"\W*\d", text) for text in stated)
     if holds_labels and _splits(sheet, heading, texts):
-        return "splits rows that are otherwise alike", f"to keep them apart, give {column_flag(name, 'scenario')}"
+        keep_apart = f"to keep them apart, give {column_flag(name, 'scenario')}"
+        return "is not known, and splits rows that are otherwise alike", keep_apart
     return None
 
 
@@ -88,6 +89,6 @@ def settle(sheet: Sheet, name: str) -> None:
         if doubt:
             cause, fix = doubt
             raise BadInput(
-                f"{name}: line {sheet.line}: the column '{heading.text}' {cause}, and the lab does not guess",
-                f"{fix}; to leave the column out, give {column_flag(heading.text)}. docs/import.md has the other keys",
+                f"{name}: line {sheet.line}: the column '{heading.text}' {cause}",
+                f"{fix}; to leave the column out, give {column_flag(heading.text)}",
             )

@@ -55,11 +55,10 @@ def _unmarked(text: str) -> str:
 def delimited(text: str, delimiter: str, name: str, first_line: int = 1) -> Iterator[Line]:
     """Lazily, so that a file of millions of rows is refused at its limit. Empty rows and rules are left out."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    tidy = _unmarked if delimiter == "|" else str.strip
     try:
         for cells in reader:
             if not _RULE.fullmatch("".join(cells)):
-                yield Line(first_line - 1 + reader.line_num, list(map(tidy, cells)))
+                yield Line(first_line - 1 + reader.line_num, list(map(str.strip, cells)))
     except csv.Error as error:
         line = first_line - 1 + reader.line_num
         raise BadInput(f"{name}: line {line}: {error}", "look for an unclosed quote") from None
@@ -80,7 +79,7 @@ def _lines_of_records(text: str) -> Iterator[int]:
 def of_json(text: str, name: str) -> list[Grid]:
     # A list that was copied from a page may stand in a fence. The lines keep their numbers.
     text = re.sub(r"(?m)^```\w*$", "", text)
-    if not re.match(r"\s*\[\s*\{", text):
+    if not re.match(r"(\s*/[/*].*\n)?\s*\[\s*\{", text):
         return []
     # This is checked before parsing, which takes memory for each object. A row of an export has three.
     if text.count("{") > 4 * MAX_ROWS:
@@ -88,7 +87,9 @@ def of_json(text: str, name: str) -> list[Grid]:
     try:
         records = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise BadInput(f"{name}: not valid JSON: {str(error)[:100]}", "save it again, whole") from None
+        raise BadInput(
+            f"{name}: not valid JSON: {str(error)[:100]}", "save it again, whole and without comments"
+        ) from None
     if not all(isinstance(record, dict) for record in records):
         return []
     keys = list(dict.fromkeys(itertools.chain.from_iterable(records)))

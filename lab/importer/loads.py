@@ -5,6 +5,7 @@ A row also keeps its `target` and `server` as they were read, so that a later `-
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,7 +43,7 @@ def split_url(url: str) -> tuple[str, str]:
 def described(target_parts: Sequence[str | None], server_parts: Sequence[str]) -> dict[str, str]:
     """A row's `target` and `server`. A run can be shared, so it holds no server's name."""
     values = {}
-    target = re.sub(r"https?://[^/\s]*", "", ", ".join(filter(None, target_parts)))
+    target = re.sub(r"https?://[^/\s]*", "", unicodedata.normalize("NFC", ", ".join(filter(None, target_parts))))
     if len(target) > MOST_TARGET_CHARS:
         target = f"{target[: MOST_TARGET_CHARS - 10]}...{_digest(target)}"
     if target:

@@ -14,8 +14,6 @@ from lab.plan.factors import FACTORS, Level
 from lab.results.export import GRID
 from lab.results.point import Point
 
-_APART = "import each into its own folder and give both to `report`, or empty the contrast column"
-
 
 @dataclass(frozen=True)
 class Question:
@@ -43,24 +41,15 @@ def joined_grid(questions: Iterable[Question]) -> dict[str, list[Level]]:
     return grid
 
 
-def contrast_of(questions: Mapping[Contrast, str]) -> Contrast:
-    """`questions` says where each was asked."""
-    if len(questions) > 1:
-        raise BadInput(f"{list(questions.values())[1]}: the rows come from runs that ask different questions", _APART)
-    return next(iter(questions), Contrast())
-
-
-def require_same(stored: Contrast, asked: Contrast, points: Sequence[Point], where: str) -> None:
-    """A run that names no contrast compares the states that its rows suggest."""
-    if stored == Contrast():
-        implied = fix_contrast(stored, {point.label: point.ksm for point in points}, (), (), ())
-        stored = asked.model_copy(
-            update={key: getattr(implied, key) for key in ("label", "baseline") if getattr(asked, key)}
+def require_one_contrast(asked: Mapping[Contrast, str], points: Sequence[Point]) -> None:
+    """`asked` says where each contrast stands. One that names no states compares those that the rows suggest."""
+    states = {point.label: point.ksm for point in points}
+    places = {fix_contrast(contrast, states, (), (), ()): where for contrast, where in asked.items()}
+    if len(places) > 1:
+        raise BadInput(
+            f"{' and '.join(places.values())} ask different questions: their contrasts differ",
+            "import each into its own folder and give both to `report`, or empty the contrast column",
         )
-    if asked != stored:
-        theirs = asked.model_dump_json(exclude_none=True)[:200]
-        ours = stored.model_dump_json(exclude_none=True)[:200]
-        raise BadInput(f"{where}: its contrast is {theirs}, but that of the run is {ours}", _APART)
 
 
 # Tells the user what was left out or assumed.

@@ -10,9 +10,10 @@ from lab import interrupts
 from lab.errors import BadInput
 from lab.importer import loads, sheet, tables
 from lab.importer.grids import MAX_ROWS, TooLarge
-from lab.importer.row import Labels, Note, Row, contrast_of, joined_grid, require_same
+from lab.importer.row import Labels, Note, Row, joined_grid, require_one_contrast
 from lab.load.parse import SavedRun, saved_runs
 from lab.load.pasted import COLOUR
+from lab.plan.arms import Contrast
 from lab.plan.factors import Level
 from lab.plan.files import read_text, validate
 from lab.results import files
@@ -144,7 +145,6 @@ def import_files(
         raise BadInput(f"{twice[0]} is given twice, so its rows would count twice", "give it once")
     rows = [row for path in paths for row in _read(path, labels, note)]
     asked = {row.question.contrast: row.where for row in rows if row.question.contrast}
-    contrast = contrast_of(asked)
     grid = joined_grid(row.question for row in rows)
     # The repeats are numbered from the rows that are there, so nobody may add any meanwhile.
     with files.held(out):
@@ -154,13 +154,15 @@ def import_files(
             raise TooLarge(str(out))
         loads.tell_apart(rows, earlier, note)
         points = _points(rows, earlier)
-        if run and asked:
-            require_same(run.info.contrast, contrast, [*earlier, *points], asked[contrast])
+        if run:
+            asked[run.info.contrast] = str(out)
+        require_one_contrast(asked, [*earlier, *points])
         with interrupts.shielded():
             if run:
                 run.mend_tail()
                 run.append(*points)
             else:
+                contrast = next(iter(asked), Contrast())
                 info = RunInfo(imported=True, contrast=contrast, plan={"vary": grid} if grid else {})
                 run = Run.create(out, info, points)
     _say_what_is_not_compared(run.info, [*earlier, *points], note)

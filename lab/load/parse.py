@@ -39,7 +39,9 @@ class SavedRun:
 
 
 @dataclass
-class _Found:
+class _Printout:
+    """The lines that one run of a tool printed."""
+
     tool: str
     position: int
     # Where its last line starts.
@@ -82,70 +84,70 @@ class _Found:
         )
 
 
-def _ab(found: _Found) -> Reading | None:
-    lines = found.lines
+def _ab(printout: _Printout) -> Reading | None:
+    lines = printout.lines
     labelled_rate = "rps" in lines and bool(lines["rps"][1])
     summary = lines.keys() - _PREAMBLE - {"host", "port"}
     if not (labelled_rate or lines.keys() & {"start", "error", "gave_up"} or len(summary) >= 3):
         return None
     whole = "transferred" in lines or ("failed" in lines and "rps" in lines)
-    reading = found.reading()
-    reading.complete = found.count("complete" if "complete" in lines else "gave_up")
-    reading.non_2xx = found.count("non_2xx") or found.zero_if_absent("non_2xx", whole)
-    reading.concurrency = reading.clients = found.count("concurrency")
-    reading.p50_ms, reading.p90_ms, reading.p99_ms = map(found.number, _PERCENTILES)
+    reading = printout.reading()
+    reading.complete = printout.count("complete" if "complete" in lines else "gave_up")
+    reading.non_2xx = printout.count("non_2xx") or printout.zero_if_absent("non_2xx", whole)
+    reading.concurrency = reading.clients = printout.count("concurrency")
+    reading.p50_ms, reading.p90_ms, reading.p99_ms = map(printout.number, _PERCENTILES)
     reading.keep_alive = "kept_alive" in lines if whole else None
-    if found.count("write_errors"):
-        reading.complaints.append(f"{found.count('write_errors')} write errors")
+    if printout.count("write_errors"):
+        reading.complaints.append(f"{printout.count('write_errors')} write errors")
     return reading
 
 
-def _siege(found: _Found) -> Reading | None:
-    if not (found.lines.keys() & {"start", "clients", "error", "rps"} or len(found.lines) >= 3):
+def _siege(printout: _Printout) -> Reading | None:
+    if not (printout.lines.keys() & {"start", "clients", "error", "rps"} or len(printout.lines) >= 3):
         return None
-    reading = found.reading()
-    reading.concurrency = found.number("concurrency")
-    reading.clients = found.count("clients")
-    successful = found.count("successful")
+    reading = printout.reading()
+    reading.concurrency = printout.number("concurrency")
+    reading.clients = printout.count("clients")
+    successful = printout.count("successful")
     if successful is not None and reading.complete is not None and successful < reading.complete:
         reading.complaints.append(f"{reading.complete - successful} replies were not 2xx or 3xx")
     return reading
 
 
-def _wrk(found: _Found) -> Reading | None:
-    lines = found.lines
+def _wrk(printout: _Printout) -> Reading | None:
+    lines = printout.lines
     # Other tools print "Requests/sec" too.
     if not lines.keys() & {"start", "concurrency", "complete", "error"}:
         return None
     whole = "complete" in lines and "rps" in lines
-    reading = found.reading()
-    reading.failed = sum(map(int, lines["failed"])) if "failed" in lines else found.zero_if_absent("failed", whole)
-    reading.non_2xx = found.count("non_2xx") or found.zero_if_absent("non_2xx", whole)
-    reading.concurrency = reading.clients = found.count("concurrency")
-    reading.seconds = (found.ms("complete") or 0) / 1000 or None
-    reading.p50_ms, reading.p90_ms, reading.p99_ms = map(found.ms, _PERCENTILES)
+    reading = printout.reading()
+    reading.failed = sum(map(int, lines["failed"])) if "failed" in lines else printout.zero_if_absent("failed", whole)
+    reading.non_2xx = printout.count("non_2xx") or printout.zero_if_absent("non_2xx", whole)
+    reading.concurrency = reading.clients = printout.count("concurrency")
+    reading.seconds = (printout.ms("complete") or 0) / 1000 or None
+    reading.p50_ms, reading.p90_ms, reading.p99_ms = map(printout.ms, _PERCENTILES)
     return reading
 
 
-_READERS: dict[str, Callable[[_Found], Reading | None]] = {"ab": _ab, "siege": _siege, "wrk": _wrk}
+_READERS: dict[str, Callable[[_Printout], Reading | None]] = {"ab": _ab, "siege": _siege, "wrk": _wrk}
 
 
-def _starts_anew(current: _Found, rank: int, name: str) -> bool:
+def _starts_anew(current: _Printout, rank: int, name: str) -> bool:
     in_summary = bool(current.lines.keys() - _PREAMBLE)
     if name == "gave_up" or (name == "error" and current.tool == "ab"):
         return in_summary
     return rank <= current.rank or (name == "error" and current.tool == "wrk")
 
 
-def _find(text: str, only: str | None = None) -> list[_Found]:
+def _find(text: str, only: str | None = None) -> list[_Printout]:
     matches = sorted(
         (match.start(), tool, rank, name, match.groups(""))
         for tool, rank, name, pattern in PATTERNS
         if only in (None, tool)
         for match in pattern.finditer(text)
     )
-    runs: list[_Found] = []
-    open_runs: dict[str, _Found] = {}
+    runs: list[_Printout] = []
+    open_runs: dict[str, _Printout] = {}
     for position, tool, rank, name, groups in matches:
         current = open_runs.get(tool)
         if name in _PERCENTILES:
@@ -159,52 +161,59 @@ def _find(text: str, only: str | None = None) -> list[_Found]:
                 current.unreadable.add(name)
             continue
         if current is None or _starts_anew(current, rank, name):
-            current = open_runs[tool] = _Found(tool, position)
+            current = open_runs[tool] = _Printout(tool, position)
             runs.append(current)
-        current.rank, current.end = rank, position
+        current.rank = rank
+        current.end = position
         current.lines.setdefault(name, groups)
     # A rate that stands alone and repeats a whole run's is a quotation of it.
-    whole_rates = {found.number("rps") for found in runs if "complete" in found.lines}
-    return [found for found in runs if found.lines.keys() != {"rps"} or found.number("rps") not in whole_rates]
+    whole_rates = {printout.number("rps") for printout in runs if "complete" in printout.lines}
+    return [
+        printout for printout in runs if printout.lines.keys() != {"rps"} or printout.number("rps") not in whole_rates
+    ]
 
 
-def _url(found: _Found) -> str | None:
-    if found.tool != "ab":
-        return found.text("start") or None
-    host, port, path = map(found.text, ("host", "port", "path"))
+def _url(printout: _Printout) -> str | None:
+    if printout.tool != "ab":
+        return printout.text("start") or None
+    host, port, path = map(printout.text, ("host", "port", "path"))
     return f"//{host}:{port}{path}" if host and path.startswith("/") else path or None
 
 
-def _saved(found: _Found, reading: Reading, above: str, own: str, typed: list[pasted.Typed]) -> SavedRun:
+def _saved(printout: _Printout, reading: Reading, above: str, own: str, typed: list[pasted.Typed]) -> SavedRun:
     # Of several command lines, none is known to be this run's.
     command = typed[0] if len(typed) == 1 else pasted.Typed()
-    variant = list(command.variant) + (["with a body"] if "body" in found.lines else [])
-    if found.tool == "wrk":
+    variant = list(command.variant) + (["with a body"] if "body" in printout.lines else [])
+    if printout.tool == "wrk":
         variant += _THREADS.findall(own)[:1]
-        if _WRK2.search(own if "start" in found.lines else above + own) or any(
-            one.limits(reading.rps) for one in typed
+        if _WRK2.search(own if "start" in printout.lines else above + own) or any(
+            line.limits(reading.rps) for line in typed
         ):
             reading.complaints.append(RATE_WAS_SET)
-    if found.tool == "siege" and command.allows(reading.concurrency):
+    if printout.tool == "siege" and command.allows(reading.concurrency):
         reading.clients = reading.clients or command.users
-    return SavedRun(reading, _url(found) or command.url, variant, bool(_SIDE_BY_SIDE.search(own)))
+    return SavedRun(reading, _url(printout) or command.url, variant, bool(_SIDE_BY_SIDE.search(own)))
 
 
 def saved_runs(saved: str) -> list[SavedRun]:
     """Every run in the text, in order."""
-    text, runs, start = plain(saved), [], 0
+    text = plain(saved)
+    runs = []
+    start = 0
     latest: dict[str, list[pasted.Typed]] = {}
-    for found in _find(text):
-        if reading := _READERS[found.tool](found):
-            typed = pasted.typed(found.tool, text[start : found.position]) or latest.get(found.tool, [])
-            above, own = text[start : found.position], text[found.position : found.end + 90]
-            runs.append(_saved(found, reading, above, own, typed))
+    for printout in _find(text):
+        if reading := _READERS[printout.tool](printout):
+            typed = pasted.typed(printout.tool, text[start : printout.position]) or latest.get(printout.tool, [])
+            above = text[start : printout.position]
+            own = text[printout.position : printout.end + 90]
+            runs.append(_saved(printout, reading, above, own, typed))
             # One command line can stand for all the runs after it; but siege's users may have changed unseen.
-            start, latest[found.tool] = found.end, [replace(one, users=None) for one in typed[:10]]
+            latest[printout.tool] = [replace(line, users=None) for line in typed[:10]]
+            start = printout.end
     return runs
 
 
 def parse(output: str, tool: str) -> list[Reading]:
     """Straight from the tool, so with no mark-up to take off. This runs between the slices, and must be quick."""
     text = "\n".join(" ".join(words) for line in pasted.COLOUR.sub(" ", output).splitlines() if (words := line.split()))
-    return [reading for found in _find(text, tool) if (reading := _READERS[tool](found))]
+    return [reading for printout in _find(text, tool) if (reading := _READERS[tool](printout))]

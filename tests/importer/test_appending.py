@@ -64,7 +64,7 @@ def test_rows_that_ask_another_question_are_not_appended(tmp_path, first):
         return text.getvalue()
 
     imported(tmp_path, table(1, first))
-    with pytest.raises(BadInput, match="its contrast is"):
+    with pytest.raises(BadInput, match="ask different questions"):
         imported(tmp_path, table(2, Contrast(label="off", baseline="merged")), append=True)
     assert len(list(imported(tmp_path, table(3, Contrast(label="merged", baseline="off")), append=True))) == 4
 

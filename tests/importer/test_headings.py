@@ -97,11 +97,9 @@ def test_a_rate_in_an_unknown_unit_is_refused(tmp_path, heading, text, message):
 )
 def test_a_column_that_might_matter_is_asked_about_and_either_fix_works(tmp_path, heading, texts, cause, settled):
     table = table_with(heading, *texts)
-    with pytest.raises(BadInput, match=f"'{heading}' {cause}") as caught:
+    with pytest.raises(BadInput, match=f"'{heading}' is not known, and {cause}") as caught:
         imported(tmp_path, table)
-    use, leave_out = (
-        shlex.split(part.split(";")[0].split(". docs")[0]) for part in caught.value.fix.split("--column")[1:]
-    )
+    use, leave_out = (shlex.split(part.split(";")[0]) for part in caught.value.fix.split("--column")[1:])
     assert seen(imported(tmp_path, table, columns=use), "repeat", "valid") == settled
     (tmp_path / "other").mkdir()
     assert seen(imported(tmp_path / "other", table, columns=leave_out), "repeat", "valid") == [(1, True), (2, True)] * 2

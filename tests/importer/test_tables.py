@@ -58,9 +58,10 @@ def test_a_table_reads_the_same_however_it_is_dressed(tmp_path, data):
         ("| VMs | KSM off | KSM on |\n|-|-|-|\n| 4 | 1 | 2 |\n", "no column 'ksm'"),
         ("vms,ksm,Req/Sec,Requests/sec\n4,off,1,2\n", "two columns mean 'rps'"),
         ('[{"vms": 4, "ksm": "off", "rps"', "not valid JSON"),
+        ('// mine\n[{"vms": 4, "ksm": "off", "rps": 1}]', "not valid JSON"),
         ("vms,ksm,rps,label\n4,off,1," + "x" * 1001, "limit of 1000 characters"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_cannot_be_known_is_refused(tmp_path, data, message):
     with pytest.raises(BadInput, match=message):
@@ -147,6 +148,11 @@ def test_a_row_that_sums_up_is_left_out_and_named(tmp_path, cell):
 def test_a_row_without_its_number_may_be_a_mean_and_is_asked_about(tmp_path, cell):
     with pytest.raises(BadInput, match="'run' does not number all its rows"):
         imported(tmp_path, f"vms,ksm,run,rps\n4,off,1,10\n4,off,2,12\n4,off,{cell},11\n")
+
+
+def test_an_accent_saved_in_two_ways_is_one_scenario(tmp_path):
+    run = imported(tmp_path, "rps,scenario\n10,caf\u00e9\n20,cafe\u0301\n", **OFF)
+    assert seen(run, "repeat") == [(1,), (2,)]
 
 
 def test_a_remark_does_not_make_a_row_a_summary(tmp_path):
