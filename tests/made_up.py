@@ -4,8 +4,11 @@ import itertools
 import math
 import random
 
+from lab.analysis.findings import analyse
+from lab.plan.arms import Contrast
 from lab.results.point import Point
 from lab.results.run import Run, RunInfo
+from lab.results.settings import levels_from_rows, planned_grid
 from lab.results.timelines import Ramp
 
 
@@ -28,9 +31,21 @@ def points(effect=lambda vms: 1.0, *, counts=(1, 2, 6, 8), repeats=5, noise=0.01
     ]
 
 
+def as_planned(rows, info):
+    """`info`, as if its plan had set the levels that the rows state."""
+    grid, fixed = levels_from_rows(rows, planned_grid(info.plan))
+    fixed = info.with_levels(rows).fixed | fixed
+    return info.model_copy(update={"grid": grid, "fixed": {key: fixed[key] for key in fixed if key not in grid}})
+
+
+def analysed(rows, vary=None, **contrast):
+    return analyse(rows, as_planned(rows, RunInfo(plan={"vary": vary or {}}, contrast=Contrast(**contrast))))
+
+
 def run(folder, rows, **info):
-    made = Run.create(folder, RunInfo(**info))
-    made.append(*rows)
+    made = Run.create(folder, RunInfo(**info), rows)
+    planned = as_planned(rows, made.info)
+    made.amend(grid=planned.grid, fixed=planned.fixed)
     return made
 
 

@@ -3,19 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Self
 
-from lab.analysis.capacity import Fits, Reserve, Touched, capacity, measured_capacity, touched_in
-from lab.analysis.density import Climb
-from lab.analysis.effects import Change
-from lab.analysis.findings import Analysis, Finding
-from lab.analysis.rates import Rate, Tuning, best_of, holds, rates_of, tuning_of
+from lab.analysis.capacity import Room, Touched, touched_in
+from lab.analysis.findings import Finding
+from lab.analysis.intervals import Interval
+from lab.analysis.rates import Rate, Tuning, best_of, holds, tuning_of
 from lab.analysis.saving import Saving
-from lab.analysis.setting import Setting
-from lab.analysis.table import Kind, Measure, averaged
+from lab.analysis.table import Measure
 from lab.policy import WORTH, Enable, on_memory
 from lab.results.run import RunInfo
-from lab.results.timelines import Ramp
+
+NO_ROOM = Room(largest=0)
 
 
 class Reason(StrEnum):
@@ -38,6 +36,7 @@ class Reason(StrEnum):
     NOT_HELD = "not_held"
     UNTIMED = "untimed"
     IMPORTED = "imported"
+    UNMEASURED = "unmeasured"
 
     @property
     def allows(self) -> Enable:
@@ -51,16 +50,8 @@ class Cost:
     """What scanning does to the guests' service at some counts."""
 
     counts: Sequence[int]
-    speed: Change | None
-    p99: Change | None
-
-    @classmethod
-    def at(cls, finding: Finding, counts: Sequence[int]) -> Self:
-        def change(measure: Measure) -> Change | None:
-            pairs = averaged(finding.table.pairs(measure, finding.label, finding.baseline, vms) for vms in counts)
-            return Change.of(Kind.RATIO, pairs) if pairs else None
-
-        return cls(counts, change(Measure.SPEED), change(Measure.P99))
+    speed: Interval | None
+    p99: Interval | None
 
     def of_speed(self) -> Reason:
         if self.speed is None:
@@ -84,15 +75,13 @@ class Advice:
     """What is not known is None. So are the costs of an emulated run."""
 
     reasons: list[Reason]
-    rates: Sequence[Rate] = ()
     rate: Rate | None = None
     measured_with: Tuning | None = None
     # Over the contrast's counts; and at the largest count alone, where a loss could hide in that mean.
     overall: Cost | None = None
     largest: Cost | None = None
     touched: Touched | None = None
-    fits: Fits | None = None
-    reserve: Reserve | None = None
+    room: Room = NO_ROOM
 
     @property
     def enable(self) -> Enable:
@@ -129,7 +118,7 @@ def _of_service(finding: Finding, costs: Sequence[Cost]) -> list[Reason]:
     for lack in (Reason.NO_COMPARISON, Reason.FEW_REPEATS):
         if lack in speeds:
             return [lack]
-    if any(finding.failures_at(finding.label, cost.counts).lopsided for cost in costs):
+    if any(finding.failures_at(cost.counts).lopsided for cost in costs):
         return [Reason.RETRIES]
     speed = min(speeds, key=lambda reason: list(Enable).index(reason.allows))
     limits = (replace(finding, planned_counts=cost.counts).bottleneck for cost in costs)
@@ -139,42 +128,28 @@ def _of_service(finding: Finding, costs: Sequence[Cost]) -> list[Reason]:
     return [speed, *[one for one in (Reason.LATENCY, Reason.LATENCY_UNCLEAR) if one in latencies][:1]]
 
 
-def advise(
-    analysis: Analysis,
-    info: RunInfo,
-    ramps: Sequence[Ramp],
-    guest_mib: Callable[[Setting], int | None],
-    climbs: Sequence[Climb] = (),
-    *,
-    emulated: bool,
-) -> Advice | None:
-    """None for a run without a scanning arm: no other stands for a host with KSM on."""
-    if analysis.scanning is None:
-        return None
-    if not (rates := rates_of(analysis, ramps)):
+def advise(info: RunInfo, rates: Sequence[Rate], room_for: Callable[[Rate], Room], *, emulated: bool) -> Advice:
+    if not rates:
         return Advice([Reason.NO_COMPARISON, Reason.EMULATED] if emulated else [Reason.NO_COMPARISON])
     rate = best_of(rates)
-    finding, saving, host_mib = rate.finding, rate.saving, info.host.get("memory_mib")
-    touched = touched_in(finding.table, finding.baseline, guest_mib(finding.setting))
-    fits = reserve = overall = largest = None
-    if saving:
-        fits, reserve = capacity(finding.table, saving, host_mib if isinstance(host_mib, int) else None, touched)
-        reasons = [_of_memory(rate, saving, emulated=emulated)]
+    finding = rate.finding
+    touched = touched_in(finding.table, finding.baseline, info)
+    room = room_for(rate)
+    overall = largest = None
+    if rate.saving:
+        reasons = [_of_memory(rate, rate.saving, emulated=emulated)]
     else:
         reasons = [Reason.NO_MEMORY if finding.table.counts(finding.baseline) else Reason.NO_COMPARISON]
-    most = max([*finding.table.all_counts, *info.plan.get("vms", ())])
-    if climbs:
-        own = {one.label: one for one in climbs if one.setting == finding.setting}
-        fits = reserve = None
-        if (off := own.get(finding.baseline)) and (ksm := own.get(finding.label)):
-            fits, reserve = measured_capacity(off, ksm, saving)
-            most = min(off.fits, ksm.fits)
     if emulated:
         reasons.append(Reason.EMULATED)
     else:
-        overall, largest = Cost.at(finding, finding.counts), Cost.at(finding, [most])
+        overall, largest = (
+            Cost(counts, finding.change(counts), finding.change(counts, Measure.P99))
+            for counts in (finding.counts, [room.largest])
+        )
         reasons += _of_service(finding, [overall, largest])
     doubts = {
+        Reason.UNMEASURED: room.has_gaps,
         Reason.UNTOUCHED: touched and touched.is_little,
         Reason.NO_HUGE_PAGES: finding.setting["huge_pages"] is False and info.host_has_huge_pages,
         Reason.NOT_HELD: not holds(rate, rates),
@@ -183,5 +158,4 @@ def advise(
         Reason.IMPORTED: info.imported,
     }
     reasons += [reason for reason, applies in doubts.items() if applies]
-    tuning = tuning_of(info, rate, analysis.grid)
-    return Advice(list(dict.fromkeys(reasons)), rates, rate, tuning, overall, largest, touched, fits, reserve)
+    return Advice(list(dict.fromkeys(reasons)), rate, tuning_of(info, rate), overall, largest, touched, room)

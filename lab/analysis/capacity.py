@@ -1,13 +1,14 @@
 """How much of their RAM the guests use, how many of them a host would hold, and what it should keep free."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lab.analysis.density import Climb
+from lab.analysis.density import Climb, survivors
 from lab.analysis.saving import Saving
 from lab.analysis.table import Table
 from lab.policy import LEAST_RESERVE, holds_little, host_reserve_mib
+from lab.results.run import RunInfo
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,9 @@ class Touched:
         return holds_little(self.mib, self.of_mib)
 
 
-def touched_in(table: Table, label: str, guest_mib: int | None) -> Touched | None:
+def touched_in(table: Table, label: str, info: RunInfo) -> Touched | None:
     counts = table.counts(label)[-1:]
+    guest_mib = info.guest_mib(table.setting)
     if not counts or not guest_mib:
         return None
     data, resident = (table.mean(field, label, counts) for field in ("touched_mib", "resident_mib"))
@@ -78,6 +80,19 @@ class Reserve:
     share_of_saving: float | None
 
 
+class Room(NamedTuple):
+    """How many VMs a host holds, as a run measured or extrapolated it."""
+
+    # The count at which a loss of speed would matter most.
+    largest: int
+    fits: Fits | None = None
+    reserve: Reserve | None = None
+    # Which of the counts in `fits`, "off" and "ksm", are only lower bounds.
+    at_least: Sequence[str] = ()
+    # Whether something that was planned, and might have lowered the counts, has no result.
+    has_gaps: bool = False
+
+
 def _lines(table: Table, saving: Saving) -> tuple[RamLine, RamLine] | None:
     """Unmerged and merged. One count gives no slope: a guest's mean share then stands in, which understates KSM."""
     if saving.next_guest:
@@ -94,34 +109,42 @@ def _lines(table: Table, saving: Saving) -> tuple[RamLine, RamLine] | None:
     )
 
 
-def _reserved_share(saving: Saving) -> float:
+def _reserve(saving: Saving) -> Reserve:
     """Zeros and the unused parts of huge pages are RAM that the guests have yet to use, so it will be wanted back."""
+    if saving.mib <= 0:
+        return Reserve(0, saving.vms, 1)
     parts = saving.parts
     unused = (parts.zeros_mib or 0) + max(0, parts.released_mib) if parts else 0
-    return min(1, max(LEAST_RESERVE, unused / saving.mib)) if saving.mib > 0 else 1
+    share = min(1, max(LEAST_RESERVE, unused / saving.mib))
+    return Reserve(share * saving.mib, saving.vms, share)
 
 
-def capacity(
-    table: Table, saving: Saving, host_mib: int | None, touched: Touched | None
-) -> tuple[Fits | None, Reserve]:
-    lines, share = _lines(table, saving), _reserved_share(saving)
+def extrapolated(table: Table, saving: Saving | None, info: RunInfo) -> Room:
+    largest = max([*table.all_counts, *info.plan.get("vms", ())])
+    host_mib = info.host.get("memory_mib")
+    if saving is None:
+        return Room(largest)
+    lines = _lines(table, saving)
+    reserve = _reserve(saving)
     if lines is None or not host_mib:
-        return None, Reserve(share * max(0, saving.mib), saving.vms, share)
+        return Room(largest, None, reserve)
     off, merged = lines
-    each_mib = share * max(0, off.guest_mib - merged.guest_mib)
+    each_mib = (reserve.share_of_saving or 0) * max(0, off.guest_mib - merged.guest_mib)
     own_mib = host_reserve_mib(host_mib)
     room_mib = host_mib - own_mib
+    touched = touched_in(table, saving.baseline, info)
     full = off.fit(room_mib, max(0, touched.of_mib - touched.resident_mib)) if touched else None
     fits = Fits(off.fit(room_mib), merged.fit(room_mib, each_mib), full, host_mib, own_mib)
-    return fits, Reserve(fits.ksm * each_mib, fits.ksm, share)
+    return Room(largest, fits, Reserve(fits.ksm * each_mib, fits.ksm, reserve.share_of_saving))
 
 
-def measured_capacity(off: Climb, ksm: Climb, saving: Saving | None) -> tuple[Fits, Reserve | None]:
-    burst = ksm.burst
-    fits = Fits(off.fits, burst.fits if burst else ksm.fits, None, ksm.limit_mib, 0, measured=True)
-    if burst:
-        return fits, Reserve(burst.mib * burst.fits, burst.fits, None)
-    if saving is None:
-        return fits, None
-    share = _reserved_share(saving)
-    return fits, Reserve(share * max(0, saving.mib), saving.vms, share)
+def measured(off: Climb, ksm: Climb, saving: Saving | None) -> Room:
+    count = survivors(ksm, [off])
+    reserve = _reserve(saving) if saving else None
+    if ksm.burst_mib:
+        reserve = Reserve(ksm.burst_mib * count, count, None)
+    # A burst that stopped some of the VMs has found the bound itself.
+    was_cut = ksm.burst and count < ksm.fits
+    open_ended = {"off": off.at_least, "ksm": ksm.lacks_burst or (ksm.at_least and not was_cut)}
+    fits = Fits(off.fits, count, None, ksm.limit_mib, 0, measured=True)
+    return Room(min(off.fits, ksm.fits), fits, reserve, [name for name in open_ended if open_ended[name]])

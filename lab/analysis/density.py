@@ -3,15 +3,17 @@
 import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from lab.analysis.intervals import Estimate, estimate
-from lab.analysis.setting import Grid, Setting, place_in
+from lab.analysis.intervals import Confidence, Interval
+from lab.analysis.setting import place_in
 from lab.plan.arms import Arm
 from lab.plan.factors import Level
 from lab.plan.values import Swap
 from lab.results.point import Point
+from lab.results.run import RunInfo
+from lab.results.settings import Setting
 from lab.results.timelines import Burst
 
 # What competes with KSM, each at the level that does nothing.
@@ -20,12 +22,14 @@ RIVALS: dict[str, Level] = {"swap": Swap.OFF.value, "free_page_reporting": False
 
 @dataclass(frozen=True, eq=False)
 class Climb:
-    """One arm under one setting, as its guests grow in number. Its rows are the valid ones of all repeats."""
+    """One arm under one setting, as its guests grow in number. Its rows are those of all repeats, valid or not."""
 
     setting: Setting
     label: str
     rows: Sequence[Point]
     burst: Burst | None = None
+    # What each VM overwrites in the burst, be that measured or only planned. 0 if there is none.
+    burst_mib: int = 0
 
     @property
     def arm(self) -> Arm:
@@ -33,7 +37,7 @@ class Climb:
 
     @property
     def limit_mib(self) -> int:
-        return self.rows[0].ram_limit or 0
+        return int(self.setting["ram_limit"] or 0)
 
     @property
     def rivals(self) -> dict[str, Level]:
@@ -46,13 +50,32 @@ class Climb:
         return label == self.label and self.setting.levels(levels) == levels
 
     @cached_property
+    def judged(self) -> list[Point]:
+        return [row for row in self.rows if row.valid and row.fits is not None]
+
+    @cached_property
     def wall(self) -> Point | None:
         """The smallest count that failed in any repeat."""
-        return min((row for row in self.rows if not row.fits), key=lambda row: row.vms, default=None)
+        return min((row for row in self.judged if not row.fits), key=lambda row: row.vms, default=None)
+
+    @cached_property
+    def stops_at(self) -> float:
+        """The smallest count that in some repeat did not fit, or was tried without a valid result."""
+        fitted = {(row.repeat, row.vms) for row in self.judged if row.fits}
+        return min((row.vms for row in self.rows if (row.repeat, row.vms) not in fitted), default=math.inf)
 
     @cached_property
     def fits(self) -> int:
-        return max((row.vms for row in self.rows if self.wall is None or row.vms < self.wall.vms), default=0)
+        return max((row.vms for row in self.judged if row.vms < self.stops_at), default=0)
+
+    @property
+    def was_given_up(self) -> bool:
+        """Whether a count without a valid result, and not the wall, is what ends it."""
+        return self.stops_at < (self.wall.vms if self.wall else math.inf)
+
+    @property
+    def lacks_burst(self) -> bool:
+        return bool(self.burst_mib and self.fits and not self.burst)
 
     @property
     def at_least(self) -> bool:
@@ -67,32 +90,49 @@ class Climb:
     def curve(self, field: str) -> dict[int, float]:
         """Means over the repeats, by count. That of speeds is geometric, as everywhere."""
         found: dict[int, list[float]] = {}
-        for row in sorted(self.rows, key=lambda row: row.vms):
+        for row in sorted(self.judged, key=lambda row: row.vms):
             if row.rps and (value := getattr(row, field)) is not None:
                 found.setdefault(row.vms, []).append(value)
         mean = statistics.geometric_mean if field == "rps" else statistics.fmean
         return {vms: mean(values) for vms, values in found.items()}
 
-    def speed_against(self, other: "Climb") -> Estimate | None:
+    def speed_against(self, other: "Climb", confidence: Confidence) -> Interval | None:
         """Each with as many guests as fit, paired by repeat."""
-        own, theirs = ({row.repeat: row.rps for row in one.rows if row.vms == one.fits} for one in (self, other))
-        return estimate([math.log(rps / base) for repeat, rps in own.items() if rps and (base := theirs.get(repeat))])
+        own, theirs = ({row.repeat: row.rps for row in one.judged if row.vms == one.fits} for one in (self, other))
+        return confidence.mean(
+            math.log(rps / base) for repeat, rps in own.items() if rps and (base := theirs.get(repeat))
+        )
 
 
-def climbs_of(points: Iterable[Point], bursts: Sequence[Burst] = (), grid: Grid | None = None) -> list[Climb]:
-    rows: dict[tuple[Setting, str], list[Point]] = {}
-    for point in points:
-        if point.valid and point.fits is not None and point.ram_limit:
-            rows.setdefault((Setting.of(point), point.label), []).append(point)
+def climbs_of(rows: Iterable[Point], info: RunInfo, bursts: Sequence[Burst] = ()) -> list[Climb]:
+    """One for each setting and state in which any count was judged, in the order of the plan."""
+    grouped: dict[tuple[Setting, str], list[Point]] = {}
+    for row in rows:
+        grouped.setdefault((info.setting_of(row), row.label), []).append(row)
+    planned_mib = info.plan.get("burst_mib")
     climbs = []
-    for (setting, label), own in rows.items():
-        burst = next((one for one in bursts if one.label == label and setting.levels(one.levels) == one.levels), None)
-        climbs.append(Climb(setting, label, own, burst))
-    return sorted(climbs, key=lambda one: (place_in(grid or {}, one.setting), list(Arm).index(one.arm), one.label))
+    for (setting, label), own in grouped.items():
+        climb = Climb(setting, label, own)
+        if own[0].ksm.treatment.shares and isinstance(planned_mib, int):
+            climb = replace(climb, burst_mib=planned_mib)
+        for burst in bursts:
+            if climb.is_of(burst.levels, burst.label):
+                climb = replace(climb, burst=burst, burst_mib=burst.mib)
+        if climb.judged:
+            climbs.append(climb)
+    return sorted(climbs, key=lambda one: (place_in(info.grid, one.setting), list(Arm).index(one.arm), one.label))
 
 
 def without_ksm(climb: Climb, climbs: Iterable[Climb]) -> Climb | None:
     return next((one for one in climbs if one.arm is Arm.OFF and one.setting == climb.setting), None)
+
+
+def survivors(climb: Climb, climbs: Iterable[Climb]) -> int:
+    """How many are known to fit after the planned burst. Without its result, only as many as fit unmerged."""
+    if climb.lacks_burst:
+        unmerged = without_ksm(climb, climbs)
+        return min(climb.fits, unmerged.fits if unmerged else 0)
+    return min(climb.fits, climb.burst.fits) if climb.burst else climb.fits
 
 
 def with_nothing(climb: Climb, climbs: Iterable[Climb]) -> Climb | None:

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lab.analysis import intervals, retries
-from lab.analysis.intervals import ALPHA, Estimate, Verdict, estimate
+from lab.analysis.intervals import DESCRIPTIVE, Confidence, Interval, Kind, Verdict
 from lab.analysis.retries import Failures
-from lab.analysis.setting import Grid, Setting, grid_of, place_in
-from lab.analysis.table import Measure, Table, arms_of, changes, paired, tabulate
+from lab.analysis.setting import place_in
+from lab.analysis.table import Measure, Table, arms_of, paired, tabulate
 from lab.plan.arms import Arm, Contrast, Treatment, fix_contrast
 from lab.plan.factors import LISTED
 from lab.results.point import Point
+from lab.results.run import RunInfo
+from lab.results.settings import Grid, Setting
 
 # A measurement that is held back shows no effect, so this share of them dilutes one too little to hide it.
 BOTTLENECK_SHARE = 0.1
@@ -41,11 +43,11 @@ class Bottleneck:
         return self.flagged > max(1, BOTTLENECK_SHARE * self.compared)
 
 
-def crossover(ratios: dict[int, Estimate], alpha: float = ALPHA) -> Crossover | None:
+def crossover(ratios: dict[int, Interval], alpha: float) -> Crossover | None:
     """Named only if, after Holm's correction, the counts that differ from 1 change side exactly once."""
     tested = [(vms, one) for vms, one in sorted(ratios.items()) if one.p_value is not None]
     stands = intervals.holm([one.p_value or 0 for _, one in tested], alpha)
-    sides = [(vms, one.ratio > 1) for vms, one in itertools.compress(tested, stands)]
+    sides = [(vms, one.estimate > 1) for vms, one in itertools.compress(tested, stands)]
     turns = [(a, b) for a, b in itertools.pairwise(sides) if a[1] != b[1]]
     if len(turns) != 1:
         return None
@@ -61,8 +63,8 @@ class Finding:
     label: str
     baseline: str
     planned_counts: Sequence[int]
-    # Its share of the run's chance of any false verdict.
-    alpha: float = ALPHA
+    # Of every interval from which a verdict or advice is drawn.
+    confidence: Confidence
 
     @property
     def setting(self) -> Setting:
@@ -73,25 +75,29 @@ class Finding:
         """The contrast's counts at which both arms have been measured."""
         return [vms for vms in self.planned_counts if self.table.pairs(Measure.SPEED, self.label, self.baseline, vms)]
 
-    def speed(self, label: str, counts: Sequence[int]) -> Estimate | None:
-        """Any arm over the baseline. It describes; only the planned contrast gives a verdict."""
-        return estimate(list(self.table.contrast(label, self.baseline, counts).values()))
+    def change(self, counts: Sequence[int], measure: Measure = Measure.SPEED) -> Interval | None:
+        """From the baseline to the state, averaged over the counts."""
+        return self.confidence.change(measure.kind, self.table.across(measure, self.label, self.baseline, counts))
 
-    def failures_at(self, label: str, counts: Sequence[int]) -> Failures:
-        return retries.failures(self.table.invalid, label, self.baseline, counts)
+    def failures_at(self, counts: Sequence[int]) -> Failures:
+        return retries.failures(self.table.invalid, self.label, self.baseline, counts)
 
     @cached_property
-    def effect(self) -> Estimate | None:
-        return estimate(list(self.table.contrast(self.label, self.baseline, self.counts).values()), self.alpha)
+    def effect(self) -> Interval | None:
+        return self.change(self.counts)
 
     @cached_property
     def failures(self) -> Failures:
-        return self.failures_at(self.label, self.planned_counts)
+        return self.failures_at(self.planned_counts)
 
     @cached_property
-    def ratios(self) -> dict[str, dict[int, Estimate]]:
+    def ratios(self) -> dict[str, dict[int, Interval]]:
         return {
-            label: {vms: found for vms in self.table.counts(label) if (found := self.speed(label, [vms]))}
+            label: {
+                vms: ratio
+                for vms in self.table.counts(label)
+                if (ratio := DESCRIPTIVE.change(Kind.RATIO, self.table.pairs(Measure.SPEED, label, self.baseline, vms)))
+            }
             for label in self.table.cells
             if label != self.baseline
         }
@@ -115,8 +121,8 @@ class Finding:
 
     @cached_property
     def crossover(self) -> Crossover | None:
-        selected = self.failures.lopsided or self.failures_at(self.label, self.table.all_counts).lopsided
-        return None if selected else crossover(self.ratios.get(self.label, {}), self.alpha)
+        selected = self.failures.lopsided or self.failures_at(self.table.all_counts).lopsided
+        return None if selected else crossover(self.ratios.get(self.label, {}), self.confidence.alpha)
 
 
 @dataclass(frozen=True)
@@ -125,6 +131,7 @@ class Analysis:
     # Each label's arm, the baseline first.
     arms: dict[str, Arm]
     grid: Grid
+    confidence: Confidence
     findings: list[Finding]
     headline: Finding | None
 
@@ -168,40 +175,41 @@ class Analysis:
         return [self.by_setting[one] for one in settings] if set(settings) <= self.by_setting.keys() else []
 
     @cached_property
-    def smt_effect(self) -> Estimate | None:
+    def smt_effect(self) -> Interval | None:
         """The contrast with SMT on over the contrast with SMT off."""
         if not self.smt_findings:
             return None
         off, on = self.smt_findings
         counts = sorted(set(on.counts) & set(off.counts))
         without, with_smt = (one.table.contrast(self.label, self.baseline, counts) for one in (off, on))
-        return estimate(list(changes(paired(without, with_smt)).values()), on.alpha)
+        return on.confidence.change(Kind.RATIO, paired(without, with_smt))
 
 
-def _headline(findings: Sequence[Finding], contrast: Contrast, planned: Grid) -> Finding | None:
-    wanted = {key: levels[0] for key, levels in planned.items() if key not in LISTED}
+def _headline(findings: Sequence[Finding], contrast: Contrast, info: RunInfo) -> Finding | None:
+    """The setting with each factor's first level, but for those that the contrast names."""
+    wanted = {key: levels[0] for key, levels in info.grid.items()}
     wanted |= {key: level for key in LISTED if (level := getattr(contrast, key)) is not None}
-    named = [finding for finding in findings if finding.setting.levels(wanted) == wanted]
-    # Imported rows can differ in more than a plan names: then the fullest setting leads.
-    return max(named, key=lambda finding: finding.effect.repeats if finding.effect else 0, default=None)
+    # An imported table need not have every combination of its levels.
+    fallback = findings[0] if info.imported and findings else None
+    return next((finding for finding in findings if finding.setting.levels(wanted) == wanted), fallback)
 
 
-def analyse(points: Sequence[Point], asked: Contrast, planned: Grid | None = None, alpha: float = ALPHA) -> Analysis:
-    """`planned` has the levels of the varied keys in the user's order. `alpha` is the chance of any false verdict."""
-    arms, tables, planned = arms_of(points), tabulate(points), planned or {}
-    grid = grid_of((table.setting for table in tables), planned)
+def analyse(rows: Sequence[Point], info: RunInfo) -> Analysis:
+    arms = arms_of(rows)
+    grid = info.grid
     contrast = fix_contrast(
-        asked,
+        info.contrast,
         arms,
-        sorted({point.vms for point in points}),
+        sorted({row.vms for row in rows}),
         [level for level in grid.get("smt", ()) if isinstance(level, str)],
         [level for level in grid.get("concurrency", ()) if isinstance(level, int)],
     )
-    label, baseline = contrast.label or "", contrast.baseline or ""
-    measured = sorted((table for table in tables if table.cells), key=lambda table: place_in(grid, table.setting))
-    # A verdict for each setting, and one on hyperthreading's influence. Bonferroni's rule shares alpha among them.
-    verdicts = max(1, len(measured)) + int("smt" in grid)
-    findings = [Finding(table, label, baseline, contrast.vms or (), alpha / verdicts) for table in measured]
+    baseline = contrast.baseline or ""
+    tables = [table for table in tabulate(rows, info) if table.cells]
+    tables.sort(key=lambda table: place_in(grid, table.setting))
+    # There is a verdict for each setting, and one on hyperthreading's influence.
+    confidence = Confidence(max(1, len(tables)) + ("smt" in grid), info.extensions, info.finished is not False)
+    findings = [Finding(table, contrast.label or "", baseline, contrast.vms or (), confidence) for table in tables]
     ordered = sorted(arms, key=lambda name: (name != baseline, list(Arm).index(arms[name]), name))
-    headline = _headline(findings, contrast, planned)
-    return Analysis(contrast, {name: arms[name] for name in ordered}, grid, findings, headline)
+    headline = _headline(findings, contrast, info)
+    return Analysis(contrast, {name: arms[name] for name in ordered}, grid, confidence, findings, headline)

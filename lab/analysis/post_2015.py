@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lab.analysis.setting import Setting, boots_own_disk, fleet_of
+from lab.analysis.setting import boots_own_disk
 from lab.plan.arms import KNEE_2015
 from lab.results.run import RunInfo
+from lab.results.settings import Setting
 
 CACHE_2015_MIB = 3
 # The post saw KSM ahead only where a guest had less of the cache than this.
@@ -31,7 +32,7 @@ class CacheConditions:
 
 
 def cache_conditions(info: RunInfo, setting: Setting) -> CacheConditions:
-    fleet = fleet_of(info, setting)
+    fleet = info.fleet_of(setting)
     if fleet:
         caches, cpus, arguments = fleet.caches_kib, fleet.placement.get("guests"), fleet.kernel_args
     else:

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lab.analysis.findings import Analysis, Finding
 from lab.analysis.saving import Saving, saving_in
-from lab.analysis.setting import Grid
 from lab.host.ksm import SETTINGS
 from lab.plan.factors import FACTORS, Level, Scope
 from lab.results.run import RunInfo
@@ -58,8 +57,8 @@ def rates_of(analysis: Analysis, ramps: Sequence[Ramp]) -> list[Rate]:
         table = one.table
         if table.counts(label) and all(key in KSM_KEYS for key, _ in one.setting.stated ^ headline.setting.stated):
             rate = Rate(
-                Finding(table, label, baseline or "", one.planned_counts),
-                saving_in(table, label, baseline) if baseline else None,
+                replace(one, label=label, baseline=baseline or ""),
+                saving_in(table, label, baseline or "", one.confidence),
                 next((ramp for ramp in ramps if one.setting.levels(ramp.levels) == ramp.levels), None),
                 table.mean("ksmd_cpu_percent", label, table.counts(label)[-1:]),
             )
@@ -98,13 +97,12 @@ def _checked(name: str, value: object) -> int | str | None:
     return int(text) if re.fullmatch(r"[0-9]{1,10}", text) else None
 
 
-def tuning_of(info: RunInfo, rate: Rate, grid: Grid) -> Tuning | None:
+def tuning_of(info: RunInfo, rate: Rate) -> Tuning | None:
     """None where the run does not say how fast ksmd ran."""
-    setting, shown = rate.finding.setting, info.ksm_found | (rate.ramp.settings if rate.ramp else {})
-    asked = {key: setting[key] if key in grid or info.imported else info.plan.get(key) for key in KSM_KEYS}
+    shown = info.ksm_found | (rate.ramp.settings if rate.ramp else {})
     # A scanning arm sets these whatever it finds.
     fixed = {"advisor_mode": "none", "smart_scan": 1, "run": 1}
-    values = shown | fixed | {key: level for key, level in asked.items() if level is not None}
+    values = shown | fixed | dict(rate.finding.setting.stated)
     advised = values["advisor_mode"] == ADVISOR
     # The advisor owns pages_to_scan, and the kernel refuses a write to it.
     unused = ["pages_to_scan"] if advised else [name for name in SETTINGS if re.match("advisor_(?!mode)", name)]

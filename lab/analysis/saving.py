@@ -3,9 +3,8 @@
 import statistics
 from dataclasses import dataclass
 
-from lab.analysis.effects import Change
-from lab.analysis.findings import Analysis
-from lab.analysis.table import Kind, Measure, Pair, Table, paired
+from lab.analysis.intervals import Confidence, Interval, Kind, Pair
+from lab.analysis.table import Measure, Table, slope_pairs
 from lab.plan.values import Swap
 from lab.results.point import Point
 
@@ -29,13 +28,13 @@ class Saving:
     label: str
     baseline: str
     vms: int
-    used: Change
+    used: Interval
     # False where imported rows give the guests' RAM alone.
     with_qemu: bool
-    next_guest: Change | None
+    next_guest: Interval | None
     # Its two parts.
-    next_guest_ram: Change | None
-    next_guest_qemu: Change | None
+    next_guest_ram: Interval | None
+    next_guest_qemu: Interval | None
     parts: Parts | None
 
     @property
@@ -46,19 +45,15 @@ class Saving:
     def share(self) -> float:
         return self.mib / self.used.before if self.used.before else 0
 
-    @property
-    def bounds_mib(self) -> tuple[float, float] | None:
-        return None if self.used.low is None or self.used.high is None else (-self.used.high, -self.used.low)
 
-
-def used(table: Table, label: str, baseline: str, vms: int) -> Change | None:
-    """The RAM in use, from the baseline to the arm."""
+def used(table: Table, label: str, baseline: str, vms: int, confidence: Confidence) -> Interval | None:
+    """The RAM in use, from the baseline to the state."""
     pairs = table.pairs(Measure.FLEET, label, baseline, vms) or {
         repeat: Pair(base.guest_ram_mib, point.guest_ram_mib)
         for repeat, (base, point) in table.beside(label, baseline, vms).items()
         if base.guest_ram_mib is not None and point.guest_ram_mib is not None
     }
-    return Change.of(Kind.DIFFERENCE, pairs) if pairs else None
+    return confidence.change(Kind.DIFFERENCE, pairs)
 
 
 def _parts(rows: list[tuple[Point, Point]]) -> Parts | None:
@@ -77,26 +72,19 @@ def _parts(rows: list[tuple[Point, Point]]) -> Parts | None:
     return Parts(shared - (zeros or 0), zeros, ram - shared, whole - ram, None if overhead is None else -overhead)
 
 
-def saving_in(table: Table, label: str, baseline: str) -> Saving | None:
+def saving_in(table: Table, label: str, baseline: str, confidence: Confidence) -> Saving | None:
     """At the largest count at which both arms have memory figures. With swap, RAM in use is not all that they hold."""
     if table.setting["swap"] not in (None, Swap.OFF):
         return None
     for vms in reversed(table.counts(label)):
-        if change := used(table, label, baseline, vms):
+        if change := used(table, label, baseline, vms, confidence):
             break
     else:
         return None
     whole = table.pairs(Measure.FLEET, label, baseline, vms)
-    counts = [n for n in table.all_counts if all(table.series(Measure.FLEET, arm, n) for arm in (label, baseline))]
-
-    def next_guest(measure: Measure) -> Change | None:
-        slopes = paired(table.slopes(baseline, counts, measure), table.slopes(label, counts, measure))
-        return Change.of(Kind.DIFFERENCE, slopes) if slopes else None
-
     parts = _parts([rows for repeat, rows in table.beside(label, baseline, vms).items() if repeat in whole])
-    cost, ram, qemu = map(next_guest, (Measure.FLEET, Measure.RAM, Measure.QEMU))
+    cost, ram, qemu = (
+        confidence.change(Kind.DIFFERENCE, slope_pairs(table, table, (baseline, label), measure)[0])
+        for measure in (Measure.FLEET, Measure.RAM, Measure.QEMU)
+    )
     return Saving(label, baseline, vms, change, bool(whole), cost, ram, qemu, parts)
-
-
-def saving_of(analysis: Analysis, table: Table) -> Saving | None:
-    return saving_in(table, analysis.merged, analysis.unmerged) if analysis.merged and analysis.unmerged else None

@@ -4,19 +4,15 @@ import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
-from typing import NamedTuple
 
-from lab.analysis.setting import Setting
+from lab.analysis.intervals import Kind, Pair
 from lab.errors import BadInput
 from lab.plan.arms import Arm
 from lab.plan.values import Pairing
 from lab.results.point import Point
+from lab.results.run import RunInfo
+from lab.results.settings import Setting
 from lab.words import counted
-
-
-class Kind(StrEnum):
-    RATIO = "ratio"
-    DIFFERENCE = "difference"
 
 
 class Measure(StrEnum):
@@ -30,6 +26,8 @@ class Measure(StrEnum):
     # FLEET's two parts: the guests' RAM with KSM's bookkeeping, and the rest of their QEMUs.
     RAM = "ram_mib"
     QEMU = "qemu_mib"
+    # FLEET without the balancer.
+    WEB = "web_mib"
     # An arm's speed over its baseline's, so that a level's effect on it is the level's influence on KSM's effect.
     SPEED_RATIO = "rps_ratio"
 
@@ -53,7 +51,11 @@ def scaled(point: Point, measure: Measure) -> float | None:
     whole = point.fleet_mib
     if measure is Measure.FLEET:
         return whole
-    if whole is None or point.qemu_mib is None:
+    if whole is None or point.pss_mib is None:
+        return None
+    if measure is Measure.WEB:
+        return point.per_guest_mib and whole - point.pss_mib + point.per_guest_mib * point.vms
+    if point.qemu_mib is None:
         return None
     return point.qemu_mib if measure is Measure.QEMU else whole - point.qemu_mib
 
@@ -62,22 +64,11 @@ def scaled_twin(point: Point, measure: Measure) -> float | None:
     return _log(getattr(point, f"baseline_{measure}"))
 
 
-class Pair(NamedTuple):
-    """Two values from one repeat, on the scale on which effects add."""
-
-    before: float
-    after: float
-
-
 Pairs = dict[int, Pair]
 
 
 def paired(before: Mapping[int, float], after: Mapping[int, float]) -> Pairs:
     return {repeat: Pair(before[repeat], after[repeat]) for repeat in sorted(before.keys() & after.keys())}
-
-
-def changes(pairs: Pairs) -> dict[int, float]:
-    return {repeat: after - before for repeat, (before, after) in pairs.items()}
 
 
 def averaged(parts: Iterable[Pairs]) -> Pairs:
@@ -151,7 +142,7 @@ class Table:
         found = {repeat: scaled(point, measure) for repeat, point in self._at(label, vms).items()}
         return {repeat: value for repeat, value in found.items() if value is not None}
 
-    def slopes(self, label: str, counts: Sequence[int], measure: Measure = Measure.FLEET) -> dict[int, float]:
+    def slopes(self, label: str, counts: Sequence[int], measure: Measure) -> dict[int, float]:
         """What one more guest costs, in each repeat that has the fleet's memory at all the counts."""
         sizes = [self.series(measure, label, vms) for vms in counts]
         whole = set.intersection(*map(set, sizes)) if len(sizes) > 1 else set()
@@ -165,19 +156,36 @@ class Table:
     def pairs(self, measure: Measure, label: str, baseline: str, vms: int) -> Pairs:
         return {r: pair for r, rows in self.beside(label, baseline, vms).items() if (pair := _pair(measure, *rows))}
 
+    def across(self, measure: Measure, label: str, baseline: str, counts: Iterable[int]) -> Pairs:
+        """By repeat, the baseline's and the state's means over the counts."""
+        return averaged(self.pairs(measure, label, baseline, vms) for vms in counts)
+
     def contrast(self, label: str, baseline: str, counts: Iterable[int]) -> dict[int, float]:
         """By repeat, the mean over the counts of the logarithm of the ratio of speeds."""
-        return changes(averaged(self.pairs(Measure.SPEED, label, baseline, vms) for vms in counts))
+        pairs = self.across(Measure.SPEED, label, baseline, counts)
+        return {repeat: after - before for repeat, (before, after) in pairs.items()}
 
 
-def tabulate(points: Iterable[Point]) -> list[Table]:
+def tabulate(rows: Iterable[Point], info: RunInfo | None = None) -> list[Table]:
+    """Rows that belong to no run all have one setting."""
+    info = info or RunInfo()
     tables: dict[Setting, Table] = {}
-    for point in points:
-        setting = Setting.of(point)
+    for row in rows:
+        setting = info.setting_of(row)
         if setting not in tables:
             tables[setting] = Table(setting)
-        tables[setting].add(point)
+        tables[setting].add(row)
     return list(tables.values())
+
+
+def slope_pairs(before: Table, after: Table, labels: tuple[str, str], measure: Measure) -> tuple[Pairs, list[int]]:
+    """What one more VM takes on each side, and over which counts: the same, since the cost may vary with the size."""
+    counts = [
+        vms
+        for vms in after.all_counts
+        if before.series(Measure.FLEET, labels[0], vms) and after.series(Measure.FLEET, labels[1], vms)
+    ]
+    return paired(before.slopes(labels[0], counts, measure), after.slopes(labels[1], counts, measure)), counts
 
 
 def arms_of(points: Iterable[Point]) -> dict[str, Arm]:

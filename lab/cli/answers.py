@@ -5,14 +5,14 @@ from pathlib import Path
 
 from rich.text import Text
 
-from lab.analysis.intervals import MIN_REPEATS
 from lab.cli.chart import chart
 from lab.cli.console import out, print_statements, print_table
 from lab.cli.output import printable, resume_command, say
+from lab.report.figures.kinds import result_of, several
+from lab.report.figures.kinds.result import Result
 from lab.report.study import Study, labelled
-from lab.report.text import comparison, conditions, provenance, tables
+from lab.report.text import conditions, provenance, tables
 from lab.report.text.phrases import TextTable
-from lab.report.text.summary import answer, summary
 from lab.results.finding import recordings
 
 
@@ -25,41 +25,35 @@ def _print_table(table: TextTable) -> None:
 
 def _print_in_full(study: Study, name: str, prefix: str) -> None:
     out.print(printable(" ".join([f"\nRun {name}.", *study.caveats])), style="bold")
+    result = result_of(study)
     results = [tables.results(study, finding) for finding in study.analysis.findings]
-    for table in results + tables.level_effects(study) + tables.rates(study):
+    for table in results + result.level_tables + tables.rates(study):
         _print_table(table)
     out.print(tables.results_key(study))
-    print_statements([*conditions.in_detail(study), *answer(study, prefix)], spaced=True)
+    print_statements([*conditions.in_detail(study), *result.answer(prefix)], spaced=True)
 
 
-def _print_how_to_sharpen(study: Study) -> None:
-    """For a run of one's own that has ended without a verdict. The advice has its own next step."""
-    run, lead = study.run, study.lead
-    if (
-        not (run.info.finished and lead and lead.effect)
-        or study.advice
-        or study.climbs
-        or run.folder.resolve() in recordings()
-    ):
-        return
-    if lead.repeats_to_settle or lead.effect.repeats < MIN_REPEATS:
-        out.print(
-            Text.assemble(("Run it longer: ", "bold"), printable(f"{resume_command(run.folder)} --minutes 30")),
-            soft_wrap=True,
-        )
-
-
-def _print_one(study: Study) -> None:
-    if study.lead and study.valid:
+def _print_one(result: Result) -> None:
+    study = result.study
+    if drawn := chart(result, out):
         out.print()
-        out.print(chart(study, study.lead, out))
-    if study.valid and (short := tables.short(study)):
-        _print_table(short[0])
+        out.print(drawn)
+    for table in result.short_tables[0]:
+        _print_table(table)
         if why := tables.own_turns(study):
             out.print(why)
     out.print()
-    print_statements(summary(study))
-    _print_how_to_sharpen(study)
+    print_statements(result.summary())
+    run = study.run
+    # Advice has its own next step, and a shipped recording is not the user's to extend.
+    if (
+        run.info.finished
+        and result.wants_more_repeats
+        and not result.advice
+        and run.folder.resolve() not in recordings()
+    ):
+        command = printable(f"{resume_command(run.folder)} --minutes 30")
+        out.print(Text.assemble(("Run it longer: ", "bold"), command), soft_wrap=True)
 
 
 def show(studies: Sequence[Study], *, full: bool) -> None:
@@ -67,13 +61,13 @@ def show(studies: Sequence[Study], *, full: bool) -> None:
         for one in labelled(studies):
             _print_in_full(*one)
     if len(studies) == 1:
-        _print_one(studies[0])
+        _print_one(result_of(studies[0]))
         return
     if full:
         _print_table(provenance.differences(studies)._replace(title="What differs between the runs"))
-    _print_table(comparison.table(studies))
+    _print_table(several.table(studies))
     out.print()
-    print_statements(comparison.summary(studies))
+    print_statements(several.summary(studies))
 
 
 def say_where(page: Path) -> None:

@@ -1,18 +1,13 @@
-"""The two curves in characters: speed beside RAM, or under a RAM limit beside latency."""
+"""A result's curves in characters, side by side."""
 
 import itertools
 import math
-from collections.abc import Mapping
 
 import plotext
 from rich.console import Console
 from rich.text import Text
 
-from lab.analysis.findings import Finding
-from lab.report import means
-from lab.report.study import Study
-from lab.report.text import density
-from lab.report.text.phrases import arm_name
+from lab.report.figures.kinds.result import Lines, Result
 from lab.words import visible
 
 _MARKS = (
@@ -25,8 +20,6 @@ _MARKS = (
 _TOGETHER = "*"
 _ROWS = 9
 _ASCII = str.maketrans("─│┌┐└┘┤┬·", "-|++++++.")
-# By label, and then by the number of VMs.
-Curves = Mapping[str, Mapping[int, float]]
 
 
 def _round_up(value: float) -> float:
@@ -35,7 +28,7 @@ def _round_up(value: float) -> float:
     return float(step * max(1, math.ceil(value / step)))
 
 
-def _panel(title: str, curves: Curves, counts: list[int], width: int) -> str:
+def _panel(title: str, curves: Lines, counts: list[int], width: int) -> str:
     top = _round_up(max(value for curve in curves.values() for value in curve.values()))
     plotext.clear_figure()
     plotext.theme("clear")
@@ -58,31 +51,16 @@ def _panel(title: str, curves: Curves, counts: list[int], width: int) -> str:
     return str(plotext.build())
 
 
-def _of_the_arms(study: Study, finding: Finding) -> dict[str, Curves]:
-    found = {arm_name(label): means.of_arm(study, finding, label) for label in study.analysis.arms}
-    return {
-        "requests a second": {name: {one.vms: one.rps.ratio for one in own} for name, own in found.items()},
-        "RAM in use, MiB": {
-            name: {one.vms: one.ram_mib.value for one in own if one.ram_mib} for name, own in found.items()
-        },
-    }
-
-
-def _under_a_limit(study: Study) -> dict[str, Curves]:
-    named = {f"{density.name_of(study, one)[:60]}: {density.count(one)} fit": one for one in study.climbs}
-    fields = {"requests a second": "rps", "99th percentile, ms": "p99_ms"}
-    return {title: {name: one.curve(field) for name, one in named.items()} for title, field in fields.items()}
-
-
-def chart(study: Study, finding: Finding, console: Console) -> Text:
-    shown = _under_a_limit(study) if study.climbs else _of_the_arms(study, finding)
-    names = list(shown["requests a second"])[: len(_MARKS)]
-    counts = sorted({*finding.table.all_counts, *study.run.info.plan.get("vms", ())})
+def chart(result: Result, console: Console) -> Text:
+    """Empty if there is nothing to draw yet."""
+    shown = {title: lines for title, lines in result.chart.items() if any(lines.values())}
+    if not shown:
+        return Text()
+    names = list(next(iter(shown.values())))[: len(_MARKS)]
+    counts = sorted({*(row.vms for row in result.study.valid), *result.study.run.info.plan.get("vms", ())})
     width = max(20, min(console.width, 110) // 2 - 1)
     panels = [
-        Text.from_ansi(_panel(title, curves, counts, width).rstrip("\n")).split()
-        for title, curves in shown.items()
-        if any(curves.values())
+        Text.from_ansi(_panel(title, curves, counts, width).rstrip("\n")).split() for title, curves in shown.items()
     ]
     lines = [Text(" ").join(row) for row in itertools.zip_longest(*panels, fillvalue=Text())]
     key = [f"{mark} {visible(name)}" for name, (mark, _) in zip(names, _MARKS, strict=False)]

@@ -36,8 +36,9 @@ def plot(
     ksm: Annotated[str | None, text("STATES", "Draw only these, such as off,on.")] = None,
 ) -> None:
     """Draw speed and RAM against the number of VMs, for a slide or a paper. Several runs stand side by side."""
-    from lab.report.figures import curves, density
+    from lab.report.figures import curves
     from lab.report.figures.canvas import COLUMN, SLIDE
+    from lab.report.figures.kinds import several
     from lab.report.study import Study
     from lab.results import files
 
@@ -53,11 +54,7 @@ def plot(
     studies = [Study.of(run) for run in options.open_runs(runs)]
     known = list(dict.fromkeys(label for study in studies for label in study.analysis.arms))
     labels = None if ksm is None else [_label(word, known) for word in _words("--ksm", ksm)]
-    names, medium = list(dict.fromkeys(asked)), medium.only(kind)
-    if all(study.climbs for study in studies) and set(names) <= density.QUANTITIES.keys():
-        made = density.curves(studies, medium, names or ["throughput", "latency"], title=title, labels=labels)
-    else:
-        made = curves.side_by_side(studies, medium, names, title=title, labels=labels)
+    made = several.slide(studies, medium.only(kind), list(dict.fromkeys(asked)), title=title, labels=labels)
     if made.is_empty:
         raise BadInput("there is nothing of that kind to draw", "`report --full` shows what a run has")
     files.make_folder(out.parent)

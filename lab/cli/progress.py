@@ -14,6 +14,7 @@ from lab.cli.console import err, progress_bars
 from lab.cli.output import printable, say
 from lab.plan import factors
 from lab.report import page
+from lab.report.figures.kinds import result_of
 from lab.report.study import Study
 from lab.report.text import density
 from lab.report.text.phrases import arm_name
@@ -101,7 +102,7 @@ class SweepProgress:
             say(f"The page grows as the run does: {written}")
         if not self._bars.disable:
             emulated = [" ".join(study.caveats)] if study.emulated else []
-            self._bars.above = [chart(study, study.lead, err), *emulated]
+            self._bars.above = [chart(result_of(study), err), *emulated]
         self._drawing_s += time.monotonic() - began
 
 

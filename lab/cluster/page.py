@@ -3,19 +3,19 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
-from lab.analysis.intervals import Estimate
 from lab.cluster.campaign import NOT_COLLECTED
 from lab.cluster.collection import Collection
 from lab.cluster.names import PAGE, folder_name
 from lab.errors import LabError
 from lab.report import page, templating
+from lab.report.figures.kinds import result_of
+from lab.report.figures.kinds.result import Result
 from lab.report.study import Study
-from lab.report.text import findings
-from lab.report.text.phrases import NOT_AVAILABLE, mib, vms
-from lab.report.text.summary import summary
+from lab.report.text.phrases import NOT_AVAILABLE
 from lab.results.derived import publish
 from lab.results.run import Run
 from lab.words import visible
@@ -45,10 +45,9 @@ class Entry:
     def guests(self) -> str:
         return "emulated" if self.study.emulated else "nested KVM" if self.study.nested else "KVM"
 
-    @property
-    def effect(self) -> Estimate | None:
-        headline = self.study.analysis.headline
-        return headline.effect if headline and not headline.failures.lopsided else None
+    @cached_property
+    def result(self) -> Result:
+        return result_of(self.study)
 
     @property
     def comparison(self) -> str:
@@ -58,12 +57,12 @@ class Entry:
 
     @property
     def speed(self) -> str:
-        return findings.speed(self.study.analysis.headline)
+        return self.result.brief.speed
 
     @property
     def saved(self) -> str:
-        saving = self.study.saving
-        return f"{mib(saving.mib)} MiB at {vms([saving.vms])}" if saving else NOT_AVAILABLE
+        brief = self.result.brief
+        return f"With {brief.setting}: {brief.memory}" if brief.setting else brief.memory
 
     @property
     def details(self) -> dict[str, object]:
@@ -81,9 +80,11 @@ class Entry:
 
 
 def render(folder: Path, entries: Sequence[Entry], failed: Mapping[str, str]) -> str:
-    effects = [entry.effect for entry in entries if entry.effect]
+    effects = [effect for entry in entries if (effect := entry.result.brief.effect)]
     # Half the width of the one scale that all hosts share, as a log ratio.
-    reach = 1.1 * max([0.02, *(abs(math.log(end)) for one in effects for end in (one.ratio, one.low, one.high) if end)])
+    reach = 1.1 * max(
+        [0.02, *(abs(math.log(end)) for one in effects for end in (one.estimate, one.low, one.high) if end)]
+    )
     templates = templating.environment(Path(__file__).parent)
     templates.filters |= {
         "shown": visible,
@@ -96,7 +97,7 @@ def render(folder: Path, entries: Sequence[Entry], failed: Mapping[str, str]) ->
         partial=[name for name in failed if (folder / folder_name(name) / PAGE).exists()],
         ends=[f"{math.expm1(end):+.1%}" for end in (-reach, reach)],
         unknown=NOT_AVAILABLE,
-        summary=summary,
+        has_bars=bool(effects),
     )
 
 

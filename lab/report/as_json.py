@@ -1,34 +1,27 @@
 """The JSON of `report`. docs/report.md defines its fields."""
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
 from lab.analysis.advice import Advice, Cost
 from lab.analysis.capacity import Fits, Touched
-from lab.analysis.density import Climb, at_once, ranked, with_nothing
-from lab.analysis.effects import Change, Effect
 from lab.analysis.findings import Finding
-from lab.analysis.intervals import Estimate
+from lab.analysis.intervals import Interval
 from lab.analysis.rates import KSM_KEYS, Rate, holds
 from lab.analysis.retries import retries_in
 from lab.analysis.saving import Saving
 from lab.analysis.table import Measure
 from lab.policy import RISK
-from lab.report.settings_files import settings_files
+from lab.report.figures.kinds import result_of, several
+from lab.report.figures.kinds.result import Result
 from lab.report.study import Study, labelled
-from lab.report.text import comparison, provenance
+from lab.report.text import fields, provenance
 from lab.report.text.advice import next_steps, reasons
-from lab.report.text.summary import answer, summary
 
 # Release 1 gave these whether they varied or not.
 _ALWAYS_STATED = ("smt", "concurrency", "tool", "keep_alive", "accel", "guest", "workload", "huge_pages")
-
-
-def _bounds(found: Estimate | None) -> dict[str, Any]:
-    if found is None:
-        return {"ratio": None, "low": None, "high": None, "repeats": 0}
-    return {"ratio": found.ratio, "low": found.low, "high": found.high, "repeats": found.repeats}
 
 
 def _setting(study: Study, finding: Finding) -> dict[str, Any]:
@@ -37,26 +30,23 @@ def _setting(study: Study, finding: Finding) -> dict[str, Any]:
 
 def _guest_cpu(study: Study, finding: Finding | None) -> dict[str, Any] | None:
     effect = study.leading(finding, finding.label).get(Measure.GUEST_CPU) if finding else None
-    if effect is None:
-        return None
-    return _bounds(Estimate(effect.change.estimate, effect.change.repeats, effect.change.low, effect.change.high))
+    return fields.ratio(effect.change) if effect else None
 
 
-def _change(found: Change | None) -> dict[str, Any] | None:
-    return asdict(found) if found else None
+def _change(interval: Interval | None) -> dict[str, Any] | None:
+    return fields.change(interval) if interval else None
 
 
 def _saving(saving: Saving | None) -> dict[str, Any] | None:
     if saving is None:
         return None
-    low, high = saving.bounds_mib or (None, None)
     return {
         "label": saving.label,
         "baseline": saving.baseline,
         "vms": saving.vms,
         "mib": saving.mib,
-        "low": low,
-        "high": high,
+        "low": saving.used.high and -saving.used.high,
+        "high": saving.used.low and -saving.used.low,
         "repeats": saving.used.repeats,
         "share": saving.share,
         "before_mib": saving.used.before,
@@ -86,30 +76,34 @@ def _cost(cost: Cost | None) -> dict[str, Any]:
     return {"speed": cost and _change(cost.speed), "p99": cost and _change(cost.p99)}
 
 
-def _advice(study: Study, advice: Advice) -> dict[str, Any]:
-    said, fits, reserve = reasons(advice), advice.fits, advice.reserve
+def _advice(result: Result, advice: Advice) -> dict[str, Any]:
+    study = result.study
+    said = reasons(advice)
+    fits = advice.room.fits
+    reserve = advice.room.reserve
     return {
         "enable": advice.enable,
         "reasons": list(said.values()),
         "reason_codes": list(said),
         "next_steps": next_steps(study, advice),
         "settings": advice.tuning,
-        "files": list(settings_files(study)),
+        "files": list(result.settings_files),
         **_pace(advice.rate),
         **_cost(advice.overall),
         "largest": advice.largest and {"vms": advice.largest.counts[0], **_cost(advice.largest)},
-        "fits": asdict(fits) if fits else dict.fromkeys(field.name for field in fields(Fits)),
+        "fits": asdict(fits) if fits else dict.fromkeys(field.name for field in dataclasses.fields(Fits)),
+        "fits_at_least": advice.room.at_least,
         "reserve_mib": reserve and reserve.mib,
         "reserve_vms": reserve and reserve.vms,
         "risk": RISK,
         "rates": [
             {
                 "levels": rate.finding.setting.levels(key for key in study.analysis.grid if key in KSM_KEYS),
-                "holds": holds(rate, advice.rates),
+                "holds": holds(rate, study.rates),
                 "chosen": rate is advice.rate,
                 **_pace(rate),
             }
-            for rate in advice.rates
+            for rate in study.rates
         ],
     }
 
@@ -118,8 +112,8 @@ def _verdict(study: Study, finding: Finding) -> dict[str, Any]:
     return {
         "verdict": finding.verdict,
         **_setting(study, finding),
-        **_bounds(finding.effect),
-        "confidence": 1 - finding.alpha,
+        **fields.ratio(finding.effect),
+        "confidence": finding.confidence.level,
         "vms": finding.counts,
         "held_back_by": finding.bottleneck and finding.bottleneck.part,
         "crossover": finding.crossover and asdict(finding.crossover),
@@ -130,17 +124,6 @@ def _verdict(study: Study, finding: Finding) -> dict[str, Any]:
         "withheld": finding.failures.lopsided,
         "guest_cpu": _guest_cpu(study, finding),
         "saving": _saving(study.savings.get(finding.setting)),
-    }
-
-
-def _effect(study: Study, effect: Effect) -> dict[str, Any]:
-    return {
-        **effect.comparison._asdict(),
-        "vms": effect.counts[0] if len(effect.counts) == 1 else None,
-        "counts": list(effect.counts),
-        "measure": effect.measure,
-        **asdict(effect.change),
-        "settings": [setting.levels(study.analysis.grid) for setting in effect.settings],
     }
 
 
@@ -155,48 +138,30 @@ def _chance(study: Study, finding: Finding) -> dict[str, Any]:
     }
 
 
-def _density(study: Study, climb: Climb) -> dict[str, Any]:
-    plain = with_nothing(climb, study.climbs)
-    speed = climb.speed_against(plain) if plain and plain is not climb and not study.in_private_kernel else None
-    return {
-        **climb.setting.levels(["swap", "free_page_reporting", *study.analysis.grid]),
-        "label": climb.label,
-        "ksm": climb.arm,
-        "ram_limit_mib": climb.limit_mib,
-        "fits": climb.fits,
-        "at_least": climb.at_least,
-        "failed_by": climb.wall and climb.wall.failed_by,
-        "failed_at": climb.wall and climb.wall.vms,
-        "fits_at_once": at_once(climb, study.climbs),
-        "side_channel": climb.arm.treatment.shares,
-        "speed": speed and _bounds(speed),
-        "burst": climb.burst and climb.burst.model_dump(exclude={"levels", "label"}),
-    }
-
-
 def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
     analysis, headline = study.analysis, study.analysis.headline
+    result = result_of(study)
     failed = retries_in(study.points, analysis.baseline)
     return {
         "verdict": analysis.verdict,
-        **_bounds(headline.effect if headline else None),
-        "confidence": headline and 1 - headline.alpha,
+        **fields.ratio(headline.effect if headline else None),
+        "confidence": headline and analysis.confidence.level,
         "finished": study.run.info.finished,
         "extensions": study.run.info.extensions,
         "contrast": analysis.contrast.model_dump(mode="json"),
         "emulated": study.emulated,
         "nested": study.nested,
         "private_kernel": study.in_private_kernel,
-        "density": [_density(study, climb) for climb in ranked(study.climbs)],
+        "density": [],
         "imported": study.run.info.imported,
         "verdicts": [_verdict(study, finding) for finding in analysis.findings],
-        "smt_effect": analysis.smt_effect and _bounds(analysis.smt_effect),
+        "smt_effect": analysis.smt_effect and fields.ratio(analysis.smt_effect),
         "saving": _saving(study.saving),
         "touched": _touched(study.touched.get(headline.setting)) if headline else None,
-        "advice": study.advice and _advice(study, study.advice),
+        "advice": result.advice and _advice(result, result.advice),
         "commit": study.run.info.commit,
         "ratios": [
-            {"vms": vms, "ksm": arm, "label": label, **_setting(study, finding), **_bounds(found)}
+            {"vms": vms, "ksm": arm, "label": label, **_setting(study, finding), **fields.ratio(found)}
             for finding in analysis.findings
             for label, arm in analysis.arms.items()
             for vms, found in finding.ratios.get(label, {}).items()
@@ -214,11 +179,13 @@ def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
         },
         "tolerated_errors": sum(point.errors or 0 for point in study.valid),
         "chance": headline and _chance(study, headline),
-        "effects": [_effect(study, effect) for effect in study.level_effects],
-        "arm_effects": [_effect(study, effect) for found in study.arm_effects.values() for effect in found],
+        "effects": [],
+        "arm_effects": fields.effects(study, study.arm_effects.values()),
+        "without_result": [gap._asdict() for gap in result.gaps],
         "run": name,
-        "answer": dict(answer(study, prefix)),
-        "summary": dict(summary(study, prefix)),
+        "answer": dict(result.answer(prefix)),
+        "summary": dict(result.summary(prefix)),
+        **result.own_fields(),
     }
 
 
@@ -227,4 +194,4 @@ def documents(studies: Sequence[Study]) -> dict[str, Any]:
     if len(each) == 1:
         return each[0]
     changed = {row[0]: row[1:] for row in provenance.differences(studies).rows}
-    return {"runs": each, "differences": changed, "summary": dict(comparison.summary(studies))}
+    return {"runs": each, "differences": changed, "summary": dict(several.summary(studies))}

@@ -2,21 +2,25 @@
 
 from collections.abc import Sequence
 
+from lab.report.figures.kinds import result_of
 from lab.report.study import Study, labelled
 from lab.report.templating import fill
 from lab.report.text import provenance, tables
-from lab.report.text.summary import summary
+
+
+def _section(study: Study, name: str, prefix: str) -> str:
+    result = result_of(study)
+    shown, key = result.tables
+    origin = provenance.origin(study)
+    return fill(
+        "report.md",
+        name=name,
+        origin=origin,
+        summary=result.summary(prefix),
+        tables=shown + tables.rates(study),
+        key=key,
+    )
 
 
 def render(studies: Sequence[Study]) -> str:
-    return "\n".join(
-        fill(
-            "report.md",
-            name=name,
-            origin=provenance.origin(study),
-            summary=summary(study, prefix),
-            tables=tables.for_pasting(study)[0] + tables.rates(study),
-            key=tables.for_pasting(study)[1],
-        )
-        for study, name, prefix in labelled(studies)
-    )
+    return "\n".join(_section(*run) for run in labelled(studies))

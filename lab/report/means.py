@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lab.analysis.findings import Finding
-from lab.analysis.intervals import Estimate, Mean, estimate, mean_of
+from lab.analysis.intervals import DESCRIPTIVE, Interval, Kind
 from lab.analysis.table import Measure
 from lab.report.study import Study, labelled
 from lab.results.run import Run
@@ -19,32 +19,28 @@ COLUMNS: tuple[str, ...] = (
 @dataclass(frozen=True)
 class Means:
     vms: int
-    rps: Estimate
+    rps: Interval
     # Over the baseline, which itself has none.
-    ratio: Estimate | None
-    ram_mib: Mean | None
+    ratio: Interval | None
+    ram_mib: Interval | None
 
 
 def of_arm(study: Study, finding: Finding, label: str) -> list[Means]:
     table, found = finding.table, []
     for vms in table.counts(label):
-        rps = estimate(list(table.series(Measure.SPEED, label, vms).values()))
+        rps = DESCRIPTIVE.mean(table.series(Measure.SPEED, label, vms).values())
         assert rps
-        sizes = table.values(study.ram_field, label, [vms])
-        found.append(Means(vms, rps, finding.ratios.get(label, {}).get(vms), mean_of(sizes) if sizes else None))
+        ram = DESCRIPTIVE.mean(table.values(study.ram_field, label, [vms]), Kind.DIFFERENCE)
+        found.append(Means(vms, rps, finding.ratios.get(label, {}).get(vms), ram))
     return found
 
 
-def _row(study: Study, name: str, finding: Finding, label: str, one: Means) -> dict[str, Any]:
-    ratio, ram = one.ratio, one.ram_mib if study.ram_field is Measure.FLEET else None
-    values = (
-        *(name, one.vms, label, study.analysis.arms[label], one.rps.repeats),
-        *(one.rps.ratio, one.rps.low, one.rps.high),
-        *((ratio.ratio, ratio.low, ratio.high) if ratio else (None, None, None)),
-        *((ram.value, ram.low, ram.high) if ram else (None, None, None)),
-        finding.table.points(label, [one.vms])[0].environment,
-    )
-    return dict(zip(COLUMNS, values, strict=True))
+def _row(study: Study, name: str, finding: Finding, label: str, means: Means) -> dict[str, Any]:
+    first = finding.table.points(label, [means.vms])[0]
+    values: list[object] = [name, means.vms, label, first.ksm, means.rps.repeats]
+    for interval in (means.rps, means.ratio, means.ram_mib if study.ram_field is Measure.FLEET else None):
+        values += [interval.estimate, interval.low, interval.high] if interval else [None] * 3
+    return dict(zip(COLUMNS, [*values, first.environment], strict=True))
 
 
 def rows(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:
@@ -53,7 +49,7 @@ def rows(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:
     keys = list(dict.fromkeys(key for study in studies for key in study.analysis.grid))
     for study, name, _ in labelled(studies):
         for finding in study.analysis.findings:
-            levels = finding.setting.levels(keys)
+            levels = finding.setting.at("memory", study.run.info.guest_mib(finding.setting)).levels(keys)
             # Rows that were imported from a table of several runs stay apart.
             own_name = "/".join(str(part) for part in (name, levels.pop("run", None)) if part)
             for label in study.analysis.arms:

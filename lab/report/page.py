@@ -6,25 +6,25 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from lab.analysis.intervals import DESCRIPTIVE
 from lab.report import paper, templating
-from lab.report.figures import curves, density, pictures
+from lab.report.figures import curves, pictures
 from lab.report.figures.canvas import COLUMN, SCREEN, Picture, files_of
+from lab.report.figures.kinds import result_of, several
+from lab.report.figures.kinds.result import Result
 from lab.report.figures.view import MOST_PANELS, View
-from lab.report.settings_files import KSMTUNED, TMPFILES, settings_files
-from lab.report.study import Labelled, Study, labelled
-from lab.report.text import advice, comparison, conditions, findings, post_2015, provenance, tables
-from lab.report.text.method import method
+from lab.report.settings_files import KSMTUNED, TMPFILES
+from lab.report.study import Study, labelled
+from lab.report.text import advice, conditions, post_2015, provenance, tables
 from lab.report.text.phrases import NOT_AVAILABLE, arm_name
-from lab.report.text.summary import summary
 from lab.results.derived import publish
 
 log = logging.getLogger(__name__)
 PAGE = "report.html"
-_CURVES = ("throughput", "memory")
 
 
 class Section(NamedTuple):
-    study: Study
+    result: Result
     name: str
     prefix: str
     pictures: dict[str, Picture]
@@ -41,51 +41,44 @@ def render(template: str, **values: object) -> bytes:
     templates.filters |= {"data_uri": _data_uri, "arm_name": arm_name}
     templates.globals.update(
         advice=advice,
-        comparison_text=comparison,
-        findings_text=findings,
+        descriptive=DESCRIPTIVE,
         conditions=conditions,
         is_cut=pictures.is_cut,
-        method=method,
         not_available=NOT_AVAILABLE,
         post_2015=post_2015,
         provenance=provenance,
-        settings_files=settings_files,
         setup_svg=(Path(__file__).with_name("templates") / "setup.svg").read_bytes(),
-        summary=summary,
+        several=several,
         tables=tables,
     )
     return templates.get_template(template).render(values).encode(errors="replace")
 
 
-def _under_a_limit(study: Study) -> list[Picture]:
-    return [density.curves([study], SCREEN.only("svg"), [name], title="") for name in ("throughput", "latency")]
-
-
-def _section(run: Labelled) -> Section:
-    view = View(run.study, View.of(run.study).findings[:MOST_PANELS])
-    made = {one.name: one for one in pictures.by_setting(view) + pictures.across_settings(view)}
-    lead = [made[name] for name in _CURVES]
-    if run.study.climbs:
-        lead = _under_a_limit(run.study)
-    elif len(view.findings) > 1:
-        lead = [curves.alone(View(run.study, view.findings[:1], SCREEN.only("svg")), name) for name in _CURVES]
-    return Section(*run, made, lead)
+def _section(study: Study, name: str, prefix: str) -> Section:
+    result = result_of(study)
+    view = View(study, View.of(study).findings[:MOST_PANELS])
+    every = pictures.by_setting(view) + result.own_pictures(view) + pictures.across_settings(view)
+    made = {picture.name: picture for picture in every}
+    lead = result.lead_pictures(
+        View(study, view.findings[:1], SCREEN.only("svg")), made if len(view.findings) < 2 else {}
+    )
+    return Section(result, name, prefix, made, lead)
 
 
 def write(studies: Sequence[Study], folder: Path, *, for_a_paper: bool = False) -> Path:
     """Several runs stand side by side, each with its own analysis; they are never pooled."""
-    sections = [_section(run) for run in labelled(studies)]
-    compared = pictures.comparison(studies, SCREEN) if len(studies) > 1 else None
+    sections = [_section(*run) for run in labelled(studies)]
+    compared = several.picture(studies, SCREEN) if len(studies) > 1 else None
     contents = {PAGE: render("report.html.j2", sections=sections, comparison=compared)}
     if compared:
         contents |= files_of([compared])
     if compared and for_a_paper:
-        contents |= files_of([pictures.comparison(studies, COLUMN)], "paper/")
+        contents |= files_of([several.picture(studies, COLUMN)], "paper/")
     for section in sections:
         contents |= files_of(section.pictures.values(), section.prefix)
-        contents |= {section.prefix + name: text.encode() for name, text in settings_files(section.study).items()}
+        contents |= {section.prefix + name: text.encode() for name, text in section.result.settings_files.items()}
         if for_a_paper:
-            contents |= paper.files_of(section.study, section.prefix)
+            contents |= paper.files_of(section.result, section.prefix)
     places = publish(folder, "report", contents, " ".join(study.digest for study in studies))
     for name in (TMPFILES, KSMTUNED):
         if name not in contents and (folder / name).exists():
@@ -96,6 +89,6 @@ def write(studies: Sequence[Study], folder: Path, *, for_a_paper: bool = False) 
 def write_so_far(study: Study) -> Path:
     """For a run that is under way: the curves alone, with no interval and no verdict."""
     view = View(study, View.of(study).findings[: curves.MOST_COLUMNS], SCREEN.only("svg"), with_intervals=False)
-    drawn = _under_a_limit(study) if study.climbs else [curves.alone(view, name) for name in _CURVES]
+    drawn = result_of(study).lead_pictures(view, {})
     text = render("so_far.html.j2", study=study, pictures=drawn)
     return publish(study.run.folder, "report", {PAGE: text}, study.digest, quiet=True)[PAGE]

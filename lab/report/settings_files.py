@@ -1,5 +1,6 @@
 """The advised settings as files for an operator to install. The lab never installs them."""
 
+from lab.analysis.advice import Advice
 from lab.analysis.rates import ADVISOR, Tuning
 from lab.host import ksmtuned
 from lab.policy import Enable
@@ -20,9 +21,9 @@ def _for_ksmtuned(tuning: Tuning, host_mib: object, enable: str) -> str | None:
     return fill(KSMTUNED, enable=enable, pages=pages, sleep=sleep, nominal_sleep=nominal, host_mib=host_mib)
 
 
-def settings_files(study: Study) -> dict[str, str]:
+def settings_files(study: Study, advice: Advice | None) -> dict[str, str]:
     """Each file's text, by its name."""
-    advice, host = study.advice, study.run.info.host
+    host = study.run.info.host
     if advice is None or advice.tuning is None or advice.enable is Enable.NO:
         return {}
     ruled = host.get("ksmtuned") is True

@@ -7,23 +7,22 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from lab.analysis import effects
-from lab.analysis.advice import Advice, advise
 from lab.analysis.capacity import Touched, touched_in
-from lab.analysis.density import Climb, climbs_of
 from lab.analysis.effects import Effect
 from lab.analysis.findings import Analysis, Finding, analyse
-from lab.analysis.intervals import alpha_for
+from lab.analysis.gaps import Gap, gaps_in
 from lab.analysis.post_2015 import CacheConditions, cache_conditions
-from lab.analysis.saving import Saving, saving_of
-from lab.analysis.setting import Setting
+from lab.analysis.rates import Rate, best_of, rates_of
+from lab.analysis.saving import Saving, saving_in, used
 from lab.analysis.table import Measure
 from lab.errors import BadInput
-from lab.plan.factors import spell
+from lab.plan.factors import Level, spell
 from lab.plan.values import Accel, Pairing
-from lab.results.export import guest_ram_mib, labels_of, planned_grid, points_of, predates_twins
+from lab.results.export import labels_of
 from lab.results.point import Environment, Point
 from lab.results.run import Run
-from lab.results.timelines import Burst, Ramp
+from lab.results.settings import Setting
+from lab.results.timelines import Burst, GivenUp, Ramp
 
 
 @dataclass(frozen=True)
@@ -33,27 +32,32 @@ class Study:
     analysis: Analysis
     ramps: list[Ramp]
     bursts: list[Burst]
+    given_up: list[GivenUp]
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        points, planned, ramps = list(points_of(run)), planned_grid(run), Ramp.read(run.folder)
-        alpha = alpha_for(run.info.extensions, finished=run.info.finished is not False)
+        points = list(run)
         # Guests that did not serve in their RAM limit have no speed, and are no failed measurement either.
         measured = [point for point in points if point.rps is not None or not point.failed_by]
         try:
-            return cls(run, points, analyse(measured, run.info.contrast, planned, alpha), ramps, Burst.read(run.folder))
+            analysis = analyse(measured, run.info)
         except BadInput as error:
             raise BadInput(f"{run.folder}: {error.message}", error.fix) from None
+        return cls(run, points, analysis, Ramp.read(run.folder), Burst.read(run.folder), GivenUp.read(run.folder))
 
     @property
     def digest(self) -> str:
         """Changes with anything that a report shows."""
-        parts = [self.run.info, *self.points, *self.ramps, *self.bursts]
+        parts = [self.run.info, *self.points, *self.ramps, *self.bursts, *self.given_up]
         return hashlib.sha256("".join(part.model_dump_json() for part in parts).encode()).hexdigest()[:16]
 
     @cached_property
     def valid(self) -> list[Point]:
         return [point for point in self.points if point.valid]
+
+    @cached_property
+    def repeats(self) -> int:
+        return len({row.repeat for row in self.valid})
 
     @cached_property
     def emulated(self) -> bool:
@@ -64,9 +68,15 @@ class Study:
         return any(point.private_kernel for point in self.points)
 
     @cached_property
-    def climbs(self) -> list[Climb]:
-        """Empty without a RAM limit."""
-        return climbs_of(self.points, self.bursts, self.analysis.grid)
+    def gaps(self) -> list[Gap]:
+        """The measurements and ramps that were given up, and that no resumed run made good."""
+        timed = [ramp.levels for ramp in self.ramps]
+        ramps = {
+            str(lost.levels): Gap(lost.kind, lost.levels, lost.label, lost.vms, lost.problems)
+            for lost in self.given_up
+            if lost.kind == "ramp" and lost.levels not in timed
+        }
+        return [*gaps_in(self.points, self.run.info), *ramps.values()]
 
     @cached_property
     def nested(self) -> bool:
@@ -76,7 +86,7 @@ class Study:
     def pairing(self) -> Pairing | None:
         """None where imported rows do not say, or disagree."""
         stated = {point.pairing for point in self.points} - {None}
-        planned = Pairing.TOGGLE if predates_twins(self.run.info) else self.run.info.plan.get("pairing")
+        planned = self.run.info.plan.get("pairing")
         if not stated and planned in list(Pairing):
             return Pairing(planned)
         return stated.pop() if len(stated) == 1 else None
@@ -117,15 +127,22 @@ class Study:
     def chance(self, finding: Finding) -> CacheConditions:
         return cache_conditions(self.run.info, finding.setting)
 
-    def guest_mib(self, setting: Setting) -> int | None:
-        """A web guest's RAM."""
-        stated = setting["memory"]
-        return stated if isinstance(stated, int) else guest_ram_mib(self.run, dict(setting.stated))
-
     @cached_property
     def savings(self) -> dict[Setting, Saving]:
-        found = {one.setting: saving_of(self.analysis, one.table) for one in self.analysis.findings}
-        return {setting: saving for setting, saving in found.items() if saving}
+        analysis = self.analysis
+        return {
+            finding.setting: saving
+            for finding in analysis.findings
+            if (saving := saving_in(finding.table, analysis.merged or "", analysis.unmerged or "", finding.confidence))
+        }
+
+    def saved_mib(self, finding: Finding, label: str | None) -> dict[int, float]:
+        """By count, how much less RAM the state used than the unmerged one."""
+        return {
+            vms: -fall.estimate
+            for vms in finding.table.all_counts
+            if (fall := used(finding.table, label or "", self.analysis.unmerged or "", vms, finding.confidence))
+        }
 
     @property
     def saving(self) -> Saving | None:
@@ -134,30 +151,34 @@ class Study:
     @cached_property
     def touched(self) -> dict[Setting, Touched]:
         label = self.analysis.unmerged or ""
-        found = {f.setting: touched_in(f.table, label, self.guest_mib(f.setting)) for f in self.analysis.findings}
-        return {setting: touched for setting, touched in found.items() if touched}
+        return {
+            f.setting: touched for f in self.analysis.findings if (touched := touched_in(f.table, label, self.run.info))
+        }
 
     @cached_property
-    def advice(self) -> Advice | None:
-        return advise(self.analysis, self.run.info, self.ramps, self.guest_mib, self.climbs, emulated=self.emulated)
+    def rates(self) -> list[Rate]:
+        return rates_of(self.analysis, self.ramps)
 
     @cached_property
-    def rivals(self) -> set[Setting]:
-        """The settings among which the advice chose, if the contrast is about its arm."""
-        about_it = self.analysis.label == self.analysis.scanning
-        return {rate.finding.setting for rate in self.advice.rates} if self.advice and about_it else set()
+    def rate(self) -> Rate | None:
+        """The advised one."""
+        return best_of(self.rates) if self.rates else None
+
+    @cached_property
+    def alternatives(self) -> set[Setting]:
+        """The settings among which the advice chose, if the contrast is about its state."""
+        return {rate.finding.setting for rate in self.rates if rate.finding.label == self.analysis.label}
 
     @property
     def lead(self) -> Finding | None:
         """The setting that a summary speaks of: the advised one, or else the headline."""
-        if self.rivals and self.advice and self.advice.rate:
-            return self.analysis.by_setting[self.advice.rate.finding.setting]
+        if self.rate and self.alternatives:
+            return self.analysis.by_setting[self.rate.finding.setting]
         return self.analysis.headline
 
     @cached_property
-    def level_effects(self) -> list[Effect]:
-        """Under a RAM limit the levels reach different counts, and are ranked by those instead."""
-        return [] if self.climbs else effects.of_levels(self.analysis)
+    def level_effects(self) -> dict[tuple[str, Level, Level], list[Effect]]:
+        return effects.of_levels(self.analysis)
 
     @cached_property
     def arm_effects(self) -> dict[Setting, list[Effect]]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cache
 
 from lab.analysis.findings import analyse
-from lab.plan.arms import Contrast
 from lab.plan.schedule import schedule
 from lab.results.point import REPLACED, Point
 from lab.results.run import RunInfo
@@ -67,7 +66,7 @@ def toggled(
                 break
             for row in tried[:-1]:
                 row.valid, row.problems = False, [REPLACED]
-    return analyse(rows, Contrast()).headline
+    return analyse(rows, RunInfo()).headline
 
 
 class RunInMemory(list):
@@ -110,4 +109,4 @@ def twinned(seed, host, *, repeats=4, vms="5"):
     """Through the real runner, pairing and rows."""
     planned, run = experiment(ksm="off,merged", seed=seed, repeats=repeats, vms=vms, seconds=1), RunInMemory()
     runner.sweep(planned, ScriptedRig(host), run, Quiet())
-    return analyse(run, Contrast()).headline
+    return analyse(run, RunInfo()).headline

@@ -2,9 +2,7 @@ import pytest
 from scipy import stats
 
 from lab.analysis import effects
-from lab.analysis.findings import analyse
-from lab.plan.arms import Contrast
-from tests.made_up import GRID, changed, grid_points, points
+from tests.made_up import GRID, analysed, changed, grid_points, points
 
 
 def leading(found, key, label="merged"):
@@ -16,7 +14,7 @@ def leading(found, key, label="merged"):
 
 
 def of_levels(rows, grid=GRID):
-    return effects.of_levels(analyse(rows, Contrast(), grid))
+    return [effect for level in effects.of_levels(analysed(rows, grid)).values() for effect in level]
 
 
 def sizes(changes):
@@ -56,7 +54,7 @@ def test_a_repeat_that_lacks_a_cell_is_left_out_whole():
 
 def test_ksms_own_effects_use_the_twins_slices_and_the_whole_fleet():
     rows = changed(grid_points(noise=0), lambda row: row.label == "off", p99_ms=1, guest_cpu_ms_per_request=1)
-    analysis = analyse(rows, Contrast(), GRID)
+    analysis = analysed(rows, GRID)
     ratios = {"rps": 1.05, "p99_ms": 1 / 1.05, "guest_cpu_ms_per_request": 1 / 1.05}
     found = leading(effects.of_arms(analysis, analysis.findings[1]), "ksm")
     assert sizes(found) == pytest.approx(ratios | {"fleet_mib": -240, "next_guest_mib": -80})

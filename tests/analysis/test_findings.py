@@ -1,24 +1,24 @@
 import math
+from dataclasses import replace
 
 import pytest
 from scipy import stats
 
-from lab.analysis.findings import Crossover, analyse, crossover
-from lab.analysis.intervals import Estimate, estimate, holm
+from lab.analysis.findings import Crossover, crossover
+from lab.analysis.intervals import DESCRIPTIVE, holm
 from lab.analysis.retries import Failures, Retries, retries_in
 from lab.errors import BadInput
-from lab.plan.arms import Contrast
 from lab.results.point import REPLACED
-from tests.made_up import GRID, changed, grid_points, points
+from tests.made_up import GRID, analysed, changed, grid_points, points
 
 
 def of(rows, **contrast):
-    return analyse(rows, Contrast(**contrast))
+    return analysed(rows, **contrast)
 
 
 def test_the_interval_is_students_t_on_the_log_scale():
     logs = [0.10, 0.02, 0.07, -0.01]
-    reference, found = stats.ttest_1samp(logs, 0), estimate(logs)
+    reference, found = stats.ttest_1samp(logs, 0), DESCRIPTIVE.mean(logs)
     assert [found.low, found.high] == pytest.approx([math.exp(end) for end in reference.confidence_interval()])
     assert found.p_value == pytest.approx(reference.pvalue)
 
@@ -66,7 +66,7 @@ def test_invalid_points_count_for_nothing_and_break_their_repeat():
     rows = points(lambda _: 1.1)
     rows[-1] = rows[-1].model_copy(update={"valid": False, "rps": 1e6})
     effect = of(rows).headline.effect
-    assert effect.repeats == 4 and effect.ratio == pytest.approx(1.1, abs=0.02)
+    assert effect.repeats == 4 and effect.estimate == pytest.approx(1.1, abs=0.02)
 
 
 def test_each_smt_state_has_its_own_verdict_and_the_plan_names_the_headline():
@@ -91,13 +91,13 @@ def test_a_crossover_is_named_only_for_one_clear_change_of_side():
 
 def test_a_crossover_that_only_uncorrected_tests_show_is_not_named():
     def ratios(p_value):
-        return {vms: Estimate(0.9 if vms < 5 else 1.1, 5, p_value=p_value) for vms in range(1, 9)}
+        return {vms: replace(DESCRIPTIVE.mean([-0.1 if vms < 5 else 0.1]), p_value=p_value) for vms in range(1, 9)}
 
-    assert crossover(ratios(0.04)) is None and crossover(ratios(0.006)) == Crossover(4, 5, "faster")
+    assert crossover(ratios(0.04), 0.05) is None and crossover(ratios(0.006), 0.05) == Crossover(4, 5, "faster")
 
 
 def test_holm_stops_at_the_first_failure():
-    assert holm([0.04, 0.001, 0.03]) == [False, True, False]
+    assert holm([0.04, 0.001, 0.03], 0.05) == [False, True, False]
 
 
 def test_no_row_overwrites_another():
@@ -109,7 +109,7 @@ def test_no_row_overwrites_another():
 
 
 def test_each_cell_of_a_grid_has_its_verdict_and_the_first_levels_lead():
-    analysis = analyse(grid_points(repeats=8, noise=0.002), Contrast(), GRID)
+    analysis = analysed(grid_points(repeats=8, noise=0.002), GRID)
     found = [(*one.setting.levels(GRID).values(), one.verdict) for one in analysis.findings]
     assert found == [(256, "", "same"), (256, "nokaslr", "faster"), (192, "", "same"), (192, "nokaslr", "faster")]
     assert analysis.headline is analysis.findings[0]
@@ -117,13 +117,13 @@ def test_each_cell_of_a_grid_has_its_verdict_and_the_first_levels_lead():
 
 def test_another_cell_never_stands_in_for_a_headline_without_data():
     rows = [row for row in grid_points() if row.kernel_args]
-    assert analyse(rows, Contrast(), GRID).headline is None
+    assert analysed(rows, GRID).headline is None
 
 
 def test_a_level_that_is_not_set_is_a_level():
     rows = points(max_page_sharing=None) + points(lambda _: 1.2, max_page_sharing=512)
-    assert analyse(rows, Contrast(), {"max_page_sharing": [512, None]}).verdict == "faster"
-    assert analyse(rows, Contrast(), {"max_page_sharing": [None, 512]}).verdict != "faster"
+    assert analysed(rows, {"max_page_sharing": [512, None]}).verdict == "faster"
+    assert analysed(rows, {"max_page_sharing": [None, 512]}).verdict != "faster"
 
 
 def twins():
@@ -134,8 +134,8 @@ def twins():
 
 
 def test_twins_are_divided_by_the_slices_that_they_met():
-    assert of(twins()).headline.effect.ratio == pytest.approx(1.1)
-    assert of(twins(), label="scanning", baseline="merged").headline.effect.ratio == pytest.approx(0.5)
+    assert of(twins()).headline.effect.estimate == pytest.approx(1.1)
+    assert of(twins(), label="scanning", baseline="merged").headline.effect.estimate == pytest.approx(0.5)
 
 
 def test_twins_need_their_slices_and_a_valid_baseline():

@@ -4,15 +4,13 @@ from dataclasses import astuple
 
 import pytest
 
-from lab.analysis.findings import analyse
-from lab.analysis.saving import saving_of
-from lab.plan.arms import Contrast
-from tests.made_up import changed, operator_points
+from lab.analysis.saving import saving_in
+from tests.made_up import analysed, changed, operator_points
 
 
 def saved(rows, **contrast):
-    analysis = analyse(rows, Contrast(**contrast))
-    return saving_of(analysis, analysis.headline.table)
+    analysis = analysed(rows, **contrast)
+    return saving_in(analysis.headline.table, analysis.merged, analysis.unmerged, analysis.confidence)
 
 
 def test_it_includes_what_splitting_huge_pages_frees_and_its_parts_add_up():

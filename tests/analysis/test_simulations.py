@@ -7,11 +7,10 @@ import statistics
 import pytest
 
 from lab.analysis import effects, intervals
-from lab.analysis.findings import analyse
 from lab.analysis.table import Measure
-from lab.plan.arms import Contrast
 from tests import made_up
 from tests.analysis.simulated import FlawedHost, toggled, twinned
+from tests.made_up import analysed
 
 RUNS = 300
 FOUND = ("faster", "slower")
@@ -51,14 +50,14 @@ def test_twins_rarely_take_an_after_effect_a_cold_pool_or_drift_for_an_effect(re
     hosts = (FlawedHost(seed, cold=cold, after_effect=0.04) for seed in range(RUNS))
     findings = [twinned(seed, host, repeats=repeats) for seed, host in enumerate(hosts)]
     assert rate(f"false findings of twins, {repeats, cold}", (one.verdict in FOUND for one in findings)) <= 0.05
-    assert statistics.geometric_mean(one.effect.ratio for one in findings) == pytest.approx(1, abs=0.004)
+    assert statistics.geometric_mean(one.effect.estimate for one in findings) == pytest.approx(1, abs=0.004)
 
 
 @pytest.mark.parametrize("bias", [0, 0.05])
 def test_twins_cover_the_truth_whatever_the_pools_differ_by(bias):
     found = [twinned(seed, FlawedHost(seed, 1.05, bias=bias)).effect for seed in range(RUNS)]
     assert rate(f"twins covered, bias {bias}", (covers(one, 1.05) for one in found)) >= 0.95 - slack()
-    assert statistics.geometric_mean(one.ratio for one in found) == pytest.approx(1.05, abs=0.003)
+    assert statistics.geometric_mean(one.estimate for one in found) == pytest.approx(1.05, abs=0.003)
     # A lasting difference between the pools widens the interval.
     assert (rate("and 1.05 found", (one.direction == 1 for one in found)) > 0.6) == (not bias)
 
@@ -66,7 +65,7 @@ def test_twins_cover_the_truth_whatever_the_pools_differ_by(bias):
 def test_a_grid_of_six_settings_has_any_false_finding_as_rarely_as_one_setting():
     def grid(seed):
         rows = [made_up.points(counts=[6], repeats=4, noise=0.05, seed=6 * seed + n, memory=200 + n) for n in range(6)]
-        return analyse([row for setting in rows for row in setting], Contrast()).findings
+        return analysed([row for setting in rows for row in setting]).findings
 
     runs = 1000
     false = (any(one.verdict in FOUND for one in grid(seed)) for seed in range(runs))
@@ -74,10 +73,10 @@ def test_a_grid_of_six_settings_has_any_false_finding_as_rarely_as_one_setting()
 
 
 def is_ever_fooled(seed, looks):
-    """Whether any of the looks, each at so many repeats with such an alpha, finds an effect where there is none."""
+    """Whether any of the looks, each at so many repeats with such a confidence, finds an effect where there is none."""
     rng = random.Random(seed)
     logs = [rng.gauss(0, 0.2) for _ in range(max(repeats for repeats, _ in looks))]
-    return any(intervals.verdict(intervals.estimate(logs[:repeats], alpha)) in FOUND for repeats, alpha in looks)
+    return any(intervals.verdict(confidence.mean(logs[:repeats])) in FOUND for repeats, confidence in looks)
 
 
 @pytest.mark.parametrize("sizes", [range(4, 44, 2), [4, 8, 16, 32, 64]], ids=["by two", "doubling"])
@@ -85,11 +84,11 @@ def test_a_user_who_keeps_extending_and_interrupting_is_rarely_fooled(sizes):
     def fooled(name, looks):
         return rate(name, (is_ever_fooled(seed, looks) for seed in range(2000)))
 
-    assert fooled("extended, uncorrected", [(size, intervals.ALPHA) for size in sizes]) > 0.15
-    ends = [(size, intervals.alpha_for(extensions, finished=True)) for extensions, size in enumerate(sizes)]
+    assert fooled("extended, uncorrected", [(size, intervals.DESCRIPTIVE) for size in sizes]) > 0.15
+    ends = [(size, intervals.Confidence(1, extensions, finished=True)) for extensions, size in enumerate(sizes)]
     assert fooled("extended", ends) <= 0.075
     early = [
-        (repeats, intervals.alpha_for(sum(size < repeats for size in sizes), finished=False))
+        (repeats, intervals.Confidence(1, sum(size < repeats for size in sizes), finished=False))
         for repeats in range(3, sizes[-1])
     ]
     assert fooled("and interrupted after every repeat", ends + early) <= 0.075
@@ -148,7 +147,9 @@ def test_a_levels_intervals_cover_its_effects():
     found = [
         effect
         for seed in range(runs)
-        for effect in effects.of_levels(analyse(made_up.grid_points(seed=seed), Contrast(), made_up.GRID))
+        for effect in effects.of_levels(analysed(made_up.grid_points(seed=seed), made_up.GRID))[
+            "kernel_args", "nokaslr", ""
+        ]
         if effect.leads and effect.comparison == ("kernel_args", "nokaslr", "", "merged") and effect.measure in truths
     ]
     assert len(found) == runs * len(truths)

@@ -9,8 +9,8 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from lab.cli import answers
+from lab.report.figures.kinds import several
 from lab.report.study import Study
-from lab.report.text import comparison
 from lab.results.run import Run
 from tests import made_up
 from tests.made_up import operator_points, operator_run, points
@@ -47,7 +47,7 @@ def test_full_adds_every_finding(tmp_path, capsys):
 def test_a_comparison_says_how_the_results_differ(tmp_path, speed, said):
     rows = operator_points(speed=speed, shared=50)
     runs = [operator_run(tmp_path / "a"), operator_run(tmp_path / "b", rows, plan={"vcpus": 2})]
-    words = dict(comparison.summary([Study.of(run) for run in runs]))
+    words = dict(several.summary([Study.of(run) for run in runs]))
     assert words["b against a"].startswith("With 8 VMs KSM saved 624 MiB instead of 1,024.")
     assert said in words["b against a"] and words["They differ in"] == "vcpus."
 

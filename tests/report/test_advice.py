@@ -6,12 +6,11 @@ import subprocess
 import pytest
 
 from lab.report.as_json import document
-from lab.report.settings_files import settings_files
 from lab.report.study import Study
-from lab.report.text.summary import answer, summary
 from lab.results.run import Run
 from tests import made_up
 from tests.made_up import changed, operator_points, operator_run, ramp
+from tests.report.said import answer, settings_files, summary
 from tests.support import ROOT
 
 

@@ -14,10 +14,11 @@ import pytest
 from lab.report import page
 from lab.report.as_json import document
 from lab.report.figures.canvas import Picture
+from lab.report.figures.kinds import result_of
 from lab.report.study import Study
-from lab.report.text.summary import answer, summary
 from lab.results.run import Run
 from tests import made_up
+from tests.report.said import answer, summary
 from tests.support import ROOT
 
 HOSTILE = "<script>alert(1)</script> $\\frac{"
@@ -62,7 +63,7 @@ def in_chromium(folder, width):
 
 def without_pictures(*runs):
     nothing = defaultdict(lambda: Picture("", "", is_empty=True))
-    sections = [page.Section(Study.of(run), run.name, "", nothing, []) for run in runs]
+    sections = [page.Section(result_of(Study.of(run)), run.name, "", nothing, []) for run in runs]
     return page.render("report.html.j2", sections=sections, comparison=None).decode()
 
 

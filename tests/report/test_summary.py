@@ -6,14 +6,14 @@ import pytest
 from markdown_it import MarkdownIt
 
 from lab.report import markdown, page, paper
+from lab.report.figures.kinds import result_of
 from lab.report.study import Study
 from lab.report.templating import latex
 from lab.report.text import provenance
-from lab.report.text.method import method
-from lab.report.text.summary import answer, summary
 from lab.results.run import Run
 from tests import made_up
 from tests.made_up import changed, operator_points, operator_run, points
+from tests.report.said import answer, method, summary
 from tests.support import ROOT, ksmlab
 
 OLD = ROOT / "tests/samples/run-format-1-sweep"
@@ -87,7 +87,7 @@ def test_users_text_stays_text_in_latex(tmp_path):
     assert latex("a_b 5% é 中\n--[x]") == r"a\_b 5\% é {[}U+4E2D{]} -{}-{[}x{]}"
     hostile = r"\input{x} $ & # ^ ~"
     rows = changed(points(), lambda row: row.ksm == "merged", label=hostile)
-    texts = paper.texts(Study.of(made_up.run(tmp_path, rows, host={"cpu": hostile})))
+    texts = paper.texts(result_of(Study.of(made_up.run(tmp_path, rows, host={"cpu": hostile}))))
     assert r"\input" not in "".join(texts.values())
     for name in ("table.tex", "method.tex"):
         assert r"\textbackslash{}input\{x\} \$ \& \#" in " ".join(texts[name].split())

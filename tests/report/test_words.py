@@ -6,10 +6,10 @@ from lab.report.as_json import document
 from lab.report.study import Study
 from lab.report.text import conditions
 from lab.report.text.post_2015 import beside_2015
-from lab.report.text.summary import answer
 from lab.results.run import Run
 from tests import made_up
 from tests.made_up import changed, grid_points, points
+from tests.report.said import answer
 from tests.support import ROOT
 
 LIKE_2015 = {"host": {"caches_kib": {"L2": 256, "L3": 3072}}, "placement": {"guests": [0, 1, 2, 3]}}

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from lab.analysis.findings import Finding
-from lab.analysis.intervals import MARGIN, MIN_REPEATS, Estimate
-from lab.analysis.saving import used
+from lab.analysis.intervals import DESCRIPTIVE, MARGIN, MIN_REPEATS, Interval
+from lab.analysis.saving import Saving
 from lab.analysis.table import Measure
 from lab.errors import BadInput
 from lab.report import means
@@ -20,14 +20,19 @@ from lab.report.figures.view import View
 from lab.report.study import Study, caveats_of, labelled
 from lab.report.text import findings
 from lab.report.text.phrases import arm_name, number
-from lab.words import counted
+from lab.words import counted, listed
 
 log = logging.getLogger(__name__)
 MOST_COLUMNS = 4
 
 
-def _from_zero(axes: Axes, finding: Finding, label: str, top: float | None = None) -> None:
-    count_axis(axes, finding.table.all_counts)
+def draw_line(axes: Axes, values: Mapping[Any, float], legend: str, style: Mapping[str, Any]) -> None:
+    if values:
+        axes.plot(list(values), list(values.values()), label=legend, **style)
+
+
+def from_zero(axes: Axes, counts: Sequence[int], label: str, top: float | None = None) -> None:
+    count_axis(axes, counts)
     axes.set(ylabel=label, ylim=(0, top or 1.08 * axes.get_ylim()[1]))
     axes.yaxis.set_major_formatter(lambda value, _: number(value))
 
@@ -38,8 +43,8 @@ def draw_throughput(axes: Axes, view: View, finding: Finding) -> None:
         rates = {one.vms: one.rps for one in means.of_arm(view.study, finding, label)}
         if not rates:
             continue
-        axes.plot(list(rates), [rate.ratio for rate in rates.values()], label=legend, **style)
-        top = max(top, *(rate.ratio for rate in rates.values()))
+        axes.plot(list(rates), [rate.estimate for rate in rates.values()], label=legend, **style)
+        top = max(top, *(rate.estimate for rate in rates.values()))
         band = [(vms, rate.low, rate.high) for vms, rate in rates.items() if rate.low and view.with_intervals]
         if band:
             places, lows, highs = zip(*band, strict=True)
@@ -47,15 +52,14 @@ def draw_throughput(axes: Axes, view: View, finding: Finding) -> None:
                 places, lows, highs = (places[0] - 0.1, places[0] + 0.1), lows * 2, highs * 2
             axes.fill_between(places, lows, highs, color=style["color"], alpha=0.16, linewidth=0)
     # A band from few repeats can be far taller than the data.
-    _from_zero(axes, finding, "requests a second", min(max(axes.get_ylim()[1], 1.15 * top), 1.6 * top))
+    from_zero(axes, finding.table.all_counts, "requests a second", min(max(axes.get_ylim()[1], 1.15 * top), 1.6 * top))
 
 
 def draw_means(axes: Axes, view: View, finding: Finding, field: str, unit: str) -> None:
     for label, legend, style in view.series:
         found = {vms: finding.table.mean(field, label, [vms]) for vms in finding.table.counts(label)}
-        if known := {vms: mean for vms, mean in found.items() if mean is not None}:
-            axes.plot(list(known), list(known.values()), label=legend, **style)
-    _from_zero(axes, finding, unit)
+        draw_line(axes, {vms: mean for vms, mean in found.items() if mean is not None}, legend, style)
+    from_zero(axes, finding.table.all_counts, unit)
 
 
 def draw_memory(axes: Axes, view: View, finding: Finding) -> None:
@@ -66,20 +70,19 @@ def draw_memory(axes: Axes, view: View, finding: Finding) -> None:
         draw_means(axes, view, finding, "saved_mib", "MiB merged")
 
 
-def saved_mib(study: Study, finding: Finding, label: str) -> dict[int, float]:
-    falls = {vms: used(finding.table, label, study.analysis.unmerged or "", vms) for vms in finding.table.counts(label)}
-    return {vms: -fall.estimate for vms, fall in falls.items() if fall}
+def mark_saving(axes: Axes, counts: Sequence[int]) -> None:
+    count_axis(axes, counts)
+    axes.set(ylabel="RAM saved, MiB", ylim=(min(0, axes.get_ylim()[0]), None))
 
 
 def draw_saving(axes: Axes, view: View, finding: Finding) -> None:
     for label, legend, style in view.series:
-        if view.study.analysis.arms[label].treatment.shares and (saved := saved_mib(view.study, finding, label)):
-            axes.plot(list(saved), list(saved.values()), label=legend, **style)
-    count_axis(axes, finding.table.all_counts)
-    axes.set(ylabel="RAM saved, MiB", ylim=(min(0, axes.get_ylim()[0]), None))
+        if view.study.analysis.arms[label].treatment.shares:
+            draw_line(axes, view.study.saved_mib(finding, label), legend, style)
+    mark_saving(axes, finding.table.all_counts)
 
 
-def draw_changes(axes: Axes, ratios: Mapping[int, Estimate], legend: str, style: dict[str, Any]) -> None:
+def draw_changes(axes: Axes, ratios: Mapping[int, Interval], legend: str, style: dict[str, Any]) -> None:
     """Without intervals a line would look like a finding, so such changes are loose, hollow marks."""
     spans = [(vms, one.low - 1, one.high - 1) for vms, one in ratios.items() if one.low and one.high]
     if spans:
@@ -88,8 +91,7 @@ def draw_changes(axes: Axes, ratios: Mapping[int, Estimate], legend: str, style:
     else:
         style = style | {"linestyle": "", "fillstyle": "none"}
         legend += ": too few repeats to tell"
-    if ratios:
-        axes.plot(list(ratios), [one.ratio - 1 for one in ratios.values()], label=legend, **style)
+    draw_line(axes, {vms: ratio.estimate - 1 for vms, ratio in ratios.items()}, legend, style)
 
 
 def mark_no_change(axes: Axes, counts: Sequence[int]) -> None:
@@ -111,92 +113,141 @@ def draw_ratio(axes: Axes, view: View, finding: Finding) -> None:
 
 class Quantity(NamedTuple):
     title: str
-    draw: Callable[[Axes, View, Finding], None]
+    draw: Callable[..., None]
     # What its marks mean, once a run has intervals.
     key: str = ""
 
 
 QUANTITIES = {
     "throughput": Quantity(
-        "Throughput", draw_throughput, "Bands: 95% intervals, which include the host's drift between repeats."
+        "Throughput",
+        draw_throughput,
+        f"Bands: {DESCRIPTIVE} intervals, which include the host's drift between repeats.",
     ),
     "memory": Quantity("Memory", draw_memory),
-    "ratio": Quantity("Change in speed", draw_ratio, f"Bars: 95% intervals. Grey stripe: within {MARGIN:.0%}."),
+    "ratio": Quantity(
+        "Change in speed", draw_ratio, f"Bars: {DESCRIPTIVE} intervals. Grey stripe: within {MARGIN:.0%}."
+    ),
     "saving": Quantity("Memory saved", draw_saving),
     "latency": Quantity("Latency", partial(draw_means, field=Measure.P99, unit="99th percentile, ms")),
     "cpu": Quantity("The VMs' CPU", partial(draw_means, field=Measure.GUEST_CPU, unit="CPU, ms a request")),
 }
 
 
-def key_for(views: Sequence[View], names: Sequence[str]) -> str:
-    repeats = sorted({len({point.repeat for point in view.study.valid}) for view in views})
+def _means_of(studies: Sequence[Study]) -> str:
+    repeats = sorted({study.repeats for study in studies})
     most = counted(repeats[-1], "repeat")
-    said = [f"Means of {most if len(repeats) == 1 else f'{repeats[0]} to {most}'}."]
-    if repeats[-1] >= MIN_REPEATS and all(view.with_intervals for view in views):
-        said += [QUANTITIES[name].key for name in names]
-    return " ".join(filter(None, said))
+    return f"Means of {most if len(repeats) == 1 else f'{repeats[0]} to {most}'}."
 
 
-def alone(view: View, name: str) -> Picture:
-    """One quantity, with a panel for each setting."""
-    quantity = QUANTITIES[name]
-    with view.picture(name, quantity.title, key=key_for([view], [name])) as made:
+def _marks(view: View, names: Sequence[str]) -> str:
+    has_intervals = view.with_intervals and view.study.repeats >= MIN_REPEATS
+    return " ".join(QUANTITIES[name].key for name in names if has_intervals and QUANTITIES[name].key)
+
+
+def key_for(view: View, name: str) -> str:
+    return f"{_means_of([view.study])} {_marks(view, [name])}".rstrip()
+
+
+def each_setting(view: View, name: str, title: str, draw: Callable[[Axes, View, Finding], None], key: str) -> Picture:
+    with view.picture(name, title, key=key) as made:
         for axes, finding in zip(made.panels, view.findings, strict=False):
-            quantity.draw(axes, view, finding)
+            draw(axes, view, finding)
         share_scale(made.panels)
     return made
 
 
-def _columns(studies: Sequence[Study], medium: Medium, labels: Collection[str] | None) -> list[tuple[str, View]]:
-    """Each run's leading setting, and its others as far as there is room."""
-    if len(studies) > MOST_COLUMNS:
-        raise BadInput(f"{len(studies)} runs are more than the {MOST_COLUMNS} that fit side by side", "give fewer")
-    found = []
-    for study, name, _ in labelled(studies):
-        shown = View.of(study).findings[: MOST_COLUMNS // len(studies)]
-        if len(shown) < len(study.analysis.findings):
-            log.warning("%s has more settings than fit side by side; the pictures of `report` have more", name)
-        for finding in (one for one in study.analysis.findings if any(one is other for other in shown)):
-            heading = ", ".join(filter(None, [name if len(studies) > 1 else "", study.name_of(finding.setting)]))
-            found.append((short(heading, 60), View(study, [finding], medium, labels)))
-    return found
+def alone(view: View, name: str) -> Picture:
+    """One quantity, with a panel for each setting."""
+    return each_setting(view, name, QUANTITIES[name].title, QUANTITIES[name].draw, key_for(view, name))
+
+
+class Column(NamedTuple):
+    """One run or setting in a picture that sets them side by side."""
+
+    setting: str
+    # The picture's heading and the line below it, if this column is alone; and what stands above it if it is not.
+    title: tuple[str, str]
+    verdict: str
+    # What draws each quantity, and what the marks mean.
+    draw: Mapping[str, Callable[[Axes], None]]
+    key: str
+    saving: Saving | None = None
+
+
+def _column(view: View, finding: Finding, names: Sequence[str]) -> Column:
+    study = view.study
+    title = findings.title(study, finding)
+    # A finding about a state that is not drawn would mislead.
+    if view.labels is not None and not {finding.label, finding.baseline} <= set(view.labels):
+        title = "Against the number of VMs", ""
+    return Column(
+        study.name_of(finding.setting),
+        title,
+        findings.speed(finding),
+        {name: partial(QUANTITIES[name].draw, view=view, finding=finding) for name in names},
+        _marks(view, names),
+        study.savings.get(finding.setting),
+    )
+
+
+def columns_of(view: View, names: Sequence[str]) -> list[Column]:
+    """A column for each setting of the view, in the order of the plan."""
+    every = view.study.analysis.findings
+    if len(view.findings) < len(every):
+        log.warning(
+            "%s has more settings than fit side by side; the pictures of `report` have more", view.study.run.name
+        )
+    return [_column(view, finding, names) for finding in every if finding in view.findings]
+
+
+def _common_title(columns: Sequence[Column]) -> str:
+    shares = [f"{column.saving.share:.0%}" for column in columns if column.saving]
+    if not shares or len(shares) < len(columns):
+        return "KSM against no KSM"
+    return f"KSM saved {listed(shares) if len(set(shares)) > 1 else shares[0]} of the RAM"
 
 
 def side_by_side(
     studies: Sequence[Study],
     medium: Medium,
-    names: Sequence[str] = (),
+    names: Sequence[str] = ("throughput", "memory"),
     *,
     title: str | None = None,
     labels: Collection[str] | None = None,
+    columns_of: Callable[[View, Sequence[str]], list[Column]] = columns_of,
 ) -> Picture:
-    """Quantities beside each other; or, for several runs or settings, a column for each."""
-    has_memory = any(study.has(study.ram_field) or study.has("saved_mib") for study in studies)
-    names = names or (["throughput", "memory"] if has_memory else ["throughput"])
-    columns = _columns(studies, medium, labels)
-    views = [view for _, view in columns]
-    said = [findings.title(view.study, view.findings[0]) for view in views]
-    if len(views) == 1:
-        (heading, speed), titles = said[0], [QUANTITIES[name].title for name in names]
-        # A finding about an arm that is not drawn would mislead.
-        if labels is not None and not {views[0].findings[0].label, views[0].findings[0].baseline} <= set(labels):
-            heading, speed = "Against the number of VMs", ""
-        across = 1 if medium.high_inches is None else len(names) if len(names) < 4 else (len(names) + 1) // 2
+    """Quantities beside each other; or, for several runs or settings, a column for each, as far as there is room."""
+    if len(studies) > MOST_COLUMNS:
+        raise BadInput(f"{len(studies)} runs are more than the {MOST_COLUMNS} that fit side by side", "give fewer")
+    columns, headings = [], []
+    for study, run_name, _ in labelled(studies):
+        view = View(study, View.of(study).findings[: MOST_COLUMNS // len(studies)], medium, labels)
+        for column in columns_of(view, names):
+            columns.append(column)
+            headings.append(short(", ".join(filter(None, [run_name if len(studies) > 1 else "", column.setting])), 60))
+    if len(columns) == 1:
+        words = columns[0].title
+        titles = [QUANTITIES[name].title for name in names]
+        across = len(names) if len(names) < 4 else (len(names) + 1) // 2
     else:
-        heading, speed = findings.common_title([(view.study, view.findings[0]) for view in views]), ""
-        across = len(views) if medium.high_inches else 1
+        words = _common_title(columns), ""
+        titles = [f"{heading}\n{column.verdict}" for heading, column in zip(headings, columns, strict=True)]
+        titles += ([""] * len(columns) if medium.high_inches else headings) * (len(names) - 1)
+        across = len(columns)
+    if not (across and medium.high_inches):
+        across = 1
+    if len(columns) > 1:
         medium = replace(medium, points=min(medium.points, 14 - across))
-        verdicts = [f"{name}\n{findings.speed(view.findings[0])}" for name, view in columns]
-        later = [""] * len(views) if across > 1 else [name for name, _ in columns]
-        titles = verdicts + later * (len(names) - 1)
     if title is not None:
-        heading, speed = title, ""
-    words = Words(heading, speed, key_for(views, names) if views else "", caveats_of(studies))
-    with picture("curve", words, titles, medium, columns=max(1, across)) as made:
+        words = title, ""
+    keys = dict.fromkeys([_means_of(studies), *(column.key for column in columns)])
+    key = " ".join(filter(None, keys))
+    with picture("curve", Words(*words, key, caveats_of(studies)), titles, medium, columns=across) as made:
         for place, name in enumerate(names):
-            panels = made.panels[place * len(views) : (place + 1) * len(views)]
-            for axes, view in zip(panels, views, strict=True):
-                QUANTITIES[name].draw(axes, view, view.findings[0])
+            panels = made.panels[place * len(columns) : (place + 1) * len(columns)]
+            for axes, column in zip(panels, columns, strict=True):
+                column.draw[name](axes)
             share_scale(panels)
         for axes in made.panels[:-across] if across > 1 else ():
             axes.set_xlabel("")

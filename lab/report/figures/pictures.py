@@ -1,12 +1,13 @@
 """The report's pictures."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from matplotlib.axes import Axes
 
 from lab.analysis.findings import Finding
-from lab.report.figures import curves, density, settings
-from lab.report.figures.canvas import Medium, Picture, Words, count_axis, pen, picture, share_scale, short
+from lab.report.figures import curves, settings
+from lab.report.figures.canvas import Medium, Picture, Words, pen, picture, share_scale, short
 from lab.report.figures.view import MOST_ARMS, MOST_PANELS, View
 from lab.report.study import Study, caveats_of, labelled
 from lab.words import counted
@@ -16,8 +17,7 @@ _PURPLES = ("#c2a5cf", "#9970ab", "#762a83", "#40004b")
 
 
 def is_cut(study: Study) -> bool:
-    too_many_levels = len(settings.levels_of(study)) > settings.MOST_LEVELS
-    return len(study.analysis.findings) > MOST_PANELS or len(study.analysis.arms) > MOST_ARMS or too_many_levels
+    return len(study.analysis.findings) > MOST_PANELS or len(study.analysis.arms) > MOST_ARMS
 
 
 def _draw_merges(axes: Axes, finding: Finding, shown: Sequence[int]) -> None:
@@ -41,11 +41,7 @@ def merging(view: View) -> Picture:
 def _first_known(view: View, name: str, title: str, units: Mapping[str, str]) -> Picture:
     """Of the fields in `units`, the first that the run has."""
     field = next((field for field in units if view.study.has(field)), next(iter(units)))
-    with view.picture(name, title) as made:
-        for axes, finding in zip(made.panels, view.findings, strict=False):
-            curves.draw_means(axes, view, finding, field, units[field])
-        share_scale(made.panels)
-    return made
+    return curves.each_setting(view, name, title, partial(curves.draw_means, field=field, unit=units[field]), "")
 
 
 def by_setting(view: View) -> list[Picture]:
@@ -60,20 +56,13 @@ def by_setting(view: View) -> list[Picture]:
 
 
 def across_settings(view: View) -> list[Picture]:
-    study, advice, found = view.study, view.study.advice, []
-    if study.climbs:
-        found.append(density.curves([study], view.medium))
-    if study.bursts:
-        found.append(density.bursts(study, view.medium))
-    if study.level_effects:
-        found.append(settings.draw(view))
-    if len(study.savings) > 1:
-        found.append(settings.saving(view))
-    if advice and len(advice.rates) > 1:
-        found.append(settings.trade(view, advice))
-    if advice and any(rate.ramp for rate in advice.rates):
-        found.append(settings.ramps(view, advice))
-    return found
+    study = view.study
+    drawings = {
+        settings.saving: len(study.savings) > 1,
+        settings.trade: len(study.rates) > 1,
+        settings.ramps: any(rate.ramp for rate in study.rates),
+    }
+    return [draw(view) for draw, applies in drawings.items() if applies]
 
 
 def comparison(studies: Sequence[Study], medium: Medium) -> Picture:
@@ -85,12 +74,10 @@ def comparison(studies: Sequence[Study], medium: Medium) -> Picture:
             if (lead := study.lead) is None:
                 continue
             style = pen(1 + (place - 1) % 7)
-            if saved := curves.saved_mib(study, lead, study.analysis.merged or ""):
-                memory.plot(list(saved), list(saved.values()), label=short(name), **style)
+            curves.draw_line(memory, study.saved_mib(lead, study.analysis.merged), short(name), style)
             curves.draw_changes(speed, lead.ratios.get(lead.label, {}), short(name), style)
             counts.update(lead.table.all_counts)
-        count_axis(memory, sorted(counts))
-        memory.set(ylabel="RAM saved, MiB", ylim=(min(0, memory.get_ylim()[0]), None))
+        curves.mark_saving(memory, sorted(counts))
         curves.mark_no_change(speed, sorted(counts))
         speed.set_ylabel("change in speed")
     return made

@@ -6,9 +6,9 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from lab.analysis.advice import Advice
+from lab.analysis.intervals import Kind
 from lab.analysis.rates import Rate
-from lab.analysis.table import Kind, Measure
+from lab.analysis.table import Measure
 from lab.plan.factors import FACTORS
 from lab.report.figures.canvas import Picture, pen, short
 from lab.report.figures.view import MOST_PANELS, View
@@ -56,13 +56,13 @@ def _wait(rate: Rate) -> tuple[float, str]:
     return (watched, f"not in {duration(watched)}") if seconds is None else (seconds, duration(seconds))
 
 
-def _shown(advice: Advice) -> list[Rate]:
-    kept = sorted(advice.rates, key=lambda rate: rate is not advice.rate)[:MOST_PANELS]
-    return [rate for rate in advice.rates if rate in kept]
+def _shown(study: Study) -> list[Rate]:
+    kept = sorted(study.rates, key=lambda rate: rate is not study.rate)[:MOST_PANELS]
+    return [rate for rate in study.rates if rate in kept]
 
 
-def trade(view: View, advice: Advice) -> Picture:
-    rates = _shown(advice)
+def trade(view: View) -> Picture:
+    rates = _shown(view.study)
     cpus = [rate.ksmd_cpu_percent for rate in rates]
     panels = {
         "ksmd's CPU under load, % of one": [(cpu or 0, "not known" if cpu is None else f"{cpu:.1f}") for cpu in cpus],
@@ -73,7 +73,7 @@ def trade(view: View, advice: Advice) -> Picture:
     with view.picture("trade", "What each scan speed costs and gives", list(panels), rows=_height(names)) as made:
         for axes, values in zip(made.panels, panels.values(), strict=True):
             for place, (rate, (value, text)) in enumerate(zip(rates, values, strict=True)):
-                best = rate is advice.rate
+                best = rate is view.study.rate
                 bar = axes.barh(place, value, 0.6, color=_STRONG if best else _FAINT, label="chosen" if best else None)
                 axes.bar_label(bar, [text], padding=3, fontsize="small")
             _rows(axes, names)
@@ -82,8 +82,8 @@ def trade(view: View, advice: Advice) -> Picture:
     return made
 
 
-def ramps(view: View, advice: Advice) -> Picture:
-    timed = [(rate, rate.ramp) for rate in _shown(advice) if rate.ramp and rate.ramp.curve]
+def ramps(view: View) -> Picture:
+    timed = [(rate, rate.ramp) for rate in _shown(view.study) if rate.ramp and rate.ramp.curve]
     with view.picture("ramp", "How fast the saving arrives", [""]) as made:
         axes = made.panels[0]
         for place, (rate, ramp) in enumerate(timed, 1):
@@ -100,18 +100,15 @@ _PANELS = {
     Measure.GUEST_CPU: "guests' CPU per request",
     Measure.P99: "p99 latency",
     Measure.FLEET: "RAM at the largest count",
+    Measure.WEB: "web VMs' RAM at the largest count",
     Measure.NEXT_GUEST: "cost of one more guest",
 }
 
 
-def levels_of(study: Study) -> list[tuple[Any, ...]]:
-    return list(dict.fromkeys(effect.comparison[:3] for effect in study.level_effects))
-
-
 def draw(view: View) -> Picture:
     study, labels = view.study, [series.label for series in view.series]
-    levels = levels_of(study)[:MOST_LEVELS]
-    shown = [e for e in study.level_effects if e.leads and e.comparison[:3] in levels and e.comparison.label in labels]
+    levels = list(study.level_effects)[:MOST_LEVELS]
+    shown = [e for level in levels for e in study.level_effects[level] if e.leads and e.comparison.label in labels]
     measures = [measure for measure in _PANELS if any(effect.measure is measure for effect in shown)]
     names = [
         f"{short(FACTORS[key].spell(level))}\nagainst {short(FACTORS[key].spell_level(first), 20)}"

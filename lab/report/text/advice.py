@@ -11,7 +11,7 @@ from lab.policy import RISK, WORTH, Enable
 from lab.report.settings_files import settings_files
 from lab.report.study import Study
 from lab.report.text import findings
-from lab.report.text.phrases import Statement, arm_name, change, mib, stated, vms
+from lab.report.text.phrases import Statement, arm_name, at_least, change, mib, stated, vms
 from lab.words import duration, listed
 
 
@@ -77,6 +77,8 @@ def reason(advice: Advice, which: Reason) -> str:
             return "No scan speed that was measured both reached the saving in time and held it."
         case Reason.UNTIMED:
             return "The run did not time this scan speed from an unmerged start, so it may be too slow."
+        case Reason.UNMEASURED:
+            return "A planned burst of writes, or a number of VMs, has no result."
         case Reason.IMPORTED:
             return "The numbers were imported, and are not verified by the lab."
     assert_never(which)
@@ -99,6 +101,7 @@ _REMEDIES = {
     Reason.RETRIES: "Remove the cause of the failures, which the page lists.",
     Reason.BOTTLENECK: "Give the guests fewer --cores.",
     Reason.NO_HUGE_PAGES: "Run it anew with --huge-pages.",
+    Reason.UNMEASURED: "Measure what is missing, with --resume.",
     Reason.NOT_HELD: "Try a higher pages_to_scan.",
 }
 
@@ -165,18 +168,18 @@ def _costs(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
 
 
 def _room(advice: Advice) -> str | None:
-    fits = advice.fits
+    fits = advice.room.fits
     if fits is None:
         return None
     if fits.measured:
-        return (
-            f"In the limit of {fits.host_mib:,} MiB, {fits.off:,} such VMs fit without KSM, and {fits.ksm:,} with it."
-        )
+        off = at_least(fits.off, "off" in advice.room.at_least)
+        ksm = at_least(fits.ksm, "ksm" in advice.room.at_least)
+        return f"In the limit of {fits.host_mib:,} MiB, {off} such VMs fit without KSM, and {ksm} with it."
     return f"By extrapolation about {fits.off:,} such VMs fit here without KSM, and {fits.ksm:,} with it."
 
 
 def _capacity(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
-    fits, reserve = advice.fits, advice.reserve
+    fits, reserve = advice.room.fits, advice.room.reserve
     found = stated("VMs that fit", "Not known: it takes the host's RAM, and what one more VM costs.")
     if fits and fits.measured:
         burst = "That is after the burst of writes." if reserve and reserve.share_of_saving is None else None
@@ -192,7 +195,8 @@ def _capacity(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
             "The emulator's own memory is counted in each VM." if study.emulated else None,
         )
     if reserve and reserve.share_of_saving is None:
-        found += stated("RAM to keep free", f"{mib(reserve.mib)} MiB with {vms([reserve.vms])}: what the burst wrote.")
+        verb = "is to write" if advice.room.has_gaps else "wrote"
+        found += stated("RAM to keep free", f"{mib(reserve.mib)} MiB with {vms([reserve.vms])}: what the burst {verb}.")
     elif reserve and rate.mib > 0:
         found += stated(
             "RAM to keep free",
@@ -208,7 +212,7 @@ def _settings(study: Study, advice: Advice, prefix: str) -> list[Statement]:
         return []
     if advice.tuning is None:
         return stated("Settings", "Not known: the run does not say how fast ksmd scanned.")
-    names = " and ".join(prefix + name for name in settings_files(study))
+    names = " and ".join(prefix + name for name in settings_files(study, advice))
     chosen = "this is the cheapest that holds the saving"
     if Reason.NOT_HELD in advice.reasons:
         chosen = "this came nearest to holding the saving"
@@ -217,28 +221,28 @@ def _settings(study: Study, advice: Advice, prefix: str) -> list[Statement]:
     return stated(
         "Settings",
         ", ".join(f"{name} {value}" for name, value in advice.tuning.items() if name != "run") + ".",
-        f"Of the {len(advice.rates)} measured, {chosen}."
-        if len(advice.rates) > 1
+        f"Of the {len(study.rates)} measured, {chosen}."
+        if len(study.rates) > 1
         else "No others were compared; --vary pages_to_scan=A,B,C would.",
         f"See {names} beside the report. The lab installs nothing.",
     )
 
 
-def in_short(study: Study, prefix: str, *, with_detail: bool) -> list[Statement]:
-    if (advice := study.advice) is None:
+def in_short(study: Study, advice: Advice | None, prefix: str, *, with_detail: bool) -> list[Statement]:
+    if advice is None:
         return []
     deciding = [text for one, text in reasons(advice).items() if one.allows is advice.enable]
     found = stated("Turn KSM on", _decision(study, advice, deciding if with_detail else deciding[:1]))
     found += stated("Next", *next_steps(study, advice)[:1])
     if advice.enable is Enable.YES:
-        files = " and ".join(prefix + name for name in settings_files(study))
+        files = " and ".join(prefix + name for name in settings_files(study, advice))
         found += stated("Then", _room(advice) if with_detail else None, files and f"The settings are in {files}.", RISK)
     return found
 
 
-def in_full(study: Study, prefix: str = "") -> list[Statement]:
+def in_full(study: Study, advice: Advice | None, prefix: str) -> list[Statement]:
     """`prefix` is that of the run's files, in a report on several."""
-    if (advice := study.advice) is None:
+    if advice is None:
         return []
     found = stated("Advice", _decision(study, advice, list(reasons(advice).values()))) + stated(
         "Next", *next_steps(study, advice)

@@ -2,18 +2,20 @@
 
 import statistics
 from collections import Counter
+from collections.abc import Sequence
 
 from lab.analysis.findings import Finding
+from lab.analysis.gaps import Gap
 from lab.analysis.post_2015 import CACHE_2015_MIB, ROOM_BELOW_MIB
 from lab.analysis.retries import retries_in
 from lab.load.reading import TOLERATED_SHARE
+from lab.plan.factors import spell
 from lab.plan.values import Pairing
 from lab.report.study import Study
 from lab.report.text.phrases import Statement, arm_name, number, stated, vms
-from lab.results.export import predates_twins
-from lab.words import counted
+from lab.words import counted, listed
 
-_PAIRINGS = {
+PAIRINGS: dict[Pairing | None, str] = {
     Pairing.TWINS: "Twins: two sets of VMs ran side by side and took the load in short turns. One had KSM, and the"
     " other was the baseline.",
     Pairing.TOGGLE: "Toggle: the states of KSM were measured one after the other, so the host's drift is noise.",
@@ -27,12 +29,12 @@ _BALANCER = {
 
 def _pairing(study: Study) -> list[Statement]:
     reason = (study.run.info.pairing_reason or "").rstrip(".")
-    if predates_twins(study.run.info):
+    if study.run.info.format == 1 and not study.run.info.imported:
         reason = "the release that made this run had no other pairing"
     swapped = {point.roles_swapped for point in study.valid if point.pairing is Pairing.TWINS}
     return stated(
         "Pairing",
-        _PAIRINGS[study.pairing] if study.pairing else None,
+        PAIRINGS.get(study.pairing),
         reason and f"It was chosen because {reason}.",
         "The twins swapped roles, so KSM had merged the baseline's guests too." if True in swapped else None,
         _BALANCER.get(frozenset(study.balancer_merged)),
@@ -79,6 +81,25 @@ def _errors(study: Study) -> list[Statement]:
         f"{sum(errors):,} of {requests:,} requests failed, in {counted(len(errors), 'valid measurement')}.",
         f"A measurement stays valid with up to 1 in {round(1 / TOLERATED_SHARE):,}.",
     )
+
+
+_GAPS = {"measurement": "measurement", "burst": "burst", "ramp": "timed scan"}
+
+
+def gaps_in_short(gaps: Sequence[Gap]) -> str | None:
+    kinds = [counted(times, _GAPS[kind]) for kind, times in Counter(gap.kind for gap in gaps).items()]
+    return f"There is no valid result for {listed(kinds)}." if gaps else None
+
+
+def gaps_in_full(gaps: Sequence[Gap]) -> list[Statement]:
+    """The problems of measurements have a table of their own."""
+    causes = []
+    for gap in gaps:
+        if gap.kind != "measurement":
+            which = ", ".join(filter(None, [vms([gap.vms]), arm_name(gap.label or ""), spell(gap.levels)]))
+            why = "; ".join(gap.problems) or "not reached, or given up without a record"
+            causes.append(f"The {_GAPS[gap.kind]} ({which}): {why}.")
+    return stated("Without a result", gaps_in_short(gaps), *causes)
 
 
 def in_the_answer(study: Study) -> list[Statement]:

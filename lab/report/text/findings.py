@@ -1,21 +1,20 @@
 """Each finding in words. The short answer, the full one and the page of many hosts take their sentences from here."""
 
-import itertools
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from lab.analysis import intervals
 from lab.analysis.capacity import Touched
-from lab.analysis.effects import Change
 from lab.analysis.findings import Finding
-from lab.analysis.intervals import MARGIN, MIN_REPEATS, Verdict
+from lab.analysis.intervals import MARGIN, MIN_REPEATS, Interval, Verdict
 from lab.analysis.saving import Saving
 from lab.analysis.table import Measure
 from lab.plan.factors import FACTORS
 from lab.report.study import Study
-from lab.report.text import conditions, density
-from lab.report.text.phrases import Statement, arm_name, averaged_over, change, confidence, mib, number, stated, vms
-from lab.words import counted, listed
+from lab.report.text import conditions
+from lab.report.text.phrases import Statement, arm_name, averaged_over, change, mib, number, stated, vms
+from lab.words import counted
 
 # KSM leaves QEMU's own memory alone, so a difference under this share is chance.
 ALIKE = 0.1
@@ -42,7 +41,7 @@ def speed(finding: Finding | None) -> str:
     effect, failures, limit = finding.effect, finding.failures, finding.bottleneck
     if effect.low is None or effect.high is None:
         repeats = counted(effect.repeats, "repeat")
-        return f"Too early to say: {_side(effect.ratio)} in {repeats}, and an interval takes {MIN_REPEATS}."
+        return f"Too early to say: {_side(effect.estimate)} in {repeats}, and an interval takes {MIN_REPEATS}."
     if failures.lopsided:
         return (
             f"Withheld: {arm_name(finding.label)} failed {counted(failures.arm, 'time')} and"
@@ -53,7 +52,7 @@ def speed(finding: Finding | None) -> str:
     if finding.verdict is Verdict.SAME:
         return f"The same to within {MARGIN:.0%}: {between}."
     if finding.verdict is not Verdict.INCONCLUSIVE:
-        return f"{_side(effect.ratio)}: {between}."
+        return f"{_side(effect.estimate)}: {between}."
     if limit and limit.can_hide_an_effect:
         return f"Can't say, since the {limit.part} was at its limit: {between}."
     return f"Too noisy to say: {between}."
@@ -79,7 +78,7 @@ def _speed_in_full(finding: Finding | None) -> list[str]:
     return said
 
 
-def _one_more(ram: Change, qemu: Change | None) -> str:
+def _one_more(ram: Interval, qemu: Interval | None) -> str:
     without = "as without KSM" if mib(ram.after) == mib(ram.before) else f"instead of {mib(ram.before)}"
     text = f"One more VM takes {mib(ram.after)} MiB {without}"
     if qemu is None:
@@ -128,7 +127,7 @@ def _parts(saving: Saving, *, huge_pages: bool) -> list[str | None]:
     ]
 
 
-def _saved(study: Study) -> list[Statement]:
+def saved(study: Study) -> list[Statement]:
     saving, headline = study.saving, study.analysis.headline
     if saving is None or headline is None:
         return stated("Memory saved", memory(study, headline))
@@ -189,8 +188,9 @@ def _scanning(study: Study, finding: Finding) -> list[Statement]:
     labels, found = [label for label, arm in study.analysis.arms.items() if arm.treatment.scans], []
     for label in labels:
         cpu = finding.table.mean("ksmd_cpu_percent", label, finding.table.counts(label)[-1:])
-        effect = finding.speed(label, finding.planned_counts) if label != finding.baseline else None
-        selected = effect and finding.failures_at(label, finding.planned_counts).lopsided
+        scanning = replace(finding, label=label)
+        effect = scanning.effect if label != finding.baseline else None
+        selected = effect and scanning.failures.lopsided
         found += stated(
             f"Cost of scanning ({label})" if len(labels) > 1 else "Cost of scanning",
             scanner_cpu(cpu),
@@ -225,30 +225,30 @@ def crossover(finding: Finding) -> str:
     return f"{arm_name(finding.label)} turns {cross.becomes} between {cross.before} and {cross.after} VMs."
 
 
-def _levels(study: Study) -> list[Statement]:
-    """For the contrast's arm, or else the first that can feel the factor. The tables have the other arms."""
-    names = {Measure.SPEED: "speed", Measure.P99: "p99 latency", Measure.NEXT_GUEST: "one more guest"}
-    found, leading = [], [effect for effect in study.level_effects if effect.leads]
-    for (key, level, first), group in itertools.groupby(leading, lambda effect: effect.comparison[:3]):
-        effects, factor = list(group), FACTORS[key]
+def levels(study: Study) -> list[Statement]:
+    """For the contrast's state, or else the first that can feel the factor. The tables have the other states."""
+    names = {
+        Measure.SPEED: "speed",
+        Measure.P99: "p99 latency",
+        Measure.FLEET: "the fleet of {}",
+        Measure.WEB: "the RAM of {} without the balancer",
+        Measure.NEXT_GUEST: "one more guest",
+    }
+    statements = []
+    for (key, level, first), every in study.level_effects.items():
+        factor = FACTORS[key]
+        effects = [effect for effect in every if effect.leads and effect.measure in names]
+        if not effects:
+            continue
         label = min((effect.comparison.label for effect in effects), key=lambda name: name != study.analysis.label)
-        parts = [
-            f"{names.get(effect.measure, f'the fleet of {vms(effect.counts)}')} {change(effect.change)}"
+        parts = "; ".join(
+            f"{names[effect.measure].format(vms(effect.counts))} {change(effect.change)}"
             for effect in effects
-            if effect.comparison.label == label and effect.measure in (*names, Measure.FLEET)
-        ]
-        text = (
-            f"Against {factor.spell_level(first)}, with {arm_name(label)}{averaged_over(effects)}: {'; '.join(parts)}."
+            if effect.comparison.label == label
         )
-        found.append(Statement(f"Effect of {factor.spell(level)}", text))
-    return found
-
-
-def partial_run(study: Study) -> str | None:
-    planned, valid = study.run.info.measurements, len(study.valid)
-    if study.climbs:
-        return "The run is unfinished." if study.run.info.finished is False else None
-    return f"It has only {valid} of the {planned} planned measurements." if planned and valid < planned else None
+        text = f"Against {factor.spell_level(first)}, with {arm_name(label)}{averaged_over(effects)}: {parts}."
+        statements.append(Statement(f"Effect of {factor.spell(level)}", text))
+    return statements
 
 
 def widened(study: Study) -> str | None:
@@ -256,13 +256,11 @@ def widened(study: Study) -> str | None:
     if not (lead and lead.effect and lead.effect.low) or not (info.extensions or info.finished is False):
         return None
     why = "is unfinished" if info.finished is False else "was extended"
-    return f"The run {why}, so the speed's interval is a wider one ({confidence(lead.alpha)})."
+    return f"The run {why}, so the speed's interval is a wider one ({lead.confidence})."
 
 
 def title(study: Study, finding: Finding | None) -> tuple[str, str]:
     """A heading, and the line below it."""
-    if study.climbs:
-        return density.headline(study), ""
     saving = study.savings.get(finding.setting) if finding else None
     heading = fall_in_ram(saving) if saving else "Speed against the number of VMs"
     if finding is None or not finding.counts:
@@ -272,16 +270,7 @@ def title(study: Study, finding: Finding | None) -> tuple[str, str]:
     return heading, f"{what} with {vms(finding.counts)}. {said}"
 
 
-def common_title(shown: Sequence[tuple[Study, Finding]]) -> str:
-    """Above several runs or settings."""
-    savings = [study.savings.get(finding.setting) for study, finding in shown]
-    shares = [f"{saving.share:.0%}" for saving in savings if saving]
-    if not shares or len(shares) < len(shown):
-        return "KSM against no KSM"
-    return f"KSM saved {listed(shares) if len(set(shares)) > 1 else shares[0]} of the RAM"
-
-
-def _told_apart(statements: list[Statement]) -> list[Statement]:
+def told_apart(statements: list[Statement]) -> list[Statement]:
     """The JSON is keyed by topic, and a user's levels can be spelt alike."""
     seen, found = Counter[str](), []
     for topic, text in statements:
@@ -290,28 +279,21 @@ def _told_apart(statements: list[Statement]) -> list[Statement]:
     return found
 
 
-def in_full(study: Study) -> list[Statement]:
+def in_full(study: Study, of_levels: Sequence[Statement] = ()) -> list[Statement]:
     headline = study.analysis.headline
-    if study.climbs and study.in_private_kernel:
-        return _told_apart(density.in_full(study) + _saved(study) + stated("Partial run", partial_run(study)))
     setting = study.name_of(headline.setting) if headline else ""
-    found = density.in_full(study) + stated(
+    found = stated(
         f"Speed ({setting})" if setting else "Speed",
         *_speed_in_full(headline),
         setting and "KSM's other effects, below, are from this setting too.",
     )
     if headline:
         found += _costs(study, headline)
-    found += _saved(study) + stated("Memory saved, by setting", _saved_by_setting(study))
+    found += saved(study) + stated("Memory saved, by setting", _saved_by_setting(study))
     found += stated("Little RAM touched", untouched(study))
     if headline:
         found += _scanning(study, headline) + stated("Crossover", crossover(headline) if headline.crossover else None)
-    found += stated("Hyperthreading", hyperthreading(study)) + _levels(study)
+    found += stated("Hyperthreading", hyperthreading(study)) + list(of_levels)
     for other in (finding for finding in study.analysis.findings if finding is not headline):
         found += stated(f"Speed ({study.name_of(other.setting)})", *_speed_in_full(other))
-    return _told_apart(
-        found
-        + conditions.in_the_answer(study)
-        + stated("Partial run", partial_run(study))
-        + stated("Wider interval", widened(study))
-    )
+    return found + conditions.in_the_answer(study) + stated("Wider interval", widened(study))

@@ -4,15 +4,16 @@ import tomllib
 from contextlib import suppress
 from pathlib import Path
 
+from lab.analysis.advice import Advice
 from lab.analysis.findings import Finding
-from lab.analysis.intervals import MIN_REPEATS
+from lab.analysis.intervals import DESCRIPTIVE, MIN_REPEATS
 from lab.analysis.post_2015 import cache_conditions
-from lab.analysis.setting import Setting, boots_own_disk, fleet_of
+from lab.analysis.setting import boots_own_disk
 from lab.plan.factors import FACTORS, Level
-from lab.plan.values import Pairing
 from lab.report.study import Study
-from lab.report.text import advice, density, provenance
+from lab.report.text import advice, conditions, provenance
 from lab.report.text.phrases import arm_name, vms
+from lab.results.settings import Setting
 from lab.words import counted, listed
 
 
@@ -39,25 +40,24 @@ def _server(study: Study, name: str) -> str:
 
 
 def _guests(study: Study, setting: Setting) -> str:
-    info, fleet = study.run.info, fleet_of(study.run.info, setting)
-    image, ram = fleet.image if fleet else info.image, study.guest_mib(setting)
-    vcpus = setting["vcpus"] or info.plan.get("vcpus")
+    info = study.run.info
+    image = (info.fleet_of(setting) or info).image
+    ram = info.guest_mib(setting)
+    vcpus, digest, workload = setting.levels(["vcpus", "disk", "workload"]).values()
     size = listed([part for part in (ram and f"{ram} MiB of RAM", vcpus and counted(int(vcpus), "vCPU")) if part])
     if boots_own_disk(info, setting):
-        digest = setting["disk"] or info.plan.get("disk")
         booted = "a copy of our own disk image" + (f" (SHA-256 {digest}...)" if digest else "")
-    elif {"guest", "release", "kernel", "workload"} <= image.keys():
+    elif {"guest", "release", "kernel"} <= image.keys():
         kaslr = {True: " with KASLR", False: " without KASLR", None: ""}[cache_conditions(info, setting).kaslr]
         booted = (
             f"{image['guest'].capitalize()} {image['release']} (Linux {image['kernel']}{kaslr}), served the workload"
-            f" '{image['workload']}'{_server(study, image['workload'])}"
+            f" '{workload}'{_server(study, str(workload))}"
         )
     else:
         booted = "the same image"
     parts = [f"booted {booted}", f"had {size}"] if size else [f"booted {booted}"]
-    data = {key: setting[key] or info.plan.get(key) for key in ("unique_mib", "common_mib")}
     kinds = {"unique_mib": "of its own", "common_mib": "in common with the others"}
-    parts += [f"held {amount} MiB of data {kinds[key]}" for key, amount in data.items() if amount]
+    parts += [f"held {setting[key]} MiB of data {kind}" for key, kind in kinds.items() if setting[key]]
     huge: dict[Level, str] = {
         True: " The guests' RAM could use transparent huge pages.",
         False: " The guests had no huge pages.",
@@ -92,8 +92,8 @@ def _load(study: Study, setting: Setting) -> str | None:
     )
 
 
-def _arms(study: Study) -> list[str | None]:
-    arms, best = study.analysis.arms, study.advice
+def _arms(study: Study, best: Advice | None) -> list[str | None]:
+    arms = study.analysis.arms
     varied = any(FACTORS[key].needs_scanning for key in study.analysis.grid if key in FACTORS)
     named = [f"{arm_name(label)} ({arm.treatment.meaning})" for label, arm in arms.items()]
     pace = advice.pace(best) if best and not varied else None
@@ -110,24 +110,17 @@ def _design(study: Study) -> list[str | None]:
         for key, levels in study.analysis.grid.items()
         if (factor := FACTORS.get(key))
     ]
-    pairings = {
-        Pairing.TWINS: "Two sets of guests, one in that state and one never merged, took the load in short turns.",
-        Pairing.TOGGLE: "The states were measured one after the other.",
-    }
-    return [
-        f"We varied {listed(varied)}." if varied else None,
-        pairings[study.pairing] if study.pairing else None,
-    ]
+    return [f"We varied {listed(varied)}." if varied else None, conditions.PAIRINGS.get(study.pairing)]
 
 
 def _statistics(study: Study) -> list[str | None]:
-    repeats, invalid = len({point.repeat for point in study.valid}), len(study.points) - len(study.valid)
+    repeats, invalid = study.repeats, len(study.points) - len(study.valid)
     fresh = "" if study.run.info.imported else ", each on freshly booted guests"
     return [
         f"The results come from {counted(repeats, 'repeat')}{fresh}.",
         f"{invalid} of the {len(study.points)} measurements were not valid and are left out." if invalid else None,
         "Speeds and their ratios are geometric means, and ratios are paired within a repeat. Intervals are Student's t"
-        " intervals over the repeats, at 95% unless stated, and of logarithms for speeds and ratios."
+        f" intervals over the repeats, at {DESCRIPTIVE} unless stated, and of logarithms for speeds and ratios."
         if repeats >= MIN_REPEATS
         else "That is too few for confidence intervals.",
         "RAM is the proportional set size of all QEMU processes, the balancer's too, after the load, plus KSM's"
@@ -137,7 +130,8 @@ def _statistics(study: Study) -> list[str | None]:
     ]
 
 
-def method(study: Study) -> str:
+def method(study: Study, best: Advice | None, design: str) -> str:
+    """`design` is what is particular to this kind of experiment."""
     info, headline = study.run.info, study.analysis.headline
     counts = sorted({point.vms for point in study.valid})
     fleets = f" with {vms(counts)}" if counts else ""
@@ -156,6 +150,4 @@ def method(study: Study) -> str:
             name = study.name_of(headline.setting)
             opening += [name and f"The main setting has {name}.", _guests(study, headline.setting)]
             opening += [_cores(study, headline), _load(study, headline.setting)]
-    return " ".join(
-        filter(None, [*opening, *_arms(study), *_design(study), density.method(study), *_statistics(study)])
-    )
+    return " ".join(filter(None, [*opening, *_arms(study, best), *_design(study), design, *_statistics(study)]))

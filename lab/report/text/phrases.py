@@ -1,11 +1,11 @@
 """How numbers and settings are put in words, the same wherever they appear."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from lab.analysis.effects import Change, Effect
-from lab.analysis.intervals import ALPHA, Estimate
-from lab.analysis.table import Kind, Measure
+from lab.analysis.effects import Effect
+from lab.analysis.intervals import Interval, Kind
+from lab.analysis.table import Measure
 from lab.plan.arms import Arm
 from lab.plan.factors import FACTORS
 from lab.plan.values import spell_counts
@@ -18,6 +18,7 @@ MEASURE_TITLES = {
     Measure.P99: "p99 latency, ms",
     Measure.SPEED_RATIO: "speed over the baseline",
     Measure.FLEET: "fleet's memory, MiB",
+    Measure.WEB: "web VMs' memory, MiB",
     Measure.NEXT_GUEST: "one more guest, MiB",
 }
 ARM_NAMES = {
@@ -41,6 +42,13 @@ class TextTable(NamedTuple):
     text_columns: tuple[int, ...] = (0,)
 
 
+def tabled(title: str, columns: Mapping[str, Mapping[Any, str]], text_columns: tuple[int, ...]) -> TextTable:
+    """Each column's cells by their row. The first column has every row, and one without cells is left out."""
+    shown = {heading: cells for heading, cells in columns.items() if cells}
+    rows = [[cells.get(row, "-") for cells in shown.values()] for row in next(iter(columns.values()))]
+    return TextTable(title, list(shown), rows, text_columns)
+
+
 def stated(topic: str, *sentences: str | None) -> list[Statement]:
     """No statement, if there is nothing to say."""
     text = " ".join(filter(None, sentences))
@@ -61,6 +69,10 @@ def vms(counts: Sequence[int]) -> str:
     return f"{listed(spell_counts(counts).split(','))} {'VM' if list(counts) == [1] else 'VMs'}"
 
 
+def at_least(count: int, is_open: bool) -> str:
+    return f"at least {count}" if is_open else str(count)
+
+
 def arm_name(label: str) -> str:
     """The one name that it has in all words, tables and pictures. A label of the user's own is left as it is."""
     return ARM_NAMES[Arm(label)] if label in ARM_NAMES else label
@@ -73,30 +85,18 @@ def averaged_over(effects: Iterable[Effect]) -> str:
     return f", averaged over {' and '.join(others)}" if others else ""
 
 
-def _sizes(found: Estimate | Change) -> list[str]:
-    """The estimate, and its interval's ends if it has one."""
-    size = found.ratio if isinstance(found, Estimate) else found.estimate
-    values = [value for value in (size, found.low, found.high) if value is not None]
-    if isinstance(found, Change) and found.kind is Kind.DIFFERENCE:
-        return [f"{value:+,.{int(abs(size) < 100)}f}" for value in values]
-    return [f"{value - 1:+.1%}" for value in values]
+def change(interval: Interval, *, in_a_table: bool = False) -> str:
+    """The size of a change, and its interval. A table has the unit and the confidence in its heading or key."""
 
+    def spelt(value: float) -> str:
+        if interval.kind is Kind.RATIO:
+            return f"{value - 1:+.1%}"
+        return f"{value:+,.{int(abs(interval.estimate) < 100)}f}"
 
-def confidence(alpha: float) -> str:
-    return f"{100 * (1 - alpha):.{3 if alpha > 0.001 else 5}g}%"
-
-
-def change(found: Estimate | Change) -> str:
-    size, *ends = _sizes(found)
-    if isinstance(found, Change) and found.kind is Kind.DIFFERENCE:
+    size = spelt(interval.estimate)
+    if interval.kind is Kind.DIFFERENCE and not in_a_table:
         size += " MiB"
-    if not ends:
-        return f"{size} (no interval from {counted(found.repeats, 'repeat')})"
-    return (
-        f"{size} ({confidence(found.alpha if isinstance(found, Estimate) else ALPHA)} interval {ends[0]} to {ends[1]})"
-    )
-
-
-def change_cell(found: Change) -> str:
-    size, *ends = _sizes(found)
-    return f"{size} [{', '.join(ends)}]" if ends else size
+    if interval.low is None or interval.high is None:
+        return size if in_a_table else f"{size} (no interval from {counted(interval.repeats, 'repeat')})"
+    label = "" if in_a_table else f"{interval.confidence} interval "
+    return f"{size} ({label}{spelt(interval.low)} to {spelt(interval.high)})"

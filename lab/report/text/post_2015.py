@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from lab.analysis.findings import Finding
-from lab.analysis.intervals import estimate
-from lab.analysis.table import Measure, changes, paired
+from lab.analysis.intervals import DESCRIPTIVE, Kind
+from lab.analysis.table import Measure, paired
 from lab.plan.arms import KNEE_2015
 from lab.report.study import Study
 from lab.report.text import conditions, findings
@@ -34,11 +34,11 @@ def _obstacle(study: Study, finding: Finding) -> str | None:
 
 
 def _judged(study: Study, finding: Finding, counts: Sequence[int], expected: int) -> str | None:
-    found = finding.speed(finding.label, counts)
+    found = finding.change(counts)
     if found is None:
         return None
     seen, obstacle = f"{change(found)} with {vms(counts)}", None
-    if finding.failures.lopsided or finding.failures_at(finding.label, counts).lopsided:
+    if finding.failures.lopsided or finding.failures_at(counts).lopsided:
         obstacle = "one side failed far more often than the other"
     if found.direction == -expected and study.chance(finding).kaslr is not False:
         obstacle = obstacle or "KASLR may have kept the guests' kernels from merging"
@@ -55,7 +55,7 @@ def _shape(finding: Finding) -> str | None:
     parts = []
     for start, end in ((counts[0], FLAT_FROM_2015), (FLAT_FROM_2015, counts[-1])):
         before, after = (finding.table.series(Measure.SPEED, finding.baseline, count) for count in (start, end))
-        found = estimate(list(changes(paired(before, after)).values()))
+        found = DESCRIPTIVE.change(Kind.RATIO, paired(before, after))
         parts += [f"From {start} to {end} VMs: {change(found)}."] if found else []
     return " ".join(parts)
 

@@ -1,9 +1,12 @@
-"""The two answers: the short one, as a colleague would say it, and the full one."""
+"""The short answer about a curve, as a colleague would say it."""
 
+from collections.abc import Sequence
+
+from lab.analysis.advice import Advice
 from lab.plan.arms import Arm
 from lab.policy import Enable
 from lab.report.study import Study
-from lab.report.text import advice, density, findings
+from lab.report.text import advice, findings
 from lab.report.text.phrases import Statement, arm_name, stated
 
 # The command line adds a line or two, and the whole must read in ten seconds.
@@ -26,7 +29,7 @@ def _arms(study: Study, label: str | None, baseline: str | None) -> str:
 
 
 def _other_settings(study: Study, *, spelt: bool) -> list[Statement]:
-    others = [one for one in study.analysis.findings if one is not study.lead and one.setting not in study.rivals]
+    others = [one for one in study.analysis.findings if one is not study.lead and one.setting not in study.alternatives]
     if others and not spelt:
         shares = [saving.share for saving in study.savings.values()]
         spread = f"KSM saved {min(shares):.0%} to {max(shares):.0%} of the RAM." if shares else None
@@ -39,8 +42,10 @@ def _other_settings(study: Study, *, spelt: bool) -> list[Statement]:
     return found
 
 
-def _summary(study: Study, prefix: str, *, spelt: bool, with_detail: bool) -> list[Statement]:
-    analysis, lead, advised = study.analysis, study.lead, study.advice
+def _summary(
+    study: Study, advised: Advice | None, notes: Sequence[str | None], prefix: str, *, spelt: bool, with_detail: bool
+) -> list[Statement]:
+    analysis, lead = study.analysis, study.lead
     setting = study.name_of(lead.setting) if lead else ""
     memory = findings.memory(study, lead)
     # The advice gives the same warning where it is what keeps the answer from yes.
@@ -50,21 +55,15 @@ def _summary(study: Study, prefix: str, *, spelt: bool, with_detail: bool) -> li
         *stated(_topic("Memory", _arms(study, analysis.merged, analysis.unmerged), setting), memory),
         *stated(_topic("Speed", _arms(study, analysis.label, analysis.baseline), setting), findings.speed(lead)),
         *_other_settings(study, spelt=spelt),
-        *stated("Note", *study.caveats, untouched, findings.partial_run(study), findings.widened(study)),
-        *advice.in_short(study, prefix, with_detail=with_detail),
+        *stated("Note", *study.caveats, untouched, *notes, findings.widened(study)),
+        *advice.in_short(study, advised, prefix, with_detail=with_detail),
     ]
 
 
-def summary(study: Study, prefix: str = "") -> list[Statement]:
-    """As much as fits, and every caveat. `prefix` is that of the run's files, in a report on several."""
-    if study.climbs:
-        return density.in_short(study) + stated("Note", *study.caveats, findings.partial_run(study))
-    for spelt in (True, False):
-        found = _summary(study, prefix, spelt=spelt, with_detail=True)
-        if sum(len(f"{topic} {text}".split()) for topic, text in found) <= MOST_WORDS:
-            return found
-    return _summary(study, prefix, spelt=False, with_detail=False)
-
-
-def answer(study: Study, prefix: str = "") -> list[Statement]:
-    return findings.in_full(study) + advice.in_full(study, prefix)
+def summary(study: Study, advised: Advice | None, notes: Sequence[str | None], prefix: str) -> list[Statement]:
+    """As much as fits, and every caveat."""
+    for spelt, with_detail in ((True, True), (False, True), (False, False)):
+        statements = _summary(study, advised, notes, prefix, spelt=spelt, with_detail=with_detail)
+        if sum(len(f"{topic} {text}".split()) for topic, text in statements) <= MOST_WORDS:
+            break
+    return statements

@@ -1,24 +1,21 @@
 """The report's tables, as text cells that the page and the terminal both show."""
 
-import itertools
 from collections.abc import Iterable
 
 from lab.analysis.effects import Effect
 from lab.analysis.findings import Finding
-from lab.analysis.intervals import Estimate
+from lab.analysis.intervals import DESCRIPTIVE
 from lab.analysis.rates import holds
-from lab.analysis.saving import used
-from lab.analysis.setting import Setting
 from lab.analysis.table import Measure
 from lab.plan.factors import FACTORS
 from lab.plan.values import Pairing, spell_counts
 from lab.report import means
 from lab.report.study import Study
-from lab.report.text import density
 from lab.report.text.advice import name_of
-from lab.report.text.phrases import MEASURE_TITLES, TextTable, arm_name, averaged_over, change_cell, mib, number, vms
+from lab.report.text.phrases import MEASURE_TITLES, TextTable, arm_name, averaged_over, change, mib, number, tabled, vms
 
 MOST_EXCLUDED_ROWS = 200
+_CHANGE = f"change ({DESCRIPTIVE} interval)"
 CAUSES = {
     "guest_cpu_ms_per_request": "Web guests' CPU per request (ms)",
     "balancer_cpu_ms_per_request": "Balancer's CPU per request (ms)",
@@ -55,40 +52,36 @@ def _rate(rps: float) -> str:
     return f"{rps:,.0f}" if rps >= 10 else number(rps)
 
 
-def _change(found: Estimate | None) -> str:
-    if found is None:
-        return "-"
-    size = f"{found.ratio - 1:+.1%}"
-    return (
-        size if found.low is None or found.high is None else f"{size} ({found.low - 1:+.1%} to {found.high - 1:+.1%})"
-    )
+def _cells(study: Study, finding: Finding, label: str) -> dict[str, dict[int, str]]:
+    """One state's figures, by heading and then by count."""
+    table = finding.table
+    own = means.of_arm(study, finding, label)
+    saved = study.saved_mib(finding, label) if study.analysis.arms[label].treatment.shares else {}
+    return {
+        "repeats": {mean.vms: str(mean.rps.repeats) for mean in own},
+        "req/s": {mean.vms: _rate(mean.rps.estimate) for mean in own},
+        _CHANGE: {mean.vms: change(mean.ratio, in_a_table=True) for mean in own if mean.ratio},
+        "RAM, MiB": {mean.vms: mib(mean.ram_mib.estimate) for mean in own if mean.ram_mib},
+        "saved, MiB": {count: mib(amount) for count, amount in saved.items()},
+        "a VM, MiB": {mean.vms: mib(size) for mean in own if (size := table.mean("per_guest_mib", label, [mean.vms]))},
+    }
 
 
 def curve(study: Study, finding: Finding) -> TextTable:
-    """A row for each count. Of many arms it has only the two that the verdict is about."""
-    arms = study.analysis.arms
-    labels = [label for label in arms if label in (finding.baseline, finding.label)]
-    found = {label: {one.vms: one for one in means.of_arm(study, finding, label)} for label in labels}
-    columns: dict[str, dict[int, str]] = {"VMs": {count: str(count) for count in finding.table.all_counts}}
-    for label, own in found.items():
-        columns[f"{arm_name(label)}, req/s"] = {count: _rate(one.rps.ratio) for count, one in own.items()}
-    ratios = finding.ratios.get(finding.label, {})
-    heading = "change (95% interval)" if any(one.low for one in ratios.values()) else "change"
-    columns[heading] = {count: _change(one) for count, one in ratios.items()}
-    for label, own in found.items():
-        columns[f"{arm_name(label)}, MiB"] = {
-            count: mib(one.ram_mib.value) for count, one in own.items() if one.ram_mib
-        }
-    shown = {heading: cells for heading, cells in columns.items() if cells}
-    rows = [[cells.get(count, "-") for cells in shown.values()] for count in finding.table.all_counts]
-    return TextTable(study.name_of(finding.setting), list(shown), rows, ())
-
-
-def short(study: Study) -> tuple[TextTable, str] | None:
-    """The one table that goes with the short answer, and its key."""
-    if study.climbs:
-        return density.ranking(study), density.ranking_key(study)
-    return (curve(study, study.lead), curve_key(study)) if study.lead else None
+    """A row for each count. Of many states it has only the two that the verdict is about."""
+    cells = {
+        label: _cells(study, finding, label)
+        for label in study.analysis.arms
+        if label in (finding.baseline, finding.label)
+    }
+    has_intervals = any(ratio.low for ratio in finding.ratios.get(finding.label, {}).values())
+    columns = {
+        "VMs": {count: str(count) for count in finding.table.all_counts},
+        **{f"{arm_name(label)}, req/s": own["req/s"] for label, own in cells.items()},
+        **{_CHANGE if has_intervals else "change": own[_CHANGE] for own in cells.values()},
+        **{f"{arm_name(label)}, MiB": own["RAM, MiB"] for label, own in cells.items()},
+    }
+    return tabled(study.name_of(finding.setting), columns, ())
 
 
 def curve_key(study: Study) -> str:
@@ -104,31 +97,15 @@ def own_turns(study: Study) -> str:
 
 
 def results(study: Study, finding: Finding) -> TextTable:
-    analysis, table, rows = study.analysis, finding.table, []
-    for label, arm in analysis.arms.items():
-        for one in means.of_arm(study, finding, label):
-            saved = (
-                used(table, label, analysis.unmerged, one.vms) if arm.treatment.shares and analysis.unmerged else None
-            )
-            memory = (
-                one.ram_mib.value if one.ram_mib else None,
-                -saved.estimate if saved else None,
-                table.mean("per_guest_mib", label, [one.vms]),
-            )
-            sizes = ["-" if amount is None else mib(amount) for amount in memory]
-            rows.append(
-                [str(one.vms), arm_name(label), str(one.rps.repeats), _rate(one.rps.ratio), _change(one.ratio), *sizes]
-            )
-    header = ["VMs", "state", "repeats", "req/s", "change (95% interval)", "RAM, MiB", "saved, MiB", "a VM, MiB"]
-    return TextTable(study.name_of(finding.setting), header, sorted(rows, key=lambda row: int(row[0])), (1, 4))
-
-
-def for_pasting(study: Study) -> tuple[list[TextTable], str]:
-    """A table of every arm for each setting, and their key."""
-    if study.climbs:
-        return [density.ranking(study)], density.ranking_key(study)
-    table, key = (curve, curve_key) if len(study.analysis.arms) <= 2 else (results, results_key)
-    return [table(study, finding) for finding in study.analysis.findings], key(study)
+    """A row for each count and state."""
+    cells = {label: _cells(study, finding, label) for label in study.analysis.arms}
+    rows = [
+        [str(count), arm_name(label), *(column.get(count, "-") for column in own.values())]
+        for count in finding.table.all_counts
+        for label, own in cells.items()
+        if count in own["req/s"]
+    ]
+    return TextTable(study.name_of(finding.setting), ["VMs", "state", *next(iter(cells.values()))], rows, (1, 4))
 
 
 def results_key(study: Study) -> str:
@@ -140,13 +117,13 @@ def results_key(study: Study) -> str:
 
 def rates(study: Study) -> list[TextTable]:
     """Empty unless the advice had several to choose from."""
-    advice, rows = study.advice, []
-    if advice is None or len(advice.rates) < 2:
+    if len(study.rates) < 2:
         return []
-    for one in advice.rates:
+    rows = []
+    for one in study.rates:
         wait = one.ramp and number(one.ramp.seconds_to_90_percent, f"not in {number(one.watched_seconds)}")
-        held = ("no" if not holds(one, advice.rates) else "yes" if one.ramp else "not timed") + (
-            ", chosen" if one is advice.rate else ""
+        held = ("no" if not holds(one, study.rates) else "yes" if one.ramp else "not timed") + (
+            ", chosen" if one is study.rate else ""
         )
         saved = mib(one.mib) if one.saving else "-"
         cpu = "-" if one.ksmd_cpu_percent is None else f"{one.ksmd_cpu_percent:.1f}"
@@ -164,12 +141,12 @@ def _effects(title: str, effects: Iterable[Effect]) -> TextTable:
             spell_counts(effect.counts),
             number(effect.change.before),
             number(effect.change.after),
-            change_cell(effect.change),
+            change(effect.change, in_a_table=True),
         ]
         for effect in sorted(effects, key=lambda effect: order.index(effect.measure))
         if effect.leads
     ]
-    return TextTable(title, ["", "state", "VMs", "from", "to", "change [95%]"], rows, (0, 1))
+    return TextTable(title, ["", "state", "VMs", "from", "to", _CHANGE], rows, (0, 1))
 
 
 def arm_effects(study: Study, finding: Finding) -> TextTable:
@@ -178,12 +155,10 @@ def arm_effects(study: Study, finding: Finding) -> TextTable:
 
 
 def level_effects(study: Study) -> list[TextTable]:
-    found = []
-    for (key, level, first), group in itertools.groupby(study.level_effects, lambda effect: effect.comparison[:3]):
-        effects, factor = list(group), FACTORS[key]
-        title = f"{factor.spell(level)} against {factor.spell_level(first)}{averaged_over(effects)}"
-        found.append(_effects(title, effects))
-    return found
+    return [
+        _effects(f"{FACTORS[key].spell(level)} against {FACTORS[key].spell_level(first)}{averaged_over(own)}", own)
+        for (key, level, first), own in study.level_effects.items()
+    ]
 
 
 def causes(study: Study, finding: Finding) -> TextTable:
@@ -204,7 +179,7 @@ def excluded(study: Study) -> TextTable:
         [
             str(point.repeat),
             str(point.vms),
-            ", ".join(filter(None, [arm_name(point.label), study.name_of(Setting.of(point))])),
+            ", ".join(filter(None, [arm_name(point.label), study.name_of(study.run.info.setting_of(point))])),
             str(point.attempt or "-"),
             "; ".join(point.problems),
         ]

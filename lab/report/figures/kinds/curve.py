@@ -1,0 +1,118 @@
+"""Speed and RAM against the number of VMs, with KSM and without."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from lab.analysis.capacity import Room, extrapolated
+from lab.analysis.intervals import MIN_REPEATS
+from lab.analysis.rates import Rate
+from lab.report import means
+from lab.report.figures import curves, pictures, settings
+from lab.report.figures.canvas import Medium, Picture
+from lab.report.figures.kinds.result import Brief, Lines, Result
+from lab.report.figures.view import View
+from lab.report.study import Study
+from lab.report.text import comparison, fields, findings, post_2015, tables
+from lab.report.text.phrases import Statement, TextTable, arm_name, change, vms
+from lab.report.text.summary import summary
+
+
+class Curve(Result):
+    def room(self, rate: Rate) -> Room:
+        return extrapolated(rate.finding.table, rate.saving, self.study.run.info)
+
+    @property
+    def title(self) -> str:
+        return findings.title(self.study, self.study.lead)[0]
+
+    @property
+    def partial_run(self) -> str | None:
+        planned = self.study.run.info.measurements
+        valid = len(self.study.valid)
+        return f"It has only {valid} of the {planned} planned measurements." if planned and valid < planned else None
+
+    def summary(self, prefix: str = "") -> list[Statement]:
+        return summary(self.study, self.advice, self.notes, prefix)
+
+    @property
+    def own_findings(self) -> list[Statement]:
+        return findings.in_full(self.study, findings.levels(self.study))
+
+    @property
+    def for_a_paper(self) -> list[str | None]:
+        lead = self.study.lead
+        speed = None
+        if lead and lead.effect:
+            speed = f"With {vms(lead.counts)}, throughput changed by {change(lead.effect)}. {findings.speed(lead)}"
+        return [findings.memory(self.study, lead), speed, findings.widened(self.study)]
+
+    @property
+    def brief(self) -> Brief:
+        lead = self.study.lead
+        if lead is None:
+            return Brief("", "Not measured.", findings.speed(lead))
+        saving = self.study.savings.get(lead.setting)
+        memory = f"{findings.fall_in_ram(saving)}." if saving else "Not measured."
+        effect = None if lead.failures.lopsided else lead.effect
+        return Brief(self.study.name_of(lead.setting), memory, findings.speed(lead), effect)
+
+    def against(self, first: Self) -> str:
+        return comparison.difference(first.study, self.study)
+
+    @property
+    def short_tables(self) -> tuple[list[TextTable], str]:
+        study = self.study
+        return [tables.curve(study, study.lead)] if study.lead else [], tables.curve_key(study)
+
+    @property
+    def tables(self) -> tuple[list[TextTable], str]:
+        study = self.study
+        if len(study.analysis.arms) <= 2:
+            return [tables.curve(study, finding) for finding in study.analysis.findings], tables.curve_key(study)
+        return [tables.results(study, finding) for finding in study.analysis.findings], tables.results_key(study)
+
+    @property
+    def chart(self) -> dict[str, Lines]:
+        study = self.study
+        states = {
+            arm_name(label): means.of_arm(study, study.lead, label) for label in study.analysis.arms if study.lead
+        }
+        return {
+            "requests a second": {name: {mean.vms: mean.rps.estimate for mean in own} for name, own in states.items()},
+            "RAM in use, MiB": {
+                name: {mean.vms: mean.ram_mib.estimate for mean in own if mean.ram_mib} for name, own in states.items()
+            },
+        }
+
+    @property
+    def quantities(self) -> list[str]:
+        has_memory = self.study.has(self.study.ram_field) or self.study.has("saved_mib")
+        return ["throughput", "memory"] if has_memory else ["throughput"]
+
+    def columns(self, view: View, names: Sequence[str]) -> list[curves.Column]:
+        return curves.columns_of(view, names)
+
+    def lead_pictures(self, view: View, drawn: Mapping[str, Picture]) -> list[Picture]:
+        return [drawn.get(name) or curves.alone(view, name) for name in self.quantities]
+
+    def own_pictures(self, view: View) -> list[Picture]:
+        return [settings.draw(view)] if self.study.level_effects else []
+
+    def own_fields(self) -> dict[str, Any]:
+        return {"effects": fields.effects(self.study, self.study.level_effects.values())}
+
+    def comparison(self, studies: Sequence[Study], medium: Medium) -> Picture:
+        return pictures.comparison(studies, medium)
+
+    @property
+    def level_tables(self) -> list[TextTable]:
+        return tables.level_effects(self.study)
+
+    @property
+    def beside_2015(self) -> list[Statement]:
+        return post_2015.beside_2015(self.study)
+
+    @property
+    def wants_more_repeats(self) -> bool:
+        lead = self.study.lead
+        return bool(lead and lead.effect and (lead.repeats_to_settle or lead.effect.repeats < MIN_REPEATS))

@@ -1,0 +1,138 @@
+"""How many VMs fit in a RAM limit, with KSM, with its rivals, and after a burst of writes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+from lab.analysis.capacity import Room, measured
+from lab.analysis.density import Climb, at_once, climbs_of, ranked
+from lab.analysis.gaps import Gap
+from lab.analysis.rates import Rate
+from lab.report.figures import curves
+from lab.report.figures import density as drawing
+from lab.report.figures.canvas import Picture
+from lab.report.figures.kinds.result import Brief, Lines, Result
+from lab.report.figures.view import View
+from lab.report.text import density, fields, findings
+from lab.report.text.density import Ranking
+from lab.report.text.phrases import Statement, TextTable, stated
+
+
+class Density(Result):
+    @cached_property
+    def climbs(self) -> list[Climb]:
+        return climbs_of(self.study.points, self.study.run.info, self.study.bursts)
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        return Ranking(self.study, self.climbs)
+
+    def room(self, rate: Rate) -> Room:
+        finding = rate.finding
+        own = {climb.label: climb for climb in self.climbs if climb.setting == finding.setting}
+        room = Room(max(finding.table.all_counts))
+        if finding.baseline in own and finding.label in own:
+            room = measured(own[finding.baseline], own[finding.label], rate.saving)
+        return room._replace(has_gaps=any(climb.lacks_burst or climb.was_given_up for climb in self.climbs))
+
+    @property
+    def gaps(self) -> list[Gap]:
+        bursts = []
+        for climb in self.climbs:
+            if climb.lacks_burst:
+                problems: list[str] = []
+                for lost in self.study.given_up:
+                    if lost.kind == "burst" and climb.is_of(lost.levels, lost.label):
+                        problems = lost.problems
+                levels = climb.setting.levels(self.study.analysis.grid)
+                bursts.append(Gap("burst", levels, climb.label, climb.fits, problems))
+        return self.study.gaps + bursts
+
+    @property
+    def design(self) -> str:
+        return (
+            "The web guests, QEMU included, shared one cgroup whose RAM was limited, less KSM's own records. Guests"
+            f" were added one at a time, each after the last was warm and, with KSM, merged. {self.ranking.key}"
+        )
+
+    @property
+    def title(self) -> str:
+        return self.ranking.headline
+
+    @property
+    def partial_run(self) -> str | None:
+        return "The run is unfinished." if self.study.run.info.finished is False else None
+
+    def summary(self, prefix: str = "") -> list[Statement]:
+        return self.ranking.in_short + stated("Note", *self.study.caveats, *self.notes)
+
+    @property
+    def own_findings(self) -> list[Statement]:
+        """The levels reach different counts, and are ranked by those instead of by their effects."""
+        rest = findings.saved if self.study.in_private_kernel else findings.in_full
+        return self.ranking.in_full + rest(self.study)
+
+    @property
+    def for_a_paper(self) -> list[str | None]:
+        return [text for _, text in self.ranking.in_short]
+
+    @property
+    def brief(self) -> Brief:
+        burst = self.ranking.burst(self.ranking.ksm)
+        return Brief("", f"{self.title}. {burst or ''}".rstrip(), self.ranking.speed or "Not measured.")
+
+    def against(self, first: Self) -> str:
+        return f"{self.title}. The other: {first.title}."
+
+    @property
+    def short_tables(self) -> tuple[list[TextTable], str]:
+        return [self.ranking.table] if self.climbs else [], self.ranking.key
+
+    @property
+    def chart(self) -> dict[str, Lines]:
+        named = {f"{self.ranking.name_of(climb)[:60]}: {density.count(climb)} fit": climb for climb in self.climbs}
+        panels = {"requests a second": "rps", "99th percentile, ms": "p99_ms"}
+        return {title: {name: climb.curve(field) for name, climb in named.items()} for title, field in panels.items()}
+
+    @property
+    def quantities(self) -> list[str]:
+        return ["throughput", "latency"]
+
+    def columns(self, view: View, names: Sequence[str]) -> list[curves.Column]:
+        if not set(names) <= drawing.QUANTITIES.keys():
+            return curves.columns_of(view, names)
+        return [drawing.column(self.ranking, view.labels)]
+
+    def _slide(self, view: View, names: Sequence[str], title: str | None) -> Picture:
+        made = curves.side_by_side([self.study], view.medium, names, title=title, columns_of=self.columns)
+        return replace(made, name="density")
+
+    def lead_pictures(self, view: View, drawn: Mapping[str, Picture]) -> list[Picture]:
+        return [self._slide(view, [name], title="") for name in self.quantities]
+
+    def own_pictures(self, view: View) -> list[Picture]:
+        made = [self._slide(view, self.quantities, title=None)]
+        if self.study.bursts:
+            made.append(drawing.bursts(self.ranking, view))
+        return made
+
+    def own_fields(self) -> dict[str, Any]:
+        return {"density": [self._fields(climb) for climb in ranked(self.climbs)]}
+
+    def _fields(self, climb: Climb) -> dict[str, Any]:
+        speed = self.ranking.cost(climb)
+        return {
+            **climb.setting.levels(["swap", "free_page_reporting", *self.study.analysis.grid]),
+            "label": climb.label,
+            "ksm": climb.arm,
+            "ram_limit_mib": climb.limit_mib,
+            "fits": climb.fits,
+            "at_least": climb.at_least,
+            "failed_by": climb.wall and climb.wall.failed_by,
+            "failed_at": climb.wall and climb.wall.vms,
+            "fits_at_once": at_once(climb, self.climbs),
+            "side_channel": climb.arm.treatment.shares,
+            "speed": speed and fields.ratio(speed),
+            "burst": climb.burst and climb.burst.model_dump(exclude={"levels", "label"}),
+        }

@@ -1,0 +1,68 @@
+"""Runs side by side, of one kind or of several. They are never pooled."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from lab.report.figures import curves
+from lab.report.figures.canvas import Medium, Picture
+from lab.report.figures.kinds import result_of
+from lab.report.study import Study, caveats_of, labelled
+from lab.report.text import provenance
+from lab.report.text.phrases import Statement, TextTable, stated
+from lab.words import some_of
+
+
+def table(studies: Sequence[Study]) -> TextTable:
+    rows = []
+    for study, name, _ in labelled(studies):
+        brief = result_of(study).brief
+        rows.append([f"{name} ({brief.setting})" if brief.setting else name, brief.memory, brief.speed])
+    return TextTable("", ["Run", "Memory", "Speed"], rows, (0, 1, 2))
+
+
+def summary(studies: Sequence[Study]) -> list[Statement]:
+    (first, first_name, _), *others = labelled(studies)
+    reference = result_of(first)
+    statements = []
+    for study, name, _ in others:
+        result = result_of(study)
+        text = "They are different kinds of experiment, so neither's figures can be set against the other's."
+        if type(result) is type(reference):
+            text = result.against(reference)
+        statements.append(Statement(f"{name} against {first_name}", text))
+    keys = [
+        row[0] for row in provenance.differences(studies).rows if row[0] not in ("started", "plan.seed", "finished")
+    ]
+    asked = [key.removeprefix("plan.") for key in keys if key.startswith("plan.")]
+    return [
+        *statements,
+        *stated("They differ in", f"{some_of(asked or keys, 5)}." if keys else None),
+        *stated("Note", *caveats_of(studies)),
+    ]
+
+
+def slide(
+    studies: Sequence[Study],
+    medium: Medium,
+    names: Sequence[str] = (),
+    *,
+    title: str | None = None,
+    labels: Collection[str] | None = None,
+) -> Picture:
+    """Each run is drawn as its own kind is. Without `names` it shows the first run's quantities."""
+    return curves.side_by_side(
+        studies,
+        medium,
+        names or result_of(studies[0]).quantities,
+        title=title,
+        labels=labels,
+        columns_of=lambda view, shown: result_of(view.study).columns(view, shown),
+    )
+
+
+def picture(studies: Sequence[Study], medium: Medium) -> Picture:
+    """For the top of the page."""
+    first, *others = map(result_of, studies)
+    alike = all(type(other) is type(first) for other in others)
+    made = first.comparison(studies, medium) if alike else None
+    return replace(made or slide(studies[: curves.MOST_COLUMNS], medium), name="comparison")
