@@ -5,11 +5,9 @@ from __future__ import annotations
 import mmap
 import os
 import sys
-from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import compress
 
 from lab.host.sysfs import PROC
 
@@ -25,7 +23,6 @@ _KINDS = bytes(
     ABSENT if top << 56 & (_PRESENT | _FILE) != _PRESENT else OWN if top << 56 & _EXCLUSIVE else SHARED
     for top in range(256)
 )
-_IS_SHARED = bytes(kind == SHARED for kind in _KINDS)
 _TOP_BYTE = 7 if sys.byteorder == "little" else 0
 
 
@@ -64,12 +61,16 @@ def numbers_visible() -> bool:
     """Without CAP_SYS_ADMIN, as in most containers, every frame's number reads 0."""
     address = id(object()) // mmap.PAGESIZE * mmap.PAGESIZE  # a page that has just been written to
     with suppress(OSError), (PROC / "kpageflags").open("rb", 0), (PROC / "kpagecount").open("rb", 0):
-        return bool(_entries(os.getpid(), range(address, address + mmap.PAGESIZE))[0] & _FRAME_NUMBER)
+        return any(window.frame(0) for window in windows(os.getpid(), [range(address, address + mmap.PAGESIZE)]))
     return False
 
 
 def _word(fd: int, frame: int) -> int:
     return int.from_bytes(os.pread(fd, 8, frame * 8), sys.byteorder)
+
+
+def _is_merged(flags_fd: int, frame: int) -> bool:
+    return bool(_word(flags_fd, frame) & _KSM_FLAG)
 
 
 class Census:
@@ -116,23 +117,18 @@ def pages_saved(pid: int, areas: Iterable[range]) -> float:
     with (PROC / "kpageflags").open("rb", 0) as flags, (PROC / "kpagecount").open("rb", 0) as counts:
         for window in windows(pid, areas):
             for frame, times in Counter(frame for _, frame in window.shared()).items():
-                if _word(flags.fileno(), frame) & _KSM_FLAG:
+                if _is_merged(flags.fileno(), frame):
                     saved += times * (1 - 1 / max(1, _word(counts.fileno(), frame)))
     return saved
 
 
-def _entries(pid: int, area: range) -> array[int]:
-    with (PROC / f"{pid}/pagemap").open("rb", 0) as pagemap:
-        return array("Q", os.pread(pagemap.fileno(), len(area) // mmap.PAGESIZE * 8, area.start // mmap.PAGESIZE * 8))
-
-
-def _is_merged(flags_fd: int, entry: int) -> bool:
-    return bool(entry & _PRESENT and _word(flags_fd, entry & _FRAME_NUMBER) & _KSM_FLAG)
-
-
 def merged_pages(pid: int, area: range) -> list[bool]:
     with (PROC / "kpageflags").open("rb", 0) as flags:
-        return [_is_merged(flags.fileno(), entry) for entry in _entries(pid, area)]
+        return [
+            kind != ABSENT and _is_merged(flags.fileno(), window.frame(place))
+            for window in windows(pid, [area])
+            for place, kind in enumerate(window.kinds)
+        ]
 
 
 def spaced_pages(pid: int, areas: Iterable[range], step: int) -> Iterator[bytes]:
@@ -165,18 +161,14 @@ def zero_pages_saved(areas: Mapping[int, Iterable[range]]) -> int | None:
     sharers: Counter[int] = Counter()
     is_zero: dict[int, bool] = {}
     with suppress(OSError), (PROC / "kpageflags").open("rb", 0) as flags:
-        for pid, area in ((pid, area) for pid, own in areas.items() for area in own):
-            entries = _entries(pid, area)
-            is_shared = entries.tobytes()[_TOP_BYTE::8].translate(_IS_SHARED)
-            shared = list(compress(entries, is_shared))
-            address_of = dict(zip(shared, compress(area[:: mmap.PAGESIZE], is_shared)))  # noqa: B905 (Python 3.9)
+        for pid, own_areas in areas.items():
             with (PROC / f"{pid}/mem").open("rb", 0) as content:
-                for entry, count in Counter(shared).items():
-                    frame = entry & _FRAME_NUMBER
-                    if frame not in is_zero:
-                        page = os.pread(content.fileno(), mmap.PAGESIZE, address_of[entry])
-                        is_zero[frame] = page == ZEROS and _is_merged(flags.fileno(), entry)
-                    if is_zero[frame]:
-                        sharers[frame] += count
+                for window in windows(pid, own_areas):
+                    for place, frame in window.shared():
+                        if frame not in is_zero:
+                            page = os.pread(content.fileno(), mmap.PAGESIZE, window.address + place * mmap.PAGESIZE)
+                            is_zero[frame] = page == ZEROS and _is_merged(flags.fileno(), frame)
+                        if is_zero[frame]:
+                            sharers[frame] += 1
         return sum(sharers.values()) - len(sharers)
     return None

@@ -81,6 +81,11 @@ def mappings(smaps: str) -> list[Mapping]:
     return found
 
 
+def mappings_of(pid: int) -> list[Mapping]:
+    """A process that has ended has none."""
+    return mappings(sysfs.optional(PROC / f"{pid}/smaps") or "")
+
+
 def parse_smaps(text: str, zero_pages: int | None, flag: str = MERGEABLE) -> Memory:
     found = [match for match in _MAPPING.finditer(text) if flag in match[3].split()]
     tables = [{key: int(kib) for key, kib in _SIZES.findall(match[0])} for match in found]
@@ -108,8 +113,7 @@ def is_mergeable(pid: int) -> bool:
 
 def is_mergeable_as_a_whole(pid: int) -> bool:
     """As systemd's MemoryKSM= makes a process. Nothing else marks a stack mergeable, so that tells on any kernel."""
-    smaps = sysfs.optional(PROC / f"{pid}/smaps") or ""
-    return any("[stack]" in match[0] and MERGEABLE in match[3].split() for match in _MAPPING.finditer(smaps))
+    return any(mapping.path == "[stack]" and mapping.mergeable for mapping in mappings_of(pid))
 
 
 def mergeable(pids: Iterable[int], skip: Callable[[int], bool] = lambda _: False) -> list[int]:

@@ -62,7 +62,7 @@ def _read(pid: int, anything_merged: bool) -> Process | None:
     identity, is_qemu = Identity.of(pid), procfs.runs_qemu(pid)
     if not is_qemu and not memory.is_mergeable(pid):
         return None
-    everything = memory.mappings(sysfs.optional(PROC / f"{pid}/smaps") or "")
+    everything = memory.mappings_of(pid)
     # A name proves nothing: a wrapper, or a QEMU that libvirt only asks what it can do, has no guest RAM.
     guest = qemu.parse(procfs.command_of(pid)) if is_qemu and any(one.guest_ram for one in everything) else None
     devices = {os.path.realpath(file) for file in guest.shmem_files} if guest else set()

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from lab.host import cgroup, memory, sysfs
+from lab.host import cgroup, memory
 from lab.host.cgroup import Charge
 from lab.rig.evidence import Shortage
 
@@ -65,7 +65,7 @@ def watching(group: Path) -> Iterator[Watch]:
 
 def read_ahead(image: Path, qemu_pid: int) -> None:
     """Cached files are charged to whoever read them first. QEMU's code and the image must not be the guests'."""
-    mapped = {Path(one.path) for one in memory.mappings(sysfs.optional(sysfs.PROC / f"{qemu_pid}/smaps") or "")}
+    mapped = {Path(mapping.path) for mapping in memory.mappings_of(qemu_pid)}
     for path in (*image.iterdir(), *mapped):
         if path.is_absolute() and path.is_file():
             with path.open("rb") as file:
