@@ -7,7 +7,7 @@ from benchmarks import estimate, hosts, measuring, merging, pairing, sweeps
 from lab import interrupts
 from lab.control import libc
 from lab.errors import Interrupted, LabError, nearest
-from lab.host.facts import host_facts
+from lab.host.record import current_host
 
 ROWS = {
     "curve": sweeps.curve,
@@ -30,7 +30,7 @@ def main() -> None:
         parser.error(f"no row '{row}'; {nearest(row, ROWS)}")
     interrupts.install()
     libc.opt_out_of_merging()
-    host = host_facts()
+    host = current_host().facts_for()
     print(f"{host['cpu']}, {host['cores']} cores, Linux {host['kernel']}. Figures are: median [least, most].")
     try:
         for row in asked.rows or ROWS:

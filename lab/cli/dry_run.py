@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from lab.cli.console import print_table
 from lab.cli.output import printable
@@ -50,7 +51,7 @@ def _print_grid(experiment: Experiment) -> None:
             print(printable(f"  setting {number}: {factors.spell(cell.levels)}"))
 
 
-def show(experiment: Experiment, host: Host, stored: Run | None) -> None:
+def show(experiment: Experiment, host: Host, stored: Run | None, out: Path) -> None:
     """Of a `stored` run that is resumed, only what is left."""
     kind = kind_of(experiment)
     history = History(stored or ())
@@ -94,5 +95,5 @@ def show(experiment: Experiment, host: Host, stored: Run | None) -> None:
             if ram_mib > host.available_mib:
                 print(f"  warning: that is more RAM than the {host.available_mib} MiB that this host has available")
     disks.check(experiment)
-    for refusal in refusals(experiment):
+    for refusal in refusals(experiment, out):
         print(printable(f"This host would refuse it: {refusal.message}\n  fix: {refusal.fix}"))

@@ -59,7 +59,7 @@ def sweep(
     from lab.cli import dry_run as preview
     from lab.cli.progress import showing
     from lab.plan.costs import blocks_s
-    from lab.results.run import Run
+    from lab.results.run import Run, require_unused
     from lab.rig.preparation import this_host
     from lab.sweep import launch, length, runner
     from lab.sweep.history import History
@@ -75,20 +75,22 @@ def sweep(
     one_repeat = kind.blocks_left(experiment.with_repeats(1), History())
     repeat_s = sum(blocks_s(one_repeat, experiment.pools, this_host().likely_accel(experiment.plan)))
     experiment = length.settled(experiment, stored, repeat_s)
+    folder = stored.folder if stored else out or _fresh_folder()
+    if not stored:
+        require_unused(folder)
     if dry_run:
-        preview.show(experiment, this_host(), stored)
+        preview.show(experiment, this_host(), stored, folder)
         return
 
-    folder, plan = stored.folder if stored else out or _fresh_folder(), experiment.plan
+    plan = experiment.plan
     # A run does not store these.
     private = [f"{flag_for(key)}={value}" for key in PRIVATE_KEYS if (value := getattr(plan, key))]
     continuation = " ".join([resume_command(folder), *map(shlex.quote, private)])
-    existed = (folder / "run.json").exists() and not resume
     try:
         with showing(folder) as progress:
             unfinished = launch.sweep(experiment, folder, stored, progress)
     except (Interrupted, LabError) as stop:
-        if (folder / "run.json").exists() and not existed and not (resume and isinstance(stop, LabError)):
+        if (folder / "run.json").exists() and not (resume and isinstance(stop, LabError)):
             # The host is as it was by now, and the terminal may be gone.
             with contextlib.suppress(OSError, LabError):
                 _report(folder, full=full, printed=isinstance(stop, Interrupted))

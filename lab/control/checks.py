@@ -10,7 +10,7 @@ from lab import paths
 from lab.errors import LabError
 from lab.host import memory, procfs
 from lab.host.ksm import require_ksm
-from lab.host.record import Host, current_host
+from lab.host.record import Host
 from lab.words import some_of
 
 
@@ -90,19 +90,3 @@ def enough_disk(folder: Path, needed_mib: int, fix: str = "free some space, or c
     free_mib = shutil.disk_usage(paths.nearest_existing(folder)).free >> 20
     if free_mib < needed_mib:
         raise LabError(f"too little disk: {folder} needs {needed_mib} MiB, and {free_mib} MiB are free", fix)
-
-
-def x86_64() -> None:
-    is_x86_64(current_host())
-
-
-def ksm_writable(_ksm: object) -> None:
-    has_ksm(current_host())
-
-
-def ksmd_visible() -> None:
-    ksmd_of(current_host())
-
-
-def no_ksmtuned() -> None:
-    is_untuned(current_host())

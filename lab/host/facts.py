@@ -1,20 +1,14 @@
 """What a run records about the lab's own code and tools."""
 
 import re
-from typing import Any
 
 from lab import paths, process
-from lab.host.record import read_host
 
 _VERSION_COMMANDS = {
     "qemu": ["qemu-system-x86_64", "--version"],
     "libvirt": ["libvirtd", "--version"],
     "perf": ["perf", "--version"],
 }
-
-
-def host_facts(used: frozenset[int] = frozenset()) -> dict[str, Any]:
-    return read_host().facts_for(used)
 
 
 def version_in(text: str) -> str | None:

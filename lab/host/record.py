@@ -61,7 +61,7 @@ class Host:
         """Inside a VM, /dev/kvm often opens and boots nothing. On bare metal that is a fault, or a busy moment."""
         return self.has_kvm_device and not self.facts["virtual_machine"]
 
-    def facts_for(self, used: frozenset[int]) -> dict[str, Any]:
+    def facts_for(self, used: frozenset[int] = frozenset()) -> dict[str, Any]:
         """With the caches and the governor of the `used` CPUs, or else the first, since cores need not be alike."""
         core = next(core for core in self.online_cores if core.cpus & used or not used)
         return {**self.facts, "caches_kib": core.caches_kib, "governor": core.governor}

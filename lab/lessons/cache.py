@@ -10,8 +10,6 @@ from lab.control import checks
 from lab.control.custody import Custody
 from lab.control.merging import FLAT_OUT, merge_until_level
 from lab.errors import LabError
-from lab.host import topology
-from lab.host.facts import host_facts
 from lab.host.topology import place
 from lab.lessons.cache_slides import CacheFigures, Ratio, controls_hold, different_sets, identical_sets
 from lab.lessons.slides import Result, Show, Slide
@@ -50,11 +48,11 @@ def _log_ratio(custody: Custody, worker: Worker, copies: int, size: int, identic
 
 
 def teach(custody: Custody, show: Show) -> Result:
-    cpu = min(place(topology.read_cores(frozenset(os.sched_getaffinity(0))), 1).guests)
-    levels = topology.caches(cpu)
-    if not levels:
+    cpu = min(place(custody.host.cores, 1).guests)
+    facts = custody.host.facts_for(frozenset({cpu}))
+    if not facts["caches_kib"]:
         raise LabError("the kernel does not say how large this CPU's caches are", "use `lesson cache --replay`")
-    cache_kib = levels[max(levels)][0]
+    cache_kib = facts["caches_kib"][max(facts["caches_kib"])]
     size = set_bytes(cache_kib)
     checks.enough_ram((max(COPIES) + 4) * size // MIB + RESERVE_MIB)
 
@@ -88,4 +86,4 @@ def teach(custody: Custody, show: Show) -> Result:
         set_mib=size / MIB, cache_mib=cache_kib / 1024, repeats=REPEATS, ratios=ratios, control_ratios=controls
     )
     show(different_sets(figures))
-    return {"host": host_facts(frozenset({cpu})), **figures.model_dump(), "controls_hold": controls_hold(figures)}
+    return {"host": facts, **figures.model_dump(), "controls_hold": controls_hold(figures)}

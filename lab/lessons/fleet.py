@@ -14,7 +14,6 @@ from lab import interrupts, process
 from lab.control import checks
 from lab.errors import LabError
 from lab.host import memory, procfs
-from lab.host.facts import host_facts
 from lab.lessons.dashboard import CHANGING, LIVE, Frame, GuestBar, debrief, slide_of
 from lab.lessons.slides import Result, Show, Slide
 from lab.load.generator import Local
@@ -180,7 +179,7 @@ def _tour() -> ReadKey:
 
 def teach(lab: Lab, show: Show, keys: ReadKey | None) -> Result:
     """Without `keys` it takes its tour."""
-    environment = environment_of(lab.acceleration.accel, host_facts()["virtual_machine"])
+    environment = environment_of(lab.acceleration.accel, lab.custody.host.facts["virtual_machine"])
     label = {"emulated": " (EMULATED: the speed is not KVM's)", "nested": " (NESTED)"}.get(environment or "", "")
     show(
         Slide(

@@ -36,7 +36,7 @@ class Recording(BaseModel, extra="allow"):
 
 
 def record(name: str, teach: Callable[[Show], Result], show: Show) -> Recording:
-    from lab.host.facts import host_facts
+    from lab.host.record import current_host
 
     slides: list[Slide] = []
 
@@ -45,6 +45,6 @@ def record(name: str, teach: Callable[[Show], Result], show: Show) -> Recording:
         show(slide)
 
     result = teach(keep)
-    host = host_facts()
+    host = current_host().facts_for()
     hardware = f"{host['cpu']}, {host['cores']} cores{', in a VM' if host['virtual_machine'] else ''}"
     return Recording.model_validate({"lesson": name, "hardware": hardware, "host": host, "slides": slides} | result)

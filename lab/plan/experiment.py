@@ -20,8 +20,6 @@ class Cell:
     # The whole plan at these levels, so that whatever applies a setting need not know whether it varies.
     plan: Plan
     serving: Serving
-    # The host's hyperthreading when the experiment was made, where its kernel says.
-    smt_found: str | None = None
 
     @property
     def workload(self) -> WorkloadFile:
@@ -31,11 +29,6 @@ class Cell:
     def smt(self) -> str | None:
         """What the lab switches hyperthreading to. None if it leaves it alone."""
         return self.plan.smt[0] if self.plan.smt else None
-
-    @property
-    def smt_level(self) -> str | None:
-        """The hyperthreading that its rows are measured with."""
-        return self.smt or self.smt_found
 
     @property
     def concurrency(self) -> int:

@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from lab.errors import LabError
+from lab.plan.model import PRIVATE
 
-PRIVATE = "(private)"
 # As ssh, libvirt and QEMU put it.
 _BEFORE_A_NAME = r"@|\b(?:[Cc]onnect(?:ion)? to(?: host)?|(?:closed|reset) by|[Hh]ostname:?|[Uu]ser(?:name)?[:=]) ?"
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)

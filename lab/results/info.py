@@ -85,7 +85,7 @@ class RunInfo(Stored):
         levels: Levels = {key: self.plan.get(key) for key in (*FACTORS, "pairing")}
         levels |= {key: self.plan[key][0] for key in LISTED if self.plan.get(key)}
         levels["accel"] = self.accel
-        levels["smt"] = levels["smt"] or self.host.get("smt")
+        levels["smt"] = self.planned_smt((self.plan.get("smt") or [None])[0])
         if not levels["ram_limit"]:
             levels["swap"] = None
         if self.fleets and all(fleet.disk for fleet in self.fleets):
@@ -104,6 +104,10 @@ class RunInfo(Stored):
                     "mend or remove that line of points.jsonl",
                 )
         return Setting.with_levels(self.fixed | varied)
+
+    def planned_smt(self, switched_to: str | None) -> str | None:
+        """A plan that leaves hyperthreading alone is measured with it as the run found it."""
+        return switched_to or self.host.get("smt")
 
     def fleet_of(self, setting: Setting) -> FleetInfo | None:
         return next((fleet for fleet in self.fleets if setting.levels(fleet.levels) == fleet.levels), None)

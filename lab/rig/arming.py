@@ -57,11 +57,13 @@ def reach(arm: Arm, plan: Plan, custody: Custody, fleet: Fleet) -> ArmStart:
 
 
 class Guard:
-    """Watches KSM's settings from the moment when an arm is reached."""
+    """Watches KSM's settings, and hyperthreading, from the moment when an arm is reached."""
 
     def __init__(self, arm: Arm, custody: Custody) -> None:
         self.arm = arm
         self.changed: set[str] = set()
+        self.smt_seen: set[str] = set()
+        self._smt = custody.smt
         self._ksm = custody.ksm
         self._expected = custody.ksm.settings()
         if self._expected.get("advisor_mode", "none") != "none":
@@ -71,6 +73,8 @@ class Guard:
     def check(self) -> None:
         now = self._ksm.settings()
         self.changed.update(name for name, value in self._expected.items() if now[name] != value)
+        if smt := self._smt.state():
+            self.smt_seen.add(smt)
         if self.arm.treatment.scans:
             self._watch_newcomers()
 

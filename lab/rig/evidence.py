@@ -37,7 +37,6 @@ class Idle:
 
 @dataclass(frozen=True)
 class FleetFacts:
-    smt: str | None
     guest_cpus: frozenset[int]
     balancer_cpus: int
     balancer_vcpus: int

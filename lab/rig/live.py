@@ -84,8 +84,7 @@ class LiveFleet:
             idle = meters.settle(self.guests, self._plan.settle_limit_seconds, has_booted=bool(newcomers))
         if newcomers and self.guests.spec.free_page_reporting:
             meters.await_free_page_reports(self.guests, newcomers)
-        smt = self._custody.smt.state()
-        return FleetFacts(smt, placement.guests, len(placement.balancer), placement.balancer_vcpus, idle)
+        return FleetFacts(placement.guests, len(placement.balancer), placement.balancer_vcpus, idle)
 
     def _warm(self, newcomers: Sequence[Guest]) -> None:
         """A guest that has served nothing has not yet touched the memory that serving takes."""
@@ -123,7 +122,7 @@ class LiveFleet:
         pause_s, zero_pages = self._heartbeat.longest_pause_s(), None
         if guard.arm.treatment.shares:
             zero_pages = frames.zero_pages_saved({one.qemu.pid: one.ram().areas for one in self.guests.mergeable})
-        return ArmEnd(frozenset(guard.changed), pause_s, zero_pages)
+        return ArmEnd(frozenset(guard.changed), pause_s, zero_pages, frozenset(guard.smt_seen))
 
     def _watch(self) -> None:
         """Not at every call, since the lab's own CPU under load counts against the guests."""

@@ -23,7 +23,6 @@ from lab.image.recipe import make_recipe
 from lab.plan import resolve
 from lab.plan.experiment import Cell, Experiment
 from lab.plan.values import Accel
-from lab.results.finding import RESULTS
 from lab.rig import disks, requirements
 from lab.sandbox.hypervisor import bindings
 
@@ -107,7 +106,7 @@ def build_image(cell: Cell, host: Host) -> Image:
     return cache.build(recipe, lambda built: serve_a_page(cell, built, _anywhere(), host))
 
 
-def refusals(experiment: Experiment, out: Path = RESULTS) -> list[LabError]:
+def refusals(experiment: Experiment, out: Path) -> list[LabError]:
     """What would keep the sweep from starting here, as far as can be told without root and without a guest."""
     unbuilt = [cell for cell in experiment.cells if not cached_image(cell)]
     return requirements.unmet(requirements.table(experiment, current_host(), unbuilt, out))

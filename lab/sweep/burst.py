@@ -1,7 +1,5 @@
 """Have as many guests as fit overwrite their merged data under load, and see how many are left."""
 
-from pathlib import Path
-
 from lab.errors import FleetError
 from lab.load.reading import is_tolerable
 from lab.plan.experiment import Cell, Experiment
@@ -43,7 +41,7 @@ class BurstTimeline(Timeline):
     def levels(self) -> dict[str, Level]:
         return dict(self.cell.levels)
 
-    def take(self, fleet: RunningFleet, folder: Path) -> bool:
+    def take(self, fleet: RunningFleet, run: Run) -> bool:
         plan = self.cell.plan
         try:
             fits.admit(fleet, self.cell, plan.arms[self.label], self.vms)
@@ -56,7 +54,7 @@ class BurstTimeline(Timeline):
             raise
         seen, has_recovered = self._watch(fleet)
         left = self._survivors(fleet)
-        self.leave(fleet)
+        self.leave(fleet, run)
         moments = [_moment(one, seen[0].after.at_s) for one in seen]
         written_s = next(moment.seconds for moment, one in zip(moments[1:], seen[1:], strict=True) if not one.writing)
         Burst(
@@ -69,7 +67,7 @@ class BurstTimeline(Timeline):
             fits=left.vms if left else 0,
             seconds_writing=written_s,
             seconds_to_recover=round(moments[-1].seconds - written_s, 2) if has_recovered else None,
-        ).add_to(folder)
+        ).add_to(run.folder)
         return True
 
     def _watch(self, fleet: RunningFleet) -> tuple[list[Strain], bool]:

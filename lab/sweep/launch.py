@@ -12,7 +12,7 @@ from lab.load.tools import TOOLS
 from lab.plan.experiment import Experiment
 from lab.plan.schedule import Block
 from lab.plan.values import Pairing
-from lab.results.run import Run, require_unused
+from lab.results.run import Run
 from lab.rig.live import LiveRig
 from lab.rig.preparation import open_lab
 from lab.sweep import hazards, record, resume, runner
@@ -28,8 +28,6 @@ _PAIRINGS = {
 def sweep(experiment: Experiment, out: Path, stored: Run | None, progress: Progress) -> list[Block]:
     """Run into `out`, or continue the `stored` run there. Return the blocks still without a valid result."""
     plan, tools = experiment.plan, sorted({cell.plan.tool for cell in experiment.cells})
-    if stored is None:
-        require_unused(out)
     checks.root()
     peers = {}
     # Before the lab opens, so that no image is built for a host that cannot be reached.

@@ -1,7 +1,5 @@
 """Time the saving as a host would see it after turning KSM on."""
 
-from pathlib import Path
-
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell, Experiment
 from lab.plan.factors import Level
@@ -56,13 +54,13 @@ class RampTimeline(Timeline):
             elapsed_s = samples[-1].at_s - start.at_s
         return samples
 
-    def take(self, fleet: RunningFleet, folder: Path) -> bool:
+    def take(self, fleet: RunningFleet, run: Run) -> bool:
         plan = self.cell.plan
         fleet.resize(self.vms)
         start = fleet.sample()
         settings = fleet.start_scanning(self.cell)
         samples = self._sample_until_level(fleet, start)
-        self.leave(fleet)
+        self.leave(fleet, run)
         fleet.enter(Arm.MERGED, self.cell)
         saving_mib = start.ram_mib - fleet.sample().ram_mib
         reached = next((one for one in samples if start.ram_mib - one.ram_mib >= SHARE * saving_mib > 0), None)
@@ -83,7 +81,7 @@ class RampTimeline(Timeline):
             limit_seconds=plan.ramp_limit_seconds,
             ksmd_cpu_percent=cpu_percent,
         )
-        ramp.add_to(folder)
+        ramp.add_to(run.folder)
         return True
 
 

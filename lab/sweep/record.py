@@ -5,17 +5,15 @@ from dataclasses import asdict
 from pathlib import Path
 
 import tomli_w
-from pydantic import JsonValue
 
 from lab.fleet.domain import KERNEL_ARGS
 from lab.fleet.spec import OwnDisk
 from lab.host import facts
 from lab.image.cache import digest_of
-from lab.plan import attachments
+from lab.plan import attachments, forms
 from lab.plan.experiment import Cell, Experiment
-from lab.plan.model import PRIVATE_KEYS
 from lab.results import files
-from lab.results.files import PRIVATE, scrub
+from lab.results.files import scrub
 from lab.results.run import FleetInfo, RunInfo
 from lab.rig.preparation import Lab
 
@@ -48,23 +46,6 @@ def keep_workloads(experiment: Experiment, folder: Path) -> None:
     for path, text in workload_texts(experiment, folder).items():
         files.make_folder(path.parent)
         files.replace(path, text.encode())
-
-
-def shareable(experiment: Experiment) -> dict[str, JsonValue]:
-    """The plan without paths and private values."""
-    # Its minutes have become repeats.
-    values = experiment.plan.model_dump(mode="json", exclude={"minutes"})
-    names = list(dict.fromkeys(cell.workload.name for cell in experiment.cells))
-    values["workload"] = names[0]
-    if "workload" in values["vary"]:
-        values["vary"]["workload"] = names
-    for key, name in (pair for cell in reversed(experiment.cells) for pair in _attached(cell).items()):
-        # Workloads that vary have each their own.
-        if values[key] or "workload" not in values["vary"]:
-            values[key] = name
-    if "disk" in values["vary"]:
-        values["vary"]["disk"] = list(dict.fromkeys(cell.levels["disk"] for cell in experiment.cells))
-    return values | {key: PRIVATE for key in PRIVATE_KEYS if values[key] is not None}
 
 
 def _disk(cell: Cell, disk: OwnDisk) -> dict[str, str | int | None]:
@@ -102,7 +83,7 @@ def describe(lab: Lab, tool_versions: dict[str, str | None]) -> RunInfo:
     experiment, fleets = lab.experiment, _fleets(lab)
     return RunInfo(
         commit=facts.commit(),
-        plan=shareable(experiment),
+        plan=forms.stored(experiment),
         contrast=experiment.contrast,
         seed=experiment.seed,
         measurements=experiment.plan.measurements,

@@ -7,13 +7,12 @@ from pydantic import TypeAdapter, ValidationError
 from lab.errors import BadInput, LabError
 from lab.host.topology import Placement
 from lab.image import cache
-from lab.plan import attachments
+from lab.plan import attachments, forms
 from lab.plan.experiment import Cell, Experiment
 from lab.plan.files import MAX_TOML_BYTES, read_text
-from lab.plan.model import Plan
+from lab.plan.model import PRIVATE, Plan
 from lab.plan.resolve import Begun
 from lab.plan.values import Pairing
-from lab.results.files import PRIVATE
 from lab.results.run import FORMAT, Run, RunInfo
 from lab.rig.preparation import Kept, usable_cores
 from lab.sweep import record
@@ -41,8 +40,9 @@ def begun(run: Run) -> Begun:
             " so new rows cannot be mixed with its own",
             "`report` still reads it, and its page gives the command that starts it anew",
         )
-    values = {key: value for key, value in info.plan.items() if value is not None and value != PRIVATE}
-    if info.seed is None or not {"vms", "ksm", "workload", "repeats"} <= values.keys() or "memory_mib" not in info.host:
+    values = forms.as_file(info.plan)
+    has_plan = all(info.plan.get(key) for key in ("vms", "ksm", "workload", "repeats"))
+    if info.seed is None or not has_plan or "memory_mib" not in info.host:
         raise _damaged(run, "run.json lacks its plan, its seed or its host")
     try:
         stored = Plan.model_validate(info.plan | {key: None for key, value in info.plan.items() if value == PRIVATE})
@@ -51,16 +51,14 @@ def begun(run: Run) -> Begun:
         raise _damaged(run, f"run.json: plan.{'.'.join(map(str, errors.errors()[0]['loc']))} is not valid") from None
     except ValueError:
         raise _damaged(run, "run.json: plan.pairing is neither twins nor toggle") from None
-    copies = [
-        record.workload_copy(run.folder, None if name is None else str(name))
-        for name in stored.vary.get("workload", [None])
-    ]
-    if missing := [copy for copy in copies if not copy.is_file()]:
-        raise _damaged(run, f"{missing[0].relative_to(run.folder)} is missing")
-    values["workload"] = str(copies[0])
-    if "workload" in stored.vary:
-        values["vary"] = stored.vary | {"workload": list(map(str, copies))}
-    values = {key: value for key, value in values.items() if key not in stored.vary}
+
+    def own_copy(name: str) -> str:
+        copy = record.workload_copy(run.folder, name if "workload" in stored.vary else None)
+        if not copy.is_file():
+            raise _damaged(run, f"{copy.relative_to(run.folder)} is missing")
+        return str(copy)
+
+    forms.rename(values, "workload", own_copy)
     return Begun(str(run.folder / "run.json"), values, info.seed, pairing)
 
 
@@ -72,7 +70,7 @@ def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> str:
 def require_same_plan(run: Run, experiment: Experiment) -> None:
     # A key that the run's release did not have was, in effect, at its default.
     old = Plan().model_dump(mode="json") | run.info.plan
-    new = record.shareable(experiment)
+    new = forms.stored(experiment)
     if old["load_host"] and not new["load_host"]:
         raise BadInput("--resume: the run had --load-host, whose value is not stored", "give it again")
     for key in attachments.KEYS:

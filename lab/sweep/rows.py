@@ -2,6 +2,7 @@
 
 import statistics
 from collections import Counter
+from typing import Any
 
 from lab.host import perf
 from lab.host.memory import PAGE_KIB
@@ -18,7 +19,7 @@ from lab.rig.evidence import FleetFacts, LoadRun, Shortage
 from lab.sweep import fits, validity
 from lab.sweep.measurement import ArmData, Measurement, Observation
 
-Columns = dict[str, object]
+Columns = dict[str, Any]
 
 
 def _mib(kib: float) -> float:
@@ -147,7 +148,7 @@ def conditions(experiment: Experiment, info: RunInfo, block: Block, label: str, 
         "vms": block.vms,
         "ksm": plan.arms[label],
         "label": label,
-        "smt": cell.smt_level,
+        "smt": info.planned_smt(cell.smt),
         "concurrency": cell.concurrency,
         "clients": cell.concurrency,
         "accel": info.accel,
@@ -170,10 +171,10 @@ def conditions(experiment: Experiment, info: RunInfo, block: Block, label: str, 
     }
 
 
-def failed(setting: Columns, problems: list[str], where: FailedIn) -> Point:
+def failed(conditions: Columns, problems: list[str], where: FailedIn) -> Point:
     """A row without figures."""
     first_lines = [scrub(problem.splitlines()[0]) for problem in problems]
-    return Point.model_validate(setting | {"valid": False, "problems": first_lines, "failed_in": where})
+    return Point.model_validate(conditions | {"valid": False, "problems": first_lines, "failed_in": where})
 
 
 def _shortage(shortage: Shortage, cause: FailedBy | None) -> Columns:
@@ -185,49 +186,53 @@ def _shortage(shortage: Shortage, cause: FailedBy | None) -> Columns:
     }
 
 
-def unfit(setting: Columns, shortage: Shortage, cause: FailedBy) -> Point:
+def unfit(conditions: Columns, shortage: Shortage, cause: FailedBy) -> Point:
     """A result, though it has no speed: these guests did not serve in their RAM limit."""
-    return Point.model_validate(setting | _shortage(shortage, cause))
+    return Point.model_validate(conditions | _shortage(shortage, cause))
 
 
-def judged(setting: Columns, measurement: Measurement, cell: Cell, fleet: FleetFacts) -> Point:
-    own, charge = measurement.own, measurement.own.observations[-1].after.charge
-    point = _judged(setting, measurement, cell, fleet)
-    if charge is None:
-        return point
-    stall_percent = min(100, _ratio(own.usage.memory_stall_s, own.usage.elapsed_s, 100) or 0)
-    shortage = Shortage(charge.kills, stall_percent, charge.charged_mib)
-    cause = fits.failed_by(shortage, cell.plan, booted=True, answered=validity.was_answered(own, cell))
-    if cause and cause is not FailedBy.STALLED and point.failed_in is not FailedIn.SHARED:
-        return unfit(setting, shortage, cause)
-    swapped = {key: round(getattr(charge, key), 2) for key in ("swap_mib", "swap_limit_mib", "zswap_mib")}
-    undecided = {} if point.valid else {"fits": None, "failed_by": None}
-    return point.model_copy(update=_shortage(shortage, cause) | swapped | undecided)
-
-
-def _judged(setting: Columns, measurement: Measurement, cell: Cell, fleet: FleetFacts) -> Point:
-    own, twin = measurement.own, measurement.twin
-    problems = validity.problems(own, cell)
-    twin_problems = validity.problems(twin, cell) if twin else []
-    only_there = [f"in its twin, {problem}" for problem in twin_problems if problem not in problems]
-    failed_in = None
-    if (problems and twin_problems) or any(validity.disturbances(seen.end, cell) for seen in own.observations):
-        failed_in = FailedIn.SHARED
-    elif problems or twin_problems:
-        failed_in = FailedIn.ARM if problems else FailedIn.TWIN
-    verdict = {
-        "valid": failed_in is None,
-        "problems": [scrub(problem) for problem in problems + only_there],
-        "failed_in": failed_in,
-        "warnings": validity.warnings(own, cell.plan, fleet),
-        "bottleneck": validity.bottleneck(own, fleet),
-        "idle_cpu_percent": fleet.idle and fleet.idle.cpu_percent,
-        "idle_disk_kib_per_s": fleet.idle and fleet.idle.disk_kib_per_s,
-        "slices": len(own.loads) if any(seen.lead_ins for seen in own.observations) else None,
-    }
+def judged(conditions: Columns, measurement: Measurement, cell: Cell, fleet: FleetFacts) -> Point:
+    """The row of a measurement: its figures, and whether they may be believed."""
+    own = measurement.own
     last = own.observations[-1]
-    figures = _load(own) | _memory(last) | _merging(last) | _causes(own, len(fleet.guest_cpus))
-    return Point.model_validate(setting | figures | (_against(twin) if twin else {}) | verdict)
+    columns = conditions | _load(own) | _memory(last) | _merging(last) | _causes(own, len(fleet.guest_cpus))
+    columns |= _validity(measurement, cell, conditions["smt"])
+    columns["warnings"] = validity.warnings(own, cell.plan, fleet)
+    columns["bottleneck"] = validity.bottleneck(own, fleet)
+    if fleet.idle:
+        columns |= {"idle_cpu_percent": fleet.idle.cpu_percent, "idle_disk_kib_per_s": fleet.idle.disk_kib_per_s}
+    if last.lead_ins:
+        columns["slices"] = len(own.loads)
+    if measurement.twin:
+        columns |= _against(measurement.twin)
+    if charge := last.after.charge:
+        stall_percent = min(100, _ratio(own.usage.memory_stall_s, own.usage.elapsed_s, 100) or 0)
+        shortage = Shortage(charge.kills, stall_percent, charge.charged_mib)
+        cause = fits.failed_by(shortage, cell.plan, booted=True, answered=validity.was_answered(own, cell))
+        if cause and cause is not FailedBy.STALLED and columns["failed_in"] is not FailedIn.SHARED:
+            return unfit(conditions, shortage, cause)
+        columns |= _shortage(shortage, cause)
+        columns |= {key: round(getattr(charge, key), 2) for key in ("swap_mib", "swap_limit_mib", "zswap_mib")}
+        if not columns["valid"]:
+            columns |= {"fits": None, "failed_by": None}
+    return Point.model_validate(columns)
+
+
+def _validity(measurement: Measurement, cell: Cell, planned_smt: str | None) -> Columns:
+    ends = [seen.end for seen in measurement.own.observations]
+    disturbances = [problem for end in ends for problem in validity.disturbances(end, cell.plan, planned_smt)]
+    own_problems = validity.problems(measurement.own, cell)
+    twin_problems = validity.problems(measurement.twin, cell) if measurement.twin else []
+    failed_in = None
+    if disturbances or (own_problems and twin_problems):
+        failed_in = FailedIn.SHARED
+    elif own_problems:
+        failed_in = FailedIn.ARM
+    elif twin_problems:
+        failed_in = FailedIn.TWIN
+    problems = [*dict.fromkeys(disturbances), *own_problems]
+    problems += [f"in its twin, {problem}" for problem in twin_problems if problem not in own_problems]
+    return {"valid": failed_in is None, "problems": list(map(scrub, problems)), "failed_in": failed_in}
 
 
 def raw_output(data: ArmData) -> tuple[str, str]:

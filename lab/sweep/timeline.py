@@ -3,7 +3,6 @@
 import logging
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from pathlib import Path
 from typing import ClassVar, Literal
 
 from lab.errors import FleetError
@@ -11,6 +10,7 @@ from lab.fleet.spec import Layout
 from lab.plan.experiment import Cell
 from lab.plan.factors import Level
 from lab.results.files import scrub
+from lab.results.run import Run
 from lab.results.timelines import GivenUp
 from lab.rig.protocol import BrokenFleet, RunningFleet
 from lab.sweep import validity
@@ -35,11 +35,12 @@ class Timeline(ABC):
         """Those under which its result is stored."""
 
     @abstractmethod
-    def take(self, fleet: RunningFleet, folder: Path) -> bool:
+    def take(self, fleet: RunningFleet, run: Run) -> bool:
         """Fill an empty fleet, watch it and store the result. False asks for another fleet, though nothing failed."""
 
-    def leave(self, fleet: RunningFleet) -> None:
-        if disturbances := validity.disturbances(fleet.leave(), self.cell):
+    def leave(self, fleet: RunningFleet, run: Run) -> None:
+        planned_smt = run.info.planned_smt(self.cell.smt)
+        if disturbances := validity.disturbances(fleet.leave(), self.cell.plan, planned_smt):
             raise FleetError(disturbances[0])
 
 
@@ -51,7 +52,7 @@ def take_until_valid(sitting: Sitting, timeline: Timeline) -> None:
         sitting.progress.step(Step(None, timeline.levels, timeline.vms), timeline.TITLE)
         try:
             with sitting.boot(cell, Layout(timeline.vms)) as fleet:
-                is_taken = timeline.take(fleet, sitting.run.folder)
+                is_taken = timeline.take(fleet, sitting.run)
         except FleetError as error:
             sitting.tries.fail(timeline)
             sitting.keep_consoles(BrokenFleet.of(error).consoles, "after a failure", cell)

@@ -105,21 +105,15 @@ def _backend_problems(seen: Observation, concurrency: int, requests: int) -> Ite
             yield f"HAProxy counted {total} good replies and the load tool {complete}"
 
 
-def disturbances(end: ArmEnd, cell: Cell) -> list[str]:
+def disturbances(end: ArmEnd, plan: Plan, planned_smt: str | None) -> list[str]:
     """From outside the fleet, and so no arm's fault."""
-    plan = cell.plan
     found = []
     if end.pause_s > plan.stall_seconds:
         found.append(f"the lab itself stood still for {end.pause_s:.1f} s (stall_seconds is {plan.stall_seconds:g})")
     if end.changed_settings:
         found.append(f"someone changed KSM's settings: {', '.join(sorted(end.changed_settings))}")
-    found += [smt_problem(seen, cell.smt_level) for seen in sorted(end.smt_seen - {cell.smt_level})]
+    found += [smt_problem(seen, planned_smt) for seen in sorted(end.smt_seen - {planned_smt})]
     return found
-
-
-@_for_each_observation
-def is_undisturbed(seen: Observation, cell: Cell) -> list[str]:
-    return disturbances(seen.end, cell)
 
 
 @_for_each_observation
@@ -192,7 +186,7 @@ def was_answered(data: ArmData, cell: Cell) -> bool:
 
 def rules_for(cell: Cell) -> list[Rule]:
     """The likeliest cause comes first."""
-    rules = [*_SERVICE, is_undisturbed]
+    rules = list(_SERVICE)
     if cell.plan.swap == Swap.OFF:
         rules.append(nothing_swaps)
     if cell.plan.ram_limit:
@@ -205,7 +199,7 @@ def rules_for(cell: Cell) -> list[Rule]:
 
 
 def problems(data: ArmData, cell: Cell) -> list[str]:
-    """Every reason why the measurement is invalid."""
+    """Every reason within the fleet why the measurement is invalid. `disturbances` has those from outside."""
     return list(dict.fromkeys(problem for rule in rules_for(cell) for problem in rule(data, cell)))
 
 

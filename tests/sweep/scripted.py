@@ -12,6 +12,7 @@ from lab.host.memory import PAGE_KIB, Memory
 from lab.host.perf import Counts
 from lab.load.generator import ToolRun
 from lab.load.reading import Reading
+from lab.plan import forms
 from lab.plan.arms import Arm
 from lab.results.run import Run, RunInfo
 from lab.rig.evidence import ArmEnd, ArmStart, FleetFacts, LoadRun, Sample, Snapshot, Usage
@@ -19,6 +20,7 @@ from lab.rig.protocol import BrokenFleet
 from lab.sweep import record, runner
 
 RAM_KIB, SAVED_KIB = 100_000, 40_000
+FOUND_SMT = "on"
 
 
 class ScriptedRig:
@@ -28,6 +30,7 @@ class ScriptedRig:
         self.rate, self.before = rate, before
         # The share of the saving that ksmd has reached after so many seconds at its own speed.
         self.scanned = lambda seconds: min(1, seconds / 5)
+        self.smt = FOUND_SMT
         self.calls, self.clock_s, self.boots = [], 0.0, 0
         self.dead, self.errors, self.changed, self.complaints = None, 0, set(), []
 
@@ -46,6 +49,7 @@ class ScriptedRig:
         self.cell, self.layout, self.dead, self.served = cell, layout, None, Counter()
         self.arm, self.pool, self.was_merged, self.scan_began_s = Arm.OFF, layout.merging_pool, False, None
         self.vms = 0
+        self.smt = cell.smt or self.smt
         self._call("boot", cell, layout)
         try:
             yield self
@@ -55,7 +59,7 @@ class ScriptedRig:
     def resize(self, vms):
         self._call("resize", vms)
         self.vms = vms
-        return FleetFacts(self.cell.smt, frozenset({0, 1}), 2, 1)
+        return FleetFacts(frozenset({0, 1}), 2, 1)
 
     def shares(self, pool):
         return pool == self.pool and self.arm.treatment.shares
@@ -99,7 +103,7 @@ class ScriptedRig:
     def leave(self):
         self._call("leave")
         changed, self.changed = frozenset(self.changed), set()
-        return ArmEnd(changed)
+        return ArmEnd(changed, smt_seen=frozenset({self.smt}))
 
     def start_scanning(self, cell):
         self._call("start_scanning")
@@ -131,12 +135,12 @@ class Quiet:
 
 def begin(folder, experiment):
     info = RunInfo(
-        plan=record.shareable(experiment),
+        plan=forms.stored(experiment),
         contrast=experiment.contrast,
         seed=experiment.seed,
         measurements=experiment.plan.measurements,
         accel="tcg",
-        host={"memory_mib": 1000},
+        host={"memory_mib": 1000, "smt": FOUND_SMT},
         finished=False,
     )
     run = Run.create(folder, info)

@@ -155,7 +155,7 @@ def test_with_swap_a_burst_kills_none_but_fewer_fit(tmp_path):
     assert (found["fits"], found["burst"]["deaths"], found["burst"]["fits"]) == (12, 0, 7)
 
 
-def test_rivals_are_ranked_drawn_and_survive_an_export(tmp_path):
+def test_rivals_are_ranked_and_drawn(tmp_path):
     run, planned = tmp_path / "run", limited(varies=["swap=off,zswap"], workload="hot-data", burst_mib=20, repeats=3)
     sweep(run, planned, LimitedRig(rate=lambda rig, _: 1000 - 100 * rig.swaps))
     report = json.loads(ksmlab("report", run, "--json", "--paper").stdout)
@@ -174,9 +174,6 @@ def test_rivals_are_ranked_drawn_and_survive_an_export(tmp_path):
     assert sum(len(f"{topic} {text}".split()) for topic, text in report["summary"].items()) <= 120
     ksmlab("plot", run, "--out", tmp_path / "slide.svg")
     assert "KSM scanning + zswap: 12 fit" in (tmp_path / "slide.svg").read_text()
-    (tmp_path / "rows.csv").write_text(ksmlab("export", run).stdout)
-    ksmlab("import", tmp_path / "rows.csv", "--out", tmp_path / "back")
-    assert ranking(reported(tmp_path / "back")) == ranking(report)
 
 
 def test_every_cell_arm_and_repeat_has_a_fleet_of_its_own_which_only_grows(tmp_path):

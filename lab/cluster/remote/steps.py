@@ -15,9 +15,9 @@ from lab.cluster.remote import require_root
 from lab.cluster.remote.job import Job, try_lock
 from lab.control import checks
 from lab.errors import LabError
-from lab.host import cgroup, memory, procfs
-from lab.host.ksm import Ksm
+from lab.host import cgroup
 from lab.host.procfs import Identity
+from lab.host.record import read_host
 
 Result = dict[str, Any]
 # A sweep gives its guests 120 s to end.
@@ -43,11 +43,9 @@ def prepare(job: Job, python: str, files: list[str]) -> Result:
     for name in files:
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise LabError(f"ksmlab_files: {name} is not below the plan's folder", "move it there")
-    checks.x86_64()
-    checks.ksm_writable(Ksm())
-    checks.ksmd_visible()
-    checks.no_ksmtuned()
-    checks.no_foreign_memory(memory.mergeable(procfs.pids()))
+    host = read_host()
+    checks.is_x86_64(host)
+    checks.for_custody(host)
     _require_python(python)
     job.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for folder in (job.plan_folder, *((job.plan_folder / name).parent for name in files)):
