@@ -16,7 +16,7 @@ from tests.experiments import experiment
 SAVED_KIB = 100_000
 MERGED = Counters(10, SAVED_KIB // PAGE_KIB, 3, 0, 500, 0)
 CELL = experiment().cells[0]
-FLEET = FleetFacts(None, frozenset({0, 1}), balancer_cpus=2, balancer_vcpus=1)
+FLEET = FleetFacts(frozenset({0, 1}), balancer_cpus=2, balancer_vcpus=1)
 
 
 def snapshot(served=(500, 500), *, saved_kib=SAVED_KIB, counters=MERGED, errors=0, guests=2, polled_s=None, **ram):
@@ -46,7 +46,8 @@ TWIN = replace(GOOD, arm=Arm.OFF, start=None, before=snapshot((0, 0), **UNMERGED
 
 
 def problems(seen=GOOD, **changes):
-    return "; ".join(validity.problems(ArmData([replace(seen, **changes)]), CELL))
+    seen = replace(seen, **changes)
+    return "; ".join(validity.disturbances(seen.end, CELL.plan, None) + validity.problems(ArmData([seen]), CELL))
 
 
 def row(**changes):
