@@ -35,8 +35,8 @@ def install(tmp_path, programs):
     (tmp_path / "dpkg").write_text("installed libc6 1\ninstalled make 1\nconfig-files libfdt1 1\n")
     programs({"systemctl": SYSTEMCTL, "dpkg-query": "cat dpkg"})
 
-    def run(effects, *, found=""):
-        argv = ["sh", "-euc", SCRIPT, ROOT, found, effects]
+    def run(effects, *, before=""):
+        argv = ["sh", "-euc", SCRIPT, ROOT, before, effects]
         return subprocess.run(argv, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True).stdout
 
     return run
@@ -44,8 +44,10 @@ def install(tmp_path, programs):
 
 def test_dependencies_and_upgrades_are_listed(install):
     said = install("printf 'installed %s\\n' 'libc6 2' 'make 1' 'libfdt1 1' 'qemu 1' >dpkg")
-    assert "with dependencies (2): libfdt1 qemu\n" in said and "packages upgraded: libc6\n" in said
-    assert "units enabled: none" in said and "took back" not in said
+    assert "with dependencies (2): libfdt1 qemu\n" in said
+    assert "packages upgraded: libc6\n" in said
+    assert "units enabled: none" in said
+    assert "took back" not in said
 
 
 def test_new_daemons_that_the_lab_does_not_need_are_taken_back_and_others_are_named(install, tmp_path):
@@ -58,13 +60,15 @@ def test_new_daemons_that_the_lab_does_not_need_are_taken_back_and_others_are_na
 
 
 def test_a_unit_that_the_host_already_had_is_left_alone(install):
-    said = install("start libvirtd.service", found="ship libvirtd.service ssh.service; start ssh.service")
-    assert "units enabled: libvirtd.service\n  units started: libvirtd.service\n" in said and "took back" not in said
+    said = install("start libvirtd.service", before="ship libvirtd.service ssh.service; start ssh.service")
+    assert "units enabled: libvirtd.service\n  units started: libvirtd.service\n" in said
+    assert "took back" not in said
 
 
 def test_ksm_is_put_back_when_a_new_unit_turned_it_on(install, tmp_path):
     said = install("ship qemu-kvm.service; start qemu-kvm.service; echo 1 >ksm/run; echo 200 >ksm/sleep_millisecs")
-    assert "set KSM's: sleep_millisecs=200 run=1" in said and "by any program: none" in said
+    assert "set KSM's: sleep_millisecs=200 run=1" in said
+    assert "by any program: none" in said
     assert [(tmp_path / "ksm" / name).read_text() for name in ("run", "sleep_millisecs")] == ["0\n", "20\n"]
 
 

@@ -55,7 +55,9 @@ def test_a_pin_without_a_wheel_is_replaced_and_asking_for_less_remakes_nothing(t
 
     assert "in place of the pinned versions: numbers==2\n" in setup("test")
     assert list(tmp_path.glob(".venv/lib/*/site-packages/engine-1.dist-info"))
-    assert not (index / "compiled").exists() and not list(folder.glob("*.ran"))
+    assert not (index / "compiled").exists()
+    assert not list(folder.glob("*.ran"))
     assert list(tmp_path.glob(".venv/lib/*/site-packages/checker-1.dist-info"))
     del env["PYTHON"]
-    assert setup() == setup("test") == ""
+    assert setup() == ""
+    assert setup("test") == ""
