@@ -1,22 +1,22 @@
 BIN := .venv/bin
-PYTEST := KSMLAB_NO_SKIPS=1 $(BIN)/pytest -p no:cacheprovider
+.SHELLFLAGS := -euc
+STEP := . scripts/test/steps.sh;
 # Under sudo, caches would leave files in the checkout that its owner cannot delete.
 ifdef SUDO_UID
 export PYTHONDONTWRITEBYTECODE := 1
-export MYPY_CACHE_DIR := /dev/null
 endif
 
 .PHONY: help setup demo setup-test lint check test test-long test-kernel test-host test-distro bench docs pictures
 
 help:
-	@echo "sudo make demo        set everything up and run a short real sweep"
-	@echo "sudo make setup       install missing system packages and make .venv"
+	@echo "sudo make demo        scripts/demo.sh: set everything up and run a short real sweep"
+	@echo "sudo make setup       scripts/setup.sh: install missing system packages and make .venv"
 	@echo "make check            lint, type-check and run the tests that need neither root nor VMs"
-	@echo "sudo make test        make check, and then the tests with the real kernel and real VMs"
+	@echo "sudo make test        scripts/test.sh: make check, and then the tests with the real kernel and real VMs"
 	@echo "sudo make test-long   the slow proofs with real VMs: more workloads, the lessons' controls, and that twins are fair"
 	@echo "sudo make test-kernel the tests of RAM limits and swap, in a private kernel"
 	@echo "sudo make test-host   run the installed product in an emulated host with KVM, and one with SMT"
-	@echo "sudo make test-distro SUITE=trixie|sid   run make demo and make test in a bare root of that release"
+	@echo "sudo make test-distro SUITE=trixie|sid   run demo.sh and test.sh in a bare root of that release, without make or git"
 	@echo "sudo make bench       measure the lab's own speed"
 	@echo "make docs             rewrite the reference's table of plan keys from the code"
 	@echo "make pictures         redraw the shipped report and the README's pictures from the recordings"
@@ -24,33 +24,30 @@ help:
 setup:
 	@scripts/setup.sh
 
-demo: setup
-	./bench.py sweep demo
+demo:
+	@scripts/demo.sh
 
 setup-test:
-	@scripts/setup.sh test debian fedora
+	@$(STEP) set_up_for_tests
 
 lint:
 	@scripts/setup.sh --venv-only test
-	$(BIN)/ruff check --no-cache
-	$(BIN)/ruff format --no-cache --check
-	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	@$(STEP) lint
 
 check: lint
-	$(PYTEST) --quiet --numprocesses auto --maxprocesses 8 -m 'not (kernel or vm or system)'
+	@$(STEP) quick_tests
 
-test: setup-test check
-	$(PYTEST) -m '(kernel or vm or system) and not long' --ignore tests/test_host --ignore tests/test_kernel
+test:
+	@scripts/test.sh
 
 test-long: setup-test
-	$(PYTEST) --verbose --capture=no -m long
+	@$(STEP) run_pytest --verbose --capture=no -m long
 
 test-kernel: setup-test
-	$(PYTEST) --verbose --capture=no tests/test_kernel
+	@$(STEP) run_pytest --verbose --capture=no tests/test_kernel
 
 test-host: setup-test
-	$(PYTEST) --verbose --capture=no tests/test_host
+	@$(STEP) run_pytest --verbose --capture=no tests/test_host
 
 test-distro:
 	@scripts/test-distro.sh "$(SUITE)"

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Run `make demo`, then `make test`, as a new user would in a bare root of a Debian release. Usage: test-distro.sh SUITE
+# Run the README's demo, then its tests, in a bare Debian root that has neither make nor git. Usage: test-distro.sh SUITE
 #   KSMLAB_DISTRO_ROOT     a folder in which to keep the root, and to find it next time
 #   KSMLAB_DISTRO_COMMAND  a shell command to run there instead
 set -eu
@@ -7,14 +7,14 @@ scripts=$(cd "$(dirname "$0")" && pwd)
 . "$scripts/fail.sh"
 
 suite=${1:-}
-usage="sudo make test-distro SUITE=trixie, or SUITE=sid"
+usage="sudo scripts/test-distro.sh trixie, or sid; with make, SUITE=trixie"
 case $suite in
     trixie | sid) ;;
     "") fail "no SUITE was given" "$usage" 2 ;;
     *) fail "SUITE is '$suite', which is neither trixie nor sid" "$usage" 2 ;;
 esac
 [ "$(id -u)" = 0 ] || fail "this needs root" "run the same command with sudo"
-command -v mmdebstrap >/dev/null || fail "mmdebstrap is not installed" "sudo make setup-test"
+command -v mmdebstrap >/dev/null || fail "mmdebstrap is not installed" "on a Debian or Ubuntu host: sudo scripts/setup.sh"
 umask 022
 
 scratch=""
@@ -60,7 +60,8 @@ if [ ! -e "$root/.ksmlab-suite" ]; then
 fi
 "$scripts/distro/copy-checkout.sh" "$root/root/ksmlab"
 
+command=${KSMLAB_DISTRO_COMMAND:-sudo scripts/demo.sh && sudo scripts/test.sh}
 # A background job inherits SIGINT as ignored, which the lab and its tests must not.
 env --default-signal=INT,QUIT setpriv --pdeathsig KILL unshare --mount \
-    "$scripts/distro/enter.sh" "$root" "${KSMLAB_DISTRO_COMMAND:-make demo && make test}" <&8 7<&- 8<&- 9>&- &
+    "$scripts/distro/enter.sh" "$root" "$command" <&8 7<&- 8<&- 9>&- &
 await $!

@@ -45,6 +45,9 @@ rm -f /etc/resolv.conf
 printf '%s\n' "$resolver" >/etc/resolv.conf
 printf '%s\n' "$hosts" >/etc/hosts
 printf '%s\n' "$pip" >/etc/pip.conf
+# The host's proxies and pip settings, which are kept below, must get past sudo too.
+mkdir -p /etc/sudoers.d
+echo 'Defaults !env_reset' >/etc/sudoers.d/ksmlab
 
 for name in $(awk 'BEGIN { for (name in ENVIRON) if (name ~ /^[A-Za-z_][A-Za-z0-9_]*$/) print name }'); do
     case $name in PATH | TERM | CI | PIP_* | *_proxy | *_PROXY) ;; *) unset "$name" ;; esac

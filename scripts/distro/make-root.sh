@@ -1,5 +1,5 @@
 #!/bin/sh
-# Install a bare Debian with apt and make, able to reach what the host reaches. Usage: make-root.sh SUITE ROOT
+# Install a bare Debian that reaches what the host reaches, with sudo but no make or git. Usage: make-root.sh SUITE ROOT
 set -eu
 suite=$1 root=$2
 
@@ -19,7 +19,7 @@ apt-config dump | grep -iE '^Acquire::https?::Proxy(::[^ ]+)? ' >"$settings" || 
 
 # mmdebstrap hands a descriptor to sh, which takes none above 9, so it must find the low ones free.
 # shellcheck disable=SC2016
-TMPDIR=/tmp mmdebstrap --mode=root --variant=apt --include=make,mount,ca-certificates \
+TMPDIR=/tmp mmdebstrap --mode=root --variant=apt --include=mount,ca-certificates,sudo \
     --aptopt="$settings" --dpkgopt=force-unsafe-io \
     --essential-hook='[ ! -d /usr/local/share/ca-certificates ] || cp -rL --parents /usr/local/share/ca-certificates "$1"' \
     "$suite" "$root" ${mirror:+"$mirror"} 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-
