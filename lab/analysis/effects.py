@@ -1,8 +1,7 @@
 """What an arm, or a level of a factor, does to speed, CPU, latency and memory. All is paired within repeats."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 from lab.analysis.findings import Analysis, Finding
@@ -35,21 +34,21 @@ class Effect:
     leads: bool
 
 
-def _pooled(
-    comparison: Comparison, measure: Measure, parts: Mapping[tuple[Setting, int], Pairs], *, leads: bool
-) -> Iterator[Effect]:
+# By setting, and by the count or counts that they are of.
+Parts = dict[tuple[Setting, tuple[int, ...]], Pairs]
+
+
+def _pooled(comparison: Comparison, measure: Measure, parts: Parts, *, leads: bool) -> Iterator[Effect]:
     if change := DESCRIPTIVE.change(measure.kind, averaged(parts.values())):
-        counts = tuple(sorted({vms for _, vms in parts}))
+        counts = tuple(sorted({vms for _, spanned in parts for vms in spanned}))
         settings = tuple(dict.fromkeys(setting for setting, _ in parts))
         yield Effect(comparison, measure, counts, settings, change, leads)
 
 
-def _by_count(
-    comparison: Comparison, measure: Measure, parts: Mapping[tuple[Setting, int], Pairs], planned: Sequence[int]
-) -> Iterator[Effect]:
+def _by_count(comparison: Comparison, measure: Measure, parts: Parts, planned: Sequence[int]) -> Iterator[Effect]:
     """At each count; and over the contrast's counts, except for the fleet's memory, which the largest stands for."""
     counts = sorted({vms for (_, vms), pairs in parts.items() if pairs})
-    leading = counts[-1:] if measure.kind is Kind.DIFFERENCE else [vms for vms in counts if vms in planned]
+    leading = counts[-1:] if measure.kind is Kind.DIFFERENCE else [vms for vms in counts if vms[0] in planned]
     groups = [[vms] for vms in counts]
     for group in [*groups, leading] if len(leading) > 1 else groups:
         chosen = {place: pairs for place, pairs in parts.items() if pairs and place[1] in group}
@@ -59,14 +58,12 @@ def _by_count(
 def _next_guest(
     comparison: Comparison, sides: Sequence[tuple[Table, Table]], labels: tuple[str, str]
 ) -> Iterator[Effect]:
-    parts = {}
+    parts: Parts = {}
     for before, after in sides:
         pairs, counts = slope_pairs(before, after, labels, Measure.FLEET)
         if pairs:
-            parts[after.setting] = pairs, counts
-    if change := DESCRIPTIVE.change(Kind.DIFFERENCE, averaged(pairs for pairs, _ in parts.values())):
-        spanned = tuple(sorted({vms for _, counts in parts.values() for vms in counts}))
-        yield Effect(comparison, Measure.NEXT_GUEST, spanned, tuple(parts), change, leads=True)
+            parts[after.setting, tuple(counts)] = pairs
+    return _pooled(comparison, Measure.NEXT_GUEST, parts, leads=True)
 
 
 def of_arms(analysis: Analysis, finding: Finding) -> list[Effect]:
@@ -75,20 +72,22 @@ def of_arms(analysis: Analysis, finding: Finding) -> list[Effect]:
     for label in (label for label in analysis.arms if label != baseline):
         comparison = Comparison(ARM_KEY, label, baseline, label)
         for measure in (*TIMED, Measure.FLEET):
-            parts = {(table.setting, vms): table.pairs(measure, label, baseline, vms) for vms in table.counts(label)}
+            parts: Parts = {
+                (table.setting, (vms,)): table.pairs(measure, label, baseline, vms) for vms in table.counts(label)
+            }
             found += _by_count(comparison, measure, parts, finding.planned_counts)
         found += _next_guest(comparison, [(table, table)], (baseline, label))
     return found
 
 
-def _series(table: Table, *, measure: Measure, label: str, baseline: str, vms: int) -> dict[int, float]:
-    if measure is Measure.SPEED_RATIO:
-        return table.contrast(label, baseline, [vms]) if label != baseline else {}
-    return table.series(measure, label, vms)
-
-
 def _of_level(analysis: Analysis, comparison: Comparison) -> Iterator[Effect]:
     key, level, first, label = comparison
+
+    def series(table: Table, measure: Measure, vms: int) -> dict[int, float]:
+        if measure is Measure.SPEED_RATIO:
+            return table.contrast(label, analysis.baseline, [vms]) if label != analysis.baseline else {}
+        return table.series(measure, label, vms)
+
     sides = [
         (other.table, finding.table)
         for finding in analysis.findings
@@ -97,9 +96,8 @@ def _of_level(analysis: Analysis, comparison: Comparison) -> Iterator[Effect]:
     # The balancer boots with the kernel arguments too, and what they do to it is no effect on the web VMs.
     apart = key == "kernel_args" and any(after.values("per_guest_mib", label, after.all_counts) for _, after in sides)
     for measure in (*TIMED, Measure.SPEED_RATIO, Measure.WEB if apart else Measure.FLEET):
-        series = partial(_series, measure=measure, label=label, baseline=analysis.baseline)
-        parts = {
-            (after.setting, vms): paired(series(before, vms=vms), series(after, vms=vms))
+        parts: Parts = {
+            (after.setting, (vms,)): paired(series(before, measure, vms), series(after, measure, vms))
             for before, after in sides
             for vms in after.counts(label)
         }

@@ -33,16 +33,15 @@ class CacheConditions:
 
 def cache_conditions(info: RunInfo, setting: Setting) -> CacheConditions:
     fleet = info.fleet_of(setting)
-    if fleet:
-        caches, cpus, arguments = fleet.caches_kib, fleet.placement.get("guests"), fleet.kernel_args
-    else:
-        caches, cpus, own = info.host.get("caches_kib") or {}, info.placement.get("guests"), setting["kernel_args"]
-        arguments = info.kernel_args or "" if own is None else str(own)
-    known = fleet is not None or info.kernel_args is not None or setting["kernel_args"] is not None
+    caches = fleet.caches_kib if fleet else info.host.get("caches_kib")
+    cpus = (fleet or info).placement.get("guests")
+    arguments = fleet.kernel_args if fleet else setting["kernel_args"]
+    if arguments is None:
+        arguments = info.kernel_args
     # A user's disk boots its own kernel. The recorded arguments are then the balancer's.
-    known = known and not boots_own_disk(info, setting)
+    known = arguments is not None and not boots_own_disk(info, setting)
     return CacheConditions(
         cache_mib=caches[max(caches)] / 1024 if caches else None,
         guest_cpus=len(cpus) if isinstance(cpus, list) else None,
-        kaslr="nokaslr" not in arguments.split() if known else None,
+        kaslr="nokaslr" not in str(arguments).split() if known else None,
     )

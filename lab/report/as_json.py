@@ -8,7 +8,7 @@ from typing import Any
 from lab.analysis.advice import Advice, Cost
 from lab.analysis.capacity import Fits, Touched
 from lab.analysis.findings import Finding
-from lab.analysis.intervals import Interval
+from lab.analysis.intervals import Verdict
 from lab.analysis.rates import KSM_KEYS, Rate, holds
 from lab.analysis.retries import retries_in
 from lab.analysis.saving import Saving
@@ -28,15 +28,6 @@ def _setting(study: Study, finding: Finding) -> dict[str, Any]:
     return finding.setting.levels([*_ALWAYS_STATED, *study.analysis.grid])
 
 
-def _guest_cpu(study: Study, finding: Finding | None) -> dict[str, Any] | None:
-    effect = study.leading(finding, finding.label).get(Measure.GUEST_CPU) if finding else None
-    return fields.ratio(effect.change) if effect else None
-
-
-def _change(interval: Interval | None) -> dict[str, Any] | None:
-    return fields.change(interval) if interval else None
-
-
 def _saving(saving: Saving | None) -> dict[str, Any] | None:
     if saving is None:
         return None
@@ -53,9 +44,9 @@ def _saving(saving: Saving | None) -> dict[str, Any] | None:
         "after_mib": saving.used.after,
         "with_qemu": saving.with_qemu,
         "parts": saving.parts and asdict(saving.parts),
-        "next_guest": _change(saving.next_guest),
-        "next_guest_ram": _change(saving.next_guest_ram),
-        "next_guest_qemu": _change(saving.next_guest_qemu),
+        "next_guest": fields.change(saving.next_guest),
+        "next_guest_ram": fields.change(saving.next_guest_ram),
+        "next_guest_qemu": fields.change(saving.next_guest_qemu),
     }
 
 
@@ -73,7 +64,7 @@ def _pace(rate: Rate | None) -> dict[str, Any]:
 
 
 def _cost(cost: Cost | None) -> dict[str, Any]:
-    return {"speed": cost and _change(cost.speed), "p99": cost and _change(cost.p99)}
+    return {"speed": cost and fields.change(cost.speed), "p99": cost and fields.change(cost.p99)}
 
 
 def _advice(result: Result, advice: Advice) -> dict[str, Any]:
@@ -108,27 +99,35 @@ def _advice(result: Result, advice: Advice) -> dict[str, Any]:
     }
 
 
+def _judged(study: Study, finding: Finding | None) -> dict[str, Any]:
+    """The fields that the headline and each setting have alike."""
+    cpu = study.leading(finding, finding.label).get(Measure.GUEST_CPU) if finding else None
+    return {
+        "verdict": finding.verdict if finding else Verdict.INCONCLUSIVE,
+        **fields.ratio(finding.effect if finding else None),
+        "confidence": finding and finding.confidence.level,
+        "repeats_to_settle": finding and finding.repeats_to_settle,
+        "withheld": bool(finding and finding.failures.lopsided),
+        "guest_cpu": cpu and fields.ratio(cpu.change),
+        "saving": finding and _saving(study.savings.get(finding.setting)),
+    }
+
+
 def _verdict(study: Study, finding: Finding) -> dict[str, Any]:
     return {
-        "verdict": finding.verdict,
+        **_judged(study, finding),
         **_setting(study, finding),
-        **fields.ratio(finding.effect),
-        "confidence": finding.confidence.level,
         "vms": finding.counts,
         "held_back_by": finding.bottleneck and finding.bottleneck.part,
         "crossover": finding.crossover and asdict(finding.crossover),
         "headline": finding is study.analysis.headline,
-        "repeats_to_settle": finding.repeats_to_settle,
         "held_back": finding.bottleneck.flagged if finding.bottleneck else 0,
         "failures": asdict(finding.failures),
-        "withheld": finding.failures.lopsided,
-        "guest_cpu": _guest_cpu(study, finding),
-        "saving": _saving(study.savings.get(finding.setting)),
     }
 
 
 def _chance(study: Study, finding: Finding) -> dict[str, Any]:
-    chance, counts = study.chance(finding), finding.table.all_counts
+    chance, counts = study.cache_conditions(finding), finding.table.all_counts
     return {
         "cache_mib": chance.cache_mib,
         "vms": counts[-1],
@@ -143,9 +142,7 @@ def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
     result = result_of(study)
     failed = retries_in(study.points, analysis.baseline)
     return {
-        "verdict": analysis.verdict,
-        **fields.ratio(headline.effect if headline else None),
-        "confidence": headline and analysis.confidence.level,
+        **_judged(study, headline),
         "finished": study.run.info.finished,
         "extensions": study.run.info.extensions,
         "contrast": analysis.contrast.model_dump(mode="json"),
@@ -156,7 +153,6 @@ def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
         "imported": study.run.info.imported,
         "verdicts": [_verdict(study, finding) for finding in analysis.findings],
         "smt_effect": analysis.smt_effect and fields.ratio(analysis.smt_effect),
-        "saving": _saving(study.saving),
         "touched": _touched(study.touched.get(headline.setting)) if headline else None,
         "advice": result.advice and _advice(result, result.advice),
         "commit": study.run.info.commit,
@@ -166,9 +162,6 @@ def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
             for label, arm in analysis.arms.items()
             for vms, found in finding.ratios.get(label, {}).items()
         ],
-        "repeats_to_settle": headline and headline.repeats_to_settle,
-        "withheld": bool(headline and headline.failures.lopsided),
-        "guest_cpu": _guest_cpu(study, headline),
         "pairing": study.pairing,
         "pairing_reason": study.run.info.pairing_reason,
         "balancer_merged": any(study.balancer_merged) if study.balancer_merged else None,

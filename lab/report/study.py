@@ -85,11 +85,7 @@ class Study:
     @cached_property
     def pairing(self) -> Pairing | None:
         """None where imported rows do not say, or disagree."""
-        stated = {point.pairing for point in self.points} - {None}
-        planned = self.run.info.plan.get("pairing")
-        if not stated and planned in list(Pairing):
-            return Pairing(planned)
-        return stated.pop() if len(stated) == 1 else None
+        return next((pairing for pairing in Pairing if pairing == self.run.info.fixed.get("pairing")), None)
 
     @cached_property
     def balancer_merged(self) -> set[bool]:
@@ -124,7 +120,7 @@ class Study:
         """What tells this setting from the run's others; empty if there are none."""
         return spell(setting.levels(key for key in self.analysis.grid if key not in but))
 
-    def chance(self, finding: Finding) -> CacheConditions:
+    def cache_conditions(self, finding: Finding) -> CacheConditions:
         return cache_conditions(self.run.info, finding.setting)
 
     @cached_property
@@ -143,10 +139,6 @@ class Study:
             for vms in finding.table.all_counts
             if (fall := used(finding.table, label or "", self.analysis.unmerged or "", vms, finding.confidence))
         }
-
-    @property
-    def saving(self) -> Saving | None:
-        return self.savings.get(self.analysis.headline.setting) if self.analysis.headline else None
 
     @cached_property
     def touched(self) -> dict[Setting, Touched]:

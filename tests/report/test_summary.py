@@ -118,7 +118,7 @@ def test_a_users_disk_is_not_described_by_the_balancers_image(tmp_path):
     info = {"fleets": [fleet | {"disk": disk}], "image": image, "kernel_args": "nokaslr", "plan": {"disk": "ab" * 6}}
     study = Study.of(operator_run(tmp_path, operator_points(guest="disk"), **info))
     assert "ab" * 6 in method(study) and not re.search("Debian|KASLR|6.1.0", method(study))
-    assert study.chance(study.lead).kaslr is None
+    assert study.cache_conditions(study.lead).kaslr is None
     assert not [key for key in provenance.facts(study) if re.search(r"(^|\.)(image\.|kernel_args)", key)]
     command, notes = provenance.repetition(study)
     assert "--disk DISK" in command and "in place of DISK" in notes[0]

@@ -4,7 +4,7 @@ import pytest
 
 from lab.report.as_json import document
 from lab.report.study import Study
-from lab.report.text import conditions
+from lab.report.text import conditions, tables
 from lab.report.text.post_2015 import beside_2015
 from lab.results.run import Run
 from tests import made_up
@@ -78,12 +78,17 @@ def test_a_withheld_finding_says_why(study):
 
 def test_errors_warm_ups_halt_polling_and_multiplexing_are_reported_where_they_occurred(study):
     rows = points(counts=[1], complete=100_000, errors=0, perf_counted_percent=100)
-    topics = {"Tolerated errors", "Warm-up", "Halt polling", "Multiplexed counters"}
+    topics = {"Tolerated errors", "Multiplexed counters"}
     assert not topics & said(study(rows)).keys()
     odd = {"errors": 3, "warmup_spent_seconds": 7, "warmup_errors": 2, "perf_counted_percent": 40}
-    words = said(study(changed(rows[:1], guest_halt_poll_ms_per_request=0.02, **odd) + rows[1:]))
-    assert "3 of 1,000,000 requests" in words["Tolerated errors"] and "7.0 s, with 2 errors" in words["Warm-up"]
-    assert "0.02 ms" in words["Halt polling"] and "40%" in words["Multiplexed counters"]
+    troubled = study(changed(rows[:1], guest_halt_poll_ms_per_request=0.02, **odd) + rows[1:])
+    assert "3 of 1,000,000 requests" in said(troubled)["Tolerated errors"]
+    assert "40%" in said(troubled)["Multiplexed counters"]
+    assert [row[:2] for row in tables.causes(troubled, troubled.lead).rows] == [
+        ["Web guests' halt polling, left out of their CPU (ms a request)", "0.02"],
+        ["Warm-up (s)", "7"],
+        ["Errors in the warm-up", "2"],
+    ]
 
 
 def judged(study, effect=1.2, fields=None, **info):

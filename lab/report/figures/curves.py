@@ -41,10 +41,9 @@ def draw_throughput(axes: Axes, view: View, finding: Finding) -> None:
     top = 0.0
     for label, legend, style in view.series:
         rates = {one.vms: one.rps for one in means.of_arm(view.study, finding, label)}
-        if not rates:
-            continue
-        axes.plot(list(rates), [rate.estimate for rate in rates.values()], label=legend, **style)
-        top = max(top, *(rate.estimate for rate in rates.values()))
+        speeds = {vms: rate.estimate for vms, rate in rates.items()}
+        draw_line(axes, speeds, legend, style)
+        top = max([top, *speeds.values()])
         band = [(vms, rate.low, rate.high) for vms, rate in rates.items() if rate.low and view.with_intervals]
         if band:
             places, lows, highs = zip(*band, strict=True)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from lab.analysis.findings import Finding
 from lab.report.figures import curves, settings
-from lab.report.figures.canvas import Medium, Picture, Words, pen, picture, share_scale, short
+from lab.report.figures.canvas import Medium, Picture, Words, pen, picture, short
 from lab.report.figures.view import MOST_ARMS, MOST_PANELS, View
 from lab.report.study import Study, caveats_of, labelled
 from lab.words import counted
@@ -20,22 +20,14 @@ def is_cut(study: Study) -> bool:
     return len(study.analysis.findings) > MOST_PANELS or len(study.analysis.arms) > MOST_ARMS
 
 
-def _draw_merges(axes: Axes, finding: Finding, shown: Sequence[int]) -> None:
+def _draw_merges(axes: Axes, view: View, finding: Finding) -> None:
+    counts = sorted({row.vms for row in view.study.valid if row.merge_curve})
+    shown = sorted({counts[round(part * (len(counts) - 1) / 3)] for part in range(4) if counts})
     for colour, vms in zip(_PURPLES[-len(shown) :], shown, strict=False):
-        points = (point for label in finding.table.cells for point in finding.table.points(label, [vms]))
-        if curve := next((point.merge_curve for point in points if point.merge_curve), None):
-            axes.plot(*zip(*curve, strict=True), label=counted(vms, "VM"), color=colour)
+        rows = (row for label in finding.table.cells for row in finding.table.points(label, [vms]))
+        curve = next((row.merge_curve for row in rows if row.merge_curve), [])
+        curves.draw_line(axes, dict(curve), counted(vms, "VM"), {"color": colour})
     axes.set(xlabel="seconds, scanner at full speed", ylabel="MiB merged")
-
-
-def merging(view: View) -> Picture:
-    counts = sorted({point.vms for point in view.study.valid if point.merge_curve})
-    shown = sorted({counts[round(part * (len(counts) - 1) / 3)] for part in range(4)}) if counts else []
-    with view.picture("merging", "Merging over time", view.titles if shown else []) as made:
-        for axes, finding in zip(made.panels, view.findings, strict=False):
-            _draw_merges(axes, finding, shown)
-        share_scale(made.panels)
-    return made
 
 
 def _first_known(view: View, name: str, title: str, units: Mapping[str, str]) -> Picture:
@@ -49,7 +41,7 @@ def by_setting(view: View) -> list[Picture]:
     costs = {"guest_cpu_ms_per_request": "VMs' CPU, ms", "llc_misses_per_request": "last-level cache misses"}
     return [
         *(curves.alone(view, name) for name in ("throughput", "ratio", "memory")),
-        merging(view),
+        curves.each_setting(view, "merging", "Merging over time", _draw_merges, ""),
         _first_known(view, "latency", "How long a request takes", latencies),
         _first_known(view, "causes", "What a request costs", costs),
     ]

@@ -11,11 +11,12 @@ from lab.analysis.rates import Rate
 from lab.analysis.table import Measure
 from lab.plan.factors import FACTORS
 from lab.report.figures.canvas import Picture, pen, short
+from lab.report.figures.curves import draw_line
 from lab.report.figures.view import MOST_PANELS, View
 from lab.report.study import Study
 from lab.report.text.advice import name_of
 from lab.report.text.phrases import mib, vms
-from lab.words import duration
+from lab.report.text.tables import rate_figures
 
 _STRONG, _FAINT = "#0072B2", "#c8c8c8"
 
@@ -48,14 +49,6 @@ def saving(view: View) -> Picture:
     return made
 
 
-def _wait(rate: Rate) -> tuple[float, str]:
-    if rate.ramp is None:
-        return 0, "not measured"
-    seconds = rate.ramp.seconds_to_90_percent
-    watched = rate.watched_seconds
-    return (watched, f"not in {duration(watched)}") if seconds is None else (seconds, duration(seconds))
-
-
 def _shown(study: Study) -> list[Rate]:
     kept = sorted(study.rates, key=lambda rate: rate is not study.rate)[:MOST_PANELS]
     return [rate for rate in study.rates if rate in kept]
@@ -63,12 +56,8 @@ def _shown(study: Study) -> list[Rate]:
 
 def trade(view: View) -> Picture:
     rates = _shown(view.study)
-    cpus = [rate.ksmd_cpu_percent for rate in rates]
-    panels = {
-        "ksmd's CPU under load, % of one": [(cpu or 0, "not known" if cpu is None else f"{cpu:.1f}") for cpu in cpus],
-        "seconds to 90% of the saving": [_wait(rate) for rate in rates],
-        "MiB saved after the load": [(rate.mib, mib(rate.mib) if rate.saving else "not known") for rate in rates],
-    }
+    figures = [rate_figures(rate) for rate in rates]
+    panels = {heading: [own[heading] for own in figures] for heading in figures[0]}
     names = [name_of(view.study, rate) for rate in rates]
     with view.picture("trade", "What each scan speed costs and gives", list(panels), rows=_height(names)) as made:
         for axes, values in zip(made.panels, panels.values(), strict=True):
@@ -88,8 +77,7 @@ def ramps(view: View) -> Picture:
         axes = made.panels[0]
         for place, (rate, ramp) in enumerate(timed, 1):
             name = short(name_of(view.study, rate) or vms([ramp.vms]), 48)
-            style: dict[str, Any] = pen(place) | {"marker": None}
-            axes.plot(*zip(*ramp.curve, strict=True), label=name, **style)
+            draw_line(axes, dict(ramp.curve), name, pen(place) | {"marker": None})
         axes.set(xlabel="seconds since ksmd started", ylabel="guest RAM freed, MiB", xlim=(0, None))
     return made
 
@@ -114,7 +102,10 @@ def draw(view: View) -> Picture:
         f"{short(FACTORS[key].spell(level))}\nagainst {short(FACTORS[key].spell_level(first), 20)}"
         for key, level, first in levels
     ]
-    titles, rows = [_PANELS[measure] for measure in measures], 1 + max(1.6, 0.4 * len(labels)) * len(levels)
+    titles, rows = (
+        [_PANELS[measure] for measure in measures],
+        1 + max(1.6, 0.4 * len(labels)) * len(levels),
+    )
     with view.picture("effects", "What each level changes", titles, rows=rows) as made:
         pens = {series.label: series for series in view.series}
         for axes, measure in zip(made.panels, measures, strict=False):

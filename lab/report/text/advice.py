@@ -1,7 +1,5 @@
 """The advice in words."""
 
-from typing import assert_never
-
 from lab.analysis.advice import Advice, Reason
 from lab.analysis.intervals import MIN_REPEATS
 from lab.analysis.rates import ADVISOR, KSM_KEYS, Rate
@@ -13,6 +11,21 @@ from lab.report.study import Study
 from lab.report.text import findings
 from lab.report.text.phrases import Statement, arm_name, at_least, change, mib, stated, vms
 from lab.words import duration, listed
+
+# Those that quote no figure of the run.
+_PLAIN_REASONS = {
+    Reason.NO_COMPARISON: "The run has no valid pair of KSM scanning and KSM off to compare.",
+    Reason.NO_MEMORY: "The run does not have the RAM in use both with KSM and without.",
+    Reason.FEW_REPEATS: f"Fewer than {MIN_REPEATS} repeats give no interval.",
+    Reason.EMULATED: "The guests were emulated, so there is no advice on speed.",
+    Reason.RETRIES: "One side failed far more often than the other, so its speed may be biased.",
+    Reason.BOTTLENECK: "Something outside the guests was at its limit, which can hide a loss of speed.",
+    Reason.NO_HUGE_PAGES: "The guests had no huge pages, which leaves out one of KSM's costs.",
+    Reason.NOT_HELD: "No scan speed that was measured both reached the saving in time and held it.",
+    Reason.UNTIMED: "The run did not time this scan speed from an unmerged start, so it may be too slow.",
+    Reason.UNMEASURED: "A planned burst of writes, or a number of VMs, has no result.",
+    Reason.IMPORTED: "The numbers were imported, and are not verified by the lab.",
+}
 
 
 def _share_saved(advice: Advice) -> str:
@@ -59,29 +72,7 @@ def reason(advice: Advice, which: Reason) -> str:
             return f"The 99th percentile of latency changes by {latency}, so it may rise more than {WORTH:.0%}."
         case Reason.UNTOUCHED:
             return f"These {advice.touched and findings.little_data(advice.touched)}"
-        case Reason.NO_COMPARISON:
-            return "The run has no valid pair of KSM scanning and KSM off to compare."
-        case Reason.NO_MEMORY:
-            return "The run does not have the RAM in use both with KSM and without."
-        case Reason.FEW_REPEATS:
-            return f"Fewer than {MIN_REPEATS} repeats give no interval."
-        case Reason.EMULATED:
-            return "The guests were emulated, so there is no advice on speed."
-        case Reason.RETRIES:
-            return "One side failed far more often than the other, so its speed may be biased."
-        case Reason.BOTTLENECK:
-            return "Something outside the guests was at its limit, which can hide a loss of speed."
-        case Reason.NO_HUGE_PAGES:
-            return "The guests had no huge pages, which leaves out one of KSM's costs."
-        case Reason.NOT_HELD:
-            return "No scan speed that was measured both reached the saving in time and held it."
-        case Reason.UNTIMED:
-            return "The run did not time this scan speed from an unmerged start, so it may be too slow."
-        case Reason.UNMEASURED:
-            return "A planned burst of writes, or a number of VMs, has no result."
-        case Reason.IMPORTED:
-            return "The numbers were imported, and are not verified by the lab."
-    assert_never(which)
+    return _PLAIN_REASONS[which]
 
 
 def reasons(advice: Advice) -> dict[Reason, str]:

@@ -1,6 +1,5 @@
 """How the measurements were taken, and what a reader must know before trusting them."""
 
-import statistics
 from collections import Counter
 from collections.abc import Sequence
 
@@ -42,7 +41,7 @@ def _pairing(study: Study) -> list[Statement]:
 
 
 def cache(study: Study, finding: Finding) -> str | None:
-    chance, counts = study.chance(finding), finding.table.all_counts
+    chance, counts = study.cache_conditions(finding), finding.table.all_counts
     if chance.cache_mib is None or chance.guest_cpus is None:
         return None
     most, room = counts[-1], chance.with_room(counts)
@@ -112,35 +111,8 @@ def in_the_answer(study: Study) -> list[Statement]:
     ]
 
 
-def _known(study: Study, field: str) -> list[float]:
-    return [value for point in study.valid if (value := getattr(point, field)) is not None]
-
-
-def _warm_ups(study: Study) -> str | None:
-    spent, errors = _known(study, "warmup_spent_seconds"), int(sum(_known(study, "warmup_errors")))
-    if not spent:
-        return None
-    text = f"Warm-ups took a median of {statistics.median(spent):.1f} s and at most {max(spent):.1f} s"
-    text += f", with {counted(errors, 'error')} in all."
-    if rises := [point.rps / point.warmup_rps for point in study.valid if point.rps and point.warmup_rps]:
-        text += f" The measured speed differed from the warm-up's by a median of {statistics.median(rises) - 1:+.1%}."
-    return text
-
-
-def _halt_polling(study: Study) -> str | None:
-    polled = {
-        whose: statistics.fmean(values)
-        for whose, field in (("web guests", "guest"), ("balancer", "balancer"))
-        if (values := _known(study, f"{field}_halt_poll_ms_per_request"))
-    }
-    if not polled:
-        return None
-    amounts = " and ".join(f"{number(ms)} ms a request in the {whose}" for whose, ms in polled.items())
-    return f"KVM's polling of idle vCPUs took {amounts}. It is left out of the CPU per request."
-
-
 def _multiplexing(study: Study) -> str | None:
-    partial = [percent for percent in _known(study, "perf_counted_percent") if percent < 100]
+    partial = [percent for row in study.valid if (percent := row.perf_counted_percent) is not None and percent < 100]
     if not partial:
         return None
     return (
@@ -150,12 +122,8 @@ def _multiplexing(study: Study) -> str | None:
 
 
 def in_detail(study: Study) -> list[Statement]:
-    gaps = _known(study, "longest_gap_seconds")
     warned = Counter(warning for point in study.valid for warning in point.warnings).most_common()
     return [
-        *stated("Warm-up", _warm_ups(study)),
-        *stated("Pauses", f"The longest pause in a valid measurement was {max(gaps):.2f} s." if gaps else None),
-        *stated("Halt polling", _halt_polling(study)),
         *stated("Multiplexed counters", _multiplexing(study)),
         *stated("Warnings", *(f"In {n} of {len(study.valid)} valid measurements, {text}." for text, n in warned)),
     ]

@@ -15,8 +15,9 @@ def ratio(interval: Interval | None) -> dict[str, Any]:
     return {"ratio": interval.estimate, "low": interval.low, "high": interval.high, "repeats": interval.repeats}
 
 
-def change(interval: Interval) -> dict[str, Any]:
-    return {key: getattr(interval, key) for key in ("kind", "before", "after", "estimate", "low", "high", "repeats")}
+def change(interval: Interval | None) -> dict[str, Any] | None:
+    keys = ("kind", "before", "after", "estimate", "low", "high", "repeats")
+    return {key: getattr(interval, key) for key in keys} if interval else None
 
 
 def effects(study: Study, groups: Iterable[Sequence[Effect]]) -> list[dict[str, Any]]:
@@ -27,7 +28,7 @@ def effects(study: Study, groups: Iterable[Sequence[Effect]]) -> list[dict[str, 
             "counts": list(effect.counts),
             # An effect on the fleet's RAM has one name, with the balancer or without.
             "measure": Measure.FLEET if effect.measure is Measure.WEB else effect.measure,
-            **change(effect.change),
+            **(change(effect.change) or {}),
             "settings": [setting.levels(study.analysis.grid) for setting in effect.settings],
         }
         for group in groups

@@ -128,7 +128,8 @@ def _parts(saving: Saving, *, huge_pages: bool) -> list[str | None]:
 
 
 def saved(study: Study) -> list[Statement]:
-    saving, headline = study.saving, study.analysis.headline
+    headline = study.analysis.headline
+    saving = study.savings.get(headline.setting) if headline else None
     if saving is None or headline is None:
         return stated("Memory saved", memory(study, headline))
     return stated(

@@ -74,7 +74,7 @@ def _hypervisor(study: Study) -> str:
 
 
 def _cores(study: Study, finding: Finding) -> str | None:
-    chance = study.chance(finding)
+    chance = study.cache_conditions(finding)
     if chance.guest_cpus is None:
         return None
     cache = f" under a last-level cache of {chance.cache_mib:g} MiB" if chance.cache_mib else ""

@@ -18,12 +18,15 @@ def _nearest_to_2015(study: Study, headline: Finding) -> Finding:
     """The headline's setting; or, if its guests had KASLR, the one without that differs least from it."""
     return min(
         study.analysis.findings,
-        key=lambda one: (study.chance(one).kaslr is not False, len(one.setting.stated ^ headline.setting.stated)),
+        key=lambda one: (
+            study.cache_conditions(one).kaslr is not False,
+            len(one.setting.stated ^ headline.setting.stated),
+        ),
     )
 
 
 def _obstacle(study: Study, finding: Finding) -> str | None:
-    chance = study.chance(finding)
+    chance = study.cache_conditions(finding)
     if study.emulated:
         return "the guests were emulated"
     if chance.cache_mib is None or chance.guest_cpus is None:
@@ -40,7 +43,7 @@ def _judged(study: Study, finding: Finding, counts: Sequence[int], expected: int
     seen, obstacle = f"{change(found)} with {vms(counts)}", None
     if finding.failures.lopsided or finding.failures_at(counts).lopsided:
         obstacle = "one side failed far more often than the other"
-    if found.direction == -expected and study.chance(finding).kaslr is not False:
+    if found.direction == -expected and study.cache_conditions(finding).kaslr is not False:
         obstacle = obstacle or "KASLR may have kept the guests' kernels from merging"
     if obstacle:
         return f"No conclusion, since {obstacle}. Measured: {seen}."
@@ -69,7 +72,11 @@ def beside_2015(study: Study) -> list[Statement]:
     finding = _nearest_to_2015(study, analysis.headline)
     if obstacle := _obstacle(study, finding):
         return stated("This run cannot test that", f"{obstacle.capitalize()}.")
-    chance, counts, name = study.chance(finding), finding.table.counts(finding.label), study.name_of(finding.setting)
+    chance, counts, name = (
+        study.cache_conditions(finding),
+        finding.table.counts(finding.label),
+        study.name_of(finding.setting),
+    )
     above = [count for count in counts if count > KNEE_2015]
     below = [count for count in counts if count < KNEE_2015]
     kaslr = {

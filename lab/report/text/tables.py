@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from lab.analysis.effects import Effect
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import DESCRIPTIVE
-from lab.analysis.rates import holds
+from lab.analysis.rates import Rate, holds
 from lab.analysis.table import Measure
 from lab.plan.factors import FACTORS
 from lab.plan.values import Pairing, spell_counts
@@ -13,13 +13,15 @@ from lab.report import means
 from lab.report.study import Study
 from lab.report.text.advice import name_of
 from lab.report.text.phrases import MEASURE_TITLES, TextTable, arm_name, averaged_over, change, mib, number, tabled, vms
+from lab.words import duration
 
 MOST_EXCLUDED_ROWS = 200
 _CHANGE = f"change ({DESCRIPTIVE} interval)"
 CAUSES = {
     "guest_cpu_ms_per_request": "Web guests' CPU per request (ms)",
     "balancer_cpu_ms_per_request": "Balancer's CPU per request (ms)",
-    "guest_halt_poll_ms_per_request": "Web guests' halt polling per request (ms)",
+    "guest_halt_poll_ms_per_request": "Web guests' halt polling, left out of their CPU (ms a request)",
+    "balancer_halt_poll_ms_per_request": "Balancer's halt polling, left out of its CPU (ms a request)",
     "load_cpu_ms_per_request": "Load generator's CPU per request (ms)",
     "relay_cpu_ms_per_request": "Relay's CPU per request (ms)",
     "ksmd_cpu_percent": "ksmd's CPU (% of one)",
@@ -36,6 +38,10 @@ CAUSES = {
     "memory_stall_percent": "Time spent waiting for memory (%)",
     "swap_mib": "In swap or zswap (MiB)",
     "zswap_mib": "RAM that zswap takes (MiB)",
+    "warmup_spent_seconds": "Warm-up (s)",
+    "warmup_rps": "Speed in the warm-up (req/s)",
+    "warmup_errors": "Errors in the warm-up",
+    "longest_gap_seconds": "Longest pause in a measurement (s)",
     "steal_percent": "CPU stolen by an outer hypervisor (%)",
     "cpu_mhz": "CPU frequency (MHz)",
     "throttle_events": "Thermal throttling events",
@@ -115,21 +121,34 @@ def results_key(study: Study) -> str:
     )
 
 
+def rate_figures(rate: Rate) -> dict[str, tuple[float, str]]:
+    """What a scan speed costs and gives, by heading: each figure as a length to draw, and in words."""
+    cpu = rate.ksmd_cpu_percent
+    wait = 0.0, "not measured"
+    if rate.too_slow:
+        wait = rate.watched_seconds, f"not in {duration(rate.watched_seconds)}"
+    elif rate.ramp and (seconds := rate.ramp.seconds_to_90_percent) is not None:
+        wait = seconds, duration(seconds)
+    return {
+        "ksmd under load, % of one CPU": (cpu or 0, "not known" if cpu is None else f"{cpu:.1f}"),
+        "time to 90% of the saving": wait,
+        "saved after the load, MiB": (rate.mib, mib(rate.mib) if rate.saving else "not known"),
+    }
+
+
 def rates(study: Study) -> list[TextTable]:
     """Empty unless the advice had several to choose from."""
     if len(study.rates) < 2:
         return []
     rows = []
-    for one in study.rates:
-        wait = one.ramp and number(one.ramp.seconds_to_90_percent, f"not in {number(one.watched_seconds)}")
-        held = ("no" if not holds(one, study.rates) else "yes" if one.ramp else "not timed") + (
-            ", chosen" if one is study.rate else ""
-        )
-        saved = mib(one.mib) if one.saving else "-"
-        cpu = "-" if one.ksmd_cpu_percent is None else f"{one.ksmd_cpu_percent:.1f}"
-        rows.append([name_of(study, one), cpu, wait or "-", saved, held])
-    header = ["", "ksmd CPU %", "s to 90%", "MiB saved", "holds"]
-    return [TextTable("KSM's settings compared", header, rows, (0, 4))]
+    for rate in study.rates:
+        held = "yes" if rate.ramp else "not timed"
+        if not holds(rate, study.rates):
+            held = "no"
+        if rate is study.rate:
+            held += ", chosen"
+        rows.append([name_of(study, rate), *(text for _, text in rate_figures(rate).values()), held])
+    return [TextTable("KSM's settings compared", ["", *rate_figures(study.rates[0]), "holds"], rows, (0, 4))]
 
 
 def _effects(title: str, effects: Iterable[Effect]) -> TextTable:

@@ -38,16 +38,18 @@ class Density(Result):
 
     @property
     def gaps(self) -> list[Gap]:
+        study = self.study
         bursts = []
         for climb in self.climbs:
             if climb.lacks_burst:
-                problems: list[str] = []
-                for lost in self.study.given_up:
-                    if lost.kind == "burst" and climb.is_of(lost.levels, lost.label):
-                        problems = lost.problems
-                levels = climb.setting.levels(self.study.analysis.grid)
-                bursts.append(Gap("burst", levels, climb.label, climb.fits, problems))
-        return self.study.gaps + bursts
+                lost = [
+                    record
+                    for record in study.given_up
+                    if record.kind == "burst" and climb.is_of(record.levels, record.label)
+                ]
+                levels = climb.setting.levels(study.analysis.grid)
+                bursts.append(Gap("burst", levels, climb.label, climb.fits, lost[-1].problems if lost else []))
+        return study.gaps + bursts
 
     @property
     def design(self) -> str:
@@ -68,9 +70,13 @@ class Density(Result):
         return self.ranking.in_short + stated("Note", *self.study.caveats, *self.notes)
 
     @property
+    def shows_speeds(self) -> bool:
+        return not self.study.in_private_kernel
+
+    @property
     def own_findings(self) -> list[Statement]:
         """The levels reach different counts, and are ranked by those instead of by their effects."""
-        rest = findings.saved if self.study.in_private_kernel else findings.in_full
+        rest = findings.in_full if self.shows_speeds else findings.saved
         return self.ranking.in_full + rest(self.study)
 
     @property
@@ -79,8 +85,10 @@ class Density(Result):
 
     @property
     def brief(self) -> Brief:
-        burst = self.ranking.burst(self.ranking.ksm)
-        return Brief("", f"{self.title}. {burst or ''}".rstrip(), self.ranking.speed or "Not measured.")
+        memory = f"{self.title}."
+        if burst := self.ranking.burst(self.ranking.ksm):
+            memory += f" After a burst of writes: {burst}"
+        return Brief("", memory, self.ranking.speed or "Not measured.")
 
     def against(self, first: Self) -> str:
         return f"{self.title}. The other: {first.title}."

@@ -151,6 +151,10 @@ class Result(ABC):
         return None
 
     @property
+    def shows_speeds(self) -> bool:
+        return True
+
+    @property
     def level_tables(self) -> list[TextTable]:
         return []
 
