@@ -22,16 +22,16 @@ Replay = Annotated[bool, typer.Option("--replay", help="Play a recording. Needs 
 RecordingFile = Annotated[Path | None, text("FILE", "Replay this saved --json output, not the shipped one.")]
 
 
-def _replay(name: str, path: Path | None, as_json: bool, *, charted: bool = False) -> "Recording":
+def _replay(name: str, path: Path | None, as_json: bool) -> "Recording":
     from lab.cli.screen import screen
     from lab.lessons import recordings
 
-    recording, slides = recordings.load(name, path, charted=charted)
+    recording = recordings.load(name, path)
     if as_json:
         print_json(recording.model_dump(mode="json"))
     else:
         with screen(f"RECORDING of {recording.recorded[:10]}: {recording.hardware}") as display:
-            display.replay(slides)
+            display.replay(recording.slides)
     return recording
 
 
@@ -59,12 +59,10 @@ def _teach(
     return None
 
 
-def _without_vms(
-    name: str, as_json: bool, replay: bool, path: Path | None, charted: bool = False
-) -> "Recording | None":
+def _without_vms(name: str, as_json: bool, replay: bool, path: Path | None) -> "Recording | None":
     """Replay a lesson, or teach it with custody of KSM."""
     if replay or path:
-        return _replay(name, path, as_json, charted=charted)
+        return _replay(name, path, as_json)
     _require_root(name)
     from lab.control import custody
 
@@ -93,7 +91,7 @@ def cache(
     out: Annotated[Path | None, text("DIR", "Also draw the chart there, as cache.png and cache.svg.")] = None,
 ) -> None:
     """See why merging can be faster: identical working sets share one place in the cache. No VMs; about a minute."""
-    result = _without_vms("cache", as_json, replay, recording, charted=out is not None)
+    result = _without_vms("cache", as_json, replay, recording)
     if out and result:
         from lab.lessons.chart import draw
 

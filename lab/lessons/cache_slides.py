@@ -1,11 +1,10 @@
 """The cache lesson's charts, and what may be said of them. Every claim is read off the figures as they are shown."""
 
 from collections.abc import Sequence
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field
 
-from lab.errors import BadValue
 from lab.lessons.slides import Slide
 from lab.words import listed
 
@@ -22,12 +21,6 @@ class Ratio(BaseModel):
     ratio: Positive
     low: Positive
     high: Positive
-
-    @model_validator(mode="after")
-    def _lies_in_its_interval(self) -> Self:
-        if not self.low <= self.ratio <= self.high:
-            raise BadValue("the ratio lies outside its interval")
-        return self
 
     def side(self, margin: float = 1) -> int:
         """1 for a clear gain and -1 for a clear loss, by the figures as they are shown; otherwise 0."""

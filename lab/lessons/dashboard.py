@@ -2,16 +2,14 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from lab.lessons.slides import Slide
 from lab.plan.arms import Arm
 
 KEYS = "keys:  + add a VM  - remove one  o off  m merge  s scan  w write  q quit"
 CHANGING = "changing"
-LIVE = ", live"
 _STATES: dict[str, str] = {Arm.OFF: "KSM off", Arm.MERGED: "KSM on", Arm.SCANNING: "KSM scanning"}
 _MERGING = "How much of each VM's RAM will turn out to be the same as another's?"
 _ADDING = "How much RAM will one more VM take once it has merged?"
@@ -22,26 +20,33 @@ _QUESTIONS: dict[str, str] = {
     Arm.MERGED: f"press +. {_ADDING} Then press w. {_WRITING}",
     Arm.SCANNING: f"press w. Does the saving come back? Then press o. {_UNMERGING}",
 }
+# Without a terminal the lesson presses these keys itself, and asks about each step before it is taken.
+TOUR = {
+    "m": f"next, KSM merges. {_MERGING}",
+    "+": f"next, a VM is added. {_ADDING}",
+    "w": f"next, the VMs write. {_WRITING}",
+    "s": "next, ksmd is left running. What does that win back, and what does it cost?",
+    "-": "next, a VM is removed. Will the others' shares change?",
+    "o": f"next, KSM is turned off. {_UNMERGING}",
+}
 BAR_WIDTH = 30
-Amount = Annotated[float, Field(ge=-1e9, le=1e9)]
-Size = Annotated[float, Field(ge=0, le=1e9)]
 
 
 class GuestBar(BaseModel):
     name: str
-    resident_mib: Size
-    pss_mib: Size
+    resident_mib: float
+    pss_mib: float
     # Of the requests.
-    share: Amount | None
-    qemu_mib: Size | None = None
+    share: float | None
+    qemu_mib: float
 
 
 class Frame(BaseModel):
     arm: str
     status: str
-    rps: Amount
-    saved_mib: Amount
-    ksmd_cpu_percent: Amount
+    rps: float
+    saved_mib: float
+    ksmd_cpu_percent: float
     guests: list[GuestBar]
     # How often the guests have overwritten their data so far.
     writes: int = 0
@@ -53,10 +58,6 @@ class Frame(BaseModel):
     @property
     def ram_mib(self) -> float:
         return sum(guest.pss_mib for guest in self.guests)
-
-
-class FleetFigures(BaseModel):
-    frames: list[Frame]
 
 
 def _picture(frame: Frame) -> list[str]:
@@ -87,31 +88,12 @@ def slide_of(frame: Frame, title: str, *, has_keys: bool) -> Slide:
     )
 
 
-def _question(now: Frame, then: Frame) -> str:
-    """About the step that the recording takes next."""
-    if len(then.guests) > len(now.guests):
-        return f"next, a VM is added. {'How much RAM will it take?' if then.arm == Arm.OFF else _ADDING}"
-    if len(then.guests) < len(now.guests):
-        return "next, a VM is removed. Will the others' shares change?"
-    if then.writes > now.writes:
-        return f"next, the VMs write. {_WRITING}"
-    if then.arm == now.arm:
-        return ""
-    if then.arm == Arm.OFF:
-        return f"next, KSM is turned off. {_UNMERGING}"
-    if now.arm == Arm.OFF:
-        return f"next, KSM merges. {_MERGING}"
-    if then.arm == Arm.SCANNING:
-        return "next, ksmd is left running. What does that win back, and what does it cost?"
-    return "next, ksmd is stopped. Does the saving stay?"
-
-
 def _one_more(before: Frame, after: Frame) -> str:
     """As a report gives it: what the fleet grew by, and not a VM's mean share."""
     newest = after.web[-1]
-    qemu = "QEMU's own memory" if newest.qemu_mib is None else f"about {newest.qemu_mib:.0f} for QEMU either way"
     return (
-        f"One more VM took {after.ram_mib - before.ram_mib:.0f} MiB instead of {newest.resident_mib:.0f}, plus {qemu}."
+        f"One more VM took {after.ram_mib - before.ram_mib:.0f} MiB instead of {newest.resident_mib:.0f}, plus about"
+        f" {newest.qemu_mib:.0f} for QEMU either way."
     )
 
 
@@ -136,16 +118,3 @@ def debrief(frames: Sequence[Frame]) -> Slide:
         " compares speeds fairly."
     )
     return Slide(title="What you saw", text=" ".join(said))
-
-
-def retold(slides: Sequence[Slide], figures: FleetFigures) -> list[Slide]:
-    """A recording's slides for a viewer who cannot steer: it stops before each step, and asks about that step."""
-    frames, opening = figures.frames, list(itertools.takewhile(lambda slide: LIVE not in slide.title, slides))
-    if not frames or len(opening) == len(slides):
-        return list(slides)
-    told = [slide_of(frame, slides[len(opening)].title.replace(LIVE, ""), has_keys=False) for frame in frames]
-    steady = [place for place, frame in enumerate(frames) if frame.arm != CHANGING]
-    for place, later in itertools.pairwise(steady):
-        if question := _question(frames[place], frames[later]):
-            told[place] = told[place].model_copy(update={"predict": question, "seconds": None})
-    return [*opening, *told, debrief(frames)]

@@ -4,6 +4,7 @@ Only the main thread changes anything, so an interrupt finds nothing half done b
 One background thread keeps the load going, and one reads and draws.
 """
 
+import itertools
 import math
 import threading
 import time
@@ -14,7 +15,7 @@ from lab import interrupts, process
 from lab.control import checks
 from lab.errors import LabError
 from lab.host import memory, procfs
-from lab.lessons.dashboard import CHANGING, LIVE, Frame, GuestBar, debrief, slide_of
+from lab.lessons.dashboard import CHANGING, TOUR, Frame, GuestBar, debrief, slide_of
 from lab.lessons.slides import Result, Show, Slide
 from lab.load.generator import Local
 from lab.load.tools import TOOLS, LoadSpec
@@ -37,8 +38,7 @@ SET_UP = [
 MOST_SECONDS = 3600
 ARM_KEYS = {"o": Arm.OFF, "m": Arm.MERGED, "s": Arm.SCANNING}
 STEP_KEYS = {"+": 1, "=": 1, "-": -1}
-# Without a terminal the lesson plays these keys, a few seconds apart.
-TOUR, TOUR_PAUSE_S = "m+ws-oq", 4
+TOUR_PAUSE_S = 4
 # Waits up to so many seconds for a key.
 ReadKey = Callable[[float], str | None]
 
@@ -164,17 +164,16 @@ class Classroom:
     def _saved_mib(self) -> int:
         return self.lab.custody.ksm.counters().pages_saved * memory.PAGE_KIB // 1024
 
-
-def _tour() -> ReadKey:
-    keys, waited_s = iter(TOUR), 0.0
-
-    def next_key(timeout_s: float) -> str | None:
-        nonlocal waited_s
-        time.sleep(timeout_s)
-        waited_s = (waited_s + timeout_s) % TOUR_PAUSE_S
-        return None if waited_s else next(keys)
-
-    return next_key
+    def tour(self) -> Iterator[str | None]:
+        """Its keys, with None for each second between them."""
+        for key in (*TOUR, "q"):
+            for _ in range(TOUR_PAUSE_S):
+                time.sleep(1)
+                yield None
+            if key in TOUR and self.frames:
+                picture = slide_of(self.frames[-1], self.title, has_keys=False).picture
+                self.show(Slide(title=self.title, picture=picture, predict=TOUR[key]))
+            yield key
 
 
 def teach(lab: Lab, show: Show, keys: ReadKey | None) -> Result:
@@ -194,13 +193,14 @@ def teach(lab: Lab, show: Show, keys: ReadKey | None) -> Result:
     show(Slide(title="Booting", text=f"{lab.cell.plan.vms[0]} web VMs and the balancer.", seconds=1))
     with one_pool(lab, MOST_VMS) as fleet, interrupts.Cleanup() as cleanup:
         fleet.resize(lab.cell.plan.vms[0])
-        room = Classroom(lab, fleet, show, f"The fleet{LIVE}{label}", has_keys=keys is not None)
+        room = Classroom(lab, fleet, show, f"The fleet{label}", has_keys=keys is not None)
         for work in (room.keep_loading, room.keep_drawing):
             cleanup.callback(room.in_background(work).join, 10)
         cleanup.callback(room.over.set)
-        read_key = keys or _tour()
         watch, deadline = lab.custody.newcomer_watch(), time.monotonic() + MOST_SECONDS
-        while (key := read_key(0.5)) != "q" and time.monotonic() < deadline:
+        for key in map(keys, itertools.repeat(0.5)) if keys else room.tour():
+            if key == "q" or time.monotonic() > deadline:
+                break
             watch()
             if troubles := fleet.troubles():
                 raise LabError(troubles[0], "start the lesson again")

@@ -29,7 +29,7 @@ Result = dict[str, object]
 class Recording(BaseModel, extra="allow"):
     format: int = FORMAT
     lesson: str
-    recorded: str = Field(default_factory=now)
+    recorded: str
     replay: bool = False
     hardware: str = Field(max_length=500)
     slides: list[Slide] = Field(min_length=1)
@@ -47,4 +47,5 @@ def record(name: str, teach: Callable[[Show], Result], show: Show) -> Recording:
     result = teach(keep)
     host = current_host().facts_for()
     hardware = f"{host['cpu']}, {host['cores']} cores{', in a VM' if host['virtual_machine'] else ''}"
-    return Recording.model_validate({"lesson": name, "hardware": hardware, "host": host, "slides": slides} | result)
+    about = {"lesson": name, "recorded": now(), "hardware": hardware, "host": host}
+    return Recording.model_validate({**about, "slides": slides, **result})

@@ -33,10 +33,6 @@ def _time_the_writes(custody: Custody, secret: int, *, with_ksm: bool) -> list[f
     return [statistics.median(times[page] for times in rounds) for page in range(len(PAGES))]
 
 
-def _slowest(times_ns: list[float]) -> int:
-    return secrets.choice([page for page, ns in enumerate(times_ns) if ns == max(times_ns)])
-
-
 def _histogram(times_ns: list[float], top_ns: float) -> list[str]:
     bars = ("=" * max(1, round(BAR_WIDTH * ns / top_ns)) for ns in times_ns)
     return [
@@ -59,7 +55,7 @@ def teach(custody: Custody, ask: Ask | None, show: Show) -> Result:
     picked = ask(Slide(title="Pick the keeper's page", text="The spy is not told."), PAGES) if ask else None
     secret = PAGES.index(picked or secrets.choice(PAGES))
     merged = _time_the_writes(custody, secret, with_ksm=True)
-    guess = _slowest(merged)
+    guess = merged.index(max(merged))
     show(
         Slide(
             title=f"KSM on: the spy says page {PAGES[guess]}, and the keeper holds {PAGES[secret]}",
@@ -77,7 +73,7 @@ def teach(custody: Custody, ask: Ask | None, show: Show) -> Result:
     )
     custody.unmerge()
     plain = _time_the_writes(custody, secret, with_ksm=False)
-    blind_guess = _slowest(plain)
+    blind_guess = plain.index(max(plain))
     show(
         Slide(
             title=f"KSM off: the spy says page {PAGES[blind_guess]}, and the keeper holds {PAGES[secret]}",

@@ -20,7 +20,7 @@ class Pages:
     def _hold(self, content: bytes) -> mmap.mmap:
         area = mmap.mmap(-1, len(content), flags=mmap.MAP_PRIVATE)
         # KSM would split huge pages, and the two states would then differ in more than sharing.
-        if hasattr(mmap, "MADV_NOHUGEPAGE") and os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
+        if os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
             area.madvise(mmap.MADV_NOHUGEPAGE)
         area.write(content)
         area.madvise(mmap.MADV_MERGEABLE)

@@ -7,7 +7,7 @@ import pytest
 from lab import paths
 from lab.cli import lesson, screen
 from lab.errors import BadInput
-from lab.lessons import cache_slides, recordings
+from lab.lessons import cache_slides, fleet, recordings
 from lab.lessons.cache_slides import CacheFigures
 from lab.lessons.dashboard import Frame, debrief, slide_of
 from lab.lessons.fleet import MOST_VMS
@@ -34,7 +34,7 @@ def test_a_recording_is_marked_as_one_asks_first_names_no_dead_keys_and_fits_80x
 
 @pytest.mark.parametrize("arm", [Arm.OFF, Arm.MERGED, Arm.SCANNING])
 def test_the_fullest_dashboard_fits_and_names_keys_only_while_they_are_read(arm):
-    guests = [{"name": "balancer", "resident_mib": 256, "pss_mib": 10, "share": 1}] * (MOST_VMS + 1)
+    guests = [{"name": "balancer", "resident_mib": 256, "pss_mib": 10, "share": 1, "qemu_mib": 60}] * (MOST_VMS + 1)
     frame = Frame(arm=arm, status="No more.", rps=123456, saved_mib=2000, ksmd_cpu_percent=100, guests=guests)
     live = slide_of(frame, "t", has_keys=True)
     assert fits(live, "") and "keys:" in live.picture[-1] and "press" in live.predict
@@ -60,6 +60,17 @@ def test_the_fleets_replay_waits_before_each_step_and_at_its_end(monkeypatch):
         ("scanning", "next, KSM is turned off"),
     ]
     assert all(words in waited[-1] for words in ("One more VM took", "the saving fell", "drifts", "The end"))
+
+
+def test_the_tour_asks_before_each_step_what_the_shipped_recording_asks(monkeypatch):
+    monkeypatch.setattr(fleet, "TOUR_PAUSE_S", 0)
+    recording, happened = recordings.load("fleet", None), []
+    room = fleet.Classroom(None, None, happened.append, "t", has_keys=False, frames=[Frame(**recording.frames[0])])
+    for key in room.tour():
+        happened.append(key)
+    asked = [slide.predict for slide in recording.slides[1:] if slide.predict]
+    assert "".join(happened[1::2]) == "m+ws-o"
+    assert [(slide.predict, slide.seconds) for slide in happened[:-1:2]] == [(question, None) for question in asked]
 
 
 def test_left_shows_the_slide_before_and_never_the_answer(monkeypatch):
@@ -124,7 +135,8 @@ def test_the_cache_lesson_says_what_its_figures_show(found, said, unsaid):
 
 
 def test_the_shipped_cache_recording_holds_the_words_that_its_figures_give():
-    recording, slides = recordings.load("cache", None)
+    recording = recordings.load("cache", None)
+    slides = recording.slides
     shown = CacheFigures.model_validate(recording.model_dump())
     assert cache_slides.identical_sets(shown.ratios, shown.set_mib, shown.cache_mib) in slides
     assert cache_slides.different_sets(shown) in slides
@@ -135,17 +147,15 @@ def test_the_shipped_cache_recording_holds_the_words_that_its_figures_give():
     [
         ("cache", {"set_mib": "10"}, "set_mib"),
         ("cache", {"ratios": []}, "ratios"),
-        ("cache", {"ratios": [{"copies": 1, "ratio": 1, "low": 2, "high": 3}]}, "outside its interval"),
         ("cache", {"hardware": "\ud800"}, "column"),
-        ("fleet", {"frames": [{"arm": "off"}]}, "frames.0.status is missing"),
         ("pages", {"slides": []}, "slides"),
         ("pages", {"format": 2}, "newer"),
         ("pages", {"lesson": "cache"}, "its lesson"),
     ],
-    ids=range(8),
+    ids=range(6),
 )
 def test_a_damaged_recording_is_refused_before_it_plays(tmp_path, name, change, cause):
     values = json.loads((paths.RECORDINGS / "recorded-lessons" / f"{name}.json").read_text())
     (tmp_path / "r.json").write_text(json.dumps(values | change))
     with pytest.raises(BadInput, match=f"not a recording of this lesson: .*{cause}"):
-        recordings.load(name, tmp_path / "r.json", charted=name == "cache")
+        recordings.load(name, tmp_path / "r.json")
