@@ -123,10 +123,10 @@ def _watch_for_hangup() -> Callable[[], bool]:
 
 def _stop(campaign: "Campaign") -> None:
     say("\nStopping the sweeps and restoring the hosts.")
-    stopped = campaign.stop()
-    say(f"Stopped and restored: {', '.join(map(visible, sorted(stopped.restored))) or 'no host that was sweeping'}.")
-    if stopped.unknown:
-        _list_failures("NOT known to be stopped or restored (a sweep restores its host when it ends):", stopped.unknown)
+    unknown = campaign.stop()
+    say(f"Stopped and restored: {', '.join(map(visible, sorted(campaign.restored))) or 'no host that was sweeping'}.")
+    if unknown:
+        _list_failures("NOT known to be stopped or restored (a sweep restores its host when it ends):", unknown)
     say("The points measured so far are safe on the hosts. The same command resumes the sweeps.")
 
 

@@ -16,7 +16,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from enum import Enum, auto
+from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -78,23 +78,15 @@ def passwords(flags: Sequence[str], config: Config, ask: Callable[[str], str]) -
     return {re.compile(rf"{pattern}\Z"): ask(prompt) for prompt, pattern in prompts.items()}
 
 
-class EventKind(Enum):
-    BEGAN = auto()
-    OK = auto()
-    RETRY = auto()
-    SKIPPED = auto()
-    FAILED = auto()
-    UNREACHABLE = auto()
+class EventKind(StrEnum):
+    """By ansible-runner's names."""
 
-
-_KINDS = {
-    "runner_on_start": EventKind.BEGAN,
-    "runner_on_ok": EventKind.OK,
-    "runner_retry": EventKind.RETRY,
-    "runner_on_skipped": EventKind.SKIPPED,
-    "runner_on_failed": EventKind.FAILED,
-    "runner_on_unreachable": EventKind.UNREACHABLE,
-}
+    BEGAN = "runner_on_start"
+    OK = "runner_on_ok"
+    RETRY = "runner_retry"
+    SKIPPED = "runner_on_skipped"
+    FAILED = "runner_on_failed"
+    UNREACHABLE = "runner_on_unreachable"
 
 
 class Event(NamedTuple):
@@ -117,13 +109,14 @@ class Event(NamedTuple):
         items = [one for one in self.result.get("results", []) if one.get("failed") or one.get("unreachable")]
         result = items[0] if items else self.result
         message = str(result.get("msg") or result.get("censored") or "").strip().removeprefix("Task failed: ")
+        one_line = " ".join(message.split())[:600]
         if re.search("privilege escalation prompt|become success or become password prompt", message):
             return (
-                f"{' '.join(message.split())[:600]}\n  fix: give the password with -K. Ansible does not know the prompt"
+                f"{one_line}\n  fix: give the password with -K. Ansible does not know the prompt"
                 " of sudo-rs (Ubuntu 25.10 and later): there, set ansible_become_exe=sudo.ws"
             )
         if self.is_silence:
-            return f"unreachable: {' '.join(message.split())[:600]}"
+            return f"unreachable: {one_line}"
         # A missing Python or a refusing sudo explains itself only there.
         printed = "\n".join(str(result.get(key) or "") for key in ("module_stderr", "module_stdout", "stdout"))
         output = printed.split()
@@ -141,10 +134,10 @@ class Event(NamedTuple):
 
 def host_event(raw: dict[str, Any]) -> Event | None:
     data = raw.get("event_data", {})
-    if raw["event"] not in _KINDS or "host" not in data:
+    if raw["event"] not in list(EventKind) or "host" not in data:
         return None
     action = str(data.get("task_action")).rpartition(".")[2]
-    return Event(str(data["host"]), _KINDS[raw["event"]], action, data.get("res") or {})
+    return Event(str(data["host"]), EventKind(raw["event"]), action, data.get("res") or {})
 
 
 def _as_text(value: Any) -> Any:

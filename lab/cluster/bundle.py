@@ -82,16 +82,13 @@ def _file(key: str, given: str, folder: Path = Path()) -> Path:
         user_data.read(path)
     if key == "disk":
         require_usable(path)
-        # A host cannot tell that its copy was torn.
-        if sys.platform == "linux" and (writers := _writers(path)):
+    # A host cannot tell that its copy was torn.
+    if key == "disk" and sys.platform == "linux":
+        from lab.image import disk_check
+
+        if writers := disk_check.writers(path.stat()):
             raise BadInput(f"disk: {path} is open for writing in {writers[0]}", "shut that down, or give a copy")
     return path
-
-
-def _writers(disk: Path) -> list[str]:
-    from lab.image import disk_check
-
-    return disk_check.writers(disk.stat())
 
 
 def pack(name: str | None, flags: Flags) -> PlanBundle:

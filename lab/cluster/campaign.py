@@ -1,7 +1,6 @@
 """One plan on every host: start or find each sweep, follow it, take in its run; or stop them all."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +14,6 @@ NOT_COLLECTED = "its run has not been collected\n  fix: the same command collect
 _GOES_ON = "\n  fix: its sweep does not depend on the connection; the same command collects or resumes it"
 
 
-@dataclass
-class Stopped:
-    restored: list[str] = field(default_factory=list)
-    # With the reason. A sweep may still be running on these.
-    unknown: dict[str, str] = field(default_factory=dict)
-
-
 class Campaign:
     def __init__(self, ansible: Ansible, collection: Collection, tell: Callable[[str, str], None]) -> None:
         """`tell` gets a host's name and its latest news."""
@@ -33,6 +25,7 @@ class Campaign:
         self._finished: set[str] = set()
         # The hosts that the inventory and --limit select.
         self.selected: set[str] = set()
+        self.restored: list[str] = []
 
     def _variables(self) -> dict[str, Any]:
         collected = [digest(host) for host in self._collection.collected()]
@@ -93,19 +86,19 @@ class Campaign:
             if self._collection.ledger.hosts[host] == NOT_COLLECTED:
                 self._fail(host, no_result)
 
-    def stop(self) -> Stopped:
-        stopped = Stopped()
+    def stop(self) -> dict[str, str]:
+        """Returns the hosts on which a sweep may still be running, each with the reason."""
+        failed: dict[str, str] = {}
         pending: set[str] = set()
 
         def note(event: Event) -> None:
             (pending.add if event.kind is EventKind.BEGAN else pending.discard)(event.host)
             if event.is_failure:
-                stopped.unknown[event.host] = event.reason
+                failed[event.host] = event.reason
             elif event.result.get("state") in ("stopped", "done"):
-                stopped.restored.append(event.host)
+                self.restored.append(event.host)
                 self._tell(event.host, "stopped and restored")
 
         with workspace() as folder:
             no_result = self._ansible.play(folder, "stop.yml", self._variables(), note)
-        stopped.unknown |= dict.fromkeys(pending, no_result)
-        return stopped
+        return failed | dict.fromkeys(pending, no_result)

@@ -17,7 +17,8 @@ _PERCENTILES = ("p50", "p90", "p99")
 # An absent line of these counts as no errors, so one that is there but unreadable must not pass for absent.
 _ERROR_COUNTS = {"write_errors", "non_2xx", "failed"}
 _PREAMBLE = {"banner", "start", "error"}
-_TEXTS = {"error", "start", "host", "path"}
+# The figures by which a tool's replies are checked.
+_CHECKED = {"length", "kept_alive", "successful", "megabytes"}
 # wrk2 prints what wrk does, and these. It cannot run without -R.
 _WRK2 = re.compile(r"Thread calibration: mean lat|Latency Distribution \(HdrHistogram|Req/Sec -?nan|\[Buckets = ")
 _SIDE_BY_SIDE = re.compile(r"(?:Requests per second|Requests/sec|Transaction rate): \d[^|\n]{0,60}\| \d")
@@ -59,17 +60,14 @@ class _Printout:
     def count(self, name: str) -> int | None:
         return int(self.lines[name][0]) if name in self.lines else None
 
-    def zero_if_absent(self, name: str, whole: bool) -> int | None:
-        return 0 if whole and name not in self.unreadable else None
-
     def ms(self, name: str) -> float | None:
         if name not in self.lines:
             return None
         value, unit = self.lines[name][-2:]
         return round(float(value) * MS_PER[unit], 6)
 
-    def reading(self) -> Reading:
-        numeric = {name for name, groups in self.lines.items() if groups and name not in _TEXTS}
+    def reading(self, *, whole: bool = False) -> Reading:
+        """If the summary is `whole`, a line that is not there means none of what it would count."""
         complaints = [self.lines["error"][0]] if "error" in self.lines else []
         if self.unreadable:
             complaints.append("it reports errors, whose number cannot be read")
@@ -78,8 +76,9 @@ class _Printout:
             rps=self.number("rps") or None,
             complete=self.count("complete"),
             failed=self.count("failed"),
+            non_2xx=self.count("non_2xx") or (0 if whole and "non_2xx" not in self.unreadable else None),
             seconds=self.number("seconds"),
-            fields={name: self.number(name) or 0 for name in numeric},
+            fields={name: self.number(name) or 0 for name in self.lines.keys() & _CHECKED},
             complaints=complaints,
         )
 
@@ -91,9 +90,8 @@ def _ab(printout: _Printout) -> Reading | None:
     if not (labelled_rate or lines.keys() & {"start", "error", "gave_up"} or len(summary) >= 3):
         return None
     whole = "transferred" in lines or ("failed" in lines and "rps" in lines)
-    reading = printout.reading()
+    reading = printout.reading(whole=whole)
     reading.complete = printout.count("complete" if "complete" in lines else "gave_up")
-    reading.non_2xx = printout.count("non_2xx") or printout.zero_if_absent("non_2xx", whole)
     reading.concurrency = reading.clients = printout.count("concurrency")
     reading.p50_ms, reading.p90_ms, reading.p99_ms = map(printout.number, _PERCENTILES)
     reading.keep_alive = "kept_alive" in lines if whole else None
@@ -120,9 +118,9 @@ def _wrk(printout: _Printout) -> Reading | None:
     if not lines.keys() & {"start", "concurrency", "complete", "error"}:
         return None
     whole = "complete" in lines and "rps" in lines
-    reading = printout.reading()
-    reading.failed = sum(map(int, lines["failed"])) if "failed" in lines else printout.zero_if_absent("failed", whole)
-    reading.non_2xx = printout.count("non_2xx") or printout.zero_if_absent("non_2xx", whole)
+    reading = printout.reading(whole=whole)
+    if "failed" in lines or (whole and "failed" not in printout.unreadable):
+        reading.failed = sum(map(int, lines.get("failed", ())))
     reading.concurrency = reading.clients = printout.count("concurrency")
     reading.seconds = (printout.ms("complete") or 0) / 1000 or None
     reading.p50_ms, reading.p90_ms, reading.p99_ms = map(printout.ms, _PERCENTILES)
@@ -203,8 +201,8 @@ def saved_runs(saved: str) -> list[SavedRun]:
     latest: dict[str, list[pasted.Typed]] = {}
     for printout in _find(text):
         if reading := _READERS[printout.tool](printout):
-            typed = pasted.typed(printout.tool, text[start : printout.position]) or latest.get(printout.tool, [])
             above = text[start : printout.position]
+            typed = pasted.typed(printout.tool, above) or latest.get(printout.tool, [])
             own = text[printout.position : printout.end + 90]
             runs.append(_saved(printout, reading, above, own, typed))
             # One command line can stand for all the runs after it; but siege's users may have changed unseen.

@@ -4,9 +4,11 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 # Errors up to this share of the requests cannot move a rate by more than that, far below any verdict's margin.
 TOLERATED_SHARE = 1e-4
+Number = TypeVar("Number", int, float)
 
 
 @dataclass
@@ -26,7 +28,7 @@ class Reading:
     p90_ms: float | None = None
     p99_ms: float | None = None
     keep_alive: bool | None = None
-    # The numbers found in the output, by the parser's names.
+    # Further numbers of the output, by the parser's names.
     fields: dict[str, float] = field(default_factory=dict)
     # How many requests took each time, in milliseconds. Only where the job asked for them and the tool has them.
     samples: Counter[float] = field(default_factory=Counter)
@@ -71,14 +73,10 @@ def is_tolerable(errors: int, requests: int) -> bool:
     return errors <= TOLERATED_SHARE * requests
 
 
-def total(values: Iterable[float | None]) -> float | None:
+def total(values: Iterable[Number | None]) -> Number | None:
     """Unknown if any part is."""
     known = list(values)
     return None if None in known else sum(value or 0 for value in known)
-
-
-def _count(values: Iterable[int | None]) -> int | None:
-    return None if (found := total(values)) is None else int(found)
 
 
 def percentile(samples: Counter[float], percent: int) -> float:
@@ -92,15 +90,15 @@ def pooled(readings: Sequence[Reading]) -> Reading:
     """All the replies over all the time. Percentiles come from the runs' samples together, or are unknown."""
     if len(readings) == 1:
         return readings[0]
-    complete = _count(one.complete for one in readings)
+    complete = total(one.complete for one in readings)
     # A tool prints its rate with more digits than its time.
     seconds = total(one.complete / one.rps if one.complete and one.rps else one.seconds for one in readings)
     whole = Reading(
         readings[0].tool,
         rps=round(complete / seconds, 2) if complete and seconds else None,
         complete=complete,
-        failed=_count(one.failed for one in readings),
-        non_2xx=_count(one.non_2xx for one in readings),
+        failed=total(one.failed for one in readings),
+        non_2xx=total(one.non_2xx for one in readings),
         wrong_length=sum(one.wrong_length for one in readings),
         seconds=seconds and round(seconds, 3),
         complaints=list(dict.fromkeys(complaint for one in readings for complaint in one.complaints)),

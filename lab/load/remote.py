@@ -1,7 +1,6 @@
 """Run a load tool on another machine, over the user's own ssh."""
 
 import contextlib
-import ipaddress
 import os
 import pwd
 import re
@@ -102,8 +101,8 @@ class Remote:
         )
 
     def run(self, tool: Tool, job: LoadSpec, tick: Tick = lambda: None) -> ToolRun:
-        own = ipaddress.ip_address(self.peer.own_address)
-        netloc = f"[{own}]:{self.port}" if own.version == 6 else f"{own}:{self.port}"
+        own = self.peer.own_address
+        netloc = f"[{own}]:{self.port}" if ":" in own else f"{own}:{self.port}"
         job = replace(job, url=urlsplit(job.url)._replace(netloc=netloc).geturl(), cpus=self.peer.cpus)
         relay_before_s = procfs.cpu_seconds(self.relay_pid)
         lifeline, held = socket.socketpair()

@@ -116,8 +116,8 @@ def short(text: str, width: int = 28) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
-def count_axis(axes: Axes, counts: Sequence[int], label: str = "web VMs") -> None:
-    axes.set_xlabel(label)
+def count_axis(axes: Axes, counts: Sequence[int]) -> None:
+    axes.set_xlabel("web VMs")
     if len(counts) == 1:
         axes.set_xlim(counts[0] - 1, counts[0] + 1)
     if 0 < len(counts) <= 16 and max(counts) <= 24:
