@@ -54,6 +54,5 @@ def import_(
         say(
             f"kept as invalid: {point.source}, {point.label} at {counted(point.vms, 'VM')}: {'; '.join(point.problems)}"
         )
-    # A folder whose name starts with a dash would be taken for a flag.
-    report = shlex.join(["ksmlab", "report", f"./{out}" if str(out).startswith("-") else str(out)])
+    report = shlex.join(["ksmlab", "report", str(out)])
     say(f"Imported {counted(len(points), 'row')} ({len(invalid)} invalid), not verified by the lab. Next: {report}")

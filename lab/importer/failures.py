@@ -45,7 +45,7 @@ def _tells_of_failure(heading: Heading, text: str, mark: str, complete: int | No
 def _stated_by_columns(row: Sequence[tuple[Heading, str]], mark: str, complete: int | None) -> list[str]:
     problems = []
     for heading, text in row:
-        has_rate_flag = "wrk" in text and any(command.rate for command in pasted.typed("wrk", text))
+        has_rate_flag = "wrk" in text and any(command.has_rate for command in pasted.typed("wrk", text))
         is_set_rate = heading.key == Role.SET_RATE and re.search("[1-9]", text)
         if has_rate_flag or is_set_rate or (heading.key, text.lower()) == ("tool", "wrk2"):
             problems.append(RATE_WAS_SET)

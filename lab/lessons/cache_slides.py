@@ -55,23 +55,21 @@ def _at(ratios: Sequence[Ratio]) -> str:
     return f"N = {listed([str(row.copies) for row in ratios])}"
 
 
-def _why(first: Ratio, ratios: Sequence[Ratio], set_mib: float, cache_mib: float) -> str:
+def _why(first: Ratio, set_mib: float, cache_mib: float) -> str:
     needed = f"{first.copies} unmerged sets need {first.copies * set_mib:.0f} MiB"
     if first.copies * set_mib <= cache_mib:
         return (
             f"{needed}, which the {cache_mib:g} MiB cache should hold. So this core probably has less of it: other work"
             " uses it too, and smaller caches lie before it."
         )
-    overflowing = [row for row in ratios if row.copies < first.copies and row.copies * set_mib > cache_mib]
-    earlier = f" So do those at {_at(overflowing)}, without a clear gain." if overflowing else ""
-    return f"{needed}, and overflow the {cache_mib:g} MiB cache.{earlier}"
+    return f"{needed}, and overflow the {cache_mib:g} MiB cache."
 
 
 def identical_sets(ratios: Sequence[Ratio], set_mib: float, cache_mib: float) -> Slide:
     if gains := [row for row in ratios if row.copies > 1 and row.side() > 0]:
         peak = max(gains, key=lambda row: row.ratio)
         said = [f"Merged was faster at {_at(gains)}: {peak.ratio:.2f} times as fast at N = {peak.copies}."]
-        said.append(_why(gains[0], ratios, set_mib, cache_mib))
+        said.append(_why(gains[0], set_mib, cache_mib))
     else:
         most = max(row.copies for row in ratios)
         fit = "overflow" if most * set_mib > cache_mib else "still fit in"

@@ -184,9 +184,7 @@ def _saved(printout: _Printout, reading: Reading, above: str, own: str, typed: l
     variant = list(command.variant) + (["with a body"] if "body" in printout.lines else [])
     if printout.tool == "wrk":
         variant += _THREADS.findall(own)[:1]
-        if _WRK2.search(own if "start" in printout.lines else above + own) or any(
-            line.limits(reading.rps) for line in typed
-        ):
+        if _WRK2.search(own if "start" in printout.lines else above + own) or any(line.has_rate for line in typed):
             reading.complaints.append(RATE_WAS_SET)
     if printout.tool == "siege" and command.allows(reading.concurrency):
         reading.clients = reading.clients or command.users

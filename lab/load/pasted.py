@@ -25,14 +25,13 @@ _COMMAND = {
     for tool, name in (("ab", "ab"), ("siege", "siege"), ("wrk", "wrk2?"))
 }
 _USERS = re.compile(r"(?:^| )(?:-[bqvij]*c ?|--concurrent[= ])([1-9]\d{0,6})\b")
-_RATE = re.compile(r"(?:^| )(?:-[LUB]*R ?|--rate[= ])(?:(\d{1,12})([kKmM]?)\b)?")
+_RATE = re.compile(r"(?:^| )(?:-[LUB]*R ?|--rate[= ])")
 _URL = re.compile(r"https?://[^\s'\";]+")
 # What makes it another load: wrk's script; siege's file of URLs, and its delay.
 _VARIANT = {
     "wrk": re.compile(r"(?:^| )(?:-s ?|--script[= ])(?:\S*/)?([\w.-]+)"),
     "siege": re.compile(r"(?:^| )(?:(?:-f ?|--file[= ])(?:\S*/)?([\w.-]+)|(?:-d ?|--delay[= ])(?=[0.]*[1-9])([\d.]+))"),
 }
-_SI = {"": 1, "k": 1e3, "m": 1e6}
 # A tool's own figure can pass what it was asked for, by rounding and at the end of a run.
 _SLACK = 1.1
 
@@ -42,11 +41,8 @@ class Typed:
     url: str | None = None
     variant: tuple[str, ...] = ()
     users: int | None = None
-    # Infinite if the command takes it from a variable.
-    rate: float | None = None
-
-    def limits(self, rps: float | None) -> bool:
-        return self.rate is not None and (rps or 0) <= self.rate * _SLACK
+    # Only wrk2 takes a rate.
+    has_rate: bool = False
 
     def allows(self, mean_concurrency: float | None) -> bool:
         return self.users is not None and (mean_concurrency or 0) <= self.users * _SLACK
@@ -61,15 +57,8 @@ def _read(tool: str, words: str) -> Typed:
         url=url[0] if url and "$" not in url[0] else None,
         variant=tuple(flag[1] or f"delay {flag[2]}" for flag in variants),
         users=int(users[1]) if users else None,
-        rate=_rate(words),
+        has_rate=bool(_RATE.search(words)),
     )
-
-
-def _rate(words: str) -> float | None:
-    flag = _RATE.search(words)
-    if not flag:
-        return None
-    return int(flag[1]) * _SI[flag[2].lower()] if flag[1] else float("inf")
 
 
 def typed(tool: str, text: str) -> list[Typed]:
