@@ -51,7 +51,7 @@ def problems(seen=GOOD, **changes):
 
 
 def row(**changes):
-    setting = {"repeat": 1, "vms": 2, "ksm": "merged", "label": "merged"}
+    setting = {"smt": None, "repeat": 1, "vms": 2, "ksm": "merged", "label": "merged"}
     return rows.judged(setting, Measurement("merged", ArmData([replace(GOOD, **changes)])), CELL, FLEET)
 
 
