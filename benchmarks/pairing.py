@@ -13,6 +13,7 @@ from lab.analysis.table import tabulate
 from lab.plan.model import Plan
 from lab.plan.schedule import counterbalanced
 from lab.plan.values import Pairing
+from lab.results.info import RunInfo
 from lab.results.point import Point
 
 # An A/A plan at the defaults, but for its size.
@@ -22,7 +23,7 @@ PLAN |= Plan().model_dump(include={"seconds", "warmup_seconds", "warmup_limit_se
 
 def _log_ratios(points: list[Point]) -> list[float]:
     """One for each repeat, as a verdict has them: the blocks of one boot share its guests' chance difference."""
-    (table,) = tabulate(points)
+    (table,) = tabulate(points, RunInfo())
     return list(table.contrast("again", "off", PLAN["vms"]).values())
 
 

@@ -166,9 +166,7 @@ class Table:
         return {repeat: after - before for repeat, (before, after) in pairs.items()}
 
 
-def tabulate(rows: Iterable[Point], info: RunInfo | None = None) -> list[Table]:
-    """Rows that belong to no run all have one setting."""
-    info = info or RunInfo()
+def tabulate(rows: Iterable[Point], info: RunInfo) -> list[Table]:
     tables: dict[Setting, Table] = {}
     for row in rows:
         setting = info.setting_of(row)

@@ -8,8 +8,8 @@ from rich.text import Text
 from lab.cli.chart import chart
 from lab.cli.console import out, print_statements, print_table
 from lab.cli.output import printable, resume_command, say
-from lab.report.figures.kinds import result_of, several
-from lab.report.figures.kinds.result import Result
+from lab.report.kinds import result_of, several
+from lab.report.kinds.result import Result
 from lab.report.study import Study, labelled
 from lab.report.text import conditions, provenance, tables
 from lab.report.text.phrases import TextTable

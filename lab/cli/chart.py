@@ -7,7 +7,7 @@ import plotext
 from rich.console import Console
 from rich.text import Text
 
-from lab.report.figures.kinds.result import Lines, Result
+from lab.report.kinds.result import Lines, Result
 from lab.words import visible
 
 _MARKS = (

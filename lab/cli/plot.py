@@ -38,7 +38,7 @@ def plot(
     """Draw speed and RAM against the number of VMs, for a slide or a paper. Several runs stand side by side."""
     from lab.report.figures import curves
     from lab.report.figures.canvas import COLUMN, SLIDE
-    from lab.report.figures.kinds import several
+    from lab.report.kinds import several
     from lab.report.study import Study
     from lab.results import files
 

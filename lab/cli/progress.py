@@ -14,7 +14,7 @@ from lab.cli.console import err, progress_bars
 from lab.cli.output import printable, say
 from lab.plan import factors
 from lab.report import page
-from lab.report.figures.kinds import result_of
+from lab.report.kinds import result_of
 from lab.report.study import Study
 from lab.report.text import density
 from lab.report.text.phrases import arm_name

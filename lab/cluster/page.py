@@ -12,8 +12,8 @@ from lab.cluster.collection import Collection
 from lab.cluster.names import PAGE, folder_name
 from lab.errors import LabError
 from lab.report import page, templating
-from lab.report.figures.kinds import result_of
-from lab.report.figures.kinds.result import Result
+from lab.report.kinds import result_of
+from lab.report.kinds.result import Result
 from lab.report.study import Study
 from lab.report.text.phrases import NOT_AVAILABLE
 from lab.results.derived import publish

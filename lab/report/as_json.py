@@ -14,8 +14,8 @@ from lab.analysis.retries import retries_in
 from lab.analysis.saving import Saving
 from lab.analysis.table import Measure
 from lab.policy import RISK
-from lab.report.figures.kinds import result_of, several
-from lab.report.figures.kinds.result import Result
+from lab.report.kinds import result_of, several
+from lab.report.kinds.result import Result
 from lab.report.study import Study, labelled
 from lab.report.text import fields, provenance
 from lab.report.text.advice import next_steps, reasons

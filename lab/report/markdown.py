@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lab.report.figures.kinds import result_of
+from lab.report.kinds import result_of
 from lab.report.study import Study, labelled
 from lab.report.templating import fill
 from lab.report.text import provenance, tables

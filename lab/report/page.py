@@ -10,9 +10,9 @@ from lab.analysis.intervals import DESCRIPTIVE
 from lab.report import paper, templating
 from lab.report.figures import curves, pictures
 from lab.report.figures.canvas import COLUMN, SCREEN, Picture, files_of
-from lab.report.figures.kinds import result_of, several
-from lab.report.figures.kinds.result import Result
 from lab.report.figures.view import MOST_PANELS, View
+from lab.report.kinds import result_of, several
+from lab.report.kinds.result import Result
 from lab.report.settings_files import KSMTUNED, TMPFILES
 from lab.report.study import Study, labelled
 from lab.report.text import advice, conditions, post_2015, provenance, tables

@@ -4,8 +4,8 @@ import re
 
 from lab.report.figures import curves, pictures
 from lab.report.figures.canvas import PAPER
-from lab.report.figures.kinds.result import Result
 from lab.report.figures.view import View
+from lab.report.kinds.result import Result
 from lab.report.templating import fill, latex
 
 # More would be taller than a page.

@@ -4,16 +4,15 @@ import csv
 import itertools
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
 from pydantic import TypeAdapter
 
 from lab.plan.factors import Level
-from lab.results import settings
 from lab.results.point import Point
-from lab.results.run import Run, RunInfo
-from lab.results.settings import Setting
+from lab.results.run import Run
+from lab.results.settings import Setting, planned_grid
 
 _FIELDS = tuple(Point.model_fields)
 # Release 1's columns keep their places, so every later one comes after `contrast`.
@@ -41,57 +40,39 @@ def labels_of(runs: Sequence[Run]) -> list[str]:
     return labels
 
 
-def planned_grid(run: Run) -> dict[str, list[Level]]:
-    return settings.planned_grid(run.info.plan)
-
-
-def predates_twins(info: RunInfo) -> bool:
-    return info.format == 1 and not info.imported
-
-
-def points_of(run: Run) -> Iterator[Point]:
-    return iter(run)
-
-
-def guest_ram_mib(run: Run, levels: Mapping[str, Level]) -> int | None:
-    return run.info.guest_mib(Setting.with_levels(run.info.fixed | dict(levels)))
-
-
-def _settings(run: Run, levels: Mapping[str, Level]) -> dict[str, Any]:
-    """The plan's keys at those levels, but for the keys that every row states already."""
-    plan = {_RENAMED.get(key, key): value for key, value in run.info.plan.items() if key != "description"}
-    settings = plan | dict(levels) | {"memory": levels.get("memory") or guest_ram_mib(run, levels)}
-    return {key: value for key, value in settings.items() if key not in COLUMNS}
+def _plan_keys(run: Run, setting: Setting) -> dict[str, Any]:
+    """The plan's keys under one setting, but for those that have a column in every export."""
+    keys = {_RENAMED.get(key, key): value for key, value in run.info.plan.items() if key != "description"}
+    keys |= setting.levels(run.info.grid)
+    keys["memory"] = run.info.guest_mib(setting)
+    return {key: value for key, value in keys.items() if key not in COLUMNS}
 
 
 def rows(*runs: Run) -> Iterator[dict[str, Any]]:
     """All have the same keys. Each carries its run's contrast and grid, so that importing it asks the same question."""
-    cells: dict[tuple[Run, str], dict[str, Any]] = {}
-
-    def settings_of(run: Run, point: Point) -> dict[str, Any]:
-        if (cell := (run, repr(point.levels))) not in cells:
-            cells[cell] = _settings(run, point.levels)
-        return cells[cell]
-
     # The runs are read twice, since the header needs every row, and a large run's rows need not fit in memory.
-    own_keys: dict[str, Any] = {}
+    unknown_keys: dict[str, Any] = {}
+    plans: dict[tuple[Run, Setting], dict[str, Any]] = {}
     for run in runs:
         for point in run:
-            own_keys |= point.model_extra or {}
-            settings_of(run, point)
-    keys = dict.fromkeys(key for settings in cells.values() for key in settings)
-    differing = [key for key in keys if len({repr(settings.get(key)) for settings in cells.values()}) > 1]
-    columns = dict.fromkeys([*COLUMNS, *differing, *own_keys])
+            unknown_keys |= point.model_extra or {}
+            plans[run, run.info.setting_of(point)] = {}
+    plans = {place: _plan_keys(*place) for place in plans}
+    keys = [key for plan in plans.values() for key in plan]
+    differing = [key for key in dict.fromkeys(keys) if len({repr(plan.get(key)) for plan in plans.values()}) > 1]
+    columns = dict.fromkeys([*COLUMNS, *differing, *unknown_keys])
+
     for run, label in zip(runs, labels_of(runs), strict=True):
         contrast = run.info.contrast.model_dump(mode="json", exclude_none=True)
-        asked = {"contrast": contrast or None, "vary": planned_grid(run) or None}
-        for point in points_of(run):
-            row = settings_of(run, point) | point.model_dump(mode="json") | asked
-            row["fleet_mib"] = point.fleet_mib and round(point.fleet_mib, 2)
-            row["configured_mib"] = row["memory"]
+        question = {"contrast": contrast or None, "vary": planned_grid(run.info.plan) or None}
+        for point in run:
+            plan = plans[run, run.info.setting_of(point)]
+            values = plan | point.model_dump(mode="json") | question
+            values["fleet_mib"] = point.fleet_mib and round(point.fleet_mib, 2)
+            values["configured_mib"] = plan["memory"]
             # Rows that were imported from a table of several runs stay apart.
-            row["run"] = f"{label}/{row['run']}" if row.get("run") else label
-            yield {key: row.get(key) for key in columns}
+            values["run"] = f"{label}/{values['run']}" if values.get("run") else label
+            yield {key: values.get(key) for key in columns}
 
 
 def cell_text(value: Any) -> str:

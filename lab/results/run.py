@@ -12,7 +12,6 @@ from pydantic import ValidationError
 from lab.errors import BadInput, BadValue, LabError
 from lab.results import files
 from lab.results.info import FORMAT as FORMAT
-from lab.results.info import FleetInfo as FleetInfo
 from lab.results.info import RunInfo as RunInfo
 from lab.results.info import now as now
 from lab.results.point import REPLACED, Point

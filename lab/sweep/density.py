@@ -1,8 +1,6 @@
 """The density run: under a RAM limit, each state's fleet grows until it no longer fits."""
 
-from typing import Any
-
-from lab.analysis.density import Climb
+from lab.analysis.density import climbs_of
 from lab.errors import FleetError
 from lab.plan.arms import Arm
 from lab.plan.experiment import Cell, Experiment
@@ -76,8 +74,4 @@ def _vms_that_fit(run: Run | None, cell: Cell, label: str) -> int:
     """Until the blocks are done, the plan's largest count stands in, for the estimate of the time."""
     if run is None or not run.info.finished:
         return max(cell.plan.vms)
-    own = [row for row in run if row.label == label and run.info.setting_of(row).levels(cell.levels) == cell.levels]
-    if not own:
-        return 0
-    setting: Any = run.info.setting_of(own[0])
-    return Climb(setting, label, [row for row in own if row.valid]).fits
+    return next((climb.fits for climb in climbs_of(run, run.info) if climb.is_of(cell.levels, label)), 0)

@@ -14,7 +14,7 @@ from lab.plan import attachments, forms
 from lab.plan.experiment import Cell, Experiment
 from lab.results import files
 from lab.results.files import scrub
-from lab.results.run import FleetInfo, RunInfo
+from lab.results.info import FleetInfo, RunInfo
 from lab.rig.preparation import Lab
 
 

@@ -12,7 +12,7 @@ from lab.results.point import REPLACED, Point
 from lab.results.run import RunInfo
 from lab.sweep import runner
 from tests.experiments import experiment
-from tests.sweep.scripted import Quiet, ScriptedRig
+from tests.sweep.scripted import FOUND_SMT, Quiet, ScriptedRig
 
 ORDERS = 8
 
@@ -70,7 +70,7 @@ def toggled(
 
 
 class RunInMemory(list):
-    info = RunInfo(plan={"workload": "static", "repeats": 1000})
+    info = RunInfo(plan={"workload": "static", "repeats": 1000}, host={"smt": FOUND_SMT})
 
     def amend(self, **_):
         pass

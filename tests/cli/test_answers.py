@@ -9,7 +9,7 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from lab.cli import answers
-from lab.report.figures.kinds import several
+from lab.report.kinds import several
 from lab.report.study import Study
 from lab.results.run import Run
 from tests import made_up

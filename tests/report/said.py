@@ -3,7 +3,7 @@
 import json
 
 from lab.report.as_json import documents
-from lab.report.figures.kinds import result_of
+from lab.report.kinds import result_of
 from lab.report.study import Study
 from lab.results.run import Run
 

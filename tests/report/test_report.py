@@ -14,7 +14,7 @@ import pytest
 from lab.report import page
 from lab.report.as_json import document
 from lab.report.figures.canvas import Picture
-from lab.report.figures.kinds import result_of
+from lab.report.kinds import result_of
 from lab.report.study import Study
 from lab.results.run import Run
 from tests import made_up

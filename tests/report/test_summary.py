@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from lab.report import markdown, page, paper
-from lab.report.figures.kinds import result_of
+from lab.report.kinds import result_of
 from lab.report.study import Study
 from lab.report.templating import latex
 from lab.report.text import provenance

@@ -9,8 +9,8 @@ from lab.analysis.rates import Rate
 from lab.report import means
 from lab.report.figures import curves, pictures, settings
 from lab.report.figures.canvas import Medium, Picture
-from lab.report.figures.kinds.result import Brief, Lines, Result
 from lab.report.figures.view import View
+from lab.report.kinds.result import Brief, Lines, Result
 from lab.report.study import Study
 from lab.report.text import comparison, fields, findings, post_2015, tables
 from lab.report.text.phrases import Statement, TextTable, arm_name, change, vms

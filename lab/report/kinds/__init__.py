@@ -1,8 +1,8 @@
 """The kinds of experiment, each with its own answer, tables, pictures and JSON. Only `result_of` tells them apart."""
 
-from lab.report.figures.kinds.curve import Curve
-from lab.report.figures.kinds.density import Density
-from lab.report.figures.kinds.result import Result
+from lab.report.kinds.curve import Curve
+from lab.report.kinds.density import Density
+from lab.report.kinds.result import Result
 from lab.report.study import Study
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from lab.report.figures import curves
 from lab.report.figures.canvas import Medium, Picture
-from lab.report.figures.kinds import result_of
+from lab.report.kinds import result_of
 from lab.report.study import Study, caveats_of, labelled
 from lab.report.text import provenance
 from lab.report.text.phrases import Statement, TextTable, stated

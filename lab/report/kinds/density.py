@@ -12,8 +12,8 @@ from lab.analysis.rates import Rate
 from lab.report.figures import curves
 from lab.report.figures import density as drawing
 from lab.report.figures.canvas import Picture
-from lab.report.figures.kinds.result import Brief, Lines, Result
 from lab.report.figures.view import View
+from lab.report.kinds.result import Brief, Lines, Result
 from lab.report.text import density, fields, findings
 from lab.report.text.density import Ranking
 from lab.report.text.phrases import Statement, TextTable, stated
