@@ -16,6 +16,10 @@ class LabError(Exception):
         self.message = message
         self.fix = fix
 
+    @property
+    def with_fix(self) -> str:
+        return f"{self.message}\n  fix: {self.fix}" if self.fix else self.message
+
 
 class BadInput(LabError):
     """A flag, plan, workload or data file is wrong."""

@@ -53,11 +53,6 @@ class Interval:
     error: float | None = None
 
     @property
-    def ratio(self) -> float:
-        assert self.kind is Kind.RATIO
-        return self.estimate
-
-    @property
     def direction(self) -> int:
         """Of a ratio: 1 if the interval lies above 1, -1 if below, else 0."""
         return 0 if self.low is None or self.high is None else (self.low > 1) - (self.high < 1)
@@ -131,7 +126,6 @@ class Confidence:
 
 # For the many intervals of tables and pictures, from which no verdict and no advice is drawn.
 DESCRIPTIVE = Confidence(comparisons=1, extensions=0, finished=True)
-estimate = DESCRIPTIVE.mean
 
 
 def verdict(ratio: Interval | None) -> Verdict:

@@ -96,4 +96,4 @@ def show(experiment: Experiment, host: Host, stored: Run | None, out: Path) -> N
                 print(f"  warning: that is more RAM than the {host.available_mib} MiB that this host has available")
     disks.check(experiment)
     for refusal in refusals(experiment, out):
-        print(printable(f"This host would refuse it: {refusal.message}\n  fix: {refusal.fix}"))
+        print(printable(f"This host would refuse it: {refusal.with_fix}"))

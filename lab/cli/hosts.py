@@ -151,7 +151,7 @@ def _report(collection: "Collection", selected: set[str], *, as_json: bool) -> N
         print_json({"hosts": {one.name: document(one.study, one.study.run.name) for one in entries}, "failed": failed})
     elif entries:
         rows = [[visible(one.name), one.cpu, one.guests, one.saved, one.speed] for one in entries]
-        print_table(["host", "CPU", "guests", "RAM saved", f"speed, {entries[0].comparison}"], rows, left=range(5))
+        print_table(["host", "CPU", "guests", "memory", f"speed, {entries[0].comparison}"], rows, left=range(5))
     say(f"\nThe report is {written}; each host's run and full report are beside it.")
     _end_with(failed, len(selected))
 

@@ -32,7 +32,7 @@ def _run() -> None:
 
 
 def _report(error: LabError) -> int:
-    say(f"error: {error.message}" + (f"\n  fix: {error.fix}" if error.fix else ""))
+    say(f"error: {error.with_fix}")
     return error.exit_status
 
 

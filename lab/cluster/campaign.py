@@ -39,7 +39,7 @@ class Campaign:
         try:
             self._collection.receive(host, sent)
         except LabError as error:
-            self._fail(host, f"{error.message}\n  fix: {error.fix}")
+            self._fail(host, error.with_fix)
             return
         except OSError as error:
             self._fail(host, f"its run could not be stored: {error}\n  fix: the same command fetches it again")

@@ -114,6 +114,6 @@ def write(collection: Collection) -> tuple[Path, list[Entry], dict[str, str]]:
                     continue
             failed[host] = reason or NOT_COLLECTED
         except LabError as error:
-            failed[host] = reason or f"{error.message}\n  fix: {error.fix}"
+            failed[host] = reason or error.with_fix
     text = render(collection.folder, entries, failed).encode(errors="replace")
     return publish(collection.folder, "report of hosts", {PAGE: text}, is_held=True)[PAGE], entries, failed

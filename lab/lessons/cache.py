@@ -5,7 +5,7 @@ import mmap
 import os
 from collections import defaultdict
 
-from lab.analysis.intervals import estimate
+from lab.analysis.intervals import DESCRIPTIVE
 from lab.control import checks
 from lab.control.custody import Custody
 from lab.control.merging import FLAT_OUT, merge_until_level
@@ -63,9 +63,9 @@ def teach(custody: Custody, show: Show) -> Result:
             for place_in_turn, copies in enumerate(COPIES):
                 logs[copies].append(_log_ratio(custody, worker, copies, size, identical, turn + place_in_turn))
         return [
-            Ratio.model_validate({"copies": copies, "ratio": gain.ratio, "low": gain.low, "high": gain.high})
+            Ratio.model_validate({"copies": copies, "ratio": gain.estimate, "low": gain.low, "high": gain.high})
             for copies in COPIES
-            if (gain := estimate(logs[copies]))
+            if (gain := DESCRIPTIVE.mean(logs[copies]))
         ]
 
     show(

@@ -67,7 +67,9 @@ def _fleets(lab: Lab) -> list[FleetInfo]:
         fleets.append(
             FleetInfo(
                 levels=cell.fleet_levels,
-                image=image.model_dump() | {"digest": digests[image.folder]},
+                # A cached image is named after the first workload that it was built for, which may be another's copy.
+                image=image.model_dump()
+                | {"digest": digests[image.folder], "workload": cell.serving.image_workload.name},
                 placement={k: sorted(v) if isinstance(v, frozenset) else v for k, v in asdict(placement).items()},
                 caches_kib=lab.custody.host.facts_for(placement.guests)["caches_kib"],
                 kernel_args=f"{KERNEL_ARGS} {cell.plan.kernel_args}".strip(),

@@ -155,7 +155,7 @@ def test_a_users_column_is_a_factor_only_if_arms_share_its_levels(tmp_path):
     lines = "1,4,off,10,,900\n1,4,on,11,,410\n2,4,off,10,nokaslr,905\n2,4,on,12,nokaslr,380\n"
     analysis = Study.of(imported(tmp_path, "run,vms,ksm,rps,kernel_args,Memory (MB)\n" + lines)).analysis
     assert analysis.grid == {"kernel_args": ["", "nokaslr"]}
-    assert [one.effect.ratio for one in analysis.findings] == pytest.approx([1.1, 1.2])
+    assert [one.effect.estimate for one in analysis.findings] == pytest.approx([1.1, 1.2])
 
 
 def test_a_row_that_claims_to_be_valid_keeps_only_tolerable_errors(tmp_path):

@@ -32,7 +32,7 @@ def test_each_format_opens_whole(name):
     opened = run.info.model_dump(mode="json", exclude_unset=True)
     for key, value in json.loads((run.folder / "run.json").read_text()).items():
         assert opened[key] == (opened[key] | value if key in ("plan", "host") else value)
-    assert Study.of(run).analysis.headline.effect.ratio > 0
+    assert Study.of(run).analysis.headline.effect.estimate > 0
     assert read_workload(str(run.folder / "workload.toml")).spec.path == "/icons/poweredby.png"
 
 

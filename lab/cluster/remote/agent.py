@@ -44,6 +44,6 @@ def act(asked: dict[str, Any], code: bytes) -> dict[str, Any]:
     try:
         return _take(asked, code)
     except LabError as error:
-        return {"failed": True, "msg": error.message + (f"\n  fix: {error.fix}" if error.fix else "")}
+        return {"failed": True, "msg": error.with_fix}
     except OSError as error:
         return {"failed": True, "msg": str(error)}

@@ -169,7 +169,7 @@ def main() -> None:
     try:
         status = _sweep(job, int(held), python, plan)
     except LabError as error:
-        _say(f"error: {error.message}\n  fix: {error.fix}")
+        _say(f"error: {error.with_fix}")
         status = error.exit_status
     except OSError as error:
         _say(f"error: {error}\n  fix: mend that on the host, then run the same command again")
