@@ -1,9 +1,9 @@
 """Every child process and every wait: argument lists, a fixed locale, a deadline, no orphans."""
 
 import contextlib
-import functools
 import logging
 import os
+import select
 import shlex
 import shutil
 import signal
@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -45,11 +45,6 @@ def python_module(module: str) -> list[str]:
     return [sys.executable, "-I", "-B", "-c", start, str(paths.PACKAGE.parent)]
 
 
-@functools.cache
-def _setpriv() -> str:
-    return which("setpriv") or "setpriv"
-
-
 def spawn(
     argv: Argv, *, env: Mapping[str, str] | None = None, inherits: bool = True, outlives: bool = False, **options: Any
 ) -> Child:
@@ -63,7 +58,7 @@ def spawn(
     log.debug("%s", shlex.join(words))
     options = {"stdin": subprocess.DEVNULL, "start_new_session": True} | options
     return subprocess.Popen(
-        words if outlives else [_setpriv(), "--pdeathsig", "KILL", "--", *words],
+        words if outlives else ["setpriv", "--pdeathsig", "KILL", "--", *words],
         env={**(os.environ if inherits else {}), "LC_ALL": "C", "PATH": search_path(), **(env or {})},
         **options,
     )
@@ -81,21 +76,35 @@ def end(child: Child) -> None:
                 pipe.close()
 
 
-def attempt(argv: Argv, *, timeout_s: float, feed: bytes = b"", **options: Any) -> tuple[int, str, str]:
-    """Run a command to its end; return its exit status, stdout and stderr."""
-    child = spawn(argv, **PIPES | options)
+@contextlib.contextmanager
+def running(argv: Argv, **options: Any) -> Iterator[Child]:
+    """A child that ends with the block."""
+    child = spawn(argv, **options)
     try:
-        out, err = child.communicate(feed, timeout=timeout_s)
-    except subprocess.TimeoutExpired:
-        raise LabError(f"no end after {timeout_s:g} s: {shlex.join(map(str, argv))}") from None
+        yield child
     finally:
         end(child)
+
+
+def first_line(child: Child, timeout_s: float = 120) -> bytes:
+    """What a child prints once it is ready. Empty if it ends first, or the time does."""
+    assert child.stdout is not None
+    return child.stdout.readline() if select.select([child.stdout], [], [], timeout_s)[0] else b""
+
+
+def attempt(argv: Argv, *, timeout_s: float = 60, feed: bytes = b"", **options: Any) -> tuple[int, str, str]:
+    """Run a command to its end; return its exit status, stdout and stderr."""
+    with running(argv, **PIPES | options) as child:
+        try:
+            out, err = child.communicate(feed, timeout=timeout_s)
+        except subprocess.TimeoutExpired:
+            raise LabError(f"no end after {timeout_s:g} s: {shlex.join(map(str, argv))}") from None
     return child.returncode, (out or b"").decode(errors="replace"), (err or b"").decode(errors="replace")
 
 
-def run(argv: Argv, *, timeout_s: float = 60, **options: Any) -> str:
+def run(argv: Argv, **options: Any) -> str:
     """Run a command that must succeed; return its stdout."""
-    status, out, err = attempt(argv, timeout_s=timeout_s, **options)
+    status, out, err = attempt(argv, **options)
     if status != 0:
         raise LabError(f"exit status {status} from: {shlex.join(map(str, argv))}\n{tail(err or out)}")
     return out

@@ -105,12 +105,11 @@ def experiment_from(
     experiment = resolve(name, Flags.of(flags, sets, varies), this_host(), begun)
     # So that a missing key, or a file that is no disk, shows before anything starts.
     make_recipe(experiment.plan, experiment.cells[0].serving.image_workload)
-    for file in {cell.serving.disk for cell in experiment.cells}:
-        if file:
-            require_usable(file.path)
-    for file in {cell.serving.user_data for cell in experiment.cells}:
-        if file:
-            user_data.read(file.path)
+    for cell in experiment.cells:
+        if cell.serving.disk:
+            require_usable(cell.serving.disk.path)
+        if cell.serving.user_data:
+            user_data.read(cell.serving.user_data.path)
     if flags.get("workload") and experiment.cells[0].workload.name == DISK != Path(str(flags["workload"])).stem:
         log.warning("the disk brings its own server, so the workload is not used")
     if not any(arm.treatment.scans for arm in experiment.plan.arms.values()):

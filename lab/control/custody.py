@@ -7,8 +7,6 @@ after one of them.
 import fcntl
 import logging
 import os
-import select
-import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -72,9 +70,8 @@ class Custody:
         self._journalled = False
 
     def _before_change(self) -> None:
-        if not self._journalled:
-            self.found.save()
-            self._journalled = True
+        self.found.save()
+        self._journalled = True
 
     def own(self, pid: int) -> None:
         """Count a process as the lab's, and with it its PID namespace if it has one of its own."""
@@ -84,11 +81,8 @@ class Custody:
     def check_alone(self, among: list[int] | None = None) -> None:
         owned = {one.pid for one in self.found.owned if one.alive()}
         spaces = {procfs.pid_namespace(pid) for pid in owned} - {procfs.pid_namespace(os.getpid()), None}
-
-        def is_ours(pid: int) -> bool:
-            return pid in owned or procfs.pid_namespace(pid) in spaces
-
-        foreign = memory.mergeable(procfs.pids() if among is None else among, skip=is_ours)
+        pids = procfs.pids() if among is None else among
+        foreign = memory.mergeable(pid for pid in pids if pid not in owned and procfs.pid_namespace(pid) not in spaces)
         if foreign and self._journalled:
             self.ksm.run(STOP)
         checks.no_foreign_memory(foreign)
@@ -137,23 +131,6 @@ class Custody:
             raise LabError(f"SMT is not {state} after writing that to smt/control", "leave out --smt")
 
 
-def _start_guardian(held: TextIO) -> process.Child:
-    guardian = process.spawn(
-        process.python_module("lab.control.guardian"),
-        outlives=True,
-        pass_fds=[held.fileno()],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        cwd="/",
-    )
-    assert guardian.stdout is not None
-    if not select.select([guardian.stdout], [], [], 120)[0] or not guardian.stdout.readline():
-        process.end(guardian)
-        raise LabError("the guardian, which restores the host after a kill, did not start", "reinstall ksmlab")
-    return guardian
-
-
 @contextmanager
 def take() -> Iterator[Custody]:
     """Refuse or take custody of KSM and SMT. Whatever ends the block, they go back to how they were found."""
@@ -166,9 +143,12 @@ def take() -> Iterator[Custody]:
         # Only now is the host as the run will leave it: a killed run may have left CPUs offline.
         host = read_host()
         ksmd = checks.for_custody(host)
-        # From /proc, because sched_getaffinity leaves out the CPUs that are offline.
-        ksmd_cpus = sysfs.cpu_list(procfs.status_field(sysfs.PROC / str(ksmd), "Cpus_allowed_list") or "")
-        record = Journal(procfs.boot_id(), Ksm().settings(), sorted(ksmd_cpus))
-        cleanup.callback(process.end, _start_guardian(held))
+        record = Journal(procfs.boot_id(), Ksm().settings(), sorted(procfs.allowed_cpus(sysfs.PROC / str(ksmd))))
+        argv = process.python_module("lab.control.guardian")
+        guardian = cleanup.enter_context(
+            process.running(argv, outlives=True, pass_fds=[held.fileno()], cwd="/", **process.PIPES)
+        )
+        if not process.first_line(guardian):
+            raise LabError("the guardian, which restores the host after a kill, did not start", "reinstall ksmlab")
         cleanup.callback(journal.restore)
         yield Custody(record, host, ksmd)

@@ -32,10 +32,8 @@ class Journal:
 
     def save(self, path: Path = JOURNAL) -> None:
         draft = path.with_suffix(".new")
-        with draft.open("w") as file:
-            json.dump(asdict(self), file)
-            file.flush()
-            os.fsync(file.fileno())
+        # It need not reach a disk: a journal is void after a boot.
+        draft.write_text(json.dumps(asdict(self)))
         draft.replace(path)
 
 

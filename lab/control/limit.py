@@ -1,6 +1,5 @@
 """A RAM limit: one cgroup v2 group for all web guests, which goes on every way out."""
 
-import select
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -34,12 +33,11 @@ def _delegated_scope() -> Iterator[Path]:
     # Outside system.slice and user.slice, whose memory pressure systemd-oomd acts on. Delegating the CPU controller too
     # would change how the guests are scheduled.
     scope = ["systemd-run", "--scope", "--quiet", "--collect", "--slice=-.slice", "--property=Delegate=memory"]
-    waiter = process.spawn([*scope, "--description=ksmlab's RAM limit", "sh", "-c", "echo; read _"], **process.PIPES)
-    try:
-        assert waiter.stdout and waiter.stderr
-        if not (select.select([waiter.stdout], [], [], 120)[0] and waiter.stdout.readline()):
+    argv = [*scope, "--description=ksmlab's RAM limit", "sh", "-c", "echo; read _"]
+    with process.running(argv, **process.PIPES) as waiter:
+        if not process.first_line(waiter):
             waiter.kill()
-            said = process.tail(waiter.stderr.read().decode(errors="replace"))
+            said = process.tail(waiter.communicate()[1].decode(errors="replace"))
             raise LabError(f"systemd gave no scope for the RAM limit\n{said}", "see `journalctl -e`")
         folder = cgroup.ROOT / (sysfs.PROC / f"{waiter.pid}/cgroup").read_text().partition("0::/")[2].strip()
         # A group with children that are limited may hold no process itself.
@@ -47,8 +45,6 @@ def _delegated_scope() -> Iterator[Path]:
         sysfs.write(folder / "waiter/cgroup.procs", waiter.pid)
         sysfs.write(folder / "cgroup.subtree_control", "+memory")
         yield folder
-    finally:
-        process.end(waiter)
 
 
 def _bound_swap(group: Path, kind: Swap, most_mib: int) -> None:

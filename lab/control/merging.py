@@ -72,7 +72,7 @@ def merge_until_level(
         if done or elapsed_s > curve[-1][0] * 1.08 + 0.05:
             curve.append((round(elapsed_s, 3), counters.pages_saved))
             watch()
-        if custody.ksm.settings()["run"] != SCAN:
+        if custody.ksm.read("run") != SCAN:
             raise LabError("something else stopped ksmd during a merge", "run `ksmlab inspect` to see who manages KSM")
         return done
 

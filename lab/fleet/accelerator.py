@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from lab import paths
 from lab.errors import LabError
@@ -68,7 +68,7 @@ def probe(spec: GuestSpec, placement: Placement, timeout_s: float, host: Host) -
     reason = _why_not_kvm(spec, placement, timeout_s)
     found = Acceleration(Accel.TCG, reason) if reason else Acceleration(Accel.KVM, "a guest booted with KVM")
     paths.STATE.mkdir(mode=0o755, exist_ok=True)
-    trial = {"boot_id": procfs.boot_id(), "accel": found.accel, "reason": found.reason}
+    trial = asdict(found) | {"boot_id": procfs.boot_id()}
     (paths.STATE / "kvm.json").write_text(json.dumps(trial))
     return found
 

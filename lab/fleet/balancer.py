@@ -4,13 +4,12 @@ import csv
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import jinja2
-
 from lab import paths, process
 from lab.errors import FleetError, LabError
 from lab.fleet.spec import BALANCER, POOL_NAMES, Layout, Slot
 from lab.plan.workload import Workload
 from lab.sandbox.namespaces import Sandbox
+from lab.sandbox.templates import render
 
 API_PORT = 9999
 # Each pool has a port of its own, so that the load moves between them without a word to HAProxy.
@@ -28,15 +27,14 @@ class Backend:
 
 def configuration(layout: Layout, workload: Workload) -> bytes:
     """Padded with blank lines to whole sectors, since the guest reads it from a disk."""
-    template = jinja2.Template(
-        (paths.HAPROXY / "haproxy.cfg.j2").read_text(), trim_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    pools = [
-        (POOL_NAMES[pool], POOL_PORTS[pool], [Slot(number, pool) for number in range(1, layout.slots + 1)])
-        for pool in range(layout.pools)
-    ]
-    text: bytes = template.render(
-        address=BALANCER.address, api_port=API_PORT, path=workload.path, port=workload.port, pools=pools
+    pools = [(POOL_NAMES[pool], POOL_PORTS[pool], layout.slots_of(pool)) for pool in range(layout.pools)]
+    text = render(
+        paths.HAPROXY / "haproxy.cfg.j2",
+        address=BALANCER.address,
+        api_port=API_PORT,
+        path=workload.path,
+        port=workload.port,
+        pools=pools,
     ).encode()
     return text + b"\n" * (4096 - len(text) % 4096)
 

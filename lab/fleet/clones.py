@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import jinja2
-
 from lab import interrupts, paths, process
 from lab.errors import LabError
 from lab.fleet.spec import Layout, OwnDisk, Slot
@@ -17,6 +15,7 @@ from lab.plan.attachments import Stamp
 from lab.plan.values import Firmware
 from lab.sandbox import mounts
 from lab.sandbox.namespaces import BRIDGE, LAB, OWN_ADDRESS, Sandbox, qemu_user
+from lab.sandbox.templates import render
 
 # As seen from inside the sandbox.
 BASE, OVERLAYS = f"{LAB}/disk", f"{LAB}/overlays"
@@ -87,19 +86,16 @@ class Clones:
                 file.unlink()
 
     def _dhcp_log(self) -> str:
-        return sysfs.optional(self._box.path(_DHCP_LOG)) or ""
+        return sysfs.text_of(self._box.path(_DHCP_LOG))
 
     def has_address(self, slot: Slot) -> bool:
         return f"DHCPACK({BRIDGE}) {slot.address} {slot.mac}" in self._dhcp_log()[self._log_start[slot] :]
 
 
 def _start_dhcp(box: Sandbox, layout: Layout) -> None:
-    slots = [Slot(number, pool) for pool in range(layout.pools) for number in range(1, layout.slots + 1)]
-    template = jinja2.Template(
-        (_HERE / "dnsmasq.conf.j2").read_text(), trim_blocks=True, undefined=jinja2.StrictUndefined
-    )
+    slots = [slot for pool in range(layout.pools) for slot in layout.slots_of(pool)]
     box.path(f"{LAB}/dnsmasq.conf").write_text(
-        template.render(bridge=BRIDGE, address=OWN_ADDRESS, log=_DHCP_LOG, slots=slots)
+        render(_HERE / "dnsmasq.conf.j2", bridge=BRIDGE, address=OWN_ADDRESS, log=_DHCP_LOG, slots=slots)
     )
     # It leaves for the background, and ends with the sandbox.
     process.run([*box.enter(mounts=True), "dnsmasq", f"--conf-file={LAB}/dnsmasq.conf"])

@@ -31,11 +31,6 @@ EMULATOR_CACHE_MIB = 32
 _QEMU = "{http://libvirt.org/schemas/domain/qemu/1.0}"
 
 
-def disk_option(file: str) -> str:
-    """Not `path=`: virt-install looks that up through libvirt's storage driver, which a host may lack."""
-    return f"type=file,source.file={file},driver.type=raw,bus=virtio,readonly=on"
-
-
 def virt_install_options(accel: Accel) -> dict[str, str]:
     return {
         "connect": "qemu:///system",  # inside the sandbox's mounts, that is the lab's own libvirtd
@@ -49,7 +44,8 @@ def virt_install_options(accel: Accel) -> dict[str, str]:
         # Without rdrand, an emulated guest spends seconds gathering entropy before httpd starts.
         "cpu": "host-passthrough" if accel is Accel.KVM else "qemu64,-svm,+rdrand",
         "boot": f"kernel={IMAGE}/kernel,initrd={IMAGE}/initrd,kernel_args=quiet",
-        "disk": disk_option(f"{IMAGE}/root.img"),
+        # Not `path=`: virt-install looks that up through libvirt's storage driver, which a host may lack.
+        "disk": f"type=file,source.file={IMAGE}/root.img,driver.type=raw,bus=virtio,readonly=on",
         # QEMU's own virtio-net: vhost's threads would escape the pinning and the CPU accounting.
         "network": f"bridge={BRIDGE},model=virtio,driver.name=qemu,rom.bar=off",
         "serial": f"pty,log.file={LAB}/console/guest.log",
@@ -94,6 +90,14 @@ def _at(domain: ET.Element, path: str) -> ET.Element:
     return element
 
 
+def _add_read_only_disk(domain: ET.Element, file: str) -> ET.Element:
+    disk = copy.deepcopy(_at(domain, "devices/disk"))
+    _at(disk, "source").set("file", file)
+    _at(disk, "target").set("dev", "vdb")
+    _at(domain, "devices").append(disk)
+    return disk
+
+
 def _put_on_bus_6(domain: ET.Element, card: ET.Element, pci_slot: str) -> None:
     """As on Proxmox's q35. The firmware numbers buses in order, so a bridge that follows five ports makes the sixth."""
     devices = _at(domain, "devices")
@@ -112,9 +116,7 @@ def _put_on_bus_6(domain: ET.Element, card: ET.Element, pci_slot: str) -> None:
 def _boot_the_disk(domain: ET.Element, slot: Slot, spec: GuestSpec, disk: OwnDisk) -> None:
     files, system, card = f"{OVERLAYS}/{slot.name}", _at(domain, "os"), _at(domain, "devices/interface")
     overlay = _at(domain, "devices/disk")
-    _at(domain, "devices").append(seed := copy.deepcopy(overlay))
-    _at(seed, "source").set("file", f"{files}.seed")
-    _at(seed, "target").set("dev", "vdb")
+    seed = _add_read_only_disk(domain, f"{files}.seed")
     overlay.remove(_at(overlay, "readonly"))
     _at(overlay, "driver").set("type", "qcow2")
     _at(overlay, "source").set("file", f"{files}.qcow2")
@@ -138,15 +140,23 @@ def _boot_the_disk(domain: ET.Element, slot: Slot, spec: GuestSpec, disk: OwnDis
 
 
 def xml_for(template: ET.Element, slot: Slot, spec: GuestSpec, placement: Placement, *, mergeable: bool) -> str:
-    is_balancer, node = slot == BALANCER, placement.node
-    memory_mib = BALANCER_MIB if is_balancer else spec.memory_mib
+    is_balancer = slot == BALANCER
+    if is_balancer:
+        spec = GuestSpec(
+            spec.image,
+            spec.accel,
+            spec.workload,
+            BALANCER_MIB,
+            kernel_args=spec.kernel_args,
+            vcpus=placement.balancer_vcpus,
+        )
     domain = copy.deepcopy(template)
     domain.remove(_at(domain, "uuid"))
     _at(domain, "name").text = slot.name
-    _at(domain, "memory").text = _at(domain, "currentMemory").text = str(memory_mib * 1024)
+    _at(domain, "memory").text = _at(domain, "currentMemory").text = str(spec.memory_mib * 1024)
     _at(domain, "vcpu").set("cpuset", spell_cpus(placement.balancer if is_balancer else placement.guests))
-    _at(domain, "vcpu").text = str(placement.balancer_vcpus if is_balancer else spec.vcpus)
-    if spec.disk and not is_balancer:
+    _at(domain, "vcpu").text = str(spec.vcpus)
+    if spec.disk:
         _boot_the_disk(domain, slot, spec, spec.disk)
     else:
         data = {"unique": spec.workload.unique_mib, "common": spec.workload.common_mib}
@@ -154,20 +164,17 @@ def xml_for(template: ET.Element, slot: Slot, spec: GuestSpec, placement: Placem
         _at(domain, "os/cmdline").text = " ".join([KERNEL_ARGS, slot.kernel_args, *own, spec.kernel_args]).strip()
     _at(domain, "devices/interface/mac").set("address", slot.mac)
     _at(domain, "devices/serial/log").set("file", slot.console)
-    if node is not None:
-        ET.SubElement(ET.SubElement(domain, "numatune"), "memory", mode="strict", nodeset=str(node))
-    if spec.accel is Accel.TCG and (is_balancer or not spec.disk):
+    if placement.node is not None:
+        ET.SubElement(ET.SubElement(domain, "numatune"), "memory", mode="strict", nodeset=str(placement.node))
+    if spec.accel is Accel.TCG and not spec.disk:
         tcg = ET.SubElement(_at(domain, "features"), "tcg")
         ET.SubElement(tcg, "tb-cache", unit="MiB").text = str(EMULATOR_CACHE_MIB)
     if not mergeable:
         ET.SubElement(ET.SubElement(domain, "memoryBacking"), "nosharepages")
-    if spec.group and not is_balancer:
+    if spec.group:
         _at(domain, "devices/emulator").text = LIMITED_QEMU
-    if spec.free_page_reporting and not is_balancer:
+    if spec.free_page_reporting:
         _at(domain, "devices/memballoon").attrib.update(model="virtio", freePageReporting="on")
     if is_balancer:
-        disk = copy.deepcopy(_at(domain, "devices/disk"))
-        _at(disk, "source").set("file", BALANCER_CONFIG)
-        _at(disk, "target").set("dev", "vdb")
-        _at(domain, "devices").append(disk)
+        _add_read_only_disk(domain, BALANCER_CONFIG)
     return ET.tostring(domain, encoding="unicode")

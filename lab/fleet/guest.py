@@ -43,14 +43,14 @@ class Guest:
     _stopped: tuple[float | None, float] = (None, 0)
 
     def console(self) -> str:
-        return plain(sysfs.optional(self.hypervisor.box.path(self.slot.console)) or "")
+        return plain(sysfs.text_of(self.hypervisor.box.path(self.slot.console)))
 
     def last_words(self) -> str:
         """If its QEMU has ended, the end of that QEMU's log: a crash leaves nothing on the console."""
         if self.qemu.alive():
             return ""
-        log = sysfs.optional(self.hypervisor.box.path(f"/var/log/libvirt/qemu/{self.slot.name}.log"))
-        return f"\nQEMU's log ends:\n{process.tail(log or '', 3)}"
+        log = sysfs.text_of(self.hypervisor.box.path(f"/var/log/libvirt/qemu/{self.slot.name}.log"))
+        return f"\nQEMU's log ends:\n{process.tail(log, 3)}"
 
     def trouble(self) -> str | None:
         """What has gone wrong since it booted."""

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 from lab import interrupts, process
@@ -41,8 +40,7 @@ class Fleet:
 
     def web(self, pool: int | None = None) -> list[Guest]:
         """The web guests of one pool, or of all."""
-        slots = sorted(slot for slot in list(self.guests) if slot != BALANCER and pool in (None, slot.pool))
-        return [self.guests[slot] for slot in slots]
+        return [guest for slot, guest in sorted(self.guests.items()) if slot != BALANCER and pool in (None, slot.pool)]
 
     @property
     def mergeable(self) -> list[Guest]:
@@ -117,16 +115,13 @@ class Fleet:
                 raise FleetError("HAProxy does not finish its requests")
             time.sleep(0.02)
 
-    def _clones_for(self, slot: Slot) -> Clones | None:
-        return None if slot == BALANCER else self._clones
-
     def start(self, slots: list[Slot]) -> list[Guest]:
         """Start guests side by side, without waiting for their boot."""
         with ExitStack() as files:
             for slot in slots:
                 self.box.path(slot.console).unlink(missing_ok=True)
-                if copies := self._clones_for(slot):
-                    files.enter_context(copies.files_for(slot))
+                if self._clones and slot != BALANCER:
+                    files.enter_context(self._clones.files_for(slot))
             return process.for_each(self._start_one, slots, at_once=len(slots))
 
     def _start_one(self, slot: Slot) -> Guest:
@@ -149,26 +144,21 @@ class Fleet:
         """One more at a time than there are CPUs: that keeps them busy, and more would only crowd each other."""
         at_once = len(self.placement.guests) // self.spec.vcpus + 1
         starting: list[Guest] = []
-        askers = ThreadPoolExecutor(at_once)
-        try:
-            while slots or starting:
-                if next_slots := slots[: at_once - len(starting)]:
-                    starting += self.start(next_slots)
-                    slots = slots[len(next_slots) :]
-                else:
-                    # Asking costs the guests CPU too, so a slow boot is asked less often.
-                    time.sleep(max(0.05, (time.monotonic() - starting[0].started) / 100))
-                are_up = askers.map(self._is_up, starting)
-                starting = [guest for guest, is_up in zip(starting, are_up, strict=True) if not is_up]
-                if self.spec.group:
-                    # To make room for a new guest, the kernel may kill an older one.
-                    self.require_alive()
-        finally:
-            # An error or an interrupt must not wait for the other guests' answers.
-            askers.shutdown(wait=False)
+        while slots or starting:
+            if next_slots := slots[: at_once - len(starting)]:
+                starting += self.start(next_slots)
+                slots = slots[len(next_slots) :]
+            else:
+                # Asking costs the guests CPU too, so a slow boot is asked less often.
+                time.sleep(max(0.05, (time.monotonic() - starting[0].started) / 100))
+            are_up = process.for_each(self._is_up, starting, at_once=at_once)
+            starting = [guest for guest, is_up in zip(starting, are_up, strict=True) if not is_up]
+            if self.spec.group:
+                # To make room for a new guest, the kernel may kill an older one.
+                self.require_alive()
 
     def _is_up(self, guest: Guest) -> bool:
-        copies = self._clones_for(guest.slot)
+        copies = None if guest.slot == BALANCER else self._clones
         has_address = copies.has_address(guest.slot) if copies else None
         if (has_address or (not copies and "ksmlab: booted" in guest.console())) and self._answers(guest):
             self._check_pinning(guest)
@@ -186,9 +176,10 @@ class Fleet:
             except LabError:
                 return False
         body = guest.fetch(self.spec.workload)
-        if body is not None:
-            self.reply_bytes = len(body)
-        return body is not None
+        if body is None:
+            return False
+        self.reply_bytes = len(body)
+        return True
 
     def _check_pinning(self, guest: Guest) -> None:
         wanted = self.placement.balancer if guest.slot == BALANCER else self.placement.guests

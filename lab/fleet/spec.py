@@ -54,6 +54,9 @@ class Layout:
     merging_pool: int | None = 0
     merges_balancer: bool = False
 
+    def slots_of(self, pool: int) -> list["Slot"]:
+        return [Slot(number, pool) for number in range(1, self.slots + 1)]
+
 
 @dataclass(frozen=True, order=True)
 class Slot:

@@ -54,13 +54,13 @@ def charge(group: Path) -> Charge:
         at_s=time.monotonic(),
         limit_mib=mib("max"),
         charged_mib=mib("current"),
-        anonymous_mib=sysfs.table((group / "memory.stat").read_text())["anon"] / MIB,
+        anonymous_mib=sysfs.table_of(group / "memory.stat")["anon"] / MIB,
         swap_limit_mib=mib("swap.max"),
         swap_mib=mib("swap.current"),
         zswap_mib=mib("zswap.current"),
         zswap_is_on=swap.zswap_switch() == swap.ON,
         stalled_s=stalled_s(group),
-        kills=sysfs.table((group / "memory.events").read_text())["oom_kill"],
+        kills=sysfs.table_of(group / "memory.events")["oom_kill"],
     )
 
 

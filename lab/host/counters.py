@@ -3,41 +3,35 @@
 import os
 import re
 import statistics
-from functools import cache
 from pathlib import Path
 
 from lab.host import sysfs
 
 
-@cache
-def _files(cpus: frozenset[int], name: str, sys: Path) -> list[Path]:
-    return [sys / f"devices/system/cpu/cpu{cpu}" / name for cpu in cpus]
-
-
 def _per_cpu(cpus: frozenset[int], name: str, sys: Path) -> list[int]:
-    values = map(sysfs.optional, _files(cpus, name, sys))
-    return [int(value) for value in values if value and value.isdigit()]
+    values = (sysfs.text_of(f"{sys}/devices/system/cpu/cpu{cpu}/{name}") for cpu in cpus)
+    return [int(value) for value in values if value.isdigit()]
 
 
 def paging() -> tuple[int | None, int]:
     """Merged pages that a write has split, and pages that were swapped in or out."""
-    found = dict(re.findall(r"\n(cow_ksm|pswpin|pswpout) (\d+)", sysfs.optional(f"{sysfs.PROC}/vmstat") or ""))
-    split = found.pop("cow_ksm", None)
-    return None if split is None else int(split), sum(map(int, found.values()))
+    events = sysfs.table_of(sysfs.PROC / "vmstat")
+    return events.get("cow_ksm"), events.get("pswpin", 0) + events.get("pswpout", 0)
 
 
 def cpu_times_s(cpus: frozenset[int]) -> tuple[float, float]:
     """For how long the CPUs were busy, and for how long an outer hypervisor ran something else."""
-    rows = re.findall(r"\ncpu(\d+) (.*)", sysfs.optional(f"{sysfs.PROC}/stat") or "")
+    rows = re.findall(r"\ncpu(\d+) (.*)", sysfs.text_of(f"{sysfs.PROC}/stat"))
     ticks = [list(map(int, times.split())) for cpu, times in rows if int(cpu) in cpus]
     # The columns: user, nice, system, idle, iowait, irq, softirq, steal.
-    busy, stolen = sum(sum(one[:3]) + sum(one[5:7]) for one in ticks), sum(one[7] for one in ticks)
+    busy = sum(sum(row[:3] + row[5:7]) for row in ticks)
+    stolen = sum(row[7] for row in ticks)
     return busy / os.sysconf("SC_CLK_TCK"), stolen / os.sysconf("SC_CLK_TCK")
 
 
 def throttle_events(cpus: frozenset[int], sys: Path = sysfs.SYS) -> int | None:
-    files = (f"thermal_throttle/{kind}_throttle_count" for kind in ("core", "package"))
-    counts = [count for file in files for count in _per_cpu(cpus, file, sys)]
+    counts = _per_cpu(cpus, "thermal_throttle/core_throttle_count", sys)
+    counts += _per_cpu(cpus, "thermal_throttle/package_throttle_count", sys)
     return sum(counts) if counts else None
 
 

@@ -18,7 +18,7 @@ def version_in(text: str) -> str | None:
 
 def tool_versions() -> dict[str, str | None]:
     return {
-        name: version_in(process.attempt(argv, timeout_s=60)[1]) if process.which(argv[0]) else None
+        name: version_in(process.attempt(argv)[1]) if process.which(argv[0]) else None
         for name, argv in _VERSION_COMMANDS.items()
     }
 
@@ -30,8 +30,8 @@ def commit() -> str | None:
         return note.read_text().strip() if note.exists() else None
     # Under sudo, an index that git refreshed would belong to root.
     git = ["git", "--no-optional-locks", "-C", str(checkout)]
-    status, head, _ = process.attempt([*git, "rev-parse", "HEAD"], timeout_s=60)
+    status, head, _ = process.attempt([*git, "rev-parse", "HEAD"])
     if status != 0:
         return None
-    changed = process.attempt([*git, "status", "--porcelain", "--untracked-files=no"], timeout_s=60)[1]
+    changed = process.attempt([*git, "status", "--porcelain", "--untracked-files=no"])[1]
     return head.strip() + ("+changes" if changed else "")

@@ -8,6 +8,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import BinaryIO
 
 from lab.host.sysfs import PROC
 
@@ -45,9 +46,14 @@ class Window:
         return [(place, entries[place] & _FRAME_NUMBER) for place, kind in enumerate(self.kinds) if kind == SHARED]
 
 
+def _open(name: str) -> BinaryIO:
+    """A file of /proc, unbuffered."""
+    return (PROC / name).open("rb", 0)
+
+
 def windows(pid: int, areas: Iterable[range]) -> Iterator[Window]:
     """Raises ProcessLookupError or FileNotFoundError if the process ends."""
-    with (PROC / f"{pid}/pagemap").open("rb", 0) as pagemap:
+    with _open(f"{pid}/pagemap") as pagemap:
         for area in areas:
             for address in area[:: WINDOW_PAGES * mmap.PAGESIZE]:
                 size = min(WINDOW_PAGES, (area.stop - address) // mmap.PAGESIZE) * 8
@@ -60,7 +66,7 @@ def windows(pid: int, areas: Iterable[range]) -> Iterator[Window]:
 def numbers_visible() -> bool:
     """Without CAP_SYS_ADMIN, as in most containers, every frame's number reads 0."""
     address = id(object()) // mmap.PAGESIZE * mmap.PAGESIZE  # a page that has just been written to
-    with suppress(OSError), (PROC / "kpageflags").open("rb", 0), (PROC / "kpagecount").open("rb", 0):
+    with suppress(OSError), _open("kpageflags"), _open("kpagecount"):
         return any(window.frame(0) for window in windows(os.getpid(), [range(address, address + mmap.PAGESIZE)]))
     return False
 
@@ -87,9 +93,12 @@ class Census:
         block[byte] |= bit
         return not seen
 
+    def _sharing(self, frame: int) -> int:
+        """Neither flag is set for the kernel's zero page, and the anonymous one alone for what fork shares."""
+        return _word(self._flags_fd, frame) & (_ANONYMOUS_FLAG | _KSM_FLAG)
+
     def has_forked(self, window: Window) -> bool:
-        flags = (_word(self._flags_fd, frame) for frame in {frame for _, frame in window.shared()})
-        return any(one & (_ANONYMOUS_FLAG | _KSM_FLAG) == _ANONYMOUS_FLAG for one in flags)
+        return _ANONYMOUS_FLAG in map(self._sharing, {frame for _, frame in window.shared()})
 
     def pick(self, window: Window, forkable: bool) -> bytearray:
         """OWN for each page to read: every mapping of a merged page, but only the first of a forked one."""
@@ -98,23 +107,23 @@ class Census:
             # Nothing but KSM and the kernel's zero page shares these, which spares a system call for each.
             return kinds.replace(bytes([SHARED]), bytes([OWN]))
         shared = window.shared()
-        flags = {frame: _word(self._flags_fd, frame) for frame in {frame for _, frame in shared}}
+        flags = {frame: self._sharing(frame) for frame in {frame for _, frame in shared}}
         for place, frame in shared:
-            if flags[frame] & _KSM_FLAG or (flags[frame] & _ANONYMOUS_FLAG and self._is_new(frame)):
+            if flags[frame] & _KSM_FLAG or (flags[frame] and self._is_new(frame)):
                 kinds[place] = OWN
         return kinds
 
     def without_zero_page(self, window: Window, places: Sequence[int]) -> list[int]:
         """Of places that read as zeros, those that take memory: not the kernel's zero page, small or huge."""
         shared = {window.frame(place) for place in places if window.kinds[place] == SHARED}
-        free = {frame for frame in shared if not _word(self._flags_fd, frame) & (_ANONYMOUS_FLAG | _KSM_FLAG)}
+        free = {frame for frame in shared if not self._sharing(frame)}
         return [place for place in places if window.frame(place) not in free] if free else list(places)
 
 
 def pages_saved(pid: int, areas: Iterable[range]) -> float:
     """The process's share of what merging saves: of a page that is mapped n times, all but 1/n."""
     saved = 0.0
-    with (PROC / "kpageflags").open("rb", 0) as flags, (PROC / "kpagecount").open("rb", 0) as counts:
+    with _open("kpageflags") as flags, _open("kpagecount") as counts:
         for window in windows(pid, areas):
             for frame, times in Counter(frame for _, frame in window.shared()).items():
                 if _is_merged(flags.fileno(), frame):
@@ -123,7 +132,7 @@ def pages_saved(pid: int, areas: Iterable[range]) -> float:
 
 
 def merged_pages(pid: int, area: range) -> list[bool]:
-    with (PROC / "kpageflags").open("rb", 0) as flags:
+    with _open("kpageflags") as flags:
         return [
             kind != ABSENT and _is_merged(flags.fileno(), window.frame(place))
             for window in windows(pid, [area])
@@ -133,7 +142,7 @@ def merged_pages(pid: int, area: range) -> list[bool]:
 
 def spaced_pages(pid: int, areas: Iterable[range], step: int) -> Iterator[bytes]:
     """The contents of every `step`th page, where it is resident. Reading brings no page in."""
-    with (PROC / f"{pid}/pagemap").open("rb", 0) as pagemap, (PROC / f"{pid}/mem").open("rb", 0) as content:
+    with _open(f"{pid}/pagemap") as pagemap, _open(f"{pid}/mem") as content:
         for area in areas:
             for address in area[:: step * mmap.PAGESIZE]:
                 if _word(pagemap.fileno(), address // mmap.PAGESIZE) & _PRESENT:
@@ -160,9 +169,9 @@ def zero_pages_saved(areas: Mapping[int, Iterable[range]]) -> int | None:
     """How many of the pages that merging saves in these processes hold only zeros. Reading splits no page."""
     sharers: Counter[int] = Counter()
     is_zero: dict[int, bool] = {}
-    with suppress(OSError), (PROC / "kpageflags").open("rb", 0) as flags:
+    with suppress(OSError), _open("kpageflags") as flags:
         for pid, own_areas in areas.items():
-            with (PROC / f"{pid}/mem").open("rb", 0) as content:
+            with _open(f"{pid}/mem") as content:
                 for window in windows(pid, own_areas):
                     for place, frame in window.shared():
                         if frame not in is_zero:

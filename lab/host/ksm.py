@@ -5,8 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 from lab.errors import LabError
 from lab.host import sysfs
@@ -52,11 +53,8 @@ class Ksm:
         return {name: value for name in SETTINGS + OBSERVED if (value := self.read(name)) is not None}
 
     def counters(self) -> Counters:
-        shared, sharing, scans = (
-            int(self.read(name) or "") for name in ("pages_shared", "pages_sharing", "full_scans")
-        )
-        newer = ("ksm_zero_pages", "pages_scanned", "general_profit")
-        return Counters(shared, sharing, scans, *(sysfs.optional_int(f"{self.folder}/{name}") for name in newer))
+        values: list[Any] = [sysfs.optional_int(f"{self.folder}/{field.name}") for field in fields(Counters)]
+        return Counters(*values)
 
     def records_bytes(self) -> int:
         """KSM keeps 64 bytes for each page that it has scanned."""
@@ -65,9 +63,9 @@ class Ksm:
 
     def apply(self, wanted: Mapping[str, str]) -> None:
         """Write the settings that this kernel has and that differ, in a safe order."""
-        for name in (name for name in SETTINGS if name in wanted):
+        for name in SETTINGS:
             advised = name == "pages_to_scan" and self.read("advisor_mode") not in (None, "none")
-            if self.read(name) not in (None, wanted[name]) and not advised:
+            if name in wanted and self.read(name) not in (None, wanted[name]) and not advised:
                 self._write(name, wanted[name])
 
     def _write(self, name: str, value: str) -> None:

@@ -25,17 +25,17 @@ def starts_at_boot(root: Path) -> bool:
     return any(root.glob("etc/systemd/system/*.wants/ksmtuned.service"))
 
 
-def shell_value(file: Path, name: str) -> str | None:
-    """What a file of shell variables last assigns to one."""
-    found = re.findall(rf"""^\s*(?:export\s+)?{name}=["']?(\w*)""", sysfs.optional(file) or "", re.MULTILINE)
-    return found[-1] if found else None
+def shell_value(file: Path, name: str) -> str:
+    """What a file of shell variables last assigns to one. Empty if nothing does."""
+    found = re.findall(rf"""^\s*(?:export\s+)?{name}=["']?(\w*)""", sysfs.text_of(file), re.MULTILINE)
+    return found[-1] if found else ""
 
 
 def threshold_percent(host_mib: int, root: Path = Path("/")) -> float:
     """It stops KSM while more of the RAM than this is free, and as much is not QEMU's."""
 
     def number(name: str, default: int) -> int:
-        text = shell_value(root / CONFIG, name) or ""
+        text = shell_value(root / CONFIG, name)
         return int(text) if text.isdecimal() else default
 
     return max(number("KSM_THRES_COEF", 20), 100 * number("KSM_THRES_CONST", 2048) / (1024 * host_mib))

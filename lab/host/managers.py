@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from lab.host import ksmtuned, memory, sysfs
@@ -16,27 +17,34 @@ _TMPFILES_FOLDERS = ("usr/lib", "usr/local/lib", "run", "etc")
 _TMPFILES_LINE = re.compile(r"""^\s*[wf]\S*\s+["']?/sys/kernel/mm/ksm/""", re.MULTILINE)
 _SYSFS_CONF_LINE = re.compile(r"^\s*kernel/mm/ksm/\S+\s*=", re.MULTILINE)
 _COMMAND_LINE = re.compile(r"""^(?!\s*[#;]).*(>\s*|\btee\s.*)["']?/sys/kernel/mm/ksm/""", re.MULTILINE)
-_UNITS = ("etc/systemd/system/*.wants/*.service", "etc/systemd/system/*.service.d/*.conf")
-_SCRIPTS = ("etc/rc.local", "etc/rc.d/rc.local", "etc/crontab", "etc/cron.d/*")
+_UNITS_AND_SCRIPTS = (
+    "etc/systemd/system/*.wants/*.service",
+    "etc/systemd/system/*.service.d/*.conf",
+    "etc/rc.local",
+    "etc/rc.d/rc.local",
+    "etc/crontab",
+    "etc/cron.d/*",
+)
 UBUNTU_CONFIG = "etc/default/qemu-kvm"
 
 
-def _matches(file: Path, line: re.Pattern[str]) -> bool:
-    try:
-        return bool(line.search(sysfs.optional(file) or ""))
-    except OSError:
-        return False
+def _matching(files: Iterable[Path], line: re.Pattern[str]) -> Iterator[Path]:
+    for file in files:
+        with suppress(OSError):
+            if line.search(sysfs.text_of(file)):
+                yield file
 
 
 def boot_files(root: Path) -> list[str]:
     """The files from which systemd-tmpfiles, sysfsutils, a unit or a script sets KSM at boot."""
     tmpfiles = {file.name: file for folder in _TMPFILES_FOLDERS for file in root.glob(f"{folder}/tmpfiles.d/*.conf")}
-    sysfs_conf = [root / "etc/sysfs.conf", *root.glob("etc/sysfs.d/*.conf")]
-    found = [file for file in tmpfiles.values() if _matches(file, _TMPFILES_LINE)]
-    commands = {file.resolve(): file for pattern in (*_UNITS, *_SCRIPTS) for file in root.glob(pattern)}
-    found += [file for file in commands.values() if file.name != "ksm.service" and _matches(file, _COMMAND_LINE)]
-    found += [file for file in sysfs_conf if _matches(file, _SYSFS_CONF_LINE)]
-    return [f"/{file.relative_to(root)}" for file in sorted(found)]
+    commands = {file.resolve(): file for pattern in _UNITS_AND_SCRIPTS for file in root.glob(pattern)}
+    files = [
+        *_matching(tmpfiles.values(), _TMPFILES_LINE),
+        *_matching(commands.values(), _COMMAND_LINE),
+        *_matching([root / "etc/sysfs.conf", *root.glob("etc/sysfs.d/*.conf")], _SYSFS_CONF_LINE),
+    ]
+    return [f"/{file.relative_to(root)}" for file in sorted(files) if file.name != "ksm.service"]
 
 
 def _ksmtuned(settings: Mapping[str, str], root: Path) -> str:
@@ -55,7 +63,7 @@ def _ksmtuned(settings: Mapping[str, str], root: Path) -> str:
 def managers(settings: Mapping[str, str], root: Path = Path("/")) -> list[str]:
     """Each as its name, and then in brackets what it does."""
     etc = root / "etc"
-    profile = sysfs.optional(etc / "tuned/active_profile") or ""
+    profile = sysfs.text_of(etc / "tuned/active_profile")
     ubuntu, is_tuned = ksmtuned.shell_value(root / UBUNTU_CONFIG, "KSM_ENABLED"), ksmtuned.is_running(root / "proc")
     found = {
         _ksmtuned(settings, root): is_tuned,

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import mmap
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -83,10 +84,11 @@ def mappings(smaps: str) -> list[Mapping]:
 
 def mappings_of(pid: int) -> list[Mapping]:
     """A process that has ended has none."""
-    return mappings(sysfs.optional(PROC / f"{pid}/smaps") or "")
+    return mappings(sysfs.text_of(PROC / f"{pid}/smaps"))
 
 
 def parse_smaps(text: str, zero_pages: int | None, flag: str = MERGEABLE) -> Memory:
+    """It runs during a load, and takes a third of the time that `mappings` would."""
     found = [match for match in _MAPPING.finditer(text) if flag in match[3].split()]
     tables = [{key: int(kib) for key, kib in _SIZES.findall(match[0])} for match in found]
     areas = tuple(map(_span, found))
@@ -100,15 +102,15 @@ def parse_smaps(text: str, zero_pages: int | None, flag: str = MERGEABLE) -> Mem
 def read(pid: int, flag: str = MERGEABLE) -> Memory | None:
     """None if the process has ended."""
     text = sysfs.optional(PROC / f"{pid}/smaps")
-    stat = sysfs.table(sysfs.optional(PROC / f"{pid}/ksm_stat") or "")
+    stat = sysfs.table_of(PROC / f"{pid}/ksm_stat")
     return parse_smaps(text, stat.get("ksm_zero_pages"), flag) if text else None
 
 
 def is_mergeable(pid: int) -> bool:
-    stat = sysfs.optional(PROC / f"{pid}/ksm_stat") or ""
+    stat = sysfs.text_of(PROC / f"{pid}/ksm_stat")
     if "ksm_mergeable" in stat:
         return "ksm_mergeable: yes" in stat or "ksm_merge_any: yes" in stat
-    return bool(re.search(r"^VmFlags:.* mg\b", sysfs.optional(PROC / f"{pid}/smaps") or "", re.MULTILINE))
+    return bool(re.search(r"^VmFlags:.* mg\b", sysfs.text_of(PROC / f"{pid}/smaps"), re.MULTILINE))
 
 
 def is_mergeable_as_a_whole(pid: int) -> bool:
@@ -116,20 +118,18 @@ def is_mergeable_as_a_whole(pid: int) -> bool:
     return any(mapping.path == "[stack]" and mapping.mergeable for mapping in mappings_of(pid))
 
 
-def mergeable(pids: Iterable[int], skip: Callable[[int], bool] = lambda _: False) -> list[int]:
+def mergeable(pids: Iterable[int]) -> list[int]:
     """Those of the processes that KSM may touch. Without root, only the caller's own can be seen."""
-    found = []
+    candidates = []
     for pid in pids:
-        try:
-            if not skip(pid) and not procfs.is_kernel_thread(pid) and is_mergeable(pid):
-                found.append(pid)
-        except PermissionError:
-            continue
-    return found
+        with suppress(PermissionError):
+            if not procfs.is_kernel_thread(pid) and is_mergeable(pid):
+                candidates.append(pid)
+    return candidates
 
 
 def meminfo_mib(field: str, proc: Path = PROC) -> int:
-    return sysfs.table((proc / "meminfo").read_text())[field] // 1024
+    return sysfs.table_of(proc / "meminfo")[field] // 1024
 
 
 def huge_page_mode(sys: Path) -> str | None:

@@ -39,7 +39,7 @@ def _choose(alternatives: str, host: Host) -> str:
     names = alternatives.replace("KERNEL", host.facts["kernel"]).split("|")
     if len(names) == 1 or "apt-cache" not in host.programs:
         return names[-1]
-    _, policy, _ = process.attempt(["apt-cache", "policy", *names], timeout_s=60)
+    _, policy, _ = process.attempt(["apt-cache", "policy", *names])
     offered = re.findall(r"^(\S+):\n  Installed: .*\n  Candidate: (?!\(none\))", policy, re.MULTILINE)
     return next((name for name in names if name in offered), names[-1])
 

@@ -1,6 +1,5 @@
 """Count hardware and software events in the guests' processes with `perf stat`."""
 
-import select
 import subprocess
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -51,7 +50,7 @@ def available() -> list[str]:
         return []
 
     def counts(event: str) -> bool:
-        said = process.attempt(["perf", "stat", "-x,", "-e", _spell([event]), "true"], timeout_s=60)[2]
+        said = process.attempt(["perf", "stat", "-x,", "-e", _spell([event]), "true"])[2]
         return parse(said).totals.get(event, 0) > 0
 
     return [event for event in EVENTS if counts(event)]
@@ -68,13 +67,10 @@ def counting(events: Sequence[str], pids: Sequence[int]) -> Iterator[Counts]:
     argv = ["perf", "stat", "-x,", "-e", _spell(events), "-p", ",".join(map(str, pids)), "--"]
     # One descriptor per event and thread soon passes the usual soft limit.
     raised = ["sh", "-c", 'ulimit -n "$(ulimit -Hn)"; exec "$@"', "sh"]
-    child = process.spawn([*raised, *argv, "sh", "-c", "echo; exec cat"], **process.PIPES)
-    assert child.stdout is not None
-    try:
-        select.select([child.stdout], [], [], 30)
+    with process.running([*raised, *argv, "sh", "-c", "echo; exec cat"], **process.PIPES) as child:
+        process.first_line(child, timeout_s=30)
         yield counts
         with suppress(subprocess.TimeoutExpired):
-            found = parse(child.communicate(timeout=30)[1].decode(errors="replace"))
-            counts.totals, counts.counted_percent = found.totals, found.counted_percent
-    finally:
-        process.end(child)
+            parsed = parse(child.communicate(timeout=30)[1].decode(errors="replace"))
+            counts.totals = parsed.totals
+            counts.counted_percent = parsed.counted_percent

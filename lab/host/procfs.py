@@ -36,11 +36,7 @@ def name_of(pid: int, proc: Path = PROC) -> str:
 
 
 def command_of(pid: int, proc: Path = PROC) -> list[str]:
-    # As bytes: reading text would follow the locale, and turn a carriage return into a newline.
-    try:
-        return (proc / f"{pid}/cmdline").read_bytes().decode(errors="replace").split("\0")
-    except (FileNotFoundError, ProcessLookupError):
-        return [""]
+    return sysfs.text_of(proc / f"{pid}/cmdline").split("\0")
 
 
 def parent_of(pid: int) -> int | None:
@@ -58,21 +54,14 @@ def runs_qemu(pid: int) -> bool:
         return False
 
 
-def vm_name(pid: int) -> str | None:
-    """The guest's name, if the process is a QEMU that was given one."""
-    return qemu.parse(command_of(pid)).name if runs_qemu(pid) else None
-
-
 def describe(pid: int) -> str:
-    guest = vm_name(pid)
+    guest = runs_qemu(pid) and qemu.parse(command_of(pid)).name
     return f"{f'VM {guest}' if guest else name_of(pid)} (pid {pid})"
 
 
 def unit_of(pid: int) -> str | None:
     """The innermost systemd service or scope that holds the process."""
-    units = re.findall(
-        r"/([^/\n]+\.(?:service|scope))(?=/|$)", sysfs.optional(PROC / f"{pid}/cgroup") or "", re.MULTILINE
-    )
+    units = re.findall(r"/([^/\n]+\.(?:service|scope))(?=/|$)", sysfs.text_of(PROC / f"{pid}/cgroup"), re.MULTILINE)
     return units[-1] if units else None
 
 
@@ -117,9 +106,14 @@ def pid_namespace(pid: int) -> int | None:
         return None
 
 
-def status_field(task: Path, field: str) -> str | None:
-    match = re.search(rf"^{field}:\s*(.*)$", sysfs.optional(task / "status") or "", re.MULTILINE)
-    return match[1] if match else None
+def status_field(task: Path, field: str) -> str:
+    """Empty once the task has ended."""
+    return "".join(re.findall(rf"^{field}:\s*(.*)$", sysfs.text_of(task / "status"), re.MULTILINE))
+
+
+def allowed_cpus(task: Path) -> frozenset[int]:
+    """With those that are offline, which sched_getaffinity leaves out."""
+    return sysfs.cpu_list(status_field(task, "Cpus_allowed_list"))
 
 
 def cpu_seconds(pid: int) -> float | None:
@@ -144,11 +138,10 @@ def _threads(pid: int) -> list[Path]:
 
 def context_switches(pid: int) -> dict[int, int]:
     """By thread."""
-    statuses = {int(thread.name): sysfs.table(sysfs.optional(thread / "status") or "") for thread in _threads(pid)}
     return {
-        thread: status["voluntary_ctxt_switches"] + status["nonvoluntary_ctxt_switches"]
-        for thread, status in statuses.items()
-        if status
+        int(thread.name): status["voluntary_ctxt_switches"] + status["nonvoluntary_ctxt_switches"]
+        for thread in _threads(pid)
+        if (status := sysfs.table_of(thread / "status"))
     }
 
 

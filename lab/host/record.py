@@ -70,7 +70,7 @@ class Host:
 def _turbo(cpus: Path) -> bool | None:
     if no_turbo := sysfs.optional(cpus / "intel_pstate/no_turbo"):
         return no_turbo == "0"
-    return {"1": True, "0": False}.get(sysfs.optional(cpus / "cpufreq/boost") or "")
+    return {"1": True, "0": False}.get(sysfs.text_of(cpus / "cpufreq/boost"))
 
 
 def _programs(root: Path) -> Iterator[str]:
@@ -95,13 +95,12 @@ def read_host(root: Path = Path("/")) -> Host:
     smt = Smt(sys)
     online = smt.online()
     online_cores = read_cores(online, sys)
-    allowed = sysfs.cpu_list(procfs.status_field(proc / "self", "Cpus_allowed_list") or "")
     cpuinfo = (proc / "cpuinfo").read_text()
     model = re.search(r"^model name\s*: (.*)$", cpuinfo, re.MULTILINE)
     # Only Linux 6.1 and later have this file.
     architecture = sysfs.optional(proc / "sys/kernel/arch") or platform.machine()
-    kernel = (proc / "sys/kernel/osrelease").read_text().strip()
-    release_text = sysfs.optional(root / "etc/os-release") or sysfs.optional(root / "usr/lib/os-release") or ""
+    kernel = sysfs.text_of(proc / "sys/kernel/osrelease")
+    release_text = sysfs.optional(root / "etc/os-release") or sysfs.text_of(root / "usr/lib/os-release")
     os_release = dict(re.findall(r"""^(\w+)=["']?(.*?)["']?$""", release_text, re.MULTILINE))
     # libvirt chooses the firmware from these descriptions.
     firmware = (*root.glob("usr/share/qemu/firmware/*.json"), *root.glob("etc/qemu/firmware/*.json"))
@@ -131,7 +130,7 @@ def read_host(root: Path = Path("/")) -> Host:
         os_release=os_release,
         programs=frozenset(_programs(root)),
         online_cores=online_cores,
-        cores=read_cores(allowed, sys),
+        cores=read_cores(procfs.allowed_cpus(proc / "self"), sys),
         fragile_cpusets=fragile_cpusets(root),
         available_mib=memory.meminfo_mib("MemAvailable", proc),
         ksm_files=frozenset(file.name for file in ksm.folder.glob("*")),

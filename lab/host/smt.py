@@ -33,7 +33,7 @@ class Smt:
 
     def state(self) -> str | None:
         """`on` or `off`; None where the kernel does not say."""
-        return {"1": "on", "0": "off"}.get(sysfs.optional(self.cpus / "smt/active") or "")
+        return {"1": "on", "0": "off"}.get(sysfs.text_of(self.cpus / "smt/active"))
 
     def online(self) -> frozenset[int]:
         return sysfs.cpu_list((self.cpus / "online").read_text())

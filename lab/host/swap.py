@@ -20,7 +20,7 @@ class Device(NamedTuple):
 
 
 def devices(proc: Path = sysfs.PROC) -> list[Device]:
-    rows = [line.split() for line in (sysfs.optional(proc / "swaps") or "").splitlines()[1:]]
+    rows = [line.split() for line in (sysfs.text_of(proc / "swaps")).splitlines()[1:]]
     return [Device(row[0], (int(row[-3]) - int(row[-2])) // 1024, int(row[-1])) for row in rows]
 
 

@@ -22,6 +22,11 @@ def optional(path: Path | str) -> str | None:
         return None
 
 
+def text_of(path: Path | str) -> str:
+    """For a file whose absence says the same as an empty one."""
+    return optional(path) or ""
+
+
 def optional_int(path: Path | str) -> int | None:
     text = optional(path)
     return None if text is None else int(text)
@@ -50,6 +55,11 @@ def table(text: str) -> dict[str, int]:
     """The numeric lines of a `name value` or `Name: value kB` file."""
     rows = (line.split() for line in text.splitlines())
     return {row[0].rstrip(":"): int(row[1]) for row in rows if len(row) > 1 and row[1].removeprefix("-").isdecimal()}
+
+
+def table_of(path: Path) -> dict[str, int]:
+    """Empty if the file is missing, as it is once its process has ended."""
+    return table(text_of(path))
 
 
 def cpu_list(text: str) -> frozenset[int]:

@@ -1,6 +1,6 @@
 """Which CPUs share a core, a cache and a memory node; and which the guests, the balancer and the load get."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,7 +30,7 @@ def caches(cpu: int, sys: Path = sysfs.SYS) -> dict[int, tuple[int, frozenset[in
     for index in (sys / f"devices/system/cpu/cpu{cpu}/cache").glob("index*"):
         level, size = sysfs.optional_int(index / "level"), sysfs.optional(index / "size")
         if level and size and sysfs.optional(index / "type") != "Instruction":
-            size_kib = int(size.rstrip("KM")) * (1024 if size.endswith("M") else 1)
+            size_kib = int(size.removesuffix("K"))
             found[level] = (size_kib, sysfs.cpu_list((index / "shared_cpu_list").read_text()))
     return found
 
@@ -39,10 +39,10 @@ def read_cores(allowed: frozenset[int], sys: Path = sysfs.SYS) -> list[Core]:
     """The physical cores that have an online CPU among `allowed`."""
     base = sys / "devices/system/cpu"
     usable = allowed & sysfs.cpu_list((base / "online").read_text())
-    efficient = sysfs.cpu_list(sysfs.optional(sys / "devices/cpu_atom/cpus") or "")
+    efficient = sysfs.cpu_list(sysfs.text_of(sys / "devices/cpu_atom/cpus"))
     # nohz_full reads "(null)" on some kernels when it is empty.
-    reserved = (sysfs.optional(base / name) or "" for name in ("isolated", "nohz_full"))
-    isolated = frozenset().union(*(sysfs.cpu_list(text) for text in reserved if text[:1].isdigit()))
+    tickless = sysfs.text_of(base / "nohz_full").removeprefix("(null)")
+    isolated = sysfs.cpu_list(sysfs.text_of(base / "isolated")) | sysfs.cpu_list(tickless)
     cores: dict[frozenset[int], Core] = {}
     for cpu in sorted(usable):
         folder = base / f"cpu{cpu}"
@@ -67,6 +67,10 @@ def read_cores(allowed: frozenset[int], sys: Path = sysfs.SYS) -> list[Core]:
     return list(cores.values())
 
 
+def _cpus_of(cores: Iterable[Core]) -> frozenset[int]:
+    return frozenset(cpu for core in cores for cpu in core.cpus)
+
+
 MOST_BALANCER_VCPUS = 8
 
 
@@ -83,7 +87,7 @@ class Placement:
         """The same physical cores, with the CPUs that they have after an SMT switch."""
 
         def follow(cpus: frozenset[int]) -> frozenset[int]:
-            return frozenset(cpu for core in cores if core.cpus & cpus for cpu in core.cpus)
+            return _cpus_of(core for core in cores if core.cpus & cpus)
 
         return Placement(follow(self.guests), follow(self.balancer), follow(self.load), self.node, self.balancer_vcpus)
 
@@ -128,13 +132,13 @@ def place(cores: Sequence[Core], wanted: int, *, balancer_with_guests: bool = Fa
         (core for core in cores if core not in guests),
         key=lambda core: (core.node != home.node, -core.capacity, core.cache == home.cache, -min(core.cpus)),
     )
-    guest_cpus = frozenset(cpu for core in guests for cpu in core.cpus)
+    guest_cpus = _cpus_of(guests)
     # A request costs the balancer nearly as much CPU as it costs a web guest, so it gets as many vCPUs as the guests
     # have cores, and one more core for the thread in which QEMU carries its network.
     own = [] if balancer_with_guests else spare[1 : min(wanted, MOST_BALANCER_VCPUS) + 2]
     return Placement(
         guests=guest_cpus,
-        balancer=frozenset(cpu for core in own for cpu in core.cpus) or guest_cpus,
+        balancer=_cpus_of(own) or guest_cpus,
         balancer_vcpus=max(1, len(own) - 1),
         load=spare[0].cpus if spare else guest_cpus,
         node=home.node if several_nodes else None,

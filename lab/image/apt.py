@@ -63,13 +63,19 @@ def write_sources(release: str, folder: Path) -> list[Path]:
     chosen = [(source, source.suite) for source in sources if source.codename in wanted or source.suite == release]
     if not any(source.is_main_archive for source, _ in chosen):
         chosen = [(source, release) for source in sources if source.is_main_archive][:1]
-    files = []
-    for number, (source, suite) in enumerate(chosen):
-        files.append(folder / f"host{number}{'.sources' if source.file.suffix == '.sources' else '.list'}")
-        # An address may hold a password.
-        files[-1].touch(mode=0o600)
-        files[-1].write_text(_entry(source, suite))
-    return files
+    return [
+        _write_private(
+            folder / f"host{number}{'.sources' if source.file.suffix == '.sources' else '.list'}", _entry(source, suite)
+        )
+        for number, (source, suite) in enumerate(chosen)
+    ]
+
+
+def _write_private(file: Path, text: str) -> Path:
+    """An address may hold a password."""
+    file.touch(mode=0o600)
+    file.write_text(text)
+    return file
 
 
 def write_settings(folder: Path) -> Path:
@@ -82,7 +88,4 @@ def write_settings(folder: Path) -> Path:
             ["apt-config", "shell", "netrc", "Dir::Etc::netrc/f", "netrcparts", "Dir::Etc::netrcparts/d"]
         )
         lines += [f'Dir::Etc::{name} "{path}";' for name, path in re.findall(r"(\w+)='(.*)'", logins)]
-    file = folder / "apt.conf"
-    file.touch(mode=0o600)
-    file.write_text("".join(f"{line}\n" for line in lines))
-    return file
+    return _write_private(folder / "apt.conf", "".join(f"{line}\n" for line in lines))

@@ -29,7 +29,7 @@ class Contents:
 def writers(file: os.stat_result) -> list[str]:
     def is_it(link: Path) -> bool:
         # By its number first: looking at another process's file can hang on a dead NFS server.
-        info = sysfs.table((link.parent.with_name("fdinfo") / link.name).read_text())
+        info = sysfs.table_of(link.parent.with_name("fdinfo") / link.name)
         return info.get("ino", file.st_ino) == file.st_ino and os.path.samestat(link.stat(), file)
 
     found = []

@@ -3,10 +3,7 @@
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
-
-import jinja2
 
 from lab import paths, process
 from lab.errors import LabError
@@ -14,59 +11,62 @@ from lab.host import packages
 from lab.host.record import current_host
 from lab.image import apt
 from lab.image.recipe import Recipe
+from lab.sandbox.templates import render
 
-_MISSING = re.compile(r"(?:Unable to locate package|No match for argument:) (\S+)|Package '(\S+)' has no install")
-_NO_SPACE = re.compile(r"No space left on device|more space (?:needed )?on the|don't have enough free space")
-_OUT_OF_DATE = re.compile(r"Release file for \S+ is (?:expired|not valid yet)")
-_SCRIPT = re.compile(
-    r"Error in \S+ scriptlet(?::| in rpm package) (\S+)"
-    r"|(?:installed|new) (\S+) package \S+(?: maintainer)? script subprocess"
+# What the installer's log says, the cause and the fix. The first that matches counts.
+_FAILURES = (
+    (
+        r"(?:Unable to locate package|No match for argument:) (\S+)|Package '(\S+)' has no install",
+        "{name} has no package '{package}'",
+        "correct the package list of workload {workload}",
+    ),
+    (
+        r"No space left on device|more space (?:needed )?on the|don't have enough free space",
+        "the disk filled up while installing {name}",
+        "free some space, or point KSMLAB_CACHE at a larger disk{or_debian}",
+    ),
+    (
+        r"Release file for \S+ is (?:expired|not valid yet)",
+        "the mirror's index of {name} has expired, or this host's clock is wrong",
+        "check the clock, or use another mirror; for a snapshot, set Acquire::Check-Valid-Until in the host's apt"
+        "{or_debian}",
+    ),
+    (
+        r"nothing provides|conflicting requests|unmet dependencies|Unable to satisfy dependencies",
+        "the packages asked of {name} conflict, or need one that the mirror lacks",
+        "correct the package list of workload {workload}, or use another mirror or release{or_debian}",
+    ),
+    (
+        r"Error in \S+ scriptlet(?::| in rpm package) (\S+)"
+        r"|(?:installed|new) (\S+) package \S+(?: maintainer)? script subprocess",
+        "a script of {name}'s package {package} failed",
+        "try another release{or_debian}",
+    ),
+    (
+        r"(?:Curl error|Status code|Failed to download).*RPM-GPG-KEY",
+        "the signing key of {name} could not be fetched",
+        "name a copy of it with the plan key gpg_key{or_debian}",
+    ),
+    (
+        # Only words of refusal: dnf speaks of the key in every log, when it imports it.
+        r"GPG check FAILED|is not signed|Signature verification failed|OpenPGP check .* failed"
+        r"|NO_PUBKEY|BADSIG|Missing key",
+        "a signature of {name} could not be checked or does not match",
+        "use another mirror, or name the right public key with the plan key gpg_key{or_debian}",
+    ),
+    (
+        r"\A",
+        "{name} could not be fetched or installed",
+        "check the network and the free disk space, or set the plan key mirror{or_debian}",
+    ),
 )
-_UNRESOLVED = re.compile(r"nothing provides|conflicting requests|unmet dependencies|Unable to satisfy dependencies")
-# Only words of refusal: dnf speaks of the key in every log, when it imports it.
-_BAD_SIGNATURE = re.compile(
-    r"GPG check FAILED|is not signed|Signature verification failed|OpenPGP check .* failed|NO_PUBKEY|BADSIG|Missing key"
-)
-_KEY_UNREADABLE = re.compile(r"(?:Curl error|Status code|Failed to download).*RPM-GPG-KEY")
-
-
-def _cause(recipe: Recipe, log: str) -> tuple[str, str]:
-    name = f"{recipe.guest.title()} {recipe.release}"
-    if _NO_SPACE.search(log):
-        return f"the disk filled up while installing {name}", "free some space, or point KSMLAB_CACHE at a larger disk"
-    if _OUT_OF_DATE.search(log):
-        return (
-            f"the mirror's index of {name} has expired, or this host's clock is wrong",
-            "check the clock, or use another mirror; for a snapshot, set Acquire::Check-Valid-Until in the host's apt",
-        )
-    if _UNRESOLVED.search(log):
-        return (
-            f"the packages asked of {name} conflict, or need one that the mirror lacks",
-            f"correct the package list of workload {recipe.workload}, or use another mirror or release",
-        )
-    if scripts := _SCRIPT.findall(log):
-        return f"a script of {name}'s package {''.join(scripts[-1])} failed", "try another release"
-    if _KEY_UNREADABLE.search(log):
-        return f"the signing key of {name} could not be fetched", "name a copy of it with the plan key gpg_key"
-    if _BAD_SIGNATURE.search(log):
-        return (
-            f"a signature of {name} could not be checked or does not match",
-            "use another mirror, or name the right public key with the plan key gpg_key",
-        )
-    return (
-        f"{name} could not be fetched or installed",
-        "check the network and the free disk space, or set the plan key mirror",
-    )
 
 
 def explain(recipe: Recipe, log: str) -> LabError:
-    if missing := _MISSING.search(log):
-        problem = f"{recipe.guest.title()} {recipe.release} has no package '{missing[1] or missing[2]}'"
-        fix = f"correct the package list of workload {recipe.workload}"
-    else:
-        problem, fix = _cause(recipe, log)
-        fix += "" if recipe.guest == "debian" else "; or run with --guest debian"
-    return LabError(f"{problem}\n{process.tail(log)}", fix)
+    pattern, cause, fix = next(failure for failure in _FAILURES if re.search(failure[0], log))
+    cause = cause.format(name=f"{recipe.guest.title()} {recipe.release}", package="".join(re.findall(pattern, log)[-1]))
+    or_debian = "" if recipe.guest == "debian" else "; or run with --guest debian"
+    return LabError(f"{cause}\n{process.tail(log)}", fix.format(workload=recipe.workload, or_debian=or_debian))
 
 
 INSTALL_TIMEOUT_S = 3600
@@ -116,11 +116,10 @@ def _signing_key(recipe: Recipe) -> str:
 def _dnf(recipe: Recipe, root: Path, index_only: bool) -> list[str | Path]:
     """Only options that dnf4 and dnf5 share, and no repository of the host's."""
     guests, repos = paths.IMAGES / "guests", root.parent / "repos"
-    template = jinja2.Template(
-        (guests / f"{recipe.guest}.repo.j2").read_text(), trim_blocks=True, undefined=jinja2.StrictUndefined
-    )
     repos.mkdir(parents=True)
-    (repos / "guest.repo").write_text(template.render(mirror=recipe.mirror, key=_signing_key(recipe)))
+    (repos / "guest.repo").write_text(
+        render(guests / f"{recipe.guest}.repo.j2", mirror=recipe.mirror, key=_signing_key(recipe))
+    )
     return [
         *("sh", Path(__file__).with_name("api-mounts.sh"), root),
         packages.command_for("dnf", current_host()),
@@ -133,11 +132,9 @@ def _dnf(recipe: Recipe, root: Path, index_only: bool) -> list[str | Path]:
     ]
 
 
-_COMMANDS: dict[str, Callable[[Recipe, Path, bool], list[str | Path]]] = {"mmdebstrap": _mmdebstrap, "dnf": _dnf}
-
-
 def install(recipe: Recipe, root: Path, *, index_only: bool = False) -> None:
-    argv = [*process.CONTAINED, *_COMMANDS[recipe.distribution.installer](recipe, root, index_only)]
+    command = _dnf if recipe.distribution.installer == "dnf" else _mmdebstrap
+    argv = [*process.CONTAINED, *command(recipe, root, index_only)]
     env = {
         # Debian's rpm keeps its database under $HOME, which must not put a user's name into the image.
         "HOME": "/root",

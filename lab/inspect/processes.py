@@ -68,11 +68,11 @@ def _read(pid: int, anything_merged: bool) -> Process | None:
     devices = {os.path.realpath(file) for file in guest.shmem_files} if guest else set()
     everything = [one for one in everything if one.path.removesuffix(" (deleted)") not in devices]
     mappings = [one for one in everything if one.mergeable or (guest and one.guest_ram)]
-    stat, status = (sysfs.table(sysfs.optional(PROC / f"{pid}/{file}") or "") for file in ("ksm_stat", "status"))
+    stat = sysfs.table_of(PROC / f"{pid}/ksm_stat")
     zero_kib = max(0, stat.get("ksm_zero_pages", 0)) * PAGE_KIB
     saved_kib = _merged_kib(pid, mappings, anything_merged) + zero_kib
     name = (guest and guest.name) or procfs.name_of(pid)
-    pinned = bool(guest and guest.encrypted) or obstacles.is_pinned(everything, status)
+    pinned = bool(guest and guest.encrypted) or obstacles.is_pinned(everything, sysfs.table_of(PROC / f"{pid}/status"))
     own_kib = sum(one.pss_kib for one in everything) - sum(one.pss_kib for one in mappings) if guest else 0
     process = Process(identity, name, guest, mappings, pinned, zero_kib, saved_kib, own_kib)
     return process if mappings and identity.alive() else None

@@ -1,9 +1,10 @@
 """A survey in Prometheus's text format, for node_exporter's textfile collector."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
-from lab.inspect.estimate import Part, SavingEstimate
-from lab.inspect.survey import ProcessFigures, Survey
+from lab.inspect.estimate import SavingEstimate
+from lab.inspect.survey import Survey
 from lab.words import visible
 
 Sample = tuple[Mapping[str, str], float | None]
@@ -34,7 +35,7 @@ def _bytes(mib: float | None) -> int | None:
     return None if mib is None else round(mib * MIB)
 
 
-def _who(process: ProcessFigures | Part) -> dict[str, str]:
+def _who(process: Mapping[str, Any]) -> dict[str, str]:
     # Names need not be unique, and one repeated series would void the whole file.
     return {"name": process["name"], "pid": str(process["pid"]), "kind": "vm" if process["vm"] else "other"}
 
@@ -59,13 +60,14 @@ def _host(found: Survey) -> Iterator[str]:
     yield from _family("manager_info", "Something that writes KSM's settings.", named)
 
 
-def _processes(processes: list[ProcessFigures]) -> Iterator[str]:
-    for name, meaning, sizes in (
-        ("resident", "Resident guest RAM or mergeable memory.", [(one, one["resident_mib"]) for one in processes]),
-        ("pss", "The same, with shared pages divided among their users.", [(one, one["pss_mib"]) for one in processes]),
-        ("saved", "The process's share of what KSM saves now.", [(one, one["saved_mib"]) for one in processes]),
+def _processes(processes: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    for name, meaning in (
+        ("resident", "Resident guest RAM or mergeable memory."),
+        ("pss", "The same, with shared pages divided among their users."),
+        ("saved", "The process's share of what KSM saves now."),
     ):
-        yield from _family(f"process_{name}_bytes", meaning, [(_who(one), _bytes(mib)) for one, mib in sizes])
+        sizes = [(_who(process), _bytes(process[f"{name}_mib"])) for process in processes]
+        yield from _family(f"process_{name}_bytes", meaning, sizes)
     blocked = [
         (_who(one) | {"reason": obstacle["reason"]}, _bytes(obstacle["resident_mib"]))
         for one in processes

@@ -86,20 +86,23 @@ def _figures(process: processes.Process) -> ProcessFigures:
 def _chosen(found: list[processes.Process], patterns: Sequence[str]) -> list[processes.Process]:
     vms = [one for one in found if one.guest]
 
-    def matches(one: processes.Process, pattern: str) -> bool:
-        return one.name == pattern or fnmatchcase(one.name, pattern)
-
+    matched = set()
     for pattern in patterns:
-        if not any(matches(one, pattern) for one in vms):
-            names = some_of(visible(one.name) for one in vms) or "none"
+        pids = {vm.pid for vm in vms if vm.name == pattern or fnmatchcase(vm.name, pattern)}
+        if not pids:
+            names = some_of(visible(vm.name) for vm in vms) or "none"
             raise BadInput(
                 f"--only: no VM's name matches '{visible(pattern)}'", f"quote the pattern; the VMs are: {names}"
             )
-    return [one for one in vms if any(matches(one, pattern) for pattern in patterns)] if patterns else found
+        matched |= pids
+    return [vm for vm in vms if vm.pid in matched] if patterns else found
 
 
 def survey(
-    estimate: bool = False, progress: Reporter | None = None, only: Sequence[str] = (), jobs: int | None = None
+    estimate: bool = False,
+    progress: Reporter | None = None,
+    only: Sequence[str] = (),
+    jobs: int | None = None,
 ) -> Survey:
     """What `inspect --json` prints. An estimate calls `progress` with the MiB read and the MiB in all."""
     ksm = Ksm()
@@ -135,6 +138,6 @@ def survey(
     }
     if predicted:
         host = Host(seen["memory_mib"], seen["available_mib"], settings, seen["managers"])
-        others = [one for one in found if not any(one is own for own in chosen)]
+        others = [process for process in found if process not in chosen]
         seen["estimate"], seen["advice"] = predicted, advise(predicted, chosen, others, host)
     return seen

@@ -104,7 +104,7 @@ def load_a_page(tool: Tool) -> None:
 def count_events() -> None:
     packages.require(["perf"])
     if not perf.available():
-        said = process.attempt(["perf", "stat", "-e", "page-faults", "true"], timeout_s=60)[2]
+        said = process.attempt(["perf", "stat", "-e", "page-faults", "true"])[2]
         raise LabError(
             f"perf is installed but counts nothing\n{process.tail(said, 3)}", packages.install_command(["perf"])
         )

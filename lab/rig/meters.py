@@ -5,7 +5,7 @@ import time
 from lab.control.custody import Custody
 from lab.fleet.guest import Guest
 from lab.fleet.pools import Fleet
-from lab.fleet.spec import BALANCER, Slot
+from lab.fleet.spec import BALANCER
 from lab.host import cgroup, counters, frames, procfs
 from lab.host.memory import PAGE_KIB
 from lab.load.reading import total
@@ -46,7 +46,6 @@ def _misplaced(fleet: Fleet) -> list[str]:
 
 def snapshot(fleet: Fleet, pool: int, custody: Custody, *, with_data: bool) -> Snapshot:
     web, balancer, backends = fleet.web(pool), fleet.guests[BALANCER], fleet.balancer.backends()
-    wanted = (Slot(number, pool) for number in range(1, fleet.layout.slots + 1))
     polls = fleet.spec.accel is Accel.KVM
     held = {guest.slot.name: guest.ram() for guest in (balancer, *web)}
     data_pages, samples = None, DATA_SAMPLES // len(web)
@@ -55,7 +54,7 @@ def snapshot(fleet: Fleet, pool: int, custody: Custody, *, with_data: bool) -> S
     found = Snapshot(
         counters=custody.ksm.counters(),
         memory=held,
-        backends={slot.name: backends[slot.name] for slot in wanted},
+        backends={slot.name: backends[slot.name] for slot in fleet.layout.slots_of(pool)},
         context_switches={tid: n for guest in web for tid, n in procfs.context_switches(guest.qemu.pid).items()},
         guest_polling_s=total(guest.halt_polling_s() for guest in web) if polls else None,
         balancer_polling_s=balancer.halt_polling_s() if polls else None,

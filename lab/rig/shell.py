@@ -78,7 +78,7 @@ def run_inside(custody: Custody, fleet: Fleet, command: Sequence[str]) -> int:
         while (status := child.poll()) is None:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(timeout=1)
-            if custody.ksm.settings()["run"] == SCAN:
+            if custody.ksm.read("run") == SCAN:
                 watch_newcomers()
     finally:
         child.kill()

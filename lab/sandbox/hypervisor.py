@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from lab import process
 from lab.errors import FleetError, LabError
 from lab.host import sysfs
-from lab.sandbox.namespaces import Sandbox, SandboxFailed
+from lab.sandbox.namespaces import LAB, Sandbox, SandboxFailed
 
 T = TypeVar("T")
 TIMEOUT_S = 300
@@ -47,7 +47,8 @@ class Hypervisor:
             process.wait_for("the lab's libvirtd to listen", box.libvirtd_listens, timeout_s=60)
             self._connection = self._call("connect", lambda: self._libvirt.open(box.uri))
         except LabError as error:
-            raise SandboxFailed(f"{error}\n{process.tail(box.libvirtd_log())}", "run `ksmlab doctor`") from None
+            log = sysfs.text_of(box.path(f"{LAB}/libvirtd.log"))
+            raise SandboxFailed(f"{error}\n{process.tail(log)}", "run `ksmlab doctor`") from None
 
     def _call(self, what: str, call: Callable[[], T]) -> T:
         logging.getLogger(__name__).debug("libvirt: %s", what)

@@ -17,17 +17,13 @@ from lab.sandbox.namespaces import Sandbox, qemu_user
 @contextmanager
 def _owned_by_qemu(file: os.stat_result) -> Iterator[int]:
     """A user namespace that maps the file's owner to QEMU's user."""
-    holder = process.spawn(["unshare", "--user", "sh", "-c", "echo; read _"], **process.PIPES)
-    try:
-        assert holder.stdout is not None
-        if not holder.stdout.readline():
+    with process.running(["unshare", "--user", "sh", "-c", "echo; read _"], **process.PIPES) as holder:
+        if not process.first_line(holder):
             raise PermissionError(0, "user namespaces are turned off")
         for name, owner, qemu in zip(("uid", "gid"), (file.st_uid, file.st_gid), qemu_user(), strict=True):
             (PROC / f"{holder.pid}/{name}_map").write_text(f"{owner} {qemu} 1")
         with (PROC / f"{holder.pid}/ns/user").open("rb") as namespace:
             yield namespace.fileno()
-    finally:
-        process.end(holder)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ import psutil
 from lab import interrupts, process
 from lab.control import libc
 from lab.errors import FleetError, LabError
-from lab.host import procfs, sysfs
+from lab.host import procfs
 from lab.host.sysfs import PROC
 
 BRIDGE = "lab0"
@@ -80,7 +80,7 @@ class Sandbox:
         namespace = procfs.pid_namespace(self.pid)
         for pid in reversed(procfs.pids()):
             inside = procfs.pid_namespace(pid) == namespace
-            if inside and (procfs.status_field(PROC / str(pid), "NSpid") or "").split()[-1:] == [str(inner_pid)]:
+            if inside and procfs.status_field(PROC / str(pid), "NSpid").split()[-1:] == [str(inner_pid)]:
                 return pid
         raise FleetError(f"process {inner_pid} of the sandbox has ended")
 
@@ -99,9 +99,6 @@ class Sandbox:
             if all(one.name() == "cat" for one in psutil.Process(self.pid).children()):
                 raise LabError("the lab's libvirtd ended as it started")
         return False
-
-    def libvirtd_log(self) -> str:
-        return sysfs.optional(self.path(f"{LAB}/libvirtd.log")) or ""
 
 
 def _stop(child: process.Child) -> None:

@@ -36,7 +36,7 @@ def test_the_facts_say_how_smt_was_found(tmp_path, active, state):
 
 
 def test_the_cache_and_the_governor_are_those_of_the_cpus_in_use(tmp_path):
-    changes = {f"sys/{CPU}/cpu1/cache/index3/size": "96M", f"sys/{CPU}/cpu1/cpufreq/scaling_governor": "powersave"}
+    changes = {f"sys/{CPU}/cpu1/cache/index3/size": "98304K", f"sys/{CPU}/cpu1/cpufreq/scaling_governor": "powersave"}
     facts = pretend_host(tmp_path, changes, sockets=[[[0]], [[1]]]).facts_for(frozenset({1}))
     assert facts["caches_kib"] == {"L3": 98304}
     assert facts["governor"] == "powersave"
