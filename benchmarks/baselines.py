@@ -21,9 +21,9 @@ TIMEOUT_S = 900
 
 @contextlib.contextmanager
 def empty_sandbox(lab: Lab, slots: int) -> Iterator[Sandbox]:
-    with sandbox(lab.images[lab.cell].folder, lab.acceleration.accel, huge_pages=lab.cell.huge_pages) as box:
+    with sandbox(lab.images[lab.setting].folder, lab.acceleration.accel, huge_pages=lab.setting.huge_pages) as box:
         lab.custody.own(box.pid)
-        box.path(domain.BALANCER_CONFIG).write_bytes(configuration(Layout(slots), lab.cell.workload.spec))
+        box.path(domain.BALANCER_CONFIG).write_bytes(configuration(Layout(slots), lab.setting.workload.spec))
         yield box
 
 
@@ -35,7 +35,7 @@ def _serves(lab: Lab, box: Sandbox, slot: Slot) -> bool:
     with contextlib.suppress(OSError), box.connect(slot.address, port, 30) as connection:
         if slot == BALANCER:
             return True
-        connection.sendall(f"GET {lab.cell.workload.spec.path} HTTP/1.0\r\n\r\n".encode())
+        connection.sendall(f"GET {lab.setting.workload.spec.path} HTTP/1.0\r\n\r\n".encode())
         return b" 200 " in connection.recv(100)
     return False
 
@@ -45,7 +45,7 @@ def _disks(slot: Slot) -> list[str]:
 
 
 def _cpus(lab: Lab, slot: Slot) -> str:
-    return spell_cpus(lab.placements[lab.cell].balancer if slot == BALANCER else lab.placements[lab.cell].guests)
+    return spell_cpus(lab.placements[lab.setting].balancer if slot == BALANCER else lab.placements[lab.setting].guests)
 
 
 def _qemu(lab: Lab, box: Sandbox, slot: Slot) -> process.Child:
@@ -68,7 +68,7 @@ def _qemu(lab: Lab, box: Sandbox, slot: Slot) -> process.Child:
 
 
 def _first_requests(lab: Lab, box: Sandbox, slots: Sequence[Slot]) -> None:
-    placement, plan, path = lab.placements[lab.cell], lab.cell.plan, lab.cell.workload.spec.path
+    placement, plan, path = lab.placements[lab.setting], lab.setting.plan, lab.setting.workload.spec.path
     web = [slot for slot in slots if slot != BALANCER]
     jobs = [LoadSpec(f"http://{slot.address}{path}", 8, requests=plan.guest_warmup_requests) for slot in web]
     process.for_each(partial(Local(box, placement.load).run, TOOLS["ab"]), jobs, at_once=len(placement.guests))

@@ -14,16 +14,16 @@ from lab.plan.model import Plan
 from lab.plan.schedule import counterbalanced
 from lab.plan.values import Pairing
 from lab.results.info import RunInfo
-from lab.results.point import Point
+from lab.results.row import Row
 
 # An A/A plan at the defaults, but for its size.
 PLAN: dict[str, Any] = {"vms": [2, 4], "ksm": "off,again=off", "repeats": 3, "huge_pages": "auto", "fresh_fleets": True}
 PLAN |= Plan().model_dump(include={"seconds", "warmup_seconds", "warmup_limit_seconds"})
 
 
-def _log_ratios(points: list[Point]) -> list[float]:
+def _log_ratios(rows: list[Row]) -> list[float]:
     """One for each repeat, as a verdict has them: the blocks of one boot share its guests' chance difference."""
-    (table,) = tabulate(points, RunInfo())
+    (table,) = tabulate(rows, RunInfo())
     return list(table.contrast("again", "off", PLAN["vms"]).values())
 
 
@@ -35,8 +35,8 @@ def twins(rounds: int) -> None:
     for turn in range(rounds):
         for pairing in counterbalanced(list(Pairing), turn):
             print(f"   round {turn + 1} of {rounds}: {pairing}", file=sys.stderr, flush=True)
-            figures, points = run_sweep(**PLAN, pairing=pairing.value)
-            logs[pairing] += _log_ratios(points)
+            figures, rows = run_sweep(**PLAN, pairing=pairing.value)
+            logs[pairing] += _log_ratios(rows)
             seconds[pairing].append(figures["seconds"] / PLAN["repeats"])
     cost = {}
     for pairing, own in logs.items():

@@ -22,7 +22,7 @@ from lab.fleet.spec import Slot
 from lab.host import procfs
 from lab.load.generator import children_cpu_s
 from lab.load.tools import SAMPLES
-from lab.results.point import Point
+from lab.results.row import Row
 from lab.results.run import Run
 
 MIB = 1 << 20
@@ -54,7 +54,7 @@ def _ksmlab(words: list[str | Path], folder: Path, watch: Watch = lambda *_: Non
     return figures
 
 
-def run_sweep(watch: Watch = lambda *_: None, **plan: Any) -> tuple[Figures, list[Point]]:
+def run_sweep(watch: Watch = lambda *_: None, **plan: Any) -> tuple[Figures, list[Row]]:
     settings = {
         "guest": "debian",
         "pairing": "toggle",
@@ -82,17 +82,17 @@ def curve(rounds: int) -> None:
         with tempfile.TemporaryDirectory() as name:
             before_s, run = procfs.cpu_seconds(ksmd) or 0, Path(name, "run")
             figures = _ksmlab(["sweep", "curve", "--guest=debian", "--repeats=1", "--out", run], Path(name))
-            points = list(Run.open(run))
+            rows = list(Run.open(run))
         return figures | {
-            "of which measured load": sum(point.seconds or 0 for point in points if point.valid),
+            "of which measured load": sum(row.seconds or 0 for row in rows if row.valid),
             "of which ksmd": (procfs.cpu_seconds(ksmd) or 0) - before_s,
-            "of which warm-up": sum(point.warmup_spent_seconds or 0 for point in points),
+            "of which warm-up": sum(row.warmup_spent_seconds or 0 for row in rows),
         }
 
     def bare() -> Figures:
         with lab_for(vms=CURVE_GUESTS, huge_pages="auto") as lab:
             slots = [Slot(number) for number in range(CURVE_GUESTS + 1)]
-            return bare_qemu(lab, slots, len(lab.placements[lab.cell].guests) + 1)
+            return bare_qemu(lab, slots, len(lab.placements[lab.setting].guests) + 1)
 
     found = side_by_side({"lab": own, "bare QEMU": bare}, rounds)
     lab = found["lab"]
@@ -142,11 +142,11 @@ def scale(rounds: int) -> None:
 
     def side(vms: int) -> Figures:
         # Long enough for every guest to serve several requests, even when emulated.
-        figures, points = run_sweep(vms=vms, seconds=5)
+        figures, rows = run_sweep(vms=vms, seconds=5)
         return {
             "seconds per guest": figures["seconds"] / vms,
-            "MiB per guest": max(point.pss_mib or 0 for point in points) / vms,
-            "invalid points": sum(not point.valid for point in points),
+            "MiB per guest": max(row.pss_mib or 0 for row in rows) / vms,
+            "invalid points": sum(not row.valid for row in rows),
         }
 
     found = side_by_side({f"{vms} guests": partial(side, vms) for vms in (12, 48)}, rounds)
@@ -166,8 +166,8 @@ def report(rounds: int) -> None:
 
     judge("CPU seconds", side_by_side({"recorded": shipped}, 2 * rounds + 1)["recorded"]["CPU seconds"], at_most=1.4)
     recorded = Run.open(paths.RECORDINGS / "recorded-sweep")
-    rows = [point for point in recorded if point.valid]
-    repeats = max(point.repeat for point in rows)
+    rows = [row for row in recorded if row.valid]
+    repeats = max(row.repeat for row in rows)
 
     def side(count: int) -> Figures:
         peak = [0.0]

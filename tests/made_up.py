@@ -5,29 +5,29 @@ import math
 import random
 
 from lab.analysis.findings import analyse
-from lab.plan.arms import Contrast
-from lab.results.point import Point
+from lab.plan.states import Contrast
+from lab.results.row import Row
 from lab.results.run import Run, RunInfo
 from lab.results.settings import levels_from_rows, planned_grid
 from lab.results.timelines import Ramp
 
 
-def points(effect=lambda vms: 1.0, *, counts=(1, 2, 6, 8), repeats=5, noise=0.01, seed=0, **fields):
+def curve_rows(effect=lambda vms: 1.0, *, counts=(1, 2, 6, 8), repeats=5, noise=0.01, seed=0, **fields):
     rng = random.Random(seed)
     return [
-        Point(
+        Row(
             repeat=repeat,
             vms=vms,
-            ksm=arm,
-            label=arm,
+            ksm=state,
+            label=state,
             rps=round(
-                1000 / math.sqrt(vms) * (effect(vms) if arm == "merged" else 1) * math.exp(rng.gauss(0, noise)), 2
+                1000 / math.sqrt(vms) * (effect(vms) if state == "merged" else 1) * math.exp(rng.gauss(0, noise)), 2
             ),
             **fields,
         )
         for repeat in range(1, repeats + 1)
         for vms in counts
-        for arm in ("off", "merged")
+        for state in ("off", "merged")
     ]
 
 
@@ -52,7 +52,7 @@ def run(folder, rows, **info):
 GRID = {"memory": [256, 192], "kernel_args": ["", "nokaslr"]}
 
 
-def grid_points(*, counts=(1, 3), repeats=3, noise=0.01, seed=0):
+def grid_rows(*, counts=(1, 3), repeats=3, noise=0.01, seed=0):
     """Twins over GRID. nokaslr makes a merged guest 12 MiB cheaper and 5% faster; 192 MiB makes any 10% slower."""
     rng, rows = random.Random(seed), []
 
@@ -62,15 +62,15 @@ def grid_points(*, counts=(1, 3), repeats=3, noise=0.01, seed=0):
     cells = itertools.product(range(1, repeats + 1), GRID["memory"], GRID["kernel_args"], counts)
     for block, (repeat, memory, kernel_args, vms) in enumerate(cells, 1):
         base = 1000 * 1.1**repeat * (0.9 if memory == 192 else 1) * wobble()
-        for arm in ("off", "merged"):
-            merged, helped = arm == "merged", arm == "merged" and kernel_args == "nokaslr"
+        for state in ("off", "merged"):
+            merged, helped = state == "merged", state == "merged" and kernel_args == "nokaslr"
             rps = base * (1.05 if helped else 1) * wobble()
             guest_mib = 150 - 12 * helped if merged else 220
             own = {"baseline_rps": base, "baseline_p99_ms": 3e4 / base, "baseline_guest_cpu_ms_per_request": 900 / base}
             own |= {"saved_mib": 70.0 * vms, "merge_curve": [(0, 0), (0.5, 20 * vms), (1, 70 * vms)]}
             rows.append(
-                Point(
-                    **{"repeat": repeat, "block": block, "attempt": 1, "vms": vms, "ksm": arm, "label": arm},
+                Row(
+                    **{"repeat": repeat, "block": block, "attempt": 1, "vms": vms, "ksm": state, "label": state},
                     **{"memory": memory, "kernel_args": kernel_args, "pairing": "twins", "balancer_merged": False},
                     **{"rps": rps, "p99_ms": 3e4 / rps, "guest_cpu_ms_per_request": 900 / rps, "complete": 50_000},
                     **{"pss_mib": (230 + guest_mib * vms) * wobble() ** 0.2, "ksm_overhead_mib": 2.0 * vms * merged},
@@ -81,11 +81,11 @@ def grid_points(*, counts=(1, 3), repeats=3, noise=0.01, seed=0):
 
 
 def grid_run(folder, rows=None, **info):
-    return run(folder, grid_points() if rows is None else rows, plan={"vary": GRID, "pairing": "twins"}, **info)
+    return run(folder, grid_rows() if rows is None else rows, plan={"vary": GRID, "pairing": "twins"}, **info)
 
 
 def changed(rows, where=lambda row: True, **fields):
-    return [Point(**(row.model_dump() | fields)) if where(row) else row for row in rows]
+    return [Row(**(row.model_dump() | fields)) if where(row) else row for row in rows]
 
 
 OPERATOR = {
@@ -96,19 +96,19 @@ OPERATOR = {
 }
 
 
-def operator_points(*, counts=(4, 8), repeats=3, speed=0.98, noise=0.002, shared=100, zeros=20, released=30, **fields):
+def operator_rows(*, counts=(4, 8), repeats=3, speed=0.98, noise=0.002, shared=100, zeros=20, released=30, **fields):
     """A guest has 300 MiB resident and a QEMU of 40, and the balancer 200 in all. The other sizes are a guest's too."""
     rng, rows = random.Random(0), []
-    for repeat, vms, arm in itertools.product(range(1, repeats + 1), counts, ("off", "scanning")):
-        on = arm == "scanning"
+    for repeat, vms, state in itertools.product(range(1, repeats + 1), counts, ("off", "scanning")):
+        on = state == "scanning"
         ram = 300 - on * (shared + released)
         rps = 1000 * (speed if on else 1) * math.exp(rng.gauss(0, noise))
-        row = {"repeat": repeat, "vms": vms, "ksm": arm, "label": arm, "rps": rps, "p99_ms": 2e4 / rps}
+        row = {"repeat": repeat, "vms": vms, "ksm": state, "label": state, "rps": rps, "p99_ms": 2e4 / rps}
         row |= {"guest_ram_mib": 160 + ram * vms, "qemu_mib": 40 + 40 * vms, "pss_mib": 200 + (ram + 40) * vms}
         row |= {"saved_mib": on * shared * vms, "zero_mib": zeros * vms if on else None, "per_guest_mib": ram + 40}
         row |= {"ksm_overhead_mib": on * 2 * vms, "resident_mib": 300 - on * released, "huge_pages": True}
         row |= {"touched_mib": 300 - released - zeros}
-        rows.append(Point(**row | {"ksmd_cpu_percent": on * fields.get("pages_to_scan", 1250) / 50} | fields))
+        rows.append(Row(**row | {"ksmd_cpu_percent": on * fields.get("pages_to_scan", 1250) / 50} | fields))
     return rows
 
 
@@ -120,7 +120,7 @@ def ramp(seconds, *, reached=900, **levels):
 
 def operator_run(folder, rows=None, ramps=None, *, vary=None, **info):
     plan = OPERATOR["plan"] | {"vary": vary or {}} | info.pop("plan", {})
-    made = run(folder, operator_points() if rows is None else rows, **OPERATOR | info | {"plan": plan})
+    made = run(folder, operator_rows() if rows is None else rows, **OPERATOR | info | {"plan": plan})
     for one in [ramp(20)] if ramps is None else ramps:
         one.add_to(folder)
     return made
@@ -129,6 +129,6 @@ def operator_run(folder, rows=None, ramps=None, *, vary=None, **info):
 def rates_run(folder, **info):
     """100 is too slow, 400 loses a third of the saving under load, and 1250 and 5000 both hold it."""
     rates = {5000: (5, 100), 1250: (20, 97), 400: (70, 60), 100: (None, 100)}
-    rows = [row for rate, (_, shared) in rates.items() for row in operator_points(shared=shared, pages_to_scan=rate)]
+    rows = [row for rate, (_, shared) in rates.items() for row in operator_rows(shared=shared, pages_to_scan=rate)]
     ramps = [ramp(seconds, reached=900 if seconds else 500, pages_to_scan=rate) for rate, (seconds, _) in rates.items()]
     return operator_run(folder, rows, ramps, vary={"pages_to_scan": list(rates)}, **info)

@@ -153,7 +153,7 @@ def advise(info: RunInfo, rates: Sequence[Rate], room_for: Callable[[Rate], Room
         Reason.UNTOUCHED: touched and touched.is_little,
         Reason.NO_HUGE_PAGES: finding.setting["huge_pages"] is False and info.host_has_huge_pages,
         Reason.NOT_HELD: not holds(rate, rates),
-        # The arm is merged flat out first, so without a ramp even the slowest rate seems to hold the saving.
+        # The state is merged flat out first, so without a ramp even the slowest rate seems to hold the saving.
         Reason.UNTIMED: rate.ramp is None,
         Reason.IMPORTED: info.imported,
     }

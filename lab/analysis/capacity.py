@@ -44,9 +44,9 @@ def touched_in(table: Table, label: str, info: RunInfo) -> Touched | None:
 
 def _without_zeros(table: Table, vms: int) -> Iterator[float]:
     """Merging frees the zeros in huge pages, or counts them."""
-    for point in (point for label in table.cells for point in table.points(label, [vms])):
-        if point.huge_pages and point.touched_mib is not None and point.zero_mib is not None:
-            yield point.touched_mib - point.zero_mib / vms
+    for row in (row for label in table.cells for row in table.rows(label, [vms])):
+        if row.huge_pages and row.touched_mib is not None and row.zero_mib is not None:
+            yield row.touched_mib - row.zero_mib / vms
 
 
 class RamLine(NamedTuple):
@@ -98,7 +98,9 @@ def _lines(table: Table, saving: Saving) -> tuple[RamLine, RamLine] | None:
     if saving.next_guest:
         off, merged = saving.next_guest.before, saving.next_guest.after
     else:
-        off, merged = (table.mean("per_guest_mib", arm, [saving.vms]) or 0 for arm in (saving.baseline, saving.label))
+        off, merged = (
+            table.mean("per_guest_mib", state, [saving.vms]) or 0 for state in (saving.baseline, saving.label)
+        )
         if merged:
             merged += (table.mean("ksm_overhead_mib", saving.label, [saving.vms]) or 0) / saving.vms
     if min(off, merged) <= 0 or not saving.with_qemu:

@@ -1,4 +1,4 @@
-"""How many guests fit in a RAM limit, for each setting and arm."""
+"""How many guests fit in a RAM limit, for each setting and state."""
 
 import math
 import statistics
@@ -8,10 +8,10 @@ from functools import cached_property
 
 from lab.analysis.intervals import Confidence, Interval
 from lab.analysis.setting import place_in
-from lab.plan.arms import Arm
 from lab.plan.factors import Level
+from lab.plan.states import State
 from lab.plan.values import Swap
-from lab.results.point import Point
+from lab.results.row import Row
 from lab.results.run import RunInfo
 from lab.results.settings import Setting
 from lab.results.timelines import Burst
@@ -22,17 +22,17 @@ RIVALS: dict[str, Level] = {"swap": Swap.OFF.value, "free_page_reporting": False
 
 @dataclass(frozen=True, eq=False)
 class Climb:
-    """One arm under one setting, as its guests grow in number. Its rows are those of all repeats, valid or not."""
+    """One state under one setting, as its guests grow in number. Its rows are those of all repeats, valid or not."""
 
     setting: Setting
     label: str
-    rows: Sequence[Point]
+    rows: Sequence[Row]
     burst: Burst | None = None
     # What each VM overwrites in the burst, be that measured or only planned. 0 if there is none.
     burst_mib: int = 0
 
     @property
-    def arm(self) -> Arm:
+    def state(self) -> State:
         return self.rows[0].ksm
 
     @property
@@ -50,11 +50,11 @@ class Climb:
         return label == self.label and self.setting.levels(levels) == levels
 
     @cached_property
-    def judged(self) -> list[Point]:
+    def judged(self) -> list[Row]:
         return [row for row in self.rows if row.valid and row.fits is not None]
 
     @cached_property
-    def wall(self) -> Point | None:
+    def wall(self) -> Row | None:
         """The smallest count that failed in any repeat."""
         return min((row for row in self.judged if not row.fits), key=lambda row: row.vms, default=None)
 
@@ -104,9 +104,9 @@ class Climb:
         )
 
 
-def climbs_of(rows: Iterable[Point], info: RunInfo, bursts: Sequence[Burst] = ()) -> list[Climb]:
+def climbs_of(rows: Iterable[Row], info: RunInfo, bursts: Sequence[Burst] = ()) -> list[Climb]:
     """One for each setting and state in which any count was judged, in the order of the plan."""
-    grouped: dict[tuple[Setting, str], list[Point]] = {}
+    grouped: dict[tuple[Setting, str], list[Row]] = {}
     for row in rows:
         grouped.setdefault((info.setting_of(row), row.label), []).append(row)
     planned_mib = info.plan.get("burst_mib")
@@ -120,11 +120,11 @@ def climbs_of(rows: Iterable[Point], info: RunInfo, bursts: Sequence[Burst] = ()
                 climb = replace(climb, burst=burst, burst_mib=burst.mib)
         if climb.judged:
             climbs.append(climb)
-    return sorted(climbs, key=lambda one: (place_in(info.grid, one.setting), list(Arm).index(one.arm), one.label))
+    return sorted(climbs, key=lambda one: (place_in(info.grid, one.setting), list(State).index(one.state), one.label))
 
 
 def without_ksm(climb: Climb, climbs: Iterable[Climb]) -> Climb | None:
-    return next((one for one in climbs if one.arm is Arm.OFF and one.setting == climb.setting), None)
+    return next((one for one in climbs if one.state is State.OFF and one.setting == climb.setting), None)
 
 
 def survivors(climb: Climb, climbs: Iterable[Climb]) -> int:
@@ -137,7 +137,7 @@ def survivors(climb: Climb, climbs: Iterable[Climb]) -> int:
 
 def with_nothing(climb: Climb, climbs: Iterable[Climb]) -> Climb | None:
     """The same guests in the same limit, with neither KSM nor a rival."""
-    plain = (one for one in climbs if one.arm is Arm.OFF and not one.rivals)
+    plain = (one for one in climbs if one.state is State.OFF and not one.rivals)
     return next((one for one in plain if one.differs_only_in_rivals(climb)), None)
 
 
@@ -149,4 +149,4 @@ def at_once(climb: Climb, climbs: Iterable[Climb]) -> int | None:
 
 def ranked(climbs: Iterable[Climb]) -> list[Climb]:
     """By limit, the most guests first; and of equals, the one that needs least."""
-    return sorted(climbs, key=lambda one: (one.limit_mib, -one.fits, one.arm.treatment.shares, len(one.rivals)))
+    return sorted(climbs, key=lambda one: (one.limit_mib, -one.fits, one.state.treatment.shares, len(one.rivals)))

@@ -1,4 +1,4 @@
-"""What an arm, or a level of a factor, does to speed, CPU, latency and memory. All is paired within repeats."""
+"""What a state, or a level of a factor, does to speed, CPU, latency and memory. All is paired within repeats."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,11 +10,11 @@ from lab.analysis.table import TIMED, Measure, Pairs, Table, averaged, paired, s
 from lab.plan.factors import FACTORS, Level
 from lab.results.settings import Setting
 
-ARM_KEY = "ksm"
+STATE_KEY = "ksm"
 
 
 class Comparison(NamedTuple):
-    """`key` goes from `baseline` to `level`, in the arm `label`."""
+    """`key` goes from `baseline` to `level`, in the state `label`."""
 
     key: str
     level: Level
@@ -66,11 +66,11 @@ def _next_guest(
     return _pooled(comparison, Measure.NEXT_GUEST, parts, leads=True)
 
 
-def of_arms(analysis: Analysis, finding: Finding) -> list[Effect]:
-    """Each arm against the baseline, under one setting."""
+def of_states(analysis: Analysis, finding: Finding) -> list[Effect]:
+    """Each state against the baseline, under one setting."""
     table, baseline, found = finding.table, analysis.baseline, list[Effect]()
-    for label in (label for label in analysis.arms if label != baseline):
-        comparison = Comparison(ARM_KEY, label, baseline, label)
+    for label in (label for label in analysis.states if label != baseline):
+        comparison = Comparison(STATE_KEY, label, baseline, label)
         for measure in (*TIMED, Measure.FLEET):
             parts: Parts = {
                 (table.setting, (vms,)): table.pairs(measure, label, baseline, vms) for vms in table.counts(label)
@@ -113,8 +113,8 @@ def of_levels(analysis: Analysis) -> dict[tuple[str, Level, Level], list[Effect]
     by_level = {
         (key, level, first): [
             effect
-            for label, arm in analysis.arms.items()
-            if arm.treatment.scans or not FACTORS[key].needs_scanning
+            for label, state in analysis.states.items()
+            if state.treatment.scans or not FACTORS[key].needs_scanning
             for effect in _of_level(analysis, Comparison(key, level, first, label))
         ]
         for key, (first, *others) in analysis.grid.items()

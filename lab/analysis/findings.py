@@ -10,10 +10,10 @@ from lab.analysis import intervals, retries
 from lab.analysis.intervals import DESCRIPTIVE, Confidence, Interval, Kind, Verdict
 from lab.analysis.retries import Failures
 from lab.analysis.setting import place_in
-from lab.analysis.table import Measure, Table, arms_of, paired, tabulate
-from lab.plan.arms import Arm, Contrast, Treatment, fix_contrast
+from lab.analysis.table import Measure, Table, paired, states_of, tabulate
 from lab.plan.factors import LISTED
-from lab.results.point import Point
+from lab.plan.states import Contrast, State, Treatment, fix_contrast
+from lab.results.row import Row
 from lab.results.run import RunInfo
 from lab.results.settings import Grid, Setting
 
@@ -23,7 +23,7 @@ BOTTLENECK_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Crossover:
-    """The arm is on one side of its baseline at `before` VMs and on the other at `after`."""
+    """The state is on one side of its baseline at `before` VMs and on the other at `after`."""
 
     before: int
     after: int
@@ -72,7 +72,7 @@ class Finding:
 
     @cached_property
     def counts(self) -> list[int]:
-        """The contrast's counts at which both arms have been measured."""
+        """The contrast's counts at which both states have been measured."""
         return [vms for vms in self.planned_counts if self.table.pairs(Measure.SPEED, self.label, self.baseline, vms)]
 
     def change(self, counts: Sequence[int], measure: Measure = Measure.SPEED) -> Interval | None:
@@ -104,8 +104,8 @@ class Finding:
 
     @cached_property
     def bottleneck(self) -> Bottleneck | None:
-        compared = self.table.points(self.label, self.counts) + self.table.points(self.baseline, self.counts)
-        parts = Counter(sorted(point.bottleneck for point in compared if point.bottleneck))
+        compared = self.table.rows(self.label, self.counts) + self.table.rows(self.baseline, self.counts)
+        parts = Counter(sorted(row.bottleneck for row in compared if row.bottleneck))
         return Bottleneck(parts.most_common(1)[0][0], parts.total(), len(compared)) if parts else None
 
     @cached_property
@@ -128,8 +128,8 @@ class Finding:
 @dataclass(frozen=True)
 class Analysis:
     contrast: Contrast
-    # Each label's arm, the baseline first.
-    arms: dict[str, Arm]
+    # Each label's state, the baseline first.
+    states: dict[str, State]
     grid: Grid
     confidence: Confidence
     findings: list[Finding]
@@ -148,12 +148,12 @@ class Analysis:
         return self.contrast.baseline or ""
 
     def _first(self, wanted: Callable[[Treatment], bool], preferred: str) -> str | None:
-        labels = [label for label, arm in self.arms.items() if wanted(arm.treatment)]
-        return min(labels, key=lambda label: (label != preferred, label != self.arms[label]), default=None)
+        labels = [label for label, state in self.states.items() if wanted(state.treatment)]
+        return min(labels, key=lambda label: (label != preferred, label != self.states[label]), default=None)
 
     @property
     def merged(self) -> str | None:
-        """The arm whose saving is reported: the contrast's, if its pages are merged."""
+        """The state whose saving is reported: the contrast's, if its pages are merged."""
         return self._first(lambda treatment: treatment.shares, self.label)
 
     @property
@@ -194,12 +194,12 @@ def _headline(findings: Sequence[Finding], contrast: Contrast, info: RunInfo) ->
     return next((finding for finding in findings if finding.setting.levels(wanted) == wanted), fallback)
 
 
-def analyse(rows: Sequence[Point], info: RunInfo) -> Analysis:
-    arms = arms_of(rows)
+def analyse(rows: Sequence[Row], info: RunInfo) -> Analysis:
+    states = states_of(rows)
     grid = info.grid
     contrast = fix_contrast(
         info.contrast,
-        arms,
+        states,
         sorted({row.vms for row in rows}),
         [level for level in grid.get("smt", ()) if isinstance(level, str)],
         [level for level in grid.get("concurrency", ()) if isinstance(level, int)],
@@ -210,6 +210,6 @@ def analyse(rows: Sequence[Point], info: RunInfo) -> Analysis:
     # There is a verdict for each setting, and one on hyperthreading's influence.
     confidence = Confidence(max(1, len(tables)) + ("smt" in grid), info.extensions, info.finished is not False)
     findings = [Finding(table, contrast.label or "", baseline, contrast.vms or (), confidence) for table in tables]
-    ordered = sorted(arms, key=lambda name: (name != baseline, list(Arm).index(arms[name]), name))
+    ordered = sorted(states, key=lambda name: (name != baseline, list(State).index(states[name]), name))
     headline = _headline(findings, contrast, info)
-    return Analysis(contrast, {name: arms[name] for name in ordered}, grid, confidence, findings, headline)
+    return Analysis(contrast, {name: states[name] for name in ordered}, grid, confidence, findings, headline)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lab.plan.factors import Level
-from lab.results.point import Point
+from lab.results.row import Row
 from lab.results.run import RunInfo
 
 
@@ -18,9 +18,9 @@ class Gap(NamedTuple):
     problems: Sequence[str]
 
 
-def gaps_in(rows: Sequence[Point], info: RunInfo) -> list[Gap]:
+def gaps_in(rows: Sequence[Row], info: RunInfo) -> list[Gap]:
     """The measurements that failed at every attempt, each with the problems of its last."""
-    kept: dict[object, Point] = {}
+    kept: dict[object, Row] = {}
     # The valid rows come last, so that each takes the place of its failed attempts.
     for row in sorted(rows, key=lambda row: row.valid):
         kept[info.setting_of(row), row.label, row.repeat, row.vms] = row

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lab.analysis.setting import boots_own_disk
-from lab.plan.arms import KNEE_2015
+from lab.plan.states import KNEE_2015
 from lab.results.run import RunInfo
 from lab.results.settings import Setting
 

@@ -1,4 +1,4 @@
-"""The settings of KSM under which a scanning arm was measured, and which of them is best."""
+"""The settings of KSM under which a scanning state was measured, and which of them is best."""
 
 import re
 from collections.abc import Sequence
@@ -11,14 +11,14 @@ from lab.plan.factors import FACTORS, Level, Scope
 from lab.results.run import RunInfo
 from lab.results.timelines import Ramp
 
-KSM_KEYS = tuple(key for key, factor in FACTORS.items() if factor.scope is Scope.ARM)
+KSM_KEYS = tuple(key for key, factor in FACTORS.items() if factor.scope is Scope.STATE)
 # Of the best saving among the rates.
 HELD = 0.9
 
 
 @dataclass(frozen=True, eq=False)
 class Rate:
-    # The scanning arm against the unmerged one, whatever the run's own contrast is.
+    # The scanning state against the unmerged one, whatever the run's own contrast is.
     finding: Finding
     saving: Saving | None
     ramp: Ramp | None
@@ -100,7 +100,7 @@ def _checked(name: str, value: object) -> int | str | None:
 def tuning_of(info: RunInfo, rate: Rate) -> Tuning | None:
     """None where the run does not say how fast ksmd ran."""
     shown = info.ksm_found | (rate.ramp.settings if rate.ramp else {})
-    # A scanning arm sets these whatever it finds.
+    # A scanning state sets these whatever it finds.
     fixed = {"advisor_mode": "none", "smart_scan": 1, "run": 1}
     values = shown | fixed | dict(rate.finding.setting.stated)
     advised = values["advisor_mode"] == ADVISOR

@@ -1,4 +1,4 @@
-"""What KSM saved: the difference in RAM used between an unmerged arm and a merged one, with its parts."""
+"""What KSM saved: the difference in RAM used between an unmerged state and a merged one, with its parts."""
 
 import statistics
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from lab.analysis.intervals import Confidence, Interval, Kind, Pair
 from lab.analysis.table import Measure, Table, slope_pairs
 from lab.plan.values import Swap
-from lab.results.point import Point
+from lab.results.row import Row
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Parts:
     duplicates_mib: float
     zeros_mib: float | None
     # Guest RAM that is no longer resident at all. Splitting a huge page frees its unused part, which no count of
-    # merged pages shows. Without huge pages this is the chance difference between the arms' guests.
+    # merged pages shows. Without huge pages this is the chance difference between the states' guests.
     released_mib: float
     qemu_mib: float
     # A cost, so below 0.
@@ -49,14 +49,14 @@ class Saving:
 def used(table: Table, label: str, baseline: str, vms: int, confidence: Confidence) -> Interval | None:
     """The RAM in use, from the baseline to the state."""
     pairs = table.pairs(Measure.FLEET, label, baseline, vms) or {
-        repeat: Pair(base.guest_ram_mib, point.guest_ram_mib)
-        for repeat, (base, point) in table.beside(label, baseline, vms).items()
-        if base.guest_ram_mib is not None and point.guest_ram_mib is not None
+        repeat: Pair(base.guest_ram_mib, row.guest_ram_mib)
+        for repeat, (base, row) in table.beside(label, baseline, vms).items()
+        if base.guest_ram_mib is not None and row.guest_ram_mib is not None
     }
     return confidence.change(Kind.DIFFERENCE, pairs)
 
 
-def _parts(rows: list[tuple[Point, Point]]) -> Parts | None:
+def _parts(rows: list[tuple[Row, Row]]) -> Parts | None:
     def mean(field: str, side: int) -> float | None:
         values = [getattr(pair[side], field) for pair in rows]
         return None if not values or None in values else statistics.fmean(values)
@@ -73,7 +73,7 @@ def _parts(rows: list[tuple[Point, Point]]) -> Parts | None:
 
 
 def saving_in(table: Table, label: str, baseline: str, confidence: Confidence) -> Saving | None:
-    """At the largest count at which both arms have memory figures. With swap, RAM in use is not all that they hold."""
+    """At the largest count that both states have memory figures for. With swap, the VMs hold more than their RAM."""
     if table.setting["swap"] not in (None, Swap.OFF):
         return None
     for vms in reversed(table.counts(label)):

@@ -7,9 +7,9 @@ from enum import StrEnum
 
 from lab.analysis.intervals import Kind, Pair
 from lab.errors import BadInput
-from lab.plan.arms import Arm
+from lab.plan.states import State
 from lab.plan.values import Pairing
-from lab.results.point import Point
+from lab.results.row import Row
 from lab.results.run import RunInfo
 from lab.results.settings import Setting
 from lab.words import counted
@@ -28,7 +28,7 @@ class Measure(StrEnum):
     QEMU = "qemu_mib"
     # FLEET without the balancer.
     WEB = "web_mib"
-    # An arm's speed over its baseline's, so that a level's effect on it is the level's influence on KSM's effect.
+    # A state's speed over its baseline's, so that a level's effect on it is the level's influence on KSM's effect.
     SPEED_RATIO = "rps_ratio"
 
     @property
@@ -44,24 +44,24 @@ def _log(value: float | None) -> float | None:
     return math.log(value) if value is not None and value > 0 else None
 
 
-def scaled(point: Point, measure: Measure) -> float | None:
+def scaled(row: Row, measure: Measure) -> float | None:
     """The row's value on the scale on which effects add: a logarithm, where the effect is a ratio."""
     if measure.kind is Kind.RATIO:
-        return _log(getattr(point, measure))
-    whole = point.fleet_mib
+        return _log(getattr(row, measure))
+    whole = row.fleet_mib
     if measure is Measure.FLEET:
         return whole
-    if whole is None or point.pss_mib is None:
+    if whole is None or row.pss_mib is None:
         return None
     if measure is Measure.WEB:
-        return point.per_guest_mib and whole - point.pss_mib + point.per_guest_mib * point.vms
-    if point.qemu_mib is None:
+        return row.per_guest_mib and whole - row.pss_mib + row.per_guest_mib * row.vms
+    if row.qemu_mib is None:
         return None
-    return point.qemu_mib if measure is Measure.QEMU else whole - point.qemu_mib
+    return row.qemu_mib if measure is Measure.QEMU else whole - row.qemu_mib
 
 
-def scaled_twin(point: Point, measure: Measure) -> float | None:
-    return _log(getattr(point, f"baseline_{measure}"))
+def scaled_twin(row: Row, measure: Measure) -> float | None:
+    return _log(getattr(row, f"baseline_{measure}"))
 
 
 Pairs = dict[int, Pair]
@@ -81,16 +81,16 @@ def averaged(parts: Iterable[Pairs]) -> Pairs:
     }
 
 
-def _pair(measure: Measure, baseline: Point, point: Point) -> Pair | None:
-    before, after = scaled(baseline, measure), scaled(point, measure)
+def _pair(measure: Measure, baseline: Row, row: Row) -> Pair | None:
+    before, after = scaled(baseline, measure), scaled(row, measure)
     if before is None or after is None:
         return None
-    twinned = [one.baseline_rps is not None for one in (baseline, point)]
-    if measure not in TIMED or not (any(twinned) or point.pairing is Pairing.TWINS):
+    twinned = [one.baseline_rps is not None for one in (baseline, row)]
+    if measure not in TIMED or not (any(twinned) or row.pairing is Pairing.TWINS):
         return Pair(before, after)
     # Each row counts against the slices that it met. A row that met none is the twins' own baseline.
     met_before = scaled_twin(baseline, measure) if twinned[0] else before
-    met_after = scaled_twin(point, measure) if twinned[1] else after
+    met_after = scaled_twin(row, measure) if twinned[1] else after
     if met_before is None or met_after is None or not any(twinned):
         return None
     return Pair(met_after + (before - met_before), after)
@@ -101,21 +101,21 @@ class Table:
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
-        self.cells: dict[str, dict[int, dict[int, Point]]] = {}
-        self.invalid: list[Point] = []
+        self.cells: dict[str, dict[int, dict[int, Row]]] = {}
+        self.invalid: list[Row] = []
 
-    def add(self, point: Point) -> None:
-        if not (point.valid and point.rps is not None and point.rps > 0):
-            self.invalid.append(point)
+    def add(self, row: Row) -> None:
+        if not (row.valid and row.rps is not None and row.rps > 0):
+            self.invalid.append(row)
             return
-        cell = self.cells.setdefault(point.label, {}).setdefault(point.vms, {})
-        if point.repeat in cell:
+        cell = self.cells.setdefault(row.label, {}).setdefault(row.vms, {})
+        if row.repeat in cell:
             raise BadInput(
-                f"two valid rows are both repeat {point.repeat} of {point.label[:40]} at {counted(point.vms, 'VM')},"
+                f"two valid rows are both repeat {row.repeat} of {row.label[:40]} at {counted(row.vms, 'VM')},"
                 " under one setting",
                 "remove one from points.jsonl, or give it a repeat of its own",
             )
-        cell[point.repeat] = point
+        cell[row.repeat] = row
 
     def counts(self, label: str) -> list[int]:
         return sorted(self.cells.get(label, {}))
@@ -124,22 +124,22 @@ class Table:
     def all_counts(self) -> list[int]:
         return sorted({vms for by_count in self.cells.values() for vms in by_count})
 
-    def points(self, label: str, counts: Iterable[int]) -> list[Point]:
-        return [point for vms in counts for point in self._at(label, vms).values()]
+    def rows(self, label: str, counts: Iterable[int]) -> list[Row]:
+        return [row for vms in counts for row in self._at(label, vms).values()]
 
     def values(self, field: str, label: str, counts: Iterable[int]) -> list[float]:
-        found = (getattr(point, field) for point in self.points(label, counts))
+        found = (getattr(row, field) for row in self.rows(label, counts))
         return [value for value in found if value is not None]
 
     def mean(self, field: str, label: str, counts: Iterable[int]) -> float | None:
         values = self.values(field, label, counts)
         return statistics.fmean(values) if values else None
 
-    def _at(self, label: str, vms: int) -> dict[int, Point]:
+    def _at(self, label: str, vms: int) -> dict[int, Row]:
         return self.cells.get(label, {}).get(vms, {})
 
     def series(self, measure: Measure, label: str, vms: int) -> dict[int, float]:
-        found = {repeat: scaled(point, measure) for repeat, point in self._at(label, vms).items()}
+        found = {repeat: scaled(row, measure) for repeat, row in self._at(label, vms).items()}
         return {repeat: value for repeat, value in found.items() if value is not None}
 
     def slopes(self, label: str, counts: Sequence[int], measure: Measure) -> dict[int, float]:
@@ -148,10 +148,10 @@ class Table:
         whole = set.intersection(*map(set, sizes)) if len(sizes) > 1 else set()
         return {r: statistics.linear_regression(counts, [size[r] for size in sizes]).slope for r in sorted(whole)}
 
-    def beside(self, label: str, baseline: str, vms: int) -> dict[int, tuple[Point, Point]]:
-        """The baseline's row and the arm's at one count, in each repeat in which both are valid."""
-        points, bases = self._at(label, vms), self._at(baseline, vms)
-        return {repeat: (bases[repeat], points[repeat]) for repeat in sorted(points.keys() & bases.keys())}
+    def beside(self, label: str, baseline: str, vms: int) -> dict[int, tuple[Row, Row]]:
+        """The baseline's row and the state's at one count, in each repeat in which both are valid."""
+        rows, bases = self._at(label, vms), self._at(baseline, vms)
+        return {repeat: (bases[repeat], rows[repeat]) for repeat in sorted(rows.keys() & bases.keys())}
 
     def pairs(self, measure: Measure, label: str, baseline: str, vms: int) -> Pairs:
         return {r: pair for r, rows in self.beside(label, baseline, vms).items() if (pair := _pair(measure, *rows))}
@@ -166,7 +166,7 @@ class Table:
         return {repeat: after - before for repeat, (before, after) in pairs.items()}
 
 
-def tabulate(rows: Iterable[Point], info: RunInfo) -> list[Table]:
+def tabulate(rows: Iterable[Row], info: RunInfo) -> list[Table]:
     tables: dict[Setting, Table] = {}
     for row in rows:
         setting = info.setting_of(row)
@@ -186,9 +186,9 @@ def slope_pairs(before: Table, after: Table, labels: tuple[str, str], measure: M
     return paired(before.slopes(labels[0], counts, measure), after.slopes(labels[1], counts, measure)), counts
 
 
-def arms_of(points: Iterable[Point]) -> dict[str, Arm]:
-    arms: dict[str, Arm] = {}
-    for point in points:
-        if arms.setdefault(point.label, point.ksm) is not point.ksm:
-            raise BadInput(f"the label '{point.label[:40]}' stands for two arms", "give each arm its own label")
-    return arms
+def states_of(rows: Iterable[Row]) -> dict[str, State]:
+    states: dict[str, State] = {}
+    for row in rows:
+        if states.setdefault(row.label, row.ksm) is not row.ksm:
+            raise BadInput(f"the label '{row.label[:40]}' stands for two arms", "give each arm its own label")
+    return states

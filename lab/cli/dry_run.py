@@ -26,10 +26,16 @@ _REDONE = ("the load", "the merge", "the fleet", "the image")
 
 def _print_blocks(experiment: Experiment, blocks: Sequence[Block]) -> None:
     def row(block: Block) -> list[str]:
-        cell, (*others, last) = block.cell, block.labels
-        arms = f"{', '.join(others)} against {last}" if experiment.pairing is Pairing.TWINS else ", ".join(block.labels)
-        place = (block.number, block.repeat, block.fleet, cell.smt or "as found", block.vms, cell.concurrency)
-        return [*map(str, place), *([str(experiment.cells.index(cell) + 1)] if experiment.plan.vary else []), arms]
+        setting, (*others, last) = block.setting, block.labels
+        states = (
+            f"{', '.join(others)} against {last}" if experiment.pairing is Pairing.TWINS else ", ".join(block.labels)
+        )
+        place = (block.number, block.repeat, block.fleet, setting.smt or "as found", block.vms, setting.concurrency)
+        return [
+            *map(str, place),
+            *([str(experiment.settings.index(setting) + 1)] if experiment.plan.vary else []),
+            states,
+        ]
 
     header = ["block", "repeat", "fleet", "SMT", "VMs", "concurrency", *(["setting"] if experiment.plan.vary else [])]
     print_table([*header, "arms in order"], map(row, blocks[:MOST_BLOCKS_SHOWN]), left=(3, len(header)))
@@ -40,15 +46,15 @@ def _print_blocks(experiment: Experiment, blocks: Sequence[Block]) -> None:
 
 
 def _print_grid(experiment: Experiment) -> None:
-    cells = experiment.cells
-    print(f"\nThe grid has {len(cells)} settings:")
-    for key in cells[0].levels:
-        factor, levels = FACTORS[key], dict.fromkeys(cell.levels[key] for cell in cells)
+    settings = experiment.settings
+    print(f"\nThe grid has {len(settings)} settings:")
+    for key in settings[0].levels:
+        factor, levels = FACTORS[key], dict.fromkeys(setting.levels[key] for setting in settings)
         spelt = " | ".join(map(factor.spell_level, levels))
         print(printable(f"  {key}: {spelt} (a change redoes {_REDONE[factor.scope - 1]})"))
-    if set(cells[0].levels) - set(LISTED):
-        for number, cell in enumerate(cells, 1):
-            print(printable(f"  setting {number}: {factors.spell(cell.levels)}"))
+    if set(settings[0].levels) - set(LISTED):
+        for number, setting in enumerate(settings, 1):
+            print(printable(f"  setting {number}: {factors.spell(setting.levels)}"))
 
 
 def show(experiment: Experiment, host: Host, stored: Run | None, out: Path) -> None:
@@ -57,7 +63,7 @@ def show(experiment: Experiment, host: Host, stored: Run | None, out: Path) -> N
     history = History(stored or ())
     blocks = kind.blocks_left(experiment, history)
     timelines = kind.timelines_left(experiment, stored)
-    plan, cells = experiment.plan, experiment.cells
+    plan, settings = experiment.plan, experiment.settings
 
     def listed(values: list[object]) -> str:
         return " or ".join(map(str, dict.fromkeys(values)))
@@ -73,23 +79,26 @@ def show(experiment: Experiment, host: Host, stored: Run | None, out: Path) -> N
     if not blocks:
         return
     _print_blocks(experiment, blocks)
-    if len(cells) > 1:
+    if len(settings) > 1:
         _print_grid(experiment)
     length = f"{plan.seconds} s" if plan.seconds else f"{plan.requests} requests"
-    count, tools = sum(len(block.labels) for block in blocks), listed([cell.plan.tool for cell in cells])
+    count, tools = sum(len(block.labels) for block in blocks), listed([setting.plan.tool for setting in settings])
     print(f"\n{counted(count, 'measurement')} of {length} with {tools}, in {counted(len(blocks), 'block')}")
-    kinds = [cell.plan.disk or f"{cell.plan.guest}, workload {cell.workload.name}" for cell in cells]
-    sizes, cores = listed([cell.memory_mib for cell in cells]), listed([cell.plan.cores for cell in cells])
+    kinds = [setting.plan.disk or f"{setting.plan.guest}, workload {setting.workload.name}" for setting in settings]
+    sizes, cores = (
+        listed([setting.memory_mib for setting in settings]),
+        listed([setting.plan.cores for setting in settings]),
+    )
     print(printable(f"Guests: {listed([*kinds])}, {sizes} MiB each, on {cores} core{'' if cores == '1' else 's'}"))
-    print(f"Huge pages: {listed([FACTORS['huge_pages'].spell_level(cell.huge_pages) for cell in cells])}")
+    print(f"Huge pages: {listed([FACTORS['huge_pages'].spell_level(setting.huge_pages) for setting in settings])}")
     if plan.ram_limit:
-        limits = listed([cell.plan.ram_limit for cell in cells])
+        limits = listed([setting.plan.ram_limit for setting in settings])
         print(f"RAM limit: {limits} MiB. Each fleet stops once it no longer fits, so the run is likely to be shorter.")
     print(f"Pairing: {experiment.pairing}, because {experiment.pairing_reason}")
     for accel, how in ((Accel.KVM, "With KVM"), (Accel.TCG, "Emulated")):
         if plan.accel in ("auto", accel):
-            ram_mib = ram_needed_mib(cells, experiment.pools, accel)
-            after_s = sum(timeline_s(timeline.cell, accel) for timeline in timelines)
+            ram_mib = ram_needed_mib(settings, experiment.pools, accel)
+            after_s = sum(timeline_s(timeline.setting, accel) for timeline in timelines)
             time = duration(sum(blocks_s(blocks, experiment.pools, accel)) + after_s)
             print(f"{how}: RAM needed {ram_mib} MiB; estimated time {time}")
             if ram_mib > host.available_mib:

@@ -59,17 +59,19 @@ def build_image(
     from lab.host.record import current_host
     from lab.rig import preparation
 
-    cells = one_pool_from(plan_name, flags).cells
+    settings = one_pool_from(plan_name, flags).settings
     host = current_host()
     preparation.require_tools(host)
     # Rebuilding replaces files that a running sweep boots from.
     with custody.lock() if rebuild else nullcontext():
-        for cell in {
-            (one.plan.guest, one.plan.release, one.serving.image_workload.name): one for one in cells
+        for setting in {
+            (one.plan.guest, one.plan.release, one.serving.image_workload.name): one for one in settings
         }.values():
-            cached = None if rebuild else preparation.cached_image(cell)
-            built = cached or preparation.build_image(cell, host)
-            what = f"{built.guest} {built.release}, workload {cell.serving.image_workload.name}, kernel {built.kernel}"
+            cached = None if rebuild else preparation.cached_image(setting)
+            built = cached or preparation.build_image(setting, host)
+            what = (
+                f"{built.guest} {built.release}, workload {setting.serving.image_workload.name}, kernel {built.kernel}"
+            )
             print(f"{built.key}: {what}, in {built.folder}")
 
 
@@ -121,7 +123,7 @@ def shell(
     with open_lab(experiment) as lab, one_pool(lab, vms) as fleet:
         say(f"booting {counted(vms, 'web VM')} and the balancer")
         fleet.resize(vms)
-        fleet.enter(next(iter(experiment.plan.arms.values())), lab.cell)
+        fleet.enter(next(iter(experiment.plan.states.values())), lab.setting)
         if not command:
             say("Try:\n  virsh list\n  curl -I $LAB_URL\n  ab -n 200 -c 8 $LAB_URL")
             say("  virsh console web1    (Ctrl-] leaves it)")

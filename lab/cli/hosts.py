@@ -53,19 +53,19 @@ def print_rows(rows: list["HostRow"], *, estimate: bool) -> None:
     titles |= {"vms": "VMs", "blocked_vms": "blocked", **({} if estimate else {"held_mib": "VMs hold"})}
     titles["saved_mib"] = "saved now"
 
-    def cells(figures: "Figures") -> list[str]:
+    def settings(figures: "Figures") -> list[str]:
         return ["?" if (figure := getattr(figures, key)) is None else f"{figure:,.0f}" for key in titles]
 
     body = [
         [
             visible(row.name) + (" *" if row.same_as else ""),
             visible((row.enable or "?") if estimate else row.state),
-            *cells(row.figures),
+            *settings(row.figures),
             visible(row.managed_by) or "-",
         ]
         for row in rows
     ]
-    total = ["total", counted(sum(row.same_as is None for row in rows), "machine"), *cells(totals(rows))]
+    total = ["total", counted(sum(row.same_as is None for row in rows), "machine"), *settings(totals(rows))]
     header = ["host", "turn KSM on" if estimate else "KSM", *titles.values(), "managed by"]
     print_table(header, [*body, total], left=(0, 1, len(header) - 1))
     print("\nMemory is in MiB. A blocked VM has RAM that KSM cannot take; --json has the fix.")

@@ -46,13 +46,11 @@ def import_(
     mark = decimal and {"point": ".", "comma": ","}[options.choice("--decimal", decimal, ("point", "comma"))]
     notes: list[str] = []
     labels = Labels(vms, state, mark, concurrency, settled_by(column or []))
-    points = import_files(files, out, labels, append=append, note=notes.append)
+    rows = import_files(files, out, labels, append=append, note=notes.append)
     for note in notes:
         say(note)
-    invalid = [point for point in points if not point.valid]
-    for point in invalid[:10]:
-        say(
-            f"kept as invalid: {point.source}, {point.label} at {counted(point.vms, 'VM')}: {'; '.join(point.problems)}"
-        )
+    invalid = [row for row in rows if not row.valid]
+    for row in invalid[:10]:
+        say(f"kept as invalid: {row.source}, {row.label} at {counted(row.vms, 'VM')}: {'; '.join(row.problems)}")
     report = shlex.join(["ksmlab", "report", str(out)])
-    say(f"Imported {counted(len(points), 'row')} ({len(invalid)} invalid), not verified by the lab. Next: {report}")
+    say(f"Imported {counted(len(rows), 'row')} ({len(invalid)} invalid), not verified by the lab. Next: {report}")

@@ -54,5 +54,5 @@ def list_() -> None:
         (["Workload", "for `--workload NAME`"], _shipped(paths.IMAGES / "workloads")),
         (["Run", "for `report RUN`; `latest` is the newest of your own"], runs),
     ):
-        print_table(heading, ([visible(cell) for cell in row] for row in rows), left=(0, 1))
+        print_table(heading, ([visible(setting) for setting in row] for row in rows), left=(0, 1))
         out.print()

@@ -104,15 +104,15 @@ def experiment_from(
 
     experiment = resolve(name, Flags.of(flags, sets, varies), this_host(), begun)
     # So that a missing key, or a file that is no disk, shows before anything starts.
-    make_recipe(experiment.plan, experiment.cells[0].serving.image_workload)
-    for cell in experiment.cells:
-        if cell.serving.disk:
-            require_usable(cell.serving.disk.path)
-        if cell.serving.user_data:
-            user_data.read(cell.serving.user_data.path)
-    if flags.get("workload") and experiment.cells[0].workload.name == DISK != Path(str(flags["workload"])).stem:
+    make_recipe(experiment.plan, experiment.settings[0].serving.image_workload)
+    for setting in experiment.settings:
+        if setting.serving.disk:
+            require_usable(setting.serving.disk.path)
+        if setting.serving.user_data:
+            user_data.read(setting.serving.user_data.path)
+    if flags.get("workload") and experiment.settings[0].workload.name == DISK != Path(str(flags["workload"])).stem:
         log.warning("the disk brings its own server, so the workload is not used")
-    if not any(arm.treatment.scans for arm in experiment.plan.arms.values()):
+    if not any(state.treatment.scans for state in experiment.plan.states.values()):
         for key in (key for key in experiment.plan.vary if FACTORS[key].needs_scanning):
             log.warning("%s acts only while scanning, which --ksm lacks, so its levels will not differ", key)
     return experiment

@@ -7,7 +7,7 @@ from lab.cli import options
 from lab.cli.options import text
 from lab.cli.output import say
 from lab.errors import BadInput, BadValue, nearest
-from lab.plan.arms import Arm
+from lab.plan.states import State
 from lab.plan.values import words
 
 
@@ -19,7 +19,7 @@ def _words(flag: str, given: str) -> list[str]:
 
 
 def _label(word: str, known: list[str]) -> str:
-    for label in (word, word.lower(), Arm.MERGED if word.lower() == "on" else None):
+    for label in (word, word.lower(), State.MERGED if word.lower() == "on" else None):
         if label in known:
             return label
     raise BadInput(f"--ksm: no run has '{word[:40]}'", nearest(word[:40], known))
@@ -52,7 +52,7 @@ def plot(
         else [options.choice("--show", one, list(curves.QUANTITIES)) for one in _words("--show", show)]
     )
     studies = [Study.of(run) for run in options.open_runs(runs)]
-    known = list(dict.fromkeys(label for study in studies for label in study.analysis.arms))
+    known = list(dict.fromkeys(label for study in studies for label in study.analysis.states))
     labels = None if ksm is None else [_label(word, known) for word in _words("--ksm", ksm)]
     made = several.slide(studies, medium.only(kind), list(dict.fromkeys(asked)), title=title, labels=labels)
     if made.is_empty:

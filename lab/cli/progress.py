@@ -17,8 +17,8 @@ from lab.report import page
 from lab.report.kinds import result_of
 from lab.report.study import Study
 from lab.report.text import density
-from lab.report.text.phrases import arm_name
-from lab.results.point import Environment, Point
+from lab.report.text.phrases import state_name
+from lab.results.row import Environment, Row
 from lab.results.run import Run
 from lab.sweep import hazards
 from lab.sweep.progress import Step
@@ -67,21 +67,21 @@ class SweepProgress:
             done_s, total_s = sum(self._costs_s[: self._done]), sum(self._costs_s)
             self._bars.update(self._task, description=line, completed=done_s, total=total_s, left=left, refresh=True)
 
-    def measured(self, point: Point) -> None:
-        what = f"{arm_name(point.label)} at {counted(point.vms, 'VM')}"
-        if not point.valid:
-            say(f"  {what}: INVALID: {'; '.join(point.problems)}")
+    def measured(self, row: Row) -> None:
+        what = f"{state_name(row.label)} at {counted(row.vms, 'VM')}"
+        if not row.valid:
+            say(f"  {what}: INVALID: {'; '.join(row.problems)}")
             return
-        if point.failed_by:
-            say(f"  {what}: they do not fit: {density.CAUSES[point.failed_by]}")
-        if point.rps is None:
+        if row.failed_by:
+            say(f"  {what}: they do not fit: {density.CAUSES[row.failed_by]}")
+        if row.rps is None:
             return
-        for warning in (one for one in hazards.of_a_row(point) if one not in self._warned):
+        for warning in (one for one in hazards.of_a_row(row) if one not in self._warned):
             self._warned.add(warning)
             log.warning(warning)
-        label = "" if point.environment == Environment.HARDWARE else f" ({point.environment})"
+        label = "" if row.environment == Environment.HARDWARE else f" ({row.environment})"
         if self._bars.disable:
-            say(f"  {what}: {point.rps:,.1f} requests/s, {point.fleet_mib:,.0f} MiB{label}")
+            say(f"  {what}: {row.rps:,.1f} requests/s, {row.fleet_mib:,.0f} MiB{label}")
 
     def block_done(self) -> None:
         self._done += 1

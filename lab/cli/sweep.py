@@ -29,7 +29,7 @@ def _report(folder: Path, *, full: bool, printed: bool = True) -> None:
     from lab.results.run import Run
 
     study = Study.of(Run.open(folder))
-    if study.points:
+    if study.rows:
         written = page.write([study], folder)
         if printed:
             answers.show([study], full=full)

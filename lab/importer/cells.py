@@ -9,19 +9,19 @@ from typing import Annotated, Any, get_args, get_origin
 
 from lab.errors import BadInput, BadValue, nearest
 from lab.importer.headings import KEY_COLUMNS, Heading, column_flag, spelling
-from lab.plan.arms import Arm
 from lab.plan.factors import FACTORS, Level
+from lab.plan.states import State
 from lab.results.export import FORMULA_STARTS, LIST_SEPARATOR, cell_text
-from lab.results.point import Point
+from lab.results.row import Row
 
 MAX_NAME_CHARS = 1000
 YES = ("true", "yes", "y", "on", "1", "1.0", "enabled")
 NO = ("false", "no", "n", "off", "0", "0.0", "disabled")
 UNKNOWN = ("", "-", "na", "n/a", "#n/a", "nan", "-nan", "\N{EN DASH}", "\N{EM DASH}", "null", "none", "not available")
 _STATE_WORDS = {
-    **{state.value: state for state in Arm},
-    **dict.fromkeys((*YES, "ksm", "ksm on", "with ksm", "ksm enabled"), Arm.MERGED),
-    **dict.fromkeys((*NO, "no ksm", "ksm off", "without ksm", "ksm disabled"), Arm.OFF),
+    **{state.value: state for state in State},
+    **dict.fromkeys((*YES, "ksm", "ksm on", "with ksm", "ksm enabled"), State.MERGED),
+    **dict.fromkeys((*NO, "no ksm", "ksm off", "without ksm", "ksm disabled"), State.OFF),
 }
 _PLAIN_NUMBER = re.compile(r"[0-9.]+")
 # A number, its spread, its unit and a change, as in "1,300 ± 20 req/s (+8%)".
@@ -37,8 +37,8 @@ def _types_of(annotation: Any) -> list[Any]:
 
 
 # The factors that a row states only in a run that varies them.
-EXTRA_FACTORS = [key for key in FACTORS if key not in Point.model_fields]
-_TYPES = {key: _types_of(field.annotation) for key, field in Point.model_fields.items()}
+EXTRA_FACTORS = [key for key in FACTORS if key not in Row.model_fields]
+_TYPES = {key: _types_of(field.annotation) for key, field in Row.model_fields.items()}
 _TYPES |= {key: [FACTORS[key].kind] for key in EXTRA_FACTORS}
 _TYPES |= {key: [str] for key in ("run", "target", "server")}
 NUMERIC = {key for key, types in _TYPES.items() if int in types or float in types}
@@ -89,9 +89,9 @@ def is_state(text: str) -> bool:
     return _state_word(text) in _STATE_WORDS
 
 
-def state_of(text: str) -> Arm:
+def state_of(text: str) -> State:
     if not is_state(text):
-        raise BadValue(f"'{text[:40]}' is not a state of KSM", nearest(text[:40], (*Arm, "on", "yes", "no")))
+        raise BadValue(f"'{text[:40]}' is not a state of KSM", nearest(text[:40], (*State, "on", "yes", "no")))
     return _STATE_WORDS[_state_word(text)]
 
 

@@ -9,8 +9,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from lab.importer.row import Note, Row
-from lab.results.point import Point
+from lab.importer.row import Entry, Note
+from lab.results.row import Row
 from lab.words import some_of
 
 MOST_TARGET_CHARS = 60
@@ -116,7 +116,7 @@ def _has_mean(row: Values) -> bool:
     return row["tool"] == "siege" and bool(row["concurrency"])
 
 
-def tell_apart(rows: Sequence[Row], earlier: Sequence[Point], note: Note) -> None:
+def tell_apart(rows: Sequence[Entry], earlier: Sequence[Row], note: Note) -> None:
     """Gives the new rows their `workload` and `clients`."""
     old = [Values(point) for point in earlier]
     new = [Values(row.values) for row in rows]

@@ -9,10 +9,10 @@ from pydantic import ValidationError
 
 from lab.errors import BadInput, BadValue
 from lab.importer.headings import KEY_COLUMNS, Heading
-from lab.plan.arms import Arm, Contrast, fix_contrast
 from lab.plan.factors import FACTORS, Level
+from lab.plan.states import Contrast, State, fix_contrast
 from lab.results.export import GRID
-from lab.results.point import Point
+from lab.results.row import Row
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def joined_grid(questions: Iterable[Question]) -> dict[str, list[Level]]:
     return grid
 
 
-def require_one_contrast(asked: Mapping[Contrast, str], points: Sequence[Point]) -> None:
+def require_one_contrast(asked: Mapping[Contrast, str], points: Sequence[Row]) -> None:
     """`asked` says where each contrast stands. One that names no states compares those that the rows suggest."""
     states = {point.label: point.ksm for point in points}
     places = {fix_contrast(contrast, states, (), (), ()): where for contrast, where in asked.items()}
@@ -61,7 +61,7 @@ class Labels:
     """What the command line says about files that do not say it themselves."""
 
     vms: int | None = None
-    ksm: Arm | None = None
+    ksm: State | None = None
     decimal_mark: str | None = None
     concurrency: int | None = None
     # What --column says, by the heading in lower case.
@@ -86,7 +86,7 @@ class Labels:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class Entry:
     where: str
     values: dict[str, Any]
     question: Question = field(default_factory=Question)

@@ -10,15 +10,15 @@ from lab import interrupts
 from lab.errors import BadInput
 from lab.importer import loads, sheet, tables
 from lab.importer.grids import MAX_ROWS, TooLarge
-from lab.importer.row import Labels, Note, Row, joined_grid, require_one_contrast
+from lab.importer.row import Entry, Labels, Note, joined_grid, require_one_contrast
 from lab.load.parse import SavedRun, saved_runs
 from lab.load.pasted import COLOUR
-from lab.plan.arms import Contrast
 from lab.plan.factors import Level
 from lab.plan.files import read_text, validate
+from lab.plan.states import Contrast
 from lab.results import files
 from lab.results.info import RunInfo
-from lab.results.point import Point, environment_of
+from lab.results.row import Row, environment_of
 from lab.results.run import Run, require_unused
 from lab.results.settings import KEYS, stated_level
 from lab.words import counted, some_of
@@ -29,7 +29,7 @@ _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _FIGURES = attrgetter("vms", "label", "rps", "complete", "seconds")
 
 
-def _output_rows(runs: Sequence[SavedRun], name: str, labels: Labels) -> list[Row]:
+def _output_rows(runs: Sequence[SavedRun], name: str, labels: Labels) -> list[Entry]:
     if not (labels.vms and labels.ksm):
         raise BadInput(
             f"{name}: {runs[0].reading.tool}'s output does not say how many VMs there were, or what KSM did",
@@ -41,15 +41,15 @@ def _output_rows(runs: Sequence[SavedRun], name: str, labels: Labels) -> list[Ro
         if run.side_by_side:
             raise BadInput(f"{where}: its table has several runs side by side", "give each run a table of its own")
         server, path = loads.split_url(run.url or "")
-        values = {key: value for key, value in vars(run.reading).items() if key in Point.model_fields}
+        values = {key: value for key, value in vars(run.reading).items() if key in Row.model_fields}
         values["problems"] = run.reading.problems
         values |= loads.described([path, *run.variant], [server])
         labels.apply(values, where)
-        rows.append(Row(where, values))
+        rows.append(Entry(where, values))
     return rows
 
 
-def _rows(path: Path, labels: Labels, note: Note) -> list[Row]:
+def _rows(path: Path, labels: Labels, note: Note) -> list[Entry]:
     name = str(path)
     text = COLOUR.sub("", read_text(path, MAX_FILE_BYTES))
     if text.count("\n") > MAX_LINES:
@@ -70,26 +70,26 @@ def _rows(path: Path, labels: Labels, note: Note) -> list[Row]:
     raise BadInput(f"{name}: holds neither a table nor a run of ab, siege or wrk", fix)
 
 
-def _read(path: Path, labels: Labels, note: Note) -> list[Row]:
+def _read(path: Path, labels: Labels, note: Note) -> list[Entry]:
     rows = _rows(path, labels, note)
     for row in rows:
         row.values.setdefault("source", path.name.encode(errors="replace").decode())
     return rows
 
 
-def _point(row: Row) -> Point:
+def _point(row: Entry) -> Row:
     defaults = {"repeat": 0, "label": row.values["ksm"], "environment": environment_of(row.values.get("accel"), None)}
     values = defaults | row.values | {"valid": not row.values["problems"], "verified": False}
-    return validate(Point, values, lambda key: f"{row.where}: {key}".removesuffix(": "))
+    return validate(Row, values, lambda key: f"{row.where}: {key}".removesuffix(": "))
 
 
-def _points(rows: Sequence[Row], earlier: Sequence[Point]) -> list[Point]:
+def _points(rows: Sequence[Entry], earlier: Sequence[Row]) -> list[Row]:
     """Without a repeat column, the nth row of one state at one count pairs with the nth of the other states."""
     last_repeat: Counter[object] = Counter()
     taken: dict[object, str] = {}
     states: dict[str, str] = {}
 
-    def admit(point: Point, where: str, *, is_numbered: bool = True) -> Point:
+    def admit(point: Row, where: str, *, is_numbered: bool = True) -> Row:
         series = (point.vms, point.label, *(stated_level(point, key) for key in KEYS))
         if not is_numbered:
             point.repeat = last_repeat[series] + 1
@@ -111,7 +111,7 @@ def _points(rows: Sequence[Row], earlier: Sequence[Point]) -> list[Point]:
     return [admit(_point(row), row.where, is_numbered="repeat" in row.values) for row in rows]
 
 
-def _say_what_is_not_compared(info: RunInfo, points: Sequence[Point], note: Note) -> None:
+def _say_what_is_not_compared(info: RunInfo, points: Sequence[Row], note: Note) -> None:
     if not info.grid:
         return
     differences = [f"{key} ({some_of(map(_spelt, levels))})" for key, levels in info.grid.items()]
@@ -137,7 +137,7 @@ def _stored(out: Path, *, append: bool) -> Run | None:
 
 def import_files(
     paths: Sequence[Path], out: Path, labels: Labels, *, append: bool, note: Note = lambda _: None
-) -> list[Point]:
+) -> list[Row]:
     """Nothing is written unless everything can be."""
     if not append or out.is_file():
         require_unused(out)

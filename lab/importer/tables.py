@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from lab.errors import BadInput, BadValue
 from lab.importer import cells, columns, failures, loads, summaries
 from lab.importer.headings import Heading, Role
-from lab.importer.row import Labels, Note, Question, Row
+from lab.importer.row import Entry, Labels, Note, Question
 from lab.importer.sheet import Contents, Sheet
 from lab.plan.factors import FACTORS
 from lab.results.export import DERIVED
@@ -37,7 +37,7 @@ def _load(row: Sequence[tuple[Heading, str]], workload: str | None) -> Mapping[s
     return {**loads.described([workload, *parts], servers), "workload": None}
 
 
-def _rows(sheet: Sheet, name: str, labels: Labels, mark: str) -> Iterator[Row]:
+def _rows(sheet: Sheet, name: str, labels: Labels, mark: str) -> Iterator[Entry]:
     is_from_siege = sheet.is_from_siege
     names_runs = len(set(sheet.texts("run"))) > 1
     # A measured mean has decimals.
@@ -71,10 +71,10 @@ def _rows(sheet: Sheet, name: str, labels: Labels, mark: str) -> Iterator[Row]:
             if key in texts and key not in values:
                 raise BadInput(f"{where}: {key} is empty", "fill it in, or remove the line")
         title = " ".join(_REPEAT.sub("", record.title).split()).strip("*#:-. ")
-        yield Row(where, values, question, title)
+        yield Entry(where, values, question, title)
 
 
-def _part_by_title(rows: Sequence[Row], name: str, note: Note) -> None:
+def _part_by_title(rows: Sequence[Entry], name: str, note: Note) -> None:
     """The same state and count under two headings were measured under two conditions, unless those say "Run 2"."""
     measured = set()
     for row in rows:
@@ -96,7 +96,7 @@ def _unused_columns(sheet: Sheet) -> Iterator[str]:
             yield f"'{heading.text[:60]}'"
 
 
-def rows_of(contents: Contents, name: str, labels: Labels, note: Note) -> list[Row]:
+def rows_of(contents: Contents, name: str, labels: Labels, note: Note) -> list[Entry]:
     sums = [place for sheet in contents.sheets for place in summaries.take_out(sheet)]
     sheets = [sheet for sheet in contents.sheets if sheet.records]
     if not sheets:

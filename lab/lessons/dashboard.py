@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from lab.lessons.slides import Slide
-from lab.plan.arms import Arm
+from lab.plan.states import State
 
 KEYS = "keys:  + add a VM  - remove one  o off  m merge  s scan  w write  q quit"
 CHANGING = "changing"
-_STATES: dict[str, str] = {Arm.OFF: "KSM off", Arm.MERGED: "KSM on", Arm.SCANNING: "KSM scanning"}
+_STATES: dict[str, str] = {State.OFF: "KSM off", State.MERGED: "KSM on", State.SCANNING: "KSM scanning"}
 _MERGING = "How much of each VM's RAM will turn out to be the same as another's?"
 _ADDING = "How much RAM will one more VM take once it has merged?"
 _WRITING = "What happens to the saving when every VM overwrites its data?"
 _UNMERGING = "Where does the saved memory go?"
 _QUESTIONS: dict[str, str] = {
-    Arm.OFF: f"press m. {_MERGING}",
-    Arm.MERGED: f"press +. {_ADDING} Then press w. {_WRITING}",
-    Arm.SCANNING: f"press w. Does the saving come back? Then press o. {_UNMERGING}",
+    State.OFF: f"press m. {_MERGING}",
+    State.MERGED: f"press +. {_ADDING} Then press w. {_WRITING}",
+    State.SCANNING: f"press w. Does the saving come back? Then press o. {_UNMERGING}",
 }
 # Without a terminal the lesson presses these keys itself, and asks about each step before it is taken.
 TOUR = {
@@ -42,6 +42,7 @@ class GuestBar(BaseModel):
 
 
 class Frame(BaseModel):
+    # Recordings keep the older word for a state.
     arm: str
     status: str
     rps: float
@@ -77,7 +78,7 @@ def _picture(frame: Frame) -> list[str]:
 
 
 def slide_of(frame: Frame, title: str, *, has_keys: bool) -> Slide:
-    # No key is read while the fleet or the arm changes.
+    # No key is read while the fleet or the state changes.
     is_listening = has_keys and not (frame.status and frame.arm == CHANGING)
     below = [line for line in (frame.status, (KEYS if is_listening else "")) if line]
     return Slide(
@@ -100,18 +101,18 @@ def _one_more(before: Frame, after: Frame) -> str:
 def debrief(frames: Sequence[Frame]) -> Slide:
     """Only what these frames show."""
     steady = [frame for frame in frames if frame.arm != CHANGING and frame.web]
-    merged, said = [frame for frame in steady if frame.arm != Arm.OFF], []
+    merged, said = [frame for frame in steady if frame.arm != State.OFF], []
     if merged:
         best = max(merged, key=lambda frame: frame.saved_mib)
         said.append(f"Merging saved up to {best.saved_mib:.0f} of {best.ram_mib + best.saved_mib:.0f} MiB.")
-    steps = [(a, b) for a, b in itertools.pairwise(steady) if a.arm == b.arm != Arm.OFF]
+    steps = [(a, b) for a, b in itertools.pairwise(steady) if a.arm == b.arm != State.OFF]
     # A new VM is followed by a merge, which would also undo an earlier write.
     said += [_one_more(a, b) for a, b in steps if len(b.web) == len(a.web) + 1 and not a.writes][:1]
     said += [
         f"When the VMs wrote, the saving fell from {a.saved_mib:.0f} to {b.saved_mib:.0f} MiB: a host must keep RAM for"
         " that."
         for a, b in steps
-        if b.writes > a.writes and b.saved_mib < a.saved_mib and b.arm == Arm.MERGED
+        if b.writes > a.writes and b.saved_mib < a.saved_mib and b.arm == State.MERGED
     ][:1]
     said.append(
         "The speed drifts with the host whatever KSM does, so it shows nothing here. `ksmlab sweep curve`"

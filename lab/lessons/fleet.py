@@ -19,9 +19,9 @@ from lab.lessons.dashboard import CHANGING, TOUR, Frame, GuestBar, debrief, slid
 from lab.lessons.slides import Result, Show, Slide
 from lab.load.generator import Local
 from lab.load.tools import TOOLS, LoadSpec
-from lab.plan.arms import Arm
 from lab.plan.costs import QEMU_OVERHEAD_MIB, RESERVE_MIB
-from lab.results.point import environment_of
+from lab.plan.states import State
+from lab.results.row import environment_of
 from lab.rig.live import LiveFleet, one_pool
 from lab.rig.preparation import Lab
 
@@ -36,7 +36,7 @@ SET_UP = [
     "                          . its own page   # a page that all have in common",
 ]
 MOST_SECONDS = 3600
-ARM_KEYS = {"o": Arm.OFF, "m": Arm.MERGED, "s": Arm.SCANNING}
+ARM_KEYS = {"o": State.OFF, "m": State.MERGED, "s": State.SCANNING}
 STEP_KEYS = {"+": 1, "=": 1, "-": -1}
 TOUR_PAUSE_S = 4
 # Waits up to so many seconds for a key.
@@ -50,8 +50,8 @@ class Classroom:
     show: Show
     title: str
     has_keys: bool
-    arm: Arm = Arm.OFF
-    # When the fleet and the arm were last reached; infinite while either changes.
+    state: State = State.OFF
+    # When the fleet and the state were last reached; infinite while either changes.
     steady_since: float = 0
     status: str = ""
     writes: int = 0
@@ -96,7 +96,7 @@ class Classroom:
                 if one
             ]
             yield Frame(
-                arm=self.arm if self.steady_since <= before[0] else CHANGING,
+                arm=self.state if self.steady_since <= before[0] else CHANGING,
                 status=self.status,
                 rps=round(total / elapsed_s, 1),
                 saved_mib=round(sum(one.saved_kib for one in held.values() if one) / 1024, 1),
@@ -124,7 +124,7 @@ class Classroom:
         return thread
 
     def _write(self) -> None:
-        data_mib = self.lab.cell.workload.spec.common_mib
+        data_mib = self.lab.setting.workload.spec.common_mib
         if not data_mib:
             self.status = "These VMs have no common data to overwrite."
             return
@@ -147,7 +147,7 @@ class Classroom:
             return
         if step > 0:
             try:
-                one_more_mib = self.lab.cell.memory_mib + QEMU_OVERHEAD_MIB[self.lab.acceleration.accel]
+                one_more_mib = self.lab.setting.memory_mib + QEMU_OVERHEAD_MIB[self.lab.acceleration.accel]
                 checks.enough_ram(one_more_mib + self._saved_mib() + RESERVE_MIB)
             except LabError:
                 self.status = "The host has no RAM for another guest."
@@ -156,10 +156,10 @@ class Classroom:
         if step:
             self.status = f"{'booting' if step > 0 else 'stopping'} a guest ..."
             self.fleet.resize(vms, under_load=True)
-        arm = ARM_KEYS.get(key, self.arm)
-        self.status = "unmerging ..." if arm is Arm.OFF else "merging ..."
-        self.fleet.enter(arm, self.lab.cell)
-        self.arm, self.status, self.steady_since = arm, "", time.monotonic()
+        state = ARM_KEYS.get(key, self.state)
+        self.status = "unmerging ..." if state is State.OFF else "merging ..."
+        self.fleet.enter(state, self.lab.setting)
+        self.state, self.status, self.steady_since = state, "", time.monotonic()
 
     def _saved_mib(self) -> int:
         return self.lab.custody.ksm.counters().pages_saved * memory.PAGE_KIB // 1024
@@ -190,9 +190,9 @@ def teach(lab: Lab, show: Show, keys: ReadKey | None) -> Result:
             predict="what share of a guest's RAM can be merged: a tenth, a half, or more?",
         )
     )
-    show(Slide(title="Booting", text=f"{lab.cell.plan.vms[0]} web VMs and the balancer.", seconds=1))
+    show(Slide(title="Booting", text=f"{lab.setting.plan.vms[0]} web VMs and the balancer.", seconds=1))
     with one_pool(lab, MOST_VMS) as fleet, interrupts.Cleanup() as cleanup:
-        fleet.resize(lab.cell.plan.vms[0])
+        fleet.resize(lab.setting.plan.vms[0])
         room = Classroom(lab, fleet, show, f"The fleet{label}", has_keys=keys is not None)
         for work in (room.keep_loading, room.keep_drawing):
             cleanup.callback(room.in_background(work).join, 10)

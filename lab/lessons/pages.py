@@ -30,8 +30,8 @@ class Board:
         lines = [f"{'':11}{f'{COMMON} pages, the same in all three':<{2 * COMMON + 2}}{OWN} of its own"]
         for name, (worker, address) in self.addresses.items():
             area = range(address, address + (COMMON + OWN) * mmap.PAGESIZE)
-            cells = ["#" if merged else "." for merged in merged_pages(worker.child.pid, area)]
-            lines.append(f"process {name}  {' '.join(cells[:COMMON])}   {' '.join(cells[COMMON:])}")
+            settings = ["#" if merged else "." for merged in merged_pages(worker.child.pid, area)]
+            lines.append(f"process {name}  {' '.join(settings[:COMMON])}   {' '.join(settings[COMMON:])}")
         counters, run = self.custody.ksm.counters(), self.custody.ksm.settings()["run"]
         figures = f"run={run}   full_scans={counters.full_scans}   pages_shared={counters.pages_shared}"
         return [

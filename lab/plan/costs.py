@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from lab.plan.experiment import Cell
+from lab.plan.experiment import PlannedSetting
 from lab.plan.schedule import Block
 from lab.plan.values import Accel
 
@@ -22,24 +22,27 @@ _REQUESTS_PER_S = {Accel.KVM: 4000, Accel.TCG: 150}
 _SLICING = 1.25
 
 
-def ram_needed_mib(cells: Iterable[Cell], pools: int, accel: Accel) -> int:
+def ram_needed_mib(settings: Iterable[PlannedSetting], pools: int, accel: Accel) -> int:
     """The largest fleet, with nothing merged, or else its limit; and the reserve."""
     overhead = QEMU_OVERHEAD_MIB[accel]
-    web_mib = max(cell.plan.ram_limit or pools * max(cell.plan.vms) * (cell.memory_mib + overhead) for cell in cells)
+    web_mib = max(
+        setting.plan.ram_limit or pools * max(setting.plan.vms) * (setting.memory_mib + overhead)
+        for setting in settings
+    )
     return web_mib + BALANCER_MIB + overhead + RESERVE_MIB
 
 
-def _boot_s(cell: Cell, accel: Accel) -> float:
+def _boot_s(setting: PlannedSetting, accel: Accel) -> float:
     # Under a RAM limit, guests boot one at a time and not several at once.
-    return (_DISK_BOOT_S if cell.serving.disk else _BOOT_S)[accel] * (3 if cell.plan.ram_limit else 1)
+    return (_DISK_BOOT_S if setting.serving.disk else _BOOT_S)[accel] * (3 if setting.plan.ram_limit else 1)
 
 
-def timeline_s(cell: Cell, accel: Accel) -> float:
-    """A fleet of its own, and three passes at the cell's rate or else a burst."""
-    plan, guests = cell.plan, max(cell.plan.vms)
+def timeline_s(setting: PlannedSetting, accel: Accel) -> float:
+    """A fleet of its own, and three passes at the setting's rate or else a burst."""
+    plan, guests = setting.plan, max(setting.plan.vms)
     scan_s = 3 * guests * _PAGES_PER_GUEST / plan.pages_to_scan * max(1, plan.sleep_millisecs) / 1000
     watched_s = plan.burst_limit_seconds / 2 if plan.burst_mib else min(scan_s, plan.ramp_limit_seconds)
-    return _SANDBOX_S + (guests + 1) * _boot_s(cell, accel) + watched_s
+    return _SANDBOX_S + (guests + 1) * _boot_s(setting, accel) + watched_s
 
 
 def blocks_s(blocks: Iterable[Block], pools: int, accel: Accel) -> list[float]:
@@ -47,11 +50,11 @@ def blocks_s(blocks: Iterable[Block], pools: int, accel: Accel) -> list[float]:
     costs = []
     fleet, running = 0, 0
     for block in blocks:
-        plan, is_new = block.cell.plan, block.fleet != fleet
+        plan, is_new = block.setting.plan, block.fleet != fleet
         boots = pools * block.vms + 1 if is_new else pools * max(0, block.vms - running)
         fleet, running = block.fleet, block.vms
         load_s = plan.seconds or (plan.requests or 0) / _REQUESTS_PER_S[accel]
         sides = len(block.labels) if pools == 1 else 2 * (len(block.labels) - 1)
         side_s = plan.warmup_seconds + load_s * (_SLICING if pools > 1 else 1) + 0.25 * block.vms + 0.5
-        costs.append((_SANDBOX_S if is_new else 0) + boots * _boot_s(block.cell, accel) + sides * side_s)
+        costs.append((_SANDBOX_S if is_new else 0) + boots * _boot_s(block.setting, accel) + sides * side_s)
     return costs

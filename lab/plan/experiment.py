@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from lab.plan.arms import Contrast
 from lab.plan.factors import FACTORS, Level, Scope
 from lab.plan.model import Plan
+from lab.plan.states import Contrast
 from lab.plan.values import Pairing
 from lab.plan.workload import Serving, WorkloadFile
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
+class PlannedSetting:
     """One combination of the factors' levels."""
 
     # As rows and the report name them: a workload by its name and a disk by its digest, never by a path.
@@ -60,7 +60,7 @@ class Cell:
 @dataclass(frozen=True)
 class Experiment:
     plan: Plan
-    cells: tuple[Cell, ...]
+    settings: tuple[PlannedSetting, ...]
     contrast: Contrast
     seed: int
     seed_was_drawn: bool
@@ -75,12 +75,12 @@ class Experiment:
         return 2 if self.pairing is Pairing.TWINS else 1
 
     @property
-    def cells_by_fleet(self) -> list[list[Cell]]:
-        groups: dict[tuple[Level, ...], list[Cell]] = {}
-        for cell in self.cells:
-            groups.setdefault(tuple(cell.fleet_levels.values()), []).append(cell)
+    def settings_by_fleet(self) -> list[list[PlannedSetting]]:
+        groups: dict[tuple[Level, ...], list[PlannedSetting]] = {}
+        for setting in self.settings:
+            groups.setdefault(tuple(setting.fleet_levels.values()), []).append(setting)
         return list(groups.values())
 
-    def merges_balancer(self, cell: Cell) -> bool:
+    def merges_balancer(self, setting: PlannedSetting) -> bool:
         """Never under a RAM limit, where a page that it shared might be charged outside the limit."""
-        return self.pairing is Pairing.TOGGLE and cell.plan.balancer_with_guests and not self.plan.ram_limit
+        return self.pairing is Pairing.TOGGLE and setting.plan.balancer_with_guests and not self.plan.ram_limit

@@ -11,7 +11,7 @@ class Scope(IntEnum):
     """What must be redone when a factor changes. Each includes those before it."""
 
     LOAD = 1
-    ARM = 2
+    STATE = 2
     BOOT = 3
     IMAGE = 4
 
@@ -54,15 +54,15 @@ FACTORS = {
         Factor("ram_limit", int, Scope.BOOT, "RAM limit", "MiB"),
         Factor("swap", str, Scope.BOOT, "swap"),
         Factor("free_page_reporting", bool, Scope.BOOT, "free page reporting"),
-        Factor("use_zero_pages", bool, Scope.ARM, "use_zero_pages"),
-        Factor("max_page_sharing", int, Scope.ARM, "max_page_sharing"),
-        Factor("pages_to_scan", int, Scope.ARM, "pages_to_scan", needs_scanning=True),
-        Factor("sleep_millisecs", int, Scope.ARM, "sleep_millisecs", needs_scanning=True),
-        Factor("advisor_mode", str, Scope.ARM, "advisor_mode", needs_scanning=True),
-        Factor("advisor_max_cpu", int, Scope.ARM, "advisor_max_cpu", needs_scanning=True),
-        Factor("advisor_target_scan_time", int, Scope.ARM, "advisor_target_scan_time", needs_scanning=True),
-        Factor("advisor_min_pages_to_scan", int, Scope.ARM, "advisor_min_pages_to_scan", needs_scanning=True),
-        Factor("advisor_max_pages_to_scan", int, Scope.ARM, "advisor_max_pages_to_scan", needs_scanning=True),
+        Factor("use_zero_pages", bool, Scope.STATE, "use_zero_pages"),
+        Factor("max_page_sharing", int, Scope.STATE, "max_page_sharing"),
+        Factor("pages_to_scan", int, Scope.STATE, "pages_to_scan", needs_scanning=True),
+        Factor("sleep_millisecs", int, Scope.STATE, "sleep_millisecs", needs_scanning=True),
+        Factor("advisor_mode", str, Scope.STATE, "advisor_mode", needs_scanning=True),
+        Factor("advisor_max_cpu", int, Scope.STATE, "advisor_max_cpu", needs_scanning=True),
+        Factor("advisor_target_scan_time", int, Scope.STATE, "advisor_target_scan_time", needs_scanning=True),
+        Factor("advisor_min_pages_to_scan", int, Scope.STATE, "advisor_min_pages_to_scan", needs_scanning=True),
+        Factor("advisor_max_pages_to_scan", int, Scope.STATE, "advisor_max_pages_to_scan", needs_scanning=True),
         Factor("concurrency", int, Scope.LOAD, "concurrency"),
         Factor("tool", str, Scope.LOAD, "tool"),
         Factor("keep_alive", bool, Scope.LOAD, "keep-alive"),

@@ -39,14 +39,14 @@ def stored(experiment: Experiment) -> Values:
     # Its minutes have become repeats.
     values = experiment.plan.model_dump(mode="json", exclude={"minutes"})
     vary = values["vary"]
-    first = experiment.cells[0]
+    first = experiment.settings[0]
     values["workload"] = first.workload.name
     for key in attachments.KEYS:
         # Workloads that vary each name their own files.
         if (file := getattr(first.serving, key)) and (values[key] or "workload" not in vary):
             values[key] = file.name
     for key in vary.keys() & {"workload", "disk"}:
-        vary[key] = list(dict.fromkeys(setting.levels[key] for setting in experiment.cells))
+        vary[key] = list(dict.fromkeys(setting.levels[key] for setting in experiment.settings))
     return values | {key: PRIVATE for key in PRIVATE_KEYS if values[key] is not None}
 
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from lab.errors import BadValue, nearest
-from lab.plan.arms import Arm, Contrast
 from lab.plan.factors import FACTORS, LISTED, Level
+from lab.plan.states import Contrast, State
 from lab.plan.values import (
     AUTO_IS_UNSET,
     IN_MIB,
@@ -37,7 +37,7 @@ from lab.plan.values import (
 )
 
 MAX_MEASUREMENTS = 100_000
-MAX_CELLS = 256
+MAX_SETTINGS = 256
 MAX_REPEATS = 1000
 # These can name a person or a machine, so a run records only that they were set.
 PRIVATE_KEYS = ("load_host", "mirror", "gpg_key")
@@ -60,16 +60,16 @@ Release = Annotated[str, shaped(r"[a-z0-9]{1,20}", "a release such as 45 or book
 Mirror = Annotated[str, shaped(r"(https?|file)://[\w.:/~%@+=\[\]-]{1,500}", "an http, https or file URL")]
 
 
-def _labelled_arm(word: str) -> str:
-    label, equals, arm = word.lower().rpartition("=")
-    arm = Arm.MERGED.value if arm == "on" else pick(arm, list(Arm))
-    if not equals or label == arm:
-        return arm
-    if label in list(Arm) or not re.fullmatch(r"[a-z][a-z0-9_-]{0,23}", label):
+def _labelled_state(word: str) -> str:
+    label, equals, state = word.lower().rpartition("=")
+    state = State.MERGED.value if state == "on" else pick(state, list(State))
+    if not equals or label == state:
+        return state
+    if label in list(State) or not re.fullmatch(r"[a-z][a-z0-9_-]{0,23}", label):
         raise BadValue(
             f"'{label[:40]}' cannot be a label", "use up to 24 letters, digits and dashes, not an arm's name"
         )
-    return f"{label}={arm}"
+    return f"{label}={state}"
 
 
 def _key(default: Any, meaning: str, flag: str | None = None, unset: str = "") -> Any:
@@ -86,7 +86,7 @@ class Plan(Strict):
     vms: Annotated[tuple[int, ...], counts(MAX_GUESTS, MAX_GUESTS)] = _key(
         tuple(range(1, 13)), f"How many web VMs, such as 1,2,4. At most {MAX_GUESTS}.", "COUNTS"
     )
-    ksm: Annotated[tuple[str, ...], Field(max_length=8), some(_labelled_arm)] = _key(
+    ksm: Annotated[tuple[str, ...], Field(max_length=8), some(_labelled_state)] = _key(
         ("off", "merged", "scanning"),
         "The states of KSM to compare, up to 8: off; on or merged (pages merged, then the scanner stopped); scanning"
         " (merged, with the scanner left running); unmerged (merged, then split again)."
@@ -216,13 +216,13 @@ class Plan(Strict):
     kvm_probe_seconds: Seconds = _key(30, "How long the guest that tries KVM may take to boot.")
 
     @property
-    def arms(self) -> dict[str, Arm]:
-        """Each label's arm, in the plan's order."""
-        return {entry.partition("=")[0]: Arm(entry.rpartition("=")[2]) for entry in self.ksm}
+    def states(self) -> dict[str, State]:
+        """Each label's state, in the plan's order."""
+        return {entry.partition("=")[0]: State(entry.rpartition("=")[2]) for entry in self.ksm}
 
     @property
-    def keeps_arms_apart(self) -> bool:
-        """Whether, under toggle, each arm has a fleet of its own."""
+    def keeps_states_apart(self) -> bool:
+        """Whether, under toggle, each state has a fleet of its own."""
         return bool(self.huge_pages or self.fresh_fleets or self.ram_limit)
 
     @property
@@ -232,12 +232,12 @@ class Plan(Strict):
         return {key: lists[key] for key in FACTORS if lists.get(key)}
 
     @property
-    def cell_count(self) -> int:
+    def setting_count(self) -> int:
         return math.prod(map(len, self.grid.values()))
 
     @property
     def measurements(self) -> int:
-        return self.repeats * self.cell_count * len(self.vms) * len(self.ksm)
+        return self.repeats * self.setting_count * len(self.vms) * len(self.ksm)
 
     @property
     def most_repeats(self) -> int:
@@ -247,12 +247,12 @@ class Plan(Strict):
     def _fits_together(self) -> Self:
         if (self.seconds is None) == (self.requests is None):
             raise BadValue("seconds and requests: give one of the two")
-        if len(self.arms) != len(self.ksm):
+        if len(self.states) != len(self.ksm):
             raise BadValue("ksm: a label is used twice")
-        if self.cell_count > MAX_CELLS:
+        if self.setting_count > MAX_SETTINGS:
             raise BadValue(
                 f"the grid of {' x '.join(f'{len(levels)} {key}' for key, levels in self.grid.items())} has"
-                f" {self.cell_count} settings, more than the limit of {MAX_CELLS}",
+                f" {self.setting_count} settings, more than the limit of {MAX_SETTINGS}",
                 "vary fewer keys at once, or give fewer levels",
             )
         if self.measurements > MAX_MEASUREMENTS:
@@ -277,16 +277,16 @@ class Plan(Strict):
         for key, is_asked in (("swap", self.swap != Swap.OFF), ("burst_mib", self.burst_mib)):
             if is_asked and not self.ram_limit:
                 raise BadValue(f"{key}: applies only under a RAM limit", "add --ram-limit SIZE")
-        if self.ram_limit and Arm.UNMERGED in self.arms.values():
+        if self.ram_limit and State.UNMERGED in self.states.values():
             raise BadValue("ksm: unmerging inside a RAM limit can fail halfway, or kill a VM", "take out unmerged")
-        if self.burst_mib and not any(arm.treatment.shares for arm in self.arms.values()):
+        if self.burst_mib and not any(state.treatment.shares for state in self.states.values()):
             raise BadValue("burst_mib: without KSM there is no merged data to overwrite", "add scanning to --ksm")
 
     def _check_contrast(self) -> None:
         contrast = self.contrast
         for key, label in (("label", contrast.label), ("baseline", contrast.baseline)):
-            if label is not None and label not in self.arms:
-                raise BadValue(f"contrast.{key}: '{label[:40]}' is not in ksm", nearest(label[:40], self.arms))
+            if label is not None and label not in self.states:
+                raise BadValue(f"contrast.{key}: '{label[:40]}' is not in ksm", nearest(label[:40], self.states))
         if contrast.label is not None and contrast.label == contrast.baseline:
             raise BadValue("contrast: label and baseline are the same")
         for key, chosen in contrast.model_dump(exclude={"label", "baseline"}, exclude_none=True).items():

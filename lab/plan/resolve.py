@@ -9,53 +9,53 @@ from typing import Any
 
 from lab.errors import BadInput
 from lab.plan import attachments
-from lab.plan.arms import Arm, Contrast, fix_contrast
 from lab.plan.costs import ram_needed_mib
-from lab.plan.experiment import Cell, Experiment
+from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.factors import FACTORS, LISTED, Level
 from lab.plan.files import read_plan, validate
 from lab.plan.flags import Flags, make_plan
 from lab.plan.model import Plan
+from lab.plan.states import Contrast, State, fix_contrast
 from lab.plan.values import Accel, Pairing
 from lab.plan.workload import WorkloadFile, read_workload, serving
 
 
-def _against_twins(plan: Plan, cells: Sequence[Cell], contrast: Contrast) -> tuple[str, str] | None:
+def _against_twins(plan: Plan, settings: Sequence[PlannedSetting], contrast: Contrast) -> tuple[str, str] | None:
     """What in the plan rules twins out, and what would mend it."""
-    arms = dict(plan.arms)
-    baseline = arms.pop(contrast.baseline or "", None)
+    states = dict(plan.states)
+    baseline = states.pop(contrast.baseline or "", None)
     if plan.ram_limit:
         return "each state needs the RAM limit to itself", "leave out --ram-limit"
     if plan.seconds is None:
         return "the plan is in requests, and slices are lengths of time", "use --seconds"
-    if not arms:
+    if not states:
         return "there is only one arm", "give --ksm two arms"
-    if baseline is not Arm.OFF:
+    if baseline is not State.OFF:
         return (
             "the baseline is not the arm off, and one set of VMs must stay unmerged",
             "add off to --ksm, as the baseline",
         )
-    some_merge = any(arm.treatment.merges for arm in arms.values())
-    if some_merge and Arm.OFF in arms.values():
+    some_merge = any(state.treatment.merges for state in states.values())
+    if some_merge and State.OFF in states.values():
         return "a second off arm would get guests that another arm has merged", "take that arm out"
     # The advisor times a pass by the wall clock (scan_time_advisor in mm/ksm.c), pauses included.
-    if Arm.SCANNING in arms.values() and any(cell.plan.advisor_mode != "none" for cell in cells):
+    if State.SCANNING in states.values() and any(setting.plan.advisor_mode != "none" for setting in settings):
         return "twins pause ksmd half of the time, which misleads the kernel's advisor", "leave out advisor_mode"
     return None
 
 
 def choose(
-    plan: Plan, cells: Sequence[Cell], contrast: Contrast, accel: Accel, available_mib: int
+    plan: Plan, settings: Sequence[PlannedSetting], contrast: Contrast, accel: Accel, available_mib: int
 ) -> tuple[Pairing, str]:
     """The pairing, and the reason for it."""
-    against = _against_twins(plan, cells, contrast)
+    against = _against_twins(plan, settings, contrast)
     if plan.pairing == Pairing.TWINS and against:
         raise BadInput(f"pairing: twins cannot be used: {against[0]}", f"{against[1]}, or use --pairing toggle")
     if plan.pairing != "auto":
         return Pairing(plan.pairing), "the plan asks for it"
     if against:
         return Pairing.TOGGLE, against[0]
-    needed_mib = ram_needed_mib(cells, 2, accel)
+    needed_mib = ram_needed_mib(settings, 2, accel)
     if needed_mib > available_mib:
         return Pairing.TOGGLE, f"twins would need {needed_mib:,} MiB of RAM, and {available_mib:,} MiB are available"
     return Pairing.TWINS, "two sets of VMs fit in RAM, and the plan is in seconds"
@@ -103,11 +103,11 @@ def _workloads(names: Sequence[Level]) -> dict[Level, WorkloadFile]:
     return found
 
 
-def _cells(plan: Plan, source: str) -> tuple[Cell, ...]:
+def _settings(plan: Plan, source: str) -> tuple[PlannedSetting, ...]:
     # Cached, so that each disk is hashed once.
     workloads, attach = _workloads(plan.vary.get("workload", [plan.workload])), functools.cache(attachments.attach)
     common = plan.model_dump(exclude={"vary", "contrast"})
-    cells = []
+    settings = []
     for combination in itertools.product(*plan.grid.values()):
         levels = dict(zip(plan.grid, combination, strict=True))
         own = validate(Plan, common | levels, lambda _: source)
@@ -118,10 +118,10 @@ def _cells(plan: Plan, source: str) -> tuple[Cell, ...]:
         if "disk" in shown and served.disk:
             shown["disk"] = served.disk.name
         files = {key: str(file.path) for key in attachments.KEYS if (file := getattr(served, key))}
-        cells.append(Cell(shown, own.model_copy(update=files), served))
-    if len({tuple(cell.levels.values()) for cell in cells}) < len(cells):
+        settings.append(PlannedSetting(shown, own.model_copy(update=files), served))
+    if len({tuple(setting.levels.values()) for setting in settings}) < len(settings):
         raise BadInput("vary disk: two of the disks have the same content", "give each once")
-    return tuple(cells)
+    return tuple(settings)
 
 
 def _for_this_host(plan: Plan, host: Host) -> Plan:
@@ -147,20 +147,20 @@ def resolve(name: str | None, flags: Flags, host: Host, begun: Begun | None = No
     """`name` is a plan's file or a shipped plan. Without one, a run that has `begun` gives the values."""
     values, source = read_plan(name) if name else (begun.values, begun.source) if begun else ({}, "the flags")
     plan = _for_this_host(make_plan(values, source, flags), host)
-    cells = _cells(plan, source)
+    settings = _settings(plan, source)
     asked = plan.contrast
     if plan.ram_limit and not asked.vms:
         asked = asked.model_copy(update={"vms": plan.vms})
-    contrast = fix_contrast(asked, plan.arms, plan.vms, plan.smt or (), plan.concurrency)
+    contrast = fix_contrast(asked, plan.states, plan.vms, plan.smt or (), plan.concurrency)
     if begun and plan.pairing == "auto":
         paired, reason = begun.pairing, "the run began so"
     else:
-        paired, reason = choose(plan, cells, contrast, host.likely_accel(plan), host.available_mib)
+        paired, reason = choose(plan, settings, contrast, host.likely_accel(plan), host.available_mib)
     known_seed = begun.seed if begun and plan.seed is None else plan.seed
     seed = secrets.randbelow(2**32) if known_seed is None else known_seed
     return Experiment(
         plan=plan.model_copy(update={"seed": seed, "pairing": paired.value}),
-        cells=cells,
+        settings=settings,
         contrast=contrast,
         seed=seed,
         seed_was_drawn=known_seed is None,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from lab.plan.experiment import Cell, Experiment
+from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.values import Pairing
 
 T = TypeVar("T")
@@ -22,12 +22,12 @@ class Block:
     number: int
     repeat: int
     fleet: int
-    cell: Cell
+    setting: PlannedSetting
     vms: int
     # In the order of their rows. Under twins the last is the baseline, which every other meets in turn.
     labels: tuple[str, ...]
-    # The pool that takes the arms, for as long as the fleet lives. KSM never touches the other.
-    arm_pool: int = 0
+    # The pool that takes the states, for as long as the fleet lives. KSM never touches the other.
+    state_pool: int = 0
     # The pool that is warmed first, and has the first slice.
     first_pool: int = 0
 
@@ -79,36 +79,36 @@ def curve_fleets(experiment: Experiment, repeat: int) -> list[list[Block]]:
 
     # Every repeat draws the same first orders.
     rng = random.Random(experiment.seed)
-    labels = _shuffled([label for label in plan.arms if label not in baseline], rng)
-    groups = [_shuffled(cells, rng) for cells in _shuffled(experiment.cells_by_fleet, rng)]
+    labels = _shuffled([label for label in plan.states if label not in baseline], rng)
+    groups = [_shuffled(settings, rng) for settings in _shuffled(experiment.settings_by_fleet, rng)]
     pools = _shuffled(range(experiment.pools), rng)
-    arm_leads = _shuffled([True, False], rng)
+    state_leads = _shuffled([True, False], rng)
 
     # Settings that need no new boot share a fleet. So do the states, unless the plan keeps them apart.
-    contents: list[tuple[list[Cell], list[str]]] = []
-    for cells in _order(groups, turn):
-        if not is_twinned and cells[0].plan.keeps_arms_apart:
-            contents += [(cells, [label]) for label in _order(labels, turn)]
+    contents: list[tuple[list[PlannedSetting], list[str]]] = []
+    for settings in _order(groups, turn):
+        if not is_twinned and settings[0].plan.keeps_states_apart:
+            contents += [(settings, [label]) for label in _order(labels, turn)]
         else:
-            contents.append((cells, labels))
+            contents.append((settings, labels))
 
     # A fleet grows in one repeat and shrinks in the next, so that its size does not go with its age.
     counts = list(enumerate(plan.vms))
     if turn % 2:
         counts.reverse()
 
-    arm_pool = _order(pools, turn)[0]
-    number = turn * len(counts) * sum(len(cells) for cells, _ in contents)
+    state_pool = _order(pools, turn)[0]
+    number = turn * len(counts) * sum(len(settings) for settings, _ in contents)
     fleets = []
-    for fleet, (cells, own_labels) in enumerate(contents, turn * len(contents) + 1):
+    for fleet, (settings, own_labels) in enumerate(contents, turn * len(contents) + 1):
         blocks = []
         for place, vms in counts:
-            baseline_leads = is_twinned and not _independent_order(arm_leads, turn, place)[0]
-            first_pool = 1 - arm_pool if baseline_leads else arm_pool
+            baseline_leads = is_twinned and not _independent_order(state_leads, turn, place)[0]
+            first_pool = 1 - state_pool if baseline_leads else state_pool
             ordered_labels = _order(own_labels, turn, place) + baseline
-            for cell in _independent_order(cells, turn, place):
+            for setting in _independent_order(settings, turn, place):
                 number += 1
-                blocks.append(Block(number, repeat, fleet, cell, vms, ordered_labels, arm_pool, first_pool))
+                blocks.append(Block(number, repeat, fleet, setting, vms, ordered_labels, state_pool, first_pool))
         fleets.append(blocks)
     return fleets
 
@@ -119,24 +119,24 @@ class Line:
 
     fleet: int
     repeat: int
-    cell: Cell
+    setting: PlannedSetting
     label: str
 
     def block(self, vms: int) -> Block:
         """Its number is the same whichever other counts are measured."""
-        counts = self.cell.plan.vms
+        counts = self.setting.plan.vms
         number = (self.fleet - 1) * len(counts) + counts.index(vms) + 1
-        return Block(number, self.repeat, self.fleet, self.cell, vms, (self.label,))
+        return Block(number, self.repeat, self.fleet, self.setting, vms, (self.label,))
 
 
 def density_lines(experiment: Experiment, repeat: int) -> list[Line]:
     """The lines of one repeat. Swap and merging leave a history in a fleet, so each line has its own."""
     turn = repeat - 1
     rng = random.Random(experiment.seed)
-    labels = _order(_shuffled(list(experiment.plan.arms), rng), turn)
-    cells = _order(_shuffled(experiment.cells, rng), turn)
-    pairs = [(cell, label) for cell in cells for label in labels]
-    return [Line(fleet, repeat, cell, label) for fleet, (cell, label) in enumerate(pairs, turn * len(pairs) + 1)]
+    labels = _order(_shuffled(list(experiment.plan.states), rng), turn)
+    settings = _order(_shuffled(experiment.settings, rng), turn)
+    pairs = [(setting, label) for setting in settings for label in labels]
+    return [Line(fleet, repeat, setting, label) for fleet, (setting, label) in enumerate(pairs, turn * len(pairs) + 1)]
 
 
 def schedule(experiment: Experiment) -> list[Block]:

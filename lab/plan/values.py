@@ -25,7 +25,7 @@ class Firmware(StrEnum):
 
 
 class Pairing(StrEnum):
-    """How an arm meets its baseline: on a second pool of guests, or on the same guests a little later."""
+    """How a state meets its baseline: on a second pool of guests, or on the same guests a little later."""
 
     TWINS = "twins"
     TOGGLE = "toggle"

@@ -122,7 +122,7 @@ def _verdict(study: Study, finding: Finding) -> dict[str, Any]:
         "crossover": finding.crossover and asdict(finding.crossover),
         "headline": finding is study.analysis.headline,
         "held_back": finding.bottleneck.flagged if finding.bottleneck else 0,
-        "failures": asdict(finding.failures),
+        "failures": {"arm": finding.failures.state, "baseline": finding.failures.baseline},
     }
 
 
@@ -140,7 +140,7 @@ def _chance(study: Study, finding: Finding) -> dict[str, Any]:
 def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
     analysis, headline = study.analysis, study.analysis.headline
     result = result_of(study)
-    failed = retries_in(study.points, analysis.baseline)
+    failed = retries_in(study.rows, analysis.baseline)
     return {
         **_judged(study, headline),
         "finished": study.run.info.finished,
@@ -157,23 +157,23 @@ def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
         "advice": result.advice and _advice(result, result.advice),
         "commit": study.run.info.commit,
         "ratios": [
-            {"vms": vms, "ksm": arm, "label": label, **_setting(study, finding), **fields.ratio(found)}
+            {"vms": vms, "ksm": state, "label": label, **_setting(study, finding), **fields.ratio(found)}
             for finding in analysis.findings
-            for label, arm in analysis.arms.items()
+            for label, state in analysis.states.items()
             for vms, found in finding.ratios.get(label, {}).items()
         ],
         "pairing": study.pairing,
         "pairing_reason": study.run.info.pairing_reason,
         "balancer_merged": any(study.balancer_merged) if study.balancer_merged else None,
         "retries": {
-            "arms": {label: failed.arms[label] for label in analysis.arms},
+            "arms": {label: failed.states[label] for label in analysis.states},
             "boots": failed.boots,
             "shared": failed.shared,
         },
-        "tolerated_errors": sum(point.errors or 0 for point in study.valid),
+        "tolerated_errors": sum(row.errors or 0 for row in study.valid),
         "chance": headline and _chance(study, headline),
         "effects": [],
-        "arm_effects": fields.effects(study, study.arm_effects.values()),
+        "arm_effects": fields.effects(study, study.state_effects.values()),
         "without_result": [gap._asdict() for gap in result.gaps],
         "run": name,
         "answer": dict(result.answer(prefix)),

@@ -1,4 +1,4 @@
-"""The numbers that the curves show: each arm's means over the repeats, at each count."""
+"""The numbers that the curves show: each state's means over the repeats, at each count."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Means:
     ram_mib: Interval | None
 
 
-def of_arm(study: Study, finding: Finding, label: str) -> list[Means]:
+def of_state(study: Study, finding: Finding, label: str) -> list[Means]:
     table, found = finding.table, []
     for vms in table.counts(label):
         rps = DESCRIPTIVE.mean(table.series(Measure.SPEED, label, vms).values())
@@ -36,7 +36,7 @@ def of_arm(study: Study, finding: Finding, label: str) -> list[Means]:
 
 
 def _row(study: Study, name: str, finding: Finding, label: str, means: Means) -> dict[str, Any]:
-    first = finding.table.points(label, [means.vms])[0]
+    first = finding.table.rows(label, [means.vms])[0]
     values: list[object] = [name, means.vms, label, first.ksm, means.rps.repeats]
     for interval in (means.rps, means.ratio, means.ram_mib if study.ram_field is Measure.FLEET else None):
         values += [interval.estimate, interval.low, interval.high] if interval else [None] * 3
@@ -52,6 +52,6 @@ def rows(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:
             levels = finding.setting.at("memory", study.run.info.guest_mib(finding.setting)).levels(keys)
             # Rows that were imported from a table of several runs stay apart.
             own_name = "/".join(str(part) for part in (name, levels.pop("run", None)) if part)
-            for label in study.analysis.arms:
-                for one in of_arm(study, finding, label):
+            for label in study.analysis.states:
+                for one in of_state(study, finding, label):
                     yield _row(study, own_name, finding, label, one) | levels

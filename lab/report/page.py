@@ -16,7 +16,7 @@ from lab.report.kinds.result import Result
 from lab.report.settings_files import KSMTUNED, TMPFILES
 from lab.report.study import Study, labelled
 from lab.report.text import advice, conditions, post_2015, provenance, tables
-from lab.report.text.phrases import NOT_AVAILABLE, arm_name
+from lab.report.text.phrases import NOT_AVAILABLE, state_name
 from lab.results.derived import publish
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def _data_uri(svg: bytes) -> str:
 
 def render(template: str, **values: object) -> bytes:
     templates = templating.environment()
-    templates.filters |= {"data_uri": _data_uri, "arm_name": arm_name}
+    templates.filters |= {"data_uri": _data_uri, "state_name": state_name}
     templates.globals.update(
         advice=advice,
         descriptive=DESCRIPTIVE,

@@ -19,7 +19,7 @@ from lab.errors import BadInput
 from lab.plan.factors import Level, spell
 from lab.plan.values import Accel, Pairing
 from lab.results.export import labels_of
-from lab.results.point import Environment, Point
+from lab.results.row import Environment, Row
 from lab.results.run import Run
 from lab.results.settings import Setting
 from lab.results.timelines import Burst, GivenUp, Ramp
@@ -28,7 +28,7 @@ from lab.results.timelines import Burst, GivenUp, Ramp
 @dataclass(frozen=True)
 class Study:
     run: Run
-    points: list[Point]
+    rows: list[Row]
     analysis: Analysis
     ramps: list[Ramp]
     bursts: list[Burst]
@@ -36,24 +36,24 @@ class Study:
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        points = list(run)
+        rows = list(run)
         # Guests that did not serve in their RAM limit have no speed, and are no failed measurement either.
-        measured = [point for point in points if point.rps is not None or not point.failed_by]
+        measured = [row for row in rows if row.rps is not None or not row.failed_by]
         try:
             analysis = analyse(measured, run.info)
         except BadInput as error:
             raise BadInput(f"{run.folder}: {error.message}", error.fix) from None
-        return cls(run, points, analysis, Ramp.read(run.folder), Burst.read(run.folder), GivenUp.read(run.folder))
+        return cls(run, rows, analysis, Ramp.read(run.folder), Burst.read(run.folder), GivenUp.read(run.folder))
 
     @property
     def digest(self) -> str:
         """Changes with anything that a report shows."""
-        parts = [self.run.info, *self.points, *self.ramps, *self.bursts, *self.given_up]
+        parts = [self.run.info, *self.rows, *self.ramps, *self.bursts, *self.given_up]
         return hashlib.sha256("".join(part.model_dump_json() for part in parts).encode()).hexdigest()[:16]
 
     @cached_property
-    def valid(self) -> list[Point]:
-        return [point for point in self.points if point.valid]
+    def valid(self) -> list[Row]:
+        return [row for row in self.rows if row.valid]
 
     @cached_property
     def repeats(self) -> int:
@@ -61,11 +61,11 @@ class Study:
 
     @cached_property
     def emulated(self) -> bool:
-        return self.run.info.accel == Accel.TCG or any(p.environment == Environment.EMULATED for p in self.points)
+        return self.run.info.accel == Accel.TCG or any(p.environment == Environment.EMULATED for p in self.rows)
 
     @cached_property
     def in_private_kernel(self) -> bool:
-        return any(point.private_kernel for point in self.points)
+        return any(row.private_kernel for row in self.rows)
 
     @cached_property
     def gaps(self) -> list[Gap]:
@@ -76,11 +76,11 @@ class Study:
             for lost in self.given_up
             if lost.kind == "ramp" and lost.levels not in timed
         }
-        return [*gaps_in(self.points, self.run.info), *ramps.values()]
+        return [*gaps_in(self.rows, self.run.info), *ramps.values()]
 
     @cached_property
     def nested(self) -> bool:
-        return any(point.environment == Environment.NESTED for point in self.points)
+        return any(row.environment == Environment.NESTED for row in self.rows)
 
     @cached_property
     def pairing(self) -> Pairing | None:
@@ -89,12 +89,12 @@ class Study:
 
     @cached_property
     def balancer_merged(self) -> set[bool]:
-        return {point.balancer_merged for point in self.points if point.balancer_merged is not None}
+        return {row.balancer_merged for row in self.rows if row.balancer_merged is not None}
 
     @cached_property
     def caveats(self) -> list[str]:
         """Short enough to stand on a picture."""
-        huge_pages = {point.huge_pages for point in self.points}
+        huge_pages = {row.huge_pages for row in self.rows}
         found = {
             "EMULATED: speeds describe QEMU's emulator, not KVM.": self.emulated,
             "PRIVATE KERNEL: read only the counts; its swap is unrealistically fast.": self.in_private_kernel,
@@ -109,7 +109,7 @@ class Study:
         return [caveat for caveat, applies in found.items() if applies]
 
     def has(self, field: str) -> bool:
-        return any(getattr(point, field) is not None for point in self.valid)
+        return any(getattr(row, field) is not None for row in self.valid)
 
     @cached_property
     def ram_field(self) -> str:
@@ -173,12 +173,12 @@ class Study:
         return effects.of_levels(self.analysis)
 
     @cached_property
-    def arm_effects(self) -> dict[Setting, list[Effect]]:
-        return {finding.setting: effects.of_arms(self.analysis, finding) for finding in self.analysis.findings}
+    def state_effects(self) -> dict[Setting, list[Effect]]:
+        return {finding.setting: effects.of_states(self.analysis, finding) for finding in self.analysis.findings}
 
     def leading(self, finding: Finding, label: str) -> dict[Measure, Effect]:
-        """What the arm does to each measure that the run has."""
-        found = self.arm_effects[finding.setting]
+        """What the state does to each measure that the run has."""
+        found = self.state_effects[finding.setting]
         return {effect.measure: effect for effect in found if effect.leads and effect.comparison.label == label}
 
 

@@ -10,11 +10,11 @@ from typing import Any, TextIO
 from pydantic import TypeAdapter
 
 from lab.plan.factors import Level
-from lab.results.point import Point
+from lab.results.row import Row
 from lab.results.run import Run
 from lab.results.settings import Setting, planned_grid
 
-_FIELDS = tuple(Point.model_fields)
+_FIELDS = tuple(Row.model_fields)
 # Release 1's columns keep their places, so every later one comes after `contrast`.
 _RELEASED = _FIELDS.index("source") + 1
 # No row stores these: they follow from it and its run.
@@ -54,9 +54,9 @@ def rows(*runs: Run) -> Iterator[dict[str, Any]]:
     unknown_keys: dict[str, Any] = {}
     plans: dict[tuple[Run, Setting], dict[str, Any]] = {}
     for run in runs:
-        for point in run:
-            unknown_keys |= point.model_extra or {}
-            plans[run, run.info.setting_of(point)] = {}
+        for row in run:
+            unknown_keys |= row.model_extra or {}
+            plans[run, run.info.setting_of(row)] = {}
     plans = {place: _plan_keys(*place) for place in plans}
     keys = [key for plan in plans.values() for key in plan]
     differing = [key for key in dict.fromkeys(keys) if len({repr(plan.get(key)) for plan in plans.values()}) > 1]
@@ -65,10 +65,10 @@ def rows(*runs: Run) -> Iterator[dict[str, Any]]:
     for run, label in zip(runs, labels_of(runs), strict=True):
         contrast = run.info.contrast.model_dump(mode="json", exclude_none=True)
         question = {"contrast": contrast or None, "vary": planned_grid(run.info.plan) or None}
-        for point in run:
-            plan = plans[run, run.info.setting_of(point)]
-            values = plan | point.model_dump(mode="json") | question
-            values["fleet_mib"] = point.fleet_mib and round(point.fleet_mib, 2)
+        for row in run:
+            plan = plans[run, run.info.setting_of(row)]
+            values = plan | row.model_dump(mode="json") | question
+            values["fleet_mib"] = row.fleet_mib and round(row.fleet_mib, 2)
             values["configured_mib"] = plan["memory"]
             # Rows that were imported from a table of several runs stay apart.
             values["run"] = f"{label}/{values['run']}" if values.get("run") else label

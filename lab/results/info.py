@@ -8,10 +8,10 @@ from pydantic import Field
 
 from lab import __version__
 from lab.errors import BadInput
-from lab.plan.arms import Contrast
 from lab.plan.factors import FACTORS, LISTED, Level
+from lab.plan.states import Contrast
 from lab.plan.workload import DISK
-from lab.results.point import Point
+from lab.results.row import Row
 from lab.results.settings import Grid, Levels, Setting, levels_from_rows, planned_grid, stated_level
 from lab.results.stored import Count, Stored, Whole
 
@@ -71,7 +71,7 @@ class RunInfo(Stored):
     def host_has_huge_pages(self) -> bool:
         return self.host.get("transparent_huge_pages") != "never" and not self.host.get("private_kernel")
 
-    def with_levels(self, rows: Sequence[Point]) -> Self:
+    def with_levels(self, rows: Sequence[Row]) -> Self:
         """With `grid` and `fixed` filled in. The rows count only in an imported run."""
         grid = planned_grid(self.plan)
         if self.imported:
@@ -95,7 +95,7 @@ class RunInfo(Stored):
             levels["memory"] = sizes_mib.pop()
         return levels
 
-    def setting_of(self, row: Point) -> Setting:
+    def setting_of(self, row: Row) -> Setting:
         varied = {key: stated_level(row, key) for key in self.grid}
         for key, level in varied.items():
             if level not in self.grid[key]:

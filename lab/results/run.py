@@ -14,7 +14,7 @@ from lab.results import files
 from lab.results.info import FORMAT as FORMAT
 from lab.results.info import RunInfo as RunInfo
 from lab.results.info import now as now
-from lab.results.point import REPLACED, Point
+from lab.results.row import REPLACED, Row
 from lab.results.stored import PlainParts, explain
 from lab.results.upgrade import upgrade
 
@@ -30,13 +30,13 @@ def require_unused(folder: Path) -> None:
         )
 
 
-def _line(point: Point) -> bytes:
-    return point.model_dump_json().encode() + b"\n"
+def _line(row: Row) -> bytes:
+    return row.model_dump_json().encode() + b"\n"
 
 
-def _batches(points: Sequence[Point]) -> Iterator[bytes]:
+def _batches(rows: Sequence[Row]) -> Iterator[bytes]:
     """A block's rows go down in one write, and a large import's need not all be in memory twice."""
-    return (b"".join(map(_line, points[start : start + 1000])) for start in range(0, len(points), 1000))
+    return (b"".join(map(_line, rows[start : start + 1000])) for start in range(0, len(rows), 1000))
 
 
 def _is_torn(line: bytes, error: ValueError) -> bool:
@@ -61,22 +61,22 @@ class Run:
     def __init__(self, folder: Path, info: RunInfo) -> None:
         self.folder = folder
         self.info = info
-        self._points = folder / "points.jsonl"
+        self._rows = folder / "points.jsonl"
         # The rows of an older format, as they are read today. Its files stay as they are.
-        self._upgraded: list[Point] | None = None
+        self._upgraded: list[Row] | None = None
 
     @property
     def name(self) -> str:
         return self.folder.resolve().name
 
     @classmethod
-    def create(cls, folder: Path, info: RunInfo, points: Sequence[Point] = ()) -> Self:
+    def create(cls, folder: Path, info: RunInfo, rows: Sequence[Row] = ()) -> Self:
         """A run that cannot be written whole leaves nothing that would block the next try."""
         require_unused(folder)
         files.make_folder(folder)
-        info = info.with_levels(points)
+        info = info.with_levels(rows)
         try:
-            files.append(folder / "points.jsonl", _batches(points))
+            files.append(folder / "points.jsonl", _batches(rows))
             files.replace(folder / "run.json", info.model_dump_json(indent=2).encode() + b"\n")
         except BaseException:
             with suppress(OSError):
@@ -100,24 +100,24 @@ class Run:
             run.info, run._upgraded = upgrade(run.info, list(run), folder)
         return run
 
-    def __iter__(self) -> Iterator[Point]:
+    def __iter__(self) -> Iterator[Row]:
         """The points in the order measured. A last line that a kill has torn is passed over."""
         if self._upgraded is not None:
             yield from self._upgraded
             return
-        if not self._points.exists():
+        if not self._rows.exists():
             return
-        if not self._points.is_file():
-            raise BadInput(f"{self._points} is damaged: it is not a file", "restore it from a copy")
-        with self._points.open("rb") as file:
+        if not self._rows.is_file():
+            raise BadInput(f"{self._rows} is damaged: it is not a file", "restore it from a copy")
+        with self._rows.open("rb") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
                 try:
                     if line.strip():
-                        yield Point.model_validate_json(line.removeprefix(codecs.BOM_UTF8), strict=True)
+                        yield Row.model_validate_json(line.removeprefix(codecs.BOM_UTF8), strict=True)
                 except ValueError as error:
                     if not _is_torn(line, error):
                         raise BadInput(
-                            f"{self._points}: line {number} is damaged: {explain(error)}",
+                            f"{self._rows}: line {number} is damaged: {explain(error)}",
                             "mend or remove that line",
                         ) from None
 
@@ -134,32 +134,30 @@ class Run:
         self.info = self.info.model_copy(update=changes)
         files.replace(self.folder / "run.json", self.info.model_dump_json(indent=2).encode() + b"\n")
 
-    def append(self, *points: Point) -> None:
+    def append(self, *rows: Row) -> None:
         self._require_in_place()
         if self.info.imported:
             # The levels go first, so that a kill cannot leave a row with a level that the run lacks.
-            widened = self.info.with_levels([*self, *points])
+            widened = self.info.with_levels([*self, *rows])
             self.amend(format=FORMAT, grid=widened.grid, fixed=widened.fixed)
             self._upgraded = None
-        files.append(self._points, _batches(points))
+        files.append(self._rows, _batches(rows))
 
-    def _rewrite(self, points: Iterable[Point]) -> None:
+    def _rewrite(self, rows: Iterable[Row]) -> None:
         self._require_in_place()
-        files.replace(self._points, b"".join(map(_line, points)))
+        files.replace(self._rows, b"".join(map(_line, rows)))
 
     def mend_tail(self) -> None:
         """Make the file safe to append to. What there was of a torn line is kept in raw/."""
-        tail = self._points.read_bytes().rpartition(b"\n")[2] if self._points.exists() else b""
+        tail = self._rows.read_bytes().rpartition(b"\n")[2] if self._rows.exists() else b""
         if tail:
             self.keep_raw("torn-lines.txt", tail.decode(errors="replace") + "\n")
             self._rewrite(self)
 
     def supersede(self, block: int) -> None:
-        """Keep a block's earlier rows, but no longer as valid: its arms count only when measured back to back."""
+        """Keep a block's earlier rows, but no longer as valid: its states count only when measured back to back."""
         replaced = {"valid": False, "problems": [REPLACED]}
-        self._rewrite(
-            point.model_copy(update=replaced) if point.block == block and point.valid else point for point in self
-        )
+        self._rewrite(row.model_copy(update=replaced) if row.block == block and row.valid else row for row in self)
 
     def keep_raw(self, name: str, text: str, *, private: bool = False) -> None:
         self._require_in_place()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lab.plan.factors import FACTORS, LISTED, Level
-from lab.results.point import Point
+from lab.results.row import Row
 
 # No plan varies the last three, but imported rows can differ in them.
 KEYS = (*FACTORS, "run", "accel", "pairing")
@@ -36,7 +36,7 @@ class Setting:
         return {key: self[key] for key in keys}
 
 
-def stated_level(row: Point, key: str) -> Level:
+def stated_level(row: Row, key: str) -> Level:
     """The level that the row's own column gives."""
     if key == "concurrency":
         # siege reports a measured mean, which differs between two loads of one setting.
@@ -56,7 +56,7 @@ def _natural_order(level: Level) -> tuple[bool, int, str]:
     return level != "on", level if isinstance(level, int) else 0, str(level or "")
 
 
-def levels_from_rows(rows: Sequence[Point], planned: Grid) -> tuple[Grid, Levels]:
+def levels_from_rows(rows: Sequence[Row], planned: Grid) -> tuple[Grid, Levels]:
     """For an imported run: the keys in which its rows differ, and the levels that they all share.
 
     `planned` gives the order of the levels, where the rows came from an export that names it.

@@ -6,10 +6,10 @@ from pathlib import Path
 from lab.plan.values import Pairing
 from lab.plan.workload import Workload
 from lab.results.info import RunInfo
-from lab.results.point import FailedIn, Point, smt_problem
+from lab.results.row import FailedIn, Row, smt_problem
 
 
-def upgrade(info: RunInfo, rows: list[Point], folder: Path) -> tuple[RunInfo, list[Point]]:
+def upgrade(info: RunInfo, rows: list[Row], folder: Path) -> tuple[RunInfo, list[Row]]:
     """`info.format` stays, since it tells by which method the run was measured."""
     if info.imported:
         return info.with_levels(rows), rows
@@ -39,7 +39,7 @@ def upgrade(info: RunInfo, rows: list[Point], folder: Path) -> tuple[RunInfo, li
     return info, rows
 
 
-def _held_to(row: Point, planned_smt: str | None) -> Point:
+def _held_to(row: Row, planned_smt: str | None) -> Row:
     """The row under its planned level of hyperthreading, and invalid if another was seen."""
     if row.smt == planned_smt:
         return row

@@ -11,7 +11,7 @@ from lab.host.record import Host, current_host
 from lab.image import user_data
 from lab.image.disk_check import Contents, examine
 from lab.plan.attachments import Attachment
-from lab.plan.experiment import Cell, Experiment
+from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.values import Firmware
 
 log = logging.getLogger(__name__)
@@ -23,8 +23,8 @@ def require_uefi(host: Host) -> None:
         raise LabError("no UEFI firmware for QEMU is installed", packages.install_command(["qemu-img"], host))
 
 
-def _examine(cell: Cell, file: Attachment, fd: int, host: Host) -> Contents:
-    asked = cell.workload.spec.firmware
+def _examine(setting: PlannedSetting, file: Attachment, fd: int, host: Host) -> Contents:
+    asked = setting.workload.spec.firmware
     contents = examine(fd, file.path, Firmware(asked) if asked else None)
     if contents.firmware is Firmware.UEFI:
         require_uefi(host)
@@ -34,16 +34,16 @@ def _examine(cell: Cell, file: Attachment, fd: int, host: Host) -> Contents:
 def check(experiment: Experiment) -> None:
     """For a dry run: refuse the disks that a real one would."""
     host = current_host()
-    for cell in experiment.cells:
-        if (file := cell.serving.disk) and "qemu-img" in host.programs:
+    for setting in experiment.settings:
+        if (file := setting.serving.disk) and "qemu-img" in host.programs:
             with file.path.open("rb") as opened_file:
-                _examine(cell, file, opened_file.fileno(), host)
+                _examine(setting, file, opened_file.fileno(), host)
 
 
-def _open(cell: Cell, file: Attachment, files: ExitStack, host: Host) -> OwnDisk:
-    extra = cell.serving.user_data
+def _open(setting: PlannedSetting, file: Attachment, files: ExitStack, host: Host) -> OwnDisk:
+    extra = setting.serving.user_data
     fd = files.enter_context(file.path.open("rb")).fileno()
-    contents = _examine(cell, file, fd, host)
+    contents = _examine(setting, file, fd, host)
     data = user_data.read(extra.path) if extra else None
     size_mib = contents.virtual_bytes >> 20
     log.info(f"reading {file.path}: {contents.format}, {size_mib:,} MiB, boots by {contents.firmware.upper()}")
@@ -54,13 +54,13 @@ def _open(cell: Cell, file: Attachment, files: ExitStack, host: Host) -> OwnDisk
 
 
 @contextmanager
-def opened(experiment: Experiment, host: Host) -> Iterator[dict[Cell, OwnDisk]]:
+def opened(experiment: Experiment, host: Host) -> Iterator[dict[PlannedSetting, OwnDisk]]:
     """For whoever has custody of KSM."""
     with ExitStack() as files:
         disks: dict[object, OwnDisk] = {}
-        by_cell = {}
-        for cell in experiment.cells:
-            if file := cell.serving.disk:
-                key = (file, cell.serving.user_data, cell.workload.spec.firmware)
-                by_cell[cell] = disks[key] = disks.get(key) or _open(cell, file, files, host)
-        yield by_cell
+        by_setting = {}
+        for setting in experiment.settings:
+            if file := setting.serving.disk:
+                key = (file, setting.serving.user_data, setting.workload.spec.firmware)
+                by_setting[setting] = disks[key] = disks.get(key) or _open(setting, file, files, host)
+        yield by_setting

@@ -25,7 +25,7 @@ from lab.image.cache import Image
 from lab.image.installers import rehearse
 from lab.image.recipe import make_recipe
 from lab.load.tools import TOOLS, LoadSpec, Tool
-from lab.plan.experiment import Cell, Experiment
+from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.values import Accel
 from lab.plan.workload import Workload
 from lab.results.finding import RESULTS
@@ -133,8 +133,8 @@ def _program(name: str, purpose: str = "", *, required: bool = False) -> Check:
     return Check(name + purpose, test, required)
 
 
-def _trials_with_guests(cell: Cell, image: Image | None, host: Host) -> Iterator[Check]:
-    guest = cell.plan.guest
+def _trials_with_guests(setting: PlannedSetting, image: Image | None, host: Host) -> Iterator[Check]:
+    guest = setting.plan.guest
 
     def image_built() -> None:
         if image is None:
@@ -145,24 +145,26 @@ def _trials_with_guests(cell: Cell, image: Image | None, host: Host) -> Iterator
         if image is None:
             raise LabError("not tried: only booting a guest can tell, and there is no image", "sudo ksmlab image build")
         with custody.lock():
-            trial = preparation.try_kvm(cell, image, host)
+            trial = preparation.try_kvm(setting, image, host)
         if trial.accel is not Accel.KVM:
             result = "a sweep needs --accel tcg" if host.should_have_kvm else "sweeps will be emulated"
             raise LabError(f"{trial.reason}; {result}", KVM_FIX)
 
     def guest_starts() -> None:
         preparation.require_tools(host)
-        placement = requirements.placement_for(cell, host)
+        placement = requirements.placement_for(setting, host)
         # Or it would disturb a sweep that is measuring.
         with custody.lock():
             if image is None:
-                start_an_empty_guest(cell.workload.spec, placement)
+                start_an_empty_guest(setting.workload.spec, placement)
             else:
                 # Read anew, for what the trial of KVM has just found.
-                preparation.serve_a_page(cell, image, placement, read_host())
+                preparation.serve_a_page(setting, image, placement, read_host())
 
     if image is None:
-        yield Check(f"the {guest} packages can be fetched", partial(rehearse, make_recipe(cell.plan, cell.workload)))
+        yield Check(
+            f"the {guest} packages can be fetched", partial(rehearse, make_recipe(setting.plan, setting.workload))
+        )
         yield Check("an image can be packed", pack_a_folder)
     yield Check(f"the {guest} image", image_built, required=False)
     yield Check("KVM boots a guest", kvm_boots, required=image is not None and host.should_have_kvm)
@@ -171,14 +173,14 @@ def _trials_with_guests(cell: Cell, image: Image | None, host: Host) -> Iterator
 
 def checks_and_trials(experiment: Experiment, host: Host, image: Image | None) -> Iterator[Check]:
     """The table that a sweep goes through, with a line for each program, and with the trials where they belong."""
-    cell = experiment.cells[0]
+    setting = experiment.settings[0]
     # Until a guest has booted with KVM, the RAM must do for the emulator, which needs more.
     in_doubt = replace(host, kvm_trial=host.kvm_trial or {"accel": Accel.TCG})
     yield Check("root", checks.root)
-    for check in requirements.table(experiment, in_doubt, [] if image else [cell], RESULTS):
+    for check in requirements.table(experiment, in_doubt, [] if image else [setting], RESULTS):
         if check.name == requirements.PROGRAMS:
             yield from (_program(name, required=True) for name in packages.in_group("core"))
-            yield from (_program(name, required=not image) for name in packages.in_group(cell.plan.guest))
+            yield from (_program(name, required=not image) for name in packages.in_group(setting.plan.guest))
         elif check.name == requirements.ALONE and os.geteuid() != 0:
             # Only root sees everyone's memory, so nobody else is told that all is well.
             yield Check(check.name, checks.root)
@@ -187,7 +189,7 @@ def checks_and_trials(experiment: Experiment, host: Host, image: Image | None) -
         if check.name == requirements.ALONE:
             yield Check("no other run, no journal left", _idle)
         if check.name == requirements.ROOM_FOR_RESULTS:
-            yield from _trials_with_guests(cell, image, host)
+            yield from _trials_with_guests(setting, image, host)
     yield Check("perf (for CPU counters)", count_events, required=False)
     yield _program("siege", " (for --tool)")
     yield _program("wrk", " (for --tool)")
@@ -197,4 +199,4 @@ def checks_and_trials(experiment: Experiment, host: Host, image: Image | None) -
 
 
 def examine(experiment: Experiment) -> Iterator[dict[str, Any]]:
-    return map(_judge, checks_and_trials(experiment, current_host(), preparation.cached_image(experiment.cells[0])))
+    return map(_judge, checks_and_trials(experiment, current_host(), preparation.cached_image(experiment.settings[0])))

@@ -45,8 +45,8 @@ class FleetFacts:
 
 
 @dataclass(frozen=True)
-class ArmStart:
-    """An arm before any load: the one moment when KSM's counters and the mappings must agree."""
+class StateStart:
+    """A state before any load: the one moment when KSM's counters and the mappings must agree."""
 
     merge: Merge | None
     counters: Counters
@@ -174,8 +174,8 @@ class LoadRun:
 
 
 @dataclass(frozen=True)
-class ArmEnd:
-    """What happened between entering an arm and leaving it."""
+class StateEnd:
+    """What happened between entering a state and leaving it."""
 
     changed_settings: frozenset[str] = frozenset()
     # The longest time for which the lab itself did not run.

@@ -18,19 +18,19 @@ from lab.load.generator import Generator, Local
 from lab.load.reading import is_tolerable
 from lab.load.remote import Peer, opened_to
 from lab.load.tools import TOOLS, LoadSpec
-from lab.plan.arms import Arm
-from lab.plan.experiment import Cell
+from lab.plan.experiment import PlannedSetting
+from lab.plan.states import State
 from lab.plan.values import Swap
-from lab.rig import arming, meters, shortage
-from lab.rig.arming import beating
+from lab.rig import entering, meters, shortage
+from lab.rig.entering import beating
 from lab.rig.evidence import (
-    ArmEnd,
-    ArmStart,
     FleetFacts,
     LoadRun,
     Sample,
     Shortage,
     Snapshot,
+    StateEnd,
+    StateStart,
     Strain,
     Traffic,
     Usage,
@@ -63,7 +63,7 @@ class LiveFleet:
         self._heartbeat, self._writers = running.enter_context(beating()), Writers(running)
         self._shortage = running.enter_context(shortage.watching(limit.group)) if limit else None
         self._local = Local(guests.box, guests.placement.load)
-        self._guard = arming.Guard(Arm.OFF, lab.custody)
+        self._guard = entering.Guard(State.OFF, lab.custody)
         self._consoles_given: set[int] = set()
         self._watched = time.monotonic()
 
@@ -99,49 +99,49 @@ class LiveFleet:
                     "check that the workload serves 8 requests at once, or give the guests more --memory",
                 )
 
-    def enter(self, arm: Arm, cell: Cell) -> ArmStart:
+    def enter(self, state: State, setting: PlannedSetting) -> StateStart:
         self._heartbeat.longest_pause_s()
-        reached = arming.reach(arm, cell.plan, self._custody, self.guests)
+        reached = entering.reach(state, setting.plan, self._custody, self.guests)
         if self._limit:
             self._limit.set_aside(self._custody.ksm.records_bytes())
-        self._guard = arming.Guard(arm, self._custody)
+        self._guard = entering.Guard(state, self._custody)
         self._guard.let_scan(self.guests.layout.pools == 1)
         return reached
 
-    def start_scanning(self, cell: Cell) -> dict[str, str]:
+    def start_scanning(self, setting: PlannedSetting) -> dict[str, str]:
         self._heartbeat.longest_pause_s()
-        arming.start_scanning(cell.plan, self._custody)
-        self._guard = arming.Guard(Arm.SCANNING, self._custody)
+        entering.start_scanning(setting.plan, self._custody)
+        self._guard = entering.Guard(State.SCANNING, self._custody)
         return self._custody.ksm.settings()
 
-    def leave(self) -> ArmEnd:
+    def leave(self) -> StateEnd:
         guard = self._guard
         guard.check()
         # Or ksmd would reach the next block's new guests before they are warm.
         guard.let_scan(False)
         pause_s, zero_pages = self._heartbeat.longest_pause_s(), None
-        if guard.arm.treatment.shares:
+        if guard.state.treatment.shares:
             zero_pages = frames.zero_pages_saved({one.qemu.pid: one.ram().areas for one in self.guests.mergeable})
-        return ArmEnd(frozenset(guard.changed), pause_s, zero_pages, frozenset(guard.smt_seen))
+        return StateEnd(frozenset(guard.changed), pause_s, zero_pages, frozenset(guard.smt_seen))
 
     def _watch(self) -> None:
         """Not at every call, since the lab's own CPU under load counts against the guests."""
-        every_s = arming.CHECK_EVERY_S if self._guard.arm.treatment.scans else WATCH_EVERY_S
+        every_s = entering.CHECK_EVERY_S if self._guard.state.treatment.scans else WATCH_EVERY_S
         if time.monotonic() - self._watched > every_s:
             self.guests.require_alive()
             self._guard.check()
             self._watched = time.monotonic()
 
-    def load(self, cell: Cell, pool: int, load: Load) -> LoadRun:
+    def load(self, setting: PlannedSetting, pool: int, load: Load) -> LoadRun:
         guests, guard = self.guests, self._guard
-        generator, tool = (self._local, "ab") if load.lead_in else (self._generators[pool], cell.plan.tool)
-        reply_bytes = None if cell.workload.spec.variable_length else guests.reply_bytes
+        generator, tool = (self._local, "ab") if load.lead_in else (self._generators[pool], setting.plan.tool)
+        reply_bytes = None if setting.workload.spec.variable_length else guests.reply_bytes
         job = LoadSpec(
             guests.url(pool),
-            cell.concurrency,
+            setting.concurrency,
             load.seconds,
             load.requests,
-            cell.plan.keep_alive,
+            setting.plan.keep_alive,
             reply_bytes=reply_bytes,
             samples=load.samples,
         )
@@ -173,7 +173,7 @@ class LiveFleet:
     def sample(self, after_s: float = 0) -> Sample:
         due = time.monotonic() + after_s
         while (left_s := due - time.monotonic()) > 0:
-            time.sleep(min(left_s, arming.CHECK_EVERY_S))
+            time.sleep(min(left_s, entering.CHECK_EVERY_S))
             self._watch()
         full_scans, held = self._custody.ksm.counters().full_scans, [guest.ram() for guest in self.guests.web()]
         return Sample(
@@ -195,12 +195,12 @@ class LiveFleet:
         self._writers.start(self.guests.web(), mib)
 
     def writing(self) -> int:
-        """How many are still at it. Once none is, a scanning arm's ksmd goes on."""
+        """How many are still at it. Once none is, a scanning state's ksmd goes on."""
         busy = self._writers.busy()
         self._guard.let_scan(not busy)
         return busy
 
-    def strain(self, cell: Cell, seconds: int) -> Strain:
+    def strain(self, setting: PlannedSetting, seconds: int) -> Strain:
         assert self._shortage
         guests, group = self.guests, self._shortage.group
         self._shortage.ends_thrashing = False
@@ -211,8 +211,8 @@ class LiveFleet:
                 guests.remove(dead)
 
         before = cgroup.charge(group)
-        job = LoadSpec(guests.url(), cell.concurrency, seconds, keep_alive=cell.plan.keep_alive)
-        reading = self._generators[0].run(TOOLS[cell.plan.tool], job, drop_the_dead).reading
+        job = LoadSpec(guests.url(), setting.concurrency, seconds, keep_alive=setting.plan.keep_alive)
+        reading = self._generators[0].run(TOOLS[setting.plan.tool], job, drop_the_dead).reading
         after = cgroup.charge(group)
         drop_the_dead()
         held = filter(None, (memory.read(guest.qemu.pid, memory.GUEST_RAM) for guest in guests.web()))
@@ -237,22 +237,22 @@ class LiveRig:
         self._lab, self._peer, self._events = lab, peer, list(events)
 
     @contextmanager
-    def boot(self, cell: Cell, layout: Layout) -> Iterator[LiveFleet]:
+    def boot(self, setting: PlannedSetting, layout: Layout) -> Iterator[LiveFleet]:
         lab, custody = self._lab, self._lab.custody
         custody.unmerge()
-        if cell.smt:
-            custody.switch_smt(cell.smt)
-        placement = lab.placements[cell].on(usable_cores())
+        if setting.smt:
+            custody.switch_smt(setting.smt)
+        placement = lab.placements[setting].on(usable_cores())
         if not placement.guests:
             raise LabError("the guests' cores have no usable CPU left", "start the lab outside any cpuset")
         custody.confine_ksmd(placement.guests)
-        spec = guest_spec(cell, lab.images[cell], lab.acceleration.accel, lab.disks.get(cell))
+        spec = guest_spec(setting, lab.images[setting], lab.acceleration.accel, lab.disks.get(setting))
         with interrupts.Cleanup() as running:
             limit = None
-            if cell.plan.ram_limit:
-                most_swap_mib = layout.slots * 2 * cell.memory_mib
+            if setting.plan.ram_limit:
+                most_swap_mib = layout.slots * 2 * setting.memory_mib
                 limit = running.enter_context(
-                    limited(custody, cell.plan.ram_limit, Swap(cell.plan.swap), most_swap_mib)
+                    limited(custody, setting.plan.ram_limit, Swap(setting.plan.swap), most_swap_mib)
                 )
                 spec = replace(spec, group=limit.group)
             guests = running.enter_context(fleet(spec, layout, placement, custody.own))
@@ -270,5 +270,5 @@ class LiveRig:
 
 
 def one_pool(lab: Lab, slots: int) -> AbstractContextManager[LiveFleet]:
-    """An empty fleet to show or to try things in: the experiment's first cell, with every guest mergeable."""
-    return LiveRig(lab).boot(lab.cell, Layout(slots, merges_balancer=True))
+    """An empty fleet to show or to try things in: the experiment's first setting, with every guest mergeable."""
+    return LiveRig(lab).boot(lab.setting, Layout(slots, merges_balancer=True))

@@ -21,7 +21,7 @@ from lab.image import cache
 from lab.image.cache import Image
 from lab.image.recipe import make_recipe
 from lab.plan import resolve
-from lab.plan.experiment import Cell, Experiment
+from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.values import Accel
 from lab.rig import disks, requirements
 from lab.sandbox.hypervisor import bindings
@@ -52,39 +52,39 @@ def _anywhere() -> Placement:
     return Placement(cpus, cpus, cpus, None)
 
 
-def guest_spec(cell: Cell, image: Image, accel: Accel, disk: OwnDisk | None = None) -> GuestSpec:
+def guest_spec(setting: PlannedSetting, image: Image, accel: Accel, disk: OwnDisk | None = None) -> GuestSpec:
     return GuestSpec(
         image=image.folder,
         accel=accel,
-        workload=cell.workload.spec,
-        memory_mib=cell.memory_mib,
-        huge_pages=cell.huge_pages,
-        kernel_args=cell.plan.kernel_args,
-        boot_timeout_s=cell.plan.boot_timeout_seconds,
-        vcpus=cell.plan.vcpus,
+        workload=setting.workload.spec,
+        memory_mib=setting.memory_mib,
+        huge_pages=setting.huge_pages,
+        kernel_args=setting.plan.kernel_args,
+        boot_timeout_s=setting.plan.boot_timeout_seconds,
+        vcpus=setting.plan.vcpus,
         disk=disk,
-        hang_limit_s=cell.plan.stall_seconds + HANG_AFTER_STALL_S,
-        free_page_reporting=cell.plan.free_page_reporting,
+        hang_limit_s=setting.plan.stall_seconds + HANG_AFTER_STALL_S,
+        free_page_reporting=setting.plan.free_page_reporting,
     )
 
 
-def _trial(cell: Cell, image: Image, accel: Accel) -> GuestSpec:
+def _trial(setting: PlannedSetting, image: Image, accel: Accel) -> GuestSpec:
     """For a boot that tests the image or KVM, and so must not fail through the plan's memory or kernel arguments."""
-    workload = cell.serving.image_workload.spec.model_copy(update={"unique_mib": 0, "common_mib": 0})
-    memory_mib = workload.memory if cell.serving.disk else max(cell.memory_mib, workload.memory)
+    workload = setting.serving.image_workload.spec.model_copy(update={"unique_mib": 0, "common_mib": 0})
+    memory_mib = workload.memory if setting.serving.disk else max(setting.memory_mib, workload.memory)
     # With huge pages it takes fewer faults, which are dear under nested KVM.
-    return GuestSpec(image.folder, accel, workload, memory_mib, True, boot_timeout_s=cell.plan.boot_timeout_seconds)
+    return GuestSpec(image.folder, accel, workload, memory_mib, True, boot_timeout_s=setting.plan.boot_timeout_seconds)
 
 
-def serve_a_page(cell: Cell, image: Image, placement: Placement, host: Host) -> None:
-    accel = Accel.TCG if cell.plan.accel == Accel.TCG else accelerator.remembered(host) or Accel.TCG
-    with fleet(_trial(cell, image, accel), Layout(1, merging_pool=None), placement) as guests:
+def serve_a_page(setting: PlannedSetting, image: Image, placement: Placement, host: Host) -> None:
+    accel = Accel.TCG if setting.plan.accel == Accel.TCG else accelerator.remembered(host) or Accel.TCG
+    with fleet(_trial(setting, image, accel), Layout(1, merging_pool=None), placement) as guests:
         guests.resize(1)
         guests.check_health()
 
 
-def try_kvm(cell: Cell, image: Image, host: Host) -> Acceleration:
-    return accelerator.probe(_trial(cell, image, Accel.KVM), _anywhere(), cell.plan.kvm_probe_seconds, host)
+def try_kvm(setting: PlannedSetting, image: Image, host: Host) -> Acceleration:
+    return accelerator.probe(_trial(setting, image, Accel.KVM), _anywhere(), setting.plan.kvm_probe_seconds, host)
 
 
 def require_tools(host: Host) -> None:
@@ -95,20 +95,20 @@ def require_tools(host: Host) -> None:
     bindings()
 
 
-def cached_image(cell: Cell) -> Image | None:
-    return cache.find(make_recipe(cell.plan, cell.serving.image_workload))
+def cached_image(setting: PlannedSetting) -> Image | None:
+    return cache.find(make_recipe(setting.plan, setting.serving.image_workload))
 
 
-def build_image(cell: Cell, host: Host) -> Image:
-    requirements.can_fetch(cell, host)
-    packages.require(packages.in_group(cell.plan.guest), host)
-    recipe = make_recipe(cell.plan, cell.serving.image_workload)
-    return cache.build(recipe, lambda built: serve_a_page(cell, built, _anywhere(), host))
+def build_image(setting: PlannedSetting, host: Host) -> Image:
+    requirements.can_fetch(setting, host)
+    packages.require(packages.in_group(setting.plan.guest), host)
+    recipe = make_recipe(setting.plan, setting.serving.image_workload)
+    return cache.build(recipe, lambda built: serve_a_page(setting, built, _anywhere(), host))
 
 
 def refusals(experiment: Experiment, out: Path) -> list[LabError]:
     """What would keep the sweep from starting here, as far as can be told without root and without a guest."""
-    unbuilt = [cell for cell in experiment.cells if not cached_image(cell)]
+    unbuilt = [setting for setting in experiment.settings if not cached_image(setting)]
     return requirements.unmet(requirements.table(experiment, current_host(), unbuilt, out))
 
 
@@ -116,8 +116,8 @@ def refusals(experiment: Experiment, out: Path) -> list[LabError]:
 class Kept:
     """What a run that has begun goes on with, though this release would choose otherwise."""
 
-    images: Mapping[Cell, Image] = field(default_factory=dict)
-    placements: Mapping[Cell, Placement] = field(default_factory=dict)
+    images: Mapping[PlannedSetting, Image] = field(default_factory=dict)
+    placements: Mapping[PlannedSetting, Placement] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -125,32 +125,39 @@ class Lab:
     experiment: Experiment
     custody: Custody
     acceleration: Acceleration
-    images: Mapping[Cell, Image]
+    images: Mapping[PlannedSetting, Image]
     # With the CPUs that the cores had when the lab opened.
-    placements: Mapping[Cell, Placement]
-    disks: Mapping[Cell, OwnDisk]
+    placements: Mapping[PlannedSetting, Placement]
+    disks: Mapping[PlannedSetting, OwnDisk]
 
     @property
-    def cell(self) -> Cell:
+    def setting(self) -> PlannedSetting:
         """The only one, where nothing varies."""
-        return self.experiment.cells[0]
+        return self.experiment.settings[0]
 
 
 @contextmanager
 def open_lab(experiment: Experiment, kept: Kept | None = None, out: Path | None = None) -> Iterator[Lab]:
     """Refuse, or prepare everything. The host's settings change only once a fleet is asked for."""
-    cells = experiment.cells
+    settings = experiment.settings
     kept = kept or Kept()
     with custody.take() as held:
         host = held.host
         clones.remove_overlays()
-        unbuilt = [cell for cell in cells if not (cell in kept.images or cached_image(cell))]
+        unbuilt = [setting for setting in settings if not (setting in kept.images or cached_image(setting))]
         if unmet := requirements.unmet(requirements.table(experiment, host, unbuilt, out)):
             raise unmet[0]
-        placements = {cell: kept.placements.get(cell) or requirements.placement_for(cell, host) for cell in cells}
+        placements = {
+            setting: kept.placements.get(setting) or requirements.placement_for(setting, host) for setting in settings
+        }
         with disks.opened(experiment, host) as own_disks:
-            images = {cell: kept.images.get(cell) or cached_image(cell) or build_image(cell, host) for cell in cells}
-            chosen = accelerator.choose(experiment.plan.accel, host, lambda: try_kvm(cells[0], images[cells[0]], host))
+            images = {
+                setting: kept.images.get(setting) or cached_image(setting) or build_image(setting, host)
+                for setting in settings
+            }
+            chosen = accelerator.choose(
+                experiment.plan.accel, host, lambda: try_kvm(settings[0], images[settings[0]], host)
+            )
             if chosen.accel is Accel.TCG:
                 log.info(f"emulating: {chosen.reason}. Speeds will describe the emulator, not KVM")
             requirements.enough_ram(experiment, host, chosen.accel)

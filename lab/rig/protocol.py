@@ -8,21 +8,21 @@ from typing import Protocol
 from lab.errors import FleetError
 from lab.fleet.spec import Layout
 from lab.host.perf import Counts
-from lab.plan.arms import Arm
-from lab.plan.experiment import Cell
-from lab.results.point import FailedIn
-from lab.rig.evidence import ArmEnd, ArmStart, FleetFacts, LoadRun, Sample, Shortage, Snapshot, Strain
+from lab.plan.experiment import PlannedSetting
+from lab.plan.states import State
+from lab.results.row import FailedIn
+from lab.rig.evidence import FleetFacts, LoadRun, Sample, Shortage, Snapshot, StateEnd, StateStart, Strain
 
 
 @dataclass(frozen=True)
 class Load:
-    """How much of a cell's load to send. One of `seconds` and `requests` is set."""
+    """How much of a setting's load to send. One of `seconds` and `requests` is set."""
 
     seconds: int | None = None
     requests: int | None = None
     # Keep every request's latency, so that several loads can be pooled.
     samples: bool = False
-    # With ab from this host, whatever the cell's tool: it starts at once, and its figures are not used.
+    # With ab from this host, whatever the setting's tool: it starts at once, and its figures are not used.
     lead_in: bool = False
 
 
@@ -34,17 +34,17 @@ class RunningFleet(Protocol):
     def resize(self, vms: int) -> FleetFacts:
         """Have exactly `vms` warm and healthy web guests in each pool."""
 
-    def enter(self, arm: Arm, cell: Cell) -> ArmStart:
-        """Bring the mergeable pool into the arm. What is merged already stays so, if the arm allows it."""
+    def enter(self, state: State, setting: PlannedSetting) -> StateStart:
+        """Bring the mergeable pool into the state. What is merged already stays so, if the state allows it."""
 
-    def start_scanning(self, cell: Cell) -> dict[str, str]:
-        """Start ksmd at the cell's own rate, with no merge before it. Returns KSM's settings."""
+    def start_scanning(self, setting: PlannedSetting) -> dict[str, str]:
+        """Start ksmd at the setting's own rate, with no merge before it. Returns KSM's settings."""
 
-    def leave(self) -> ArmEnd:
+    def leave(self) -> StateEnd:
         """Stop ksmd. What is merged stays so."""
 
-    def load(self, cell: Cell, pool: int, load: Load) -> LoadRun:
-        """With two pools, ksmd runs only while the pool in a scanning arm is loaded."""
+    def load(self, setting: PlannedSetting, pool: int, load: Load) -> LoadRun:
+        """With two pools, ksmd runs only while the pool in a scanning state is loaded."""
 
     def observe(self, pool: int, *, with_data: bool = False) -> Snapshot:
         """Everything about a pool at rest; if asked, also how much of its RAM holds data."""
@@ -64,7 +64,7 @@ class RunningFleet(Protocol):
         ksmd waits until all have. Under KVM they outrun it anyway, and a slow emulator must not soften the burst.
         """
 
-    def strain(self, cell: Cell, seconds: int) -> Strain:
+    def strain(self, setting: PlannedSetting, seconds: int) -> Strain:
         """Load the guests under a RAM limit, and go on without any that are killed."""
 
     def drop_one(self) -> None:
@@ -78,8 +78,8 @@ class RunningFleet(Protocol):
 
 
 class Rig(Protocol):
-    def boot(self, cell: Cell, layout: Layout) -> AbstractContextManager[RunningFleet]:
-        """An empty fleet with the cell's image, SMT state and cores. A FleetError leaves it as a BrokenFleet."""
+    def boot(self, setting: PlannedSetting, layout: Layout) -> AbstractContextManager[RunningFleet]:
+        """An empty fleet with the setting's image, SMT state and cores. A FleetError leaves it as a BrokenFleet."""
 
 
 class BrokenFleet(FleetError):
@@ -101,4 +101,4 @@ class BrokenFleet(FleetError):
         """The balancer's troubles show in both pools, and libvirtd's in neither."""
         if len(self._in_trouble) != 1:
             return FailedIn.SHARED
-        return FailedIn.ARM if pool in self._in_trouble else FailedIn.TWIN
+        return FailedIn.STATE if pool in self._in_trouble else FailedIn.TWIN

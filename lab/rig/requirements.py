@@ -14,11 +14,11 @@ from lab.host.record import Host
 from lab.host.topology import Placement, place
 from lab.image import cache
 from lab.plan.costs import ram_needed_mib
-from lab.plan.experiment import Cell, Experiment
+from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.model import Plan
 from lab.plan.values import Accel, Swap
 from lab.rig import disks
-from lab.rig.arming import KSM_KEYS
+from lab.rig.entering import KSM_KEYS
 from lab.sandbox.hypervisor import bindings
 
 PROGRAMS = "programs"
@@ -37,12 +37,12 @@ class Check:
     is_live: bool = False
 
 
-def placement_for(cell: Cell, host: Host) -> Placement:
-    return place(host.cores, cell.cores, balancer_with_guests=cell.plan.balancer_with_guests)
+def placement_for(setting: PlannedSetting, host: Host) -> Placement:
+    return place(host.cores, setting.cores, balancer_with_guests=setting.plan.balancer_with_guests)
 
 
 def enough_ram(experiment: Experiment, host: Host, accel: Accel) -> None:
-    needed_mib = ram_needed_mib(experiment.cells, experiment.pools, accel)
+    needed_mib = ram_needed_mib(experiment.settings, experiment.pools, accel)
     if experiment.plan.ram_limit and host.available_mib < needed_mib:
         raise LabError(
             f"too little RAM: the limit, the balancer and the host need {needed_mib} MiB, and {host.available_mib} MiB"
@@ -52,11 +52,11 @@ def enough_ram(experiment: Experiment, host: Host, accel: Accel) -> None:
     checks.enough_ram(needed_mib, host)
 
 
-def can_fetch(cell: Cell, host: Host) -> None:
-    plan = cell.plan
+def can_fetch(setting: PlannedSetting, host: Host) -> None:
+    plan = setting.plan
     if host.facts["private_kernel"] and not (plan.mirror or "").startswith("file:"):
         raise LabError(
-            f"there is no image of the workload {cell.serving.image_workload.name}, and the private kernel has no"
+            f"there is no image of the workload {setting.serving.image_workload.name}, and the private kernel has no"
             " network to build one",
             f"first, outside it: sudo ./bench.py image build --guest {plan.guest} --workload {plan.workload}",
         )
@@ -139,13 +139,13 @@ def _refuse(error: LabError) -> None:
     raise error
 
 
-def table(experiment: Experiment, host: Host, unbuilt: Sequence[Cell], out: Path | None) -> Iterator[Check]:
+def table(experiment: Experiment, host: Host, unbuilt: Sequence[PlannedSetting], out: Path | None) -> Iterator[Check]:
     """No check needs root or changes anything. `unbuilt` are the settings without an image, `out` the run's folder."""
     plan = experiment.plan
-    cells = experiment.cells
-    has_disks = any(cell.serving.disk for cell in cells)
-    programs = packages.in_group("core", *(cell.plan.guest for cell in unbuilt))
-    programs += ["ssh"] if plan.load_host else [cell.plan.tool for cell in cells]
+    settings = experiment.settings
+    has_disks = any(setting.serving.disk for setting in settings)
+    programs = packages.in_group("core", *(setting.plan.guest for setting in unbuilt))
+    programs += ["ssh"] if plan.load_host else [setting.plan.tool for setting in settings]
     if has_disks:
         programs += disks.TOOLS
 
@@ -155,13 +155,13 @@ def table(experiment: Experiment, host: Host, unbuilt: Sequence[Cell], out: Path
     yield Check("libvirt's Python bindings", bindings, is_live=True)
     yield Check("no ksmtuned", partial(checks.is_untuned, host))
     yield Check(ALONE, partial(_alone, host), is_live=True)
-    for cell in cells:
-        yield Check(f"{cell.cores} cores under one cache", partial(placement_for, cell, host))
-        for lack in _lacks(cell.plan, host):
+    for setting in settings:
+        yield Check(f"{setting.cores} cores under one cache", partial(placement_for, setting, host))
+        for lack in _lacks(setting.plan, host):
             yield Check("what the plan's keys ask for", partial(_refuse, lack))
-    for cell in unbuilt:
+    for setting in unbuilt:
         if host.facts["private_kernel"]:
-            yield Check("a network to build the image", partial(can_fetch, cell, host))
+            yield Check("a network to build the image", partial(can_fetch, setting, host))
     yield Check("disk for the image", cache.require_room, bool(unbuilt), is_live=True)
     if has_disks:
         needed_mib = experiment.pools * max(plan.vms) * clones.OVERLAY_MIB + clones.FLOOR_MIB
@@ -176,7 +176,7 @@ def table(experiment: Experiment, host: Host, unbuilt: Sequence[Cell], out: Path
     yield Check("KSM is not set from tmpfiles.d", partial(_nothing_sets_ksm, host), required=False)
     yield Check("SMT can be switched (for --smt)", partial(_smt_switchable, host), bool(plan.smt))
     # A plan that leaves them to the host has them wherever they exist, but does not depend on them.
-    wants_huge_pages = not host.has_huge_pages and any(cell.huge_pages for cell in cells)
+    wants_huge_pages = not host.has_huge_pages and any(setting.huge_pages for setting in settings)
     yield Check("transparent huge pages", partial(_huge_pages, host), wants_huge_pages)
 
 

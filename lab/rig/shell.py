@@ -26,8 +26,8 @@ _FLEET_KEYS = (
 
 def refuse_idle_keys(experiment: Experiment, sets: Sequence[str]) -> None:
     """A key that would change nothing in a shell is an error, lest someone believes that it did."""
-    state, *other_states = experiment.plan.arms.values()
-    if other_states or experiment.cells[1:]:
+    state, *other_states = experiment.plan.states.values()
+    if other_states or experiment.settings[1:]:
         raise BadInput("a shell has one fleet in one state, so it compares nothing", "give each key one value")
     treatment = state.treatment
     for key in Flags.of({}, sets).values:
@@ -37,7 +37,7 @@ def refuse_idle_keys(experiment: Experiment, sets: Sequence[str]) -> None:
                 f"--set {key}: that key says how a sweep loads and measures the VMs, and a shell does neither",
                 "leave it out; inside, your own command makes the load, as in: ab -n 200 -c 8 $LAB_URL",
             )
-        if scope is Scope.ARM and not (treatment.scans if FACTORS[key].needs_scanning else treatment.merges):
+        if scope is Scope.STATE and not (treatment.scans if FACTORS[key].needs_scanning else treatment.merges):
             raise BadInput(f"--set {key}: it does nothing in the state {state}", "add --ksm scanning, or leave it out")
 
 

@@ -7,10 +7,10 @@ from contextlib import AbstractContextManager
 
 from lab.errors import FleetError
 from lab.fleet.spec import Layout
-from lab.plan.experiment import Cell
+from lab.plan.experiment import PlannedSetting
 from lab.plan.schedule import Block
 from lab.plan.values import Pairing
-from lab.results.point import FailedIn
+from lab.results.row import FailedIn
 from lab.rig.evidence import FleetFacts
 from lab.rig.protocol import BrokenFleet, RunningFleet
 from lab.sweep import fits, rows, toggle, twins
@@ -27,8 +27,10 @@ def boot_for(sitting: Sitting, block: Block) -> AbstractContextManager[RunningFl
     """An empty fleet. If it does not start, that is a failed attempt at this block."""
     experiment = sitting.experiment
     _begin_attempt(sitting, block)
-    layout = Layout(max(block.cell.plan.vms), experiment.pools, block.arm_pool, experiment.merges_balancer(block.cell))
-    return sitting.boot(block.cell, layout)
+    layout = Layout(
+        max(block.setting.plan.vms), experiment.pools, block.state_pool, experiment.merges_balancer(block.setting)
+    )
+    return sitting.boot(block.setting, layout)
 
 
 def measure_until_valid(sitting: Sitting, fleet: RunningFleet, block: Block, resize: Resize) -> None:
@@ -39,33 +41,33 @@ def measure_until_valid(sitting: Sitting, fleet: RunningFleet, block: Block, res
         _measure_and_store(sitting, fleet, attempt, attempt.facts)
         if troubles := fleet.troubles():
             log.info("%s; ending this fleet", troubles[0])
-        elif not block.cell.serving.disk:
-            sitting.keep_consoles(fleet.consoles(only_new=True), "boot", block.cell)
+        elif not block.setting.serving.disk:
+            sitting.keep_consoles(fleet.consoles(only_new=True), "boot", block.setting)
         _end_attempt(sitting, block)
         if troubles:
             raise FleetError(troubles[0])
 
 
-def record_failure(sitting: Sitting, cell: Cell, error: FleetError) -> None:
+def record_failure(sitting: Sitting, setting: PlannedSetting, error: FleetError) -> None:
     """Store what a fleet's end means for the attempt that was under way."""
     broken = BrokenFleet.of(error)
     attempt = sitting.attempt
     if attempt and broken.shortage:
         booted = attempt.facts is not None
-        if cause := fits.failed_by(broken.shortage, cell.plan, booted=booted, answered=False):
+        if cause := fits.failed_by(broken.shortage, setting.plan, booted=booted, answered=False):
             # The VMs ran out of their RAM limit, which is a result and no fault.
             conditions = _conditions(sitting, attempt, attempt.block.labels[0])
             sitting.store(rows.unfit(conditions, broken.shortage, cause), attempt)
             _end_attempt(sitting, attempt.block)
             return
-    sitting.keep_consoles(broken.consoles, "after a failure", cell)
+    sitting.keep_consoles(broken.consoles, "after a failure", setting)
     if attempt is None:
         return
     for label, where in _blame(sitting, attempt, broken).items():
         sitting.store(rows.failed(_conditions(sitting, attempt, label), broken.problems, where), attempt)
     # VMs that have never booted will not do so for the next block either. A disk's boot takes minutes, so it gets one.
-    is_hopeless = sitting.tries.left(attempt.block.number) == 1 or cell.serving.disk
-    if is_hopeless and not sitting.history.has_booted(cell):
+    is_hopeless = sitting.tries.left(attempt.block.number) == 1 or setting.serving.disk
+    if is_hopeless and not sitting.history.has_booted(setting):
         raise error
     _end_attempt(sitting, attempt.block)
 
@@ -89,7 +91,7 @@ def _end_attempt(sitting: Sitting, block: Block) -> None:
 
 def _measurements(sitting: Sitting, fleet: RunningFleet, attempt: Attempt) -> Iterator[Measurement]:
     block = attempt.block
-    last_rps = sitting.last_rps.get(block.cell)
+    last_rps = sitting.last_rps.get(block.setting)
     if sitting.experiment.pairing is Pairing.TOGGLE:
         return toggle.measure(fleet, block, last_rps)
     rng = random.Random(f"{sitting.experiment.seed} {block.number} {attempt.number}")
@@ -104,7 +106,7 @@ def _measure_and_store(sitting: Sitting, fleet: RunningFleet, attempt: Attempt, 
         output, warm_up_output = rows.raw_output(measurement.own)
         sitting.run.keep_raw(f"{name}.txt", output)
         sitting.run.keep_raw(f"{name}.warmup.txt", warm_up_output)
-        row = rows.judged(_conditions(sitting, attempt, measurement.label), measurement, block.cell, facts)
+        row = rows.judged(_conditions(sitting, attempt, measurement.label), measurement, block.setting, facts)
         sitting.store(row, attempt)
         # After an invalid row, the other states matter only if no retry follows. A twin's baseline is measured already.
         will_be_retried = not row.valid and sitting.tries.left(block.number) > 1
@@ -119,12 +121,12 @@ def _blame(sitting: Sitting, attempt: Attempt, broken: BrokenFleet) -> dict[str,
     if attempt.facts is None:
         return {label: FailedIn.BOOT}
     if sitting.experiment.pairing is Pairing.TOGGLE:
-        return {label: broken.seen_from(block.arm_pool)}
-    return {label: broken.seen_from(block.arm_pool), block.labels[-1]: broken.seen_from(1 - block.arm_pool)}
+        return {label: broken.seen_from(block.state_pool)}
+    return {label: broken.seen_from(block.state_pool), block.labels[-1]: broken.seen_from(1 - block.state_pool)}
 
 
 def _announce(sitting: Sitting, block: Block, doing: str) -> None:
-    sitting.progress.step(Step(block.repeat, block.cell.levels, block.vms), doing)
+    sitting.progress.step(Step(block.repeat, block.setting.levels, block.vms), doing)
 
 
 def _conditions(sitting: Sitting, attempt: Attempt, label: str) -> rows.Columns:

@@ -2,7 +2,7 @@
 
 from lab.errors import FleetError
 from lab.load.reading import is_tolerable
-from lab.plan.experiment import Cell, Experiment
+from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.factors import Level
 from lab.results.run import Run
 from lab.results.timelines import Burst, Moment
@@ -39,13 +39,13 @@ class BurstTimeline(Timeline):
 
     @property
     def levels(self) -> dict[str, Level]:
-        return dict(self.cell.levels)
+        return dict(self.setting.levels)
 
     def take(self, fleet: RunningFleet, run: Run) -> bool:
-        plan = self.cell.plan
+        plan = self.setting.plan
         try:
-            fits.admit(fleet, self.cell, plan.arms[self.label], self.vms)
-            fleet.enter(plan.arms[self.label], self.cell)
+            fits.admit(fleet, self.setting, plan.states[self.label], self.vms)
+            fleet.enter(plan.states[self.label], self.setting)
         except FleetError:
             # As many fitted before, but only just. The next attempt takes one fewer.
             shortage = fleet.shortage()
@@ -72,19 +72,19 @@ class BurstTimeline(Timeline):
 
     def _watch(self, fleet: RunningFleet) -> tuple[list[Strain], bool]:
         """Until all have written and, where the scanner runs, until it has recovered or its time is up."""
-        plan, first = self.cell.plan, fleet.strain(self.cell, STEP_S)
+        plan, first = self.setting.plan, fleet.strain(self.setting, STEP_S)
         recovered_mib = _saved_by_each_mib(first) - (1 - RECOVERED_SHARE) * plan.burst_mib
         fleet.overwrite(plan.burst_mib)
         seen, waited_s = [first], 0.0
         while True:
             if len(seen) > 1 and not seen[-1].writing:
                 waited_s += seen[-1].after.at_s - seen[-2].after.at_s
-            seen.append(last := fleet.strain(self.cell, STEP_S))
+            seen.append(last := fleet.strain(self.setting, STEP_S))
             elapsed_s = last.after.at_s - first.after.at_s
             if last.writing:
                 if elapsed_s > plan.boot_timeout_seconds:
                     raise FleetError(f"the VMs were still writing after {plan.boot_timeout_seconds} s")
-            elif last.vms < 2 or not plan.arms[self.label].treatment.scans:
+            elif last.vms < 2 or not plan.states[self.label].treatment.scans:
                 return seen, False
             elif _saved_by_each_mib(last) >= recovered_mib:
                 return seen, True
@@ -93,11 +93,11 @@ class BurstTimeline(Timeline):
 
     def _survivors(self, fleet: RunningFleet) -> Strain | None:
         """Stop one guest after another until the rest fit."""
-        plan = self.cell.plan
+        plan = self.setting.plan
         while fleet.vms:
             # The first load only fills the RAM that has come free.
-            fleet.strain(self.cell, STEP_S)
-            tried = fleet.strain(self.cell, plan.seconds or 10)
+            fleet.strain(self.setting, STEP_S)
+            tried = fleet.strain(self.setting, plan.seconds or 10)
             if tried.after.kills > tried.before.kills:
                 continue
             if tried.after.stall_percent(tried.before) > plan.max_stall_percent:
@@ -109,9 +109,11 @@ class BurstTimeline(Timeline):
         return None
 
 
-def missing(experiment: Experiment, run: Run | None) -> list[tuple[Cell, str]]:
+def missing(experiment: Experiment, run: Run | None) -> list[tuple[PlannedSetting, str]]:
     """Each setting and label that has merged data, and no burst yet."""
     plan = experiment.plan
-    labels = [label for label, arm in plan.arms.items() if arm.treatment.shares and plan.burst_mib]
+    labels = [label for label, state in plan.states.items() if state.treatment.shares and plan.burst_mib]
     done = [(burst.levels, burst.label) for burst in Burst.read(run.folder)] if run else []
-    return [(cell, label) for cell in experiment.cells for label in labels if (cell.levels, label) not in done]
+    return [
+        (setting, label) for setting in experiment.settings for label in labels if (setting.levels, label) not in done
+    ]

@@ -21,7 +21,7 @@ def measure_repeat(sitting: Sitting, repeat: int) -> None:
                     for block in open_blocks:
                         measure_until_valid(sitting, fleet, block, _resize)
             except FleetError as error:
-                record_failure(sitting, open_blocks[0].cell, error)
+                record_failure(sitting, open_blocks[0].setting, error)
 
 
 def _resize(fleet: RunningFleet, block: Block) -> FleetFacts:
@@ -33,4 +33,6 @@ def blocks_left(experiment: Experiment, history: History) -> list[Block]:
 
 
 def timelines_left(experiment: Experiment, run: Run | None) -> list[Timeline]:
-    return [ramp.RampTimeline(cell, label, max(cell.plan.vms)) for cell, label in ramp.missing(experiment, run)]
+    return [
+        ramp.RampTimeline(setting, label, max(setting.plan.vms)) for setting, label in ramp.missing(experiment, run)
+    ]

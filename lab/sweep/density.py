@@ -2,10 +2,10 @@
 
 from lab.analysis.density import climbs_of
 from lab.errors import FleetError
-from lab.plan.arms import Arm
-from lab.plan.experiment import Cell, Experiment
+from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.schedule import Block, Line, density_lines
-from lab.results.point import FailedBy
+from lab.plan.states import State
+from lab.results.row import FailedBy
 from lab.results.run import Run
 from lab.rig.evidence import FleetFacts
 from lab.rig.protocol import RunningFleet
@@ -27,7 +27,7 @@ def measure_repeat(sitting: Sitting, repeat: int) -> None:
                     while block := next_block(sitting, line):
                         measure_until_valid(sitting, fleet, block, _admit)
             except FleetError as error:
-                record_failure(sitting, line.cell, error)
+                record_failure(sitting, line.setting, error)
         # The counts past the wall were in the estimate of the time.
         sitting.expect(blocks_left(sitting.experiment, sitting.history))
 
@@ -38,7 +38,7 @@ def next_block(sitting: Sitting, line: Line) -> Block | None:
 
 
 def _up_to_the_wall(line: Line, history: History) -> list[Block]:
-    blocks = [line.block(vms) for vms in line.cell.plan.vms]
+    blocks = [line.block(vms) for vms in line.setting.plan.vms]
     end = len(blocks)
     for place, block in enumerate(blocks, 1):
         for row in history.valid_rows(block):
@@ -50,7 +50,7 @@ def _up_to_the_wall(line: Line, history: History) -> list[Block]:
 
 
 def _admit(fleet: RunningFleet, block: Block) -> FleetFacts:
-    return fits.admit(fleet, block.cell, block.cell.plan.arms[block.labels[0]], block.vms)
+    return fits.admit(fleet, block.setting, block.setting.plan.states[block.labels[0]], block.vms)
 
 
 def blocks_left(experiment: Experiment, history: History) -> list[Block]:
@@ -62,16 +62,16 @@ def blocks_left(experiment: Experiment, history: History) -> list[Block]:
 def timelines_left(experiment: Experiment, run: Run | None) -> list[Timeline]:
     """A burst takes as many VMs as fit in its state, and a ramp as many as fit unmerged."""
     timelines: list[Timeline] = []
-    for cell, label in burst.missing(experiment, run):
-        timelines.append(burst.BurstTimeline(cell, label, _vms_that_fit(run, cell, label)))
-    unmerged = [label for label, arm in experiment.plan.arms.items() if arm is Arm.OFF]
-    for cell, label in ramp.missing(experiment, run) if unmerged else ():
-        timelines.append(ramp.RampTimeline(cell, label, min(_vms_that_fit(run, cell, off) for off in unmerged)))
+    for setting, label in burst.missing(experiment, run):
+        timelines.append(burst.BurstTimeline(setting, label, _vms_that_fit(run, setting, label)))
+    unmerged = [label for label, state in experiment.plan.states.items() if state is State.OFF]
+    for setting, label in ramp.missing(experiment, run) if unmerged else ():
+        timelines.append(ramp.RampTimeline(setting, label, min(_vms_that_fit(run, setting, off) for off in unmerged)))
     return [timeline for timeline in timelines if timeline.vms]
 
 
-def _vms_that_fit(run: Run | None, cell: Cell, label: str) -> int:
+def _vms_that_fit(run: Run | None, setting: PlannedSetting, label: str) -> int:
     """Until the blocks are done, the plan's largest count stands in, for the estimate of the time."""
     if run is None or not run.info.finished:
-        return max(cell.plan.vms)
-    return next((climb.fits for climb in climbs_of(run, run.info) if climb.is_of(cell.levels, label)), 0)
+        return max(setting.plan.vms)
+    return next((climb.fits for climb in climbs_of(run, run.info) if climb.is_of(setting.levels, label)), 0)

@@ -1,19 +1,19 @@
 """Under a RAM limit: how guests are admitted, and the rule for whether they fit."""
 
-from lab.plan.arms import Arm
-from lab.plan.experiment import Cell
+from lab.plan.experiment import PlannedSetting
 from lab.plan.model import Plan
-from lab.results.point import FailedBy
+from lab.plan.states import State
+from lab.results.row import FailedBy
 from lab.rig.evidence import FleetFacts, Shortage
 from lab.rig.protocol import RunningFleet
 
 
-def admit(fleet: RunningFleet, cell: Cell, arm: Arm, vms: int) -> FleetFacts:
+def admit(fleet: RunningFleet, setting: PlannedSetting, state: State, vms: int) -> FleetFacts:
     """One at a time, each after the one before it has been warmed and, with KSM, merged."""
     for count in range(fleet.vms + 1, vms):
         fleet.resize(count)
-        if arm.treatment.merges:
-            fleet.enter(arm, cell)
+        if state.treatment.merges:
+            fleet.enter(state, setting)
             fleet.leave()
     return fleet.resize(vms)
 

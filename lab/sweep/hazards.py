@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from lab.host import counters
 from lab.host.topology import Placement
-from lab.results.point import Point
+from lab.results.row import Row
 from lab.results.run import RunInfo
 from lab.sweep.validity import RESTLESS
 
@@ -41,12 +41,12 @@ def of_the_host(info: RunInfo, busy: float) -> Iterator[str]:
         )
 
 
-def of_a_row(point: Point) -> Iterator[str]:
-    if point.bottleneck:
+def of_a_row(row: Row) -> Iterator[str]:
+    if row.bottleneck:
         yield (
-            f"the {point.bottleneck} is at its limit, so the speed is its own and can hide KSM's effect\n"
-            f"  fix: {_REMEDIES[point.bottleneck]}"
+            f"the {row.bottleneck} is at its limit, so the speed is its own and can hide KSM's effect\n"
+            f"  fix: {_REMEDIES[row.bottleneck]}"
         )
-    for warning in point.warnings:
+    for warning in row.warnings:
         if warning.startswith(RESTLESS):
             yield f"{warning}\n  fix: turn off the disk's timers and updates, or use --pairing toggle"

@@ -27,7 +27,7 @@ _PAIRINGS = {
 
 def sweep(experiment: Experiment, out: Path, stored: Run | None, progress: Progress) -> list[Block]:
     """Run into `out`, or continue the `stored` run there. Return the blocks still without a valid result."""
-    plan, tools = experiment.plan, sorted({cell.plan.tool for cell in experiment.cells})
+    plan, tools = experiment.plan, sorted({setting.plan.tool for setting in experiment.settings})
     checks.root()
     peers = {}
     # Before the lab opens, so that no image is built for a host that cannot be reached.
@@ -49,7 +49,7 @@ def sweep(experiment: Experiment, out: Path, stored: Run | None, progress: Progr
             for image in lab.images.values():
                 image.keep_for(out)
         log.info(_PAIRINGS[experiment.pairing].format(experiment.pairing_reason))
-        for hazard in hazards.of_the_host(info, hazards.busy_cpus(lab.placements[lab.cell])):
+        for hazard in hazards.of_the_host(info, hazards.busy_cpus(lab.placements[lab.setting])):
             log.warning(hazard)
         rig = LiveRig(lab, peers.get(tools[0]), perf.available() if plan.perf else ())
         unfinished = runner.sweep(experiment, rig, run, progress)

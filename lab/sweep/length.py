@@ -18,7 +18,7 @@ from lab.sweep.timeline import Timeline
 
 
 def _whole_repeats(run: Run) -> int:
-    last = max((point.repeat for point in run), default=1)
+    last = max((row.repeat for row in run), default=1)
     return last if run.info.finished else last - 1
 
 
@@ -48,13 +48,13 @@ class Length:
         self._run = run
         self._repeats_before = int(run.info.plan["repeats"])
         self._extensions_before = run.info.extensions
-        self._repeats_begun = max((point.repeat for point in run), default=0)
+        self._repeats_begun = max((row.repeat for row in run), default=0)
         if experiment.plan.repeats > self._repeats_before:
             self._store()
         self._started = self._repeat_began = time.monotonic()
         self._repeats_s: list[float] = []
         accel = Accel(run.info.accel or Accel.TCG)
-        self.after_blocks_s = [costs.timeline_s(timeline.cell, accel) for timeline in timelines]
+        self.after_blocks_s = [costs.timeline_s(timeline.setting, accel) for timeline in timelines]
 
     def refit(self, repeats_done: int) -> Experiment:
         """The experiment with as many repeats as fit into its minutes, at the pace of those that are done."""

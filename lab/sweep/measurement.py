@@ -9,9 +9,9 @@ from lab.fleet.spec import BALANCER
 from lab.host.perf import Counts
 from lab.load.reading import Reading, pooled, total
 from lab.load.tools import TOOLS
-from lab.plan.arms import Arm
 from lab.plan.schedule import Block
-from lab.rig.evidence import ArmEnd, ArmStart, LoadRun, Snapshot, Traffic, Usage, growth
+from lab.plan.states import State
+from lab.rig.evidence import LoadRun, Snapshot, StateEnd, StateStart, Traffic, Usage, growth
 from lab.rig.protocol import Load, RunningFleet
 
 
@@ -50,16 +50,16 @@ class Warmup:
 
 @dataclass(frozen=True)
 class Observation:
-    """One pool, from entering an arm to leaving it."""
+    """One pool, from entering a state to leaving it."""
 
-    arm: Arm
-    # None for a pool that was left unmerged while its twin entered an arm.
-    start: ArmStart | None
+    state: State
+    # None for a pool that was left unmerged while its twin entered a state.
+    start: StateStart | None
     warmup: Warmup
     before: Snapshot
     loads: list[LoadRun]
     after: Snapshot
-    end: ArmEnd
+    end: StateEnd
     events: Counts = field(default_factory=Counts)
     # Sent between the two snapshots, but not measured.
     lead_ins: list[LoadRun] = field(default_factory=list)
@@ -84,8 +84,8 @@ class Observation:
 
 
 @dataclass(frozen=True)
-class ArmData:
-    """All the observations that count for one arm: one, or for the baseline of twins one for each arm that it met."""
+class StateData:
+    """The observations that count for a state: one, or for the baseline of twins one for each state that it met."""
 
     observations: list[Observation]
 
@@ -132,9 +132,9 @@ class ArmData:
 @dataclass(frozen=True)
 class Measurement:
     label: str
-    own: ArmData
-    # Under twins, the baseline's slices that alternated with this arm's.
-    twin: ArmData | None = None
+    own: StateData
+    # Under twins, the baseline's slices that alternated with this state's.
+    twin: StateData | None = None
 
 
 LEVEL = 1.1
@@ -158,17 +158,17 @@ BACK = 0.75
 
 def warm_up(fleet: RunningFleet, block: Block, pool: int, last_rps: float | None) -> Warmup:
     """Steps under a second are counted in requests, by the fleet's last rate. Back at that rate, a pool is warm."""
-    cell, plan = block.cell, block.cell.plan
+    setting, plan = block.setting, block.setting.plan
     step_s = plan.warmup_seconds
     if last_rps and TOOLS[plan.tool].shortest_s < step_s < 1 and not plan.load_host:
-        fewest = max(REQUESTS_PER_CLIENT * cell.concurrency, REQUESTS_PER_GUEST * block.vms)
+        fewest = max(REQUESTS_PER_CLIENT * setting.concurrency, REQUESTS_PER_GUEST * block.vms)
         step, warm_rps = Load(requests=max(fewest, round(last_rps * step_s))), BACK * last_rps
     else:
         step_s = math.ceil(step_s)
         step, warm_rps = Load(seconds=step_s), None
     loads: list[LoadRun] = []
     while True:
-        loads.append(fleet.load(cell, pool, step))
+        loads.append(fleet.load(setting, pool, step))
         reading = loads[-1].outcome.reading
         level = (reading.rps or 0) >= warm_rps if warm_rps and len(loads) == 1 else is_level(loads)
         if level or reading.complaints or (len(loads) + 1) * step_s > plan.warmup_limit_seconds:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from lab.plan.factors import Level
-from lab.results.point import Point
+from lab.results.row import Row
 
 
 class Step(NamedTuple):
@@ -18,5 +18,5 @@ class Progress(Protocol):
         """Roughly how long each block that is left will take."""
 
     def step(self, step: Step, doing: str) -> None: ...
-    def measured(self, point: Point) -> None: ...
+    def measured(self, row: Row) -> None: ...
     def block_done(self) -> None: ...

@@ -1,8 +1,8 @@
 """Time the saving as a host would see it after turning KSM on."""
 
-from lab.plan.arms import Arm
-from lab.plan.experiment import Cell, Experiment
+from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.factors import Level
+from lab.plan.states import State
 from lab.plan.values import Swap
 from lab.results.run import Run
 from lab.results.timelines import Ramp
@@ -11,7 +11,7 @@ from lab.rig.protocol import RunningFleet
 from lab.sweep.timeline import Timeline
 
 SHARE = 0.9
-# Looser than for an arm: the last pages cannot move the time to 90%, and a slow pass is dear.
+# Looser than for a state: the last pages cannot move the time to 90%, and a slow pass is dear.
 LEVEL_TOLERANCE = 0.02
 # smart_scan skips a page for up to 8 passes, so only a longer plateau is sure to be the end.
 SURE_PASSES = 10
@@ -43,10 +43,10 @@ class RampTimeline(Timeline):
 
     @property
     def levels(self) -> dict[str, Level]:
-        return self.cell.idle_levels
+        return self.setting.idle_levels
 
     def _sample_until_level(self, fleet: RunningFleet, start: Sample) -> list[Sample]:
-        limit_s = self.cell.plan.ramp_limit_seconds
+        limit_s = self.setting.plan.ramp_limit_seconds
         samples = [start]
         elapsed_s = 0.0
         while elapsed_s < limit_s and not is_level(samples, patient=self.patient):
@@ -55,13 +55,13 @@ class RampTimeline(Timeline):
         return samples
 
     def take(self, fleet: RunningFleet, run: Run) -> bool:
-        plan = self.cell.plan
+        plan = self.setting.plan
         fleet.resize(self.vms)
         start = fleet.sample()
-        settings = fleet.start_scanning(self.cell)
+        settings = fleet.start_scanning(self.setting)
         samples = self._sample_until_level(fleet, start)
         self.leave(fleet, run)
-        fleet.enter(Arm.MERGED, self.cell)
+        fleet.enter(State.MERGED, self.setting)
         saving_mib = start.ram_mib - fleet.sample().ram_mib
         reached = next((one for one in samples if start.ram_mib - one.ram_mib >= SHARE * saving_mib > 0), None)
         if not (reached or self.patient or samples[-1].at_s - start.at_s >= plan.ramp_limit_seconds):
@@ -85,13 +85,17 @@ class RampTimeline(Timeline):
         return True
 
 
-def missing(experiment: Experiment, run: Run | None) -> list[tuple[Cell, str]]:
+def missing(experiment: Experiment, run: Run | None) -> list[tuple[PlannedSetting, str]]:
     """A setting for each way in which an idle fleet is scanned and that has no ramp yet, with the scanning label."""
     plan = experiment.plan
-    labels = [label for label, arm in plan.arms.items() if arm is Arm.SCANNING]
+    labels = [label for label, state in plan.states.items() if state is State.SCANNING]
     if not (plan.ramp_limit_seconds and labels):
         return []
     done = [ramp.levels for ramp in Ramp.read(run.folder)] if run else []
-    cells = {tuple(cell.idle_levels.values()): cell for cell in experiment.cells if cell.idle_levels not in done}
+    settings = {
+        tuple(setting.idle_levels.values()): setting
+        for setting in experiment.settings
+        if setting.idle_levels not in done
+    }
     # ksmd never sees a page that is in swap.
-    return [(cell, labels[0]) for cell in cells.values() if cell.plan.swap == Swap.OFF]
+    return [(setting, labels[0]) for setting in settings.values() if setting.plan.swap == Swap.OFF]

@@ -11,7 +11,7 @@ from lab.fleet.spec import OwnDisk
 from lab.host import facts
 from lab.image.cache import digest_of
 from lab.plan import attachments, forms
-from lab.plan.experiment import Cell, Experiment
+from lab.plan.experiment import Experiment, PlannedSetting
 from lab.results import files
 from lab.results.files import scrub
 from lab.results.info import FleetInfo, RunInfo
@@ -23,22 +23,22 @@ def workload_copy(folder: Path, name: str | None) -> Path:
     return folder / ("workload.toml" if name is None else f"workloads/{name}.toml")
 
 
-def _attached(cell: Cell) -> dict[str, str]:
-    return {key: file.name for key in attachments.KEYS if (file := getattr(cell.serving, key))}
+def _attached(setting: PlannedSetting) -> dict[str, str]:
+    return {key: file.name for key in attachments.KEYS if (file := getattr(setting.serving, key))}
 
 
-def _without_paths(cell: Cell) -> str:
+def _without_paths(setting: PlannedSetting) -> str:
     """The workload as it was written; or, if it names files, with their digests in their place."""
-    values = tomllib.loads(cell.workload.text)
-    named = {key: name for key, name in _attached(cell).items() if key in values}
-    return tomli_w.dumps(values | named) if named else cell.workload.text
+    values = tomllib.loads(setting.workload.text)
+    named = {key: name for key, name in _attached(setting).items() if key in values}
+    return tomli_w.dumps(values | named) if named else setting.workload.text
 
 
 def workload_texts(experiment: Experiment, folder: Path) -> dict[Path, str]:
     varies = "workload" in experiment.plan.vary
     return {
-        workload_copy(folder, cell.workload.name if varies else None): _without_paths(cell)
-        for cell in reversed(experiment.cells)
+        workload_copy(folder, setting.workload.name if varies else None): _without_paths(setting)
+        for setting in reversed(experiment.settings)
     }
 
 
@@ -48,13 +48,13 @@ def keep_workloads(experiment: Experiment, folder: Path) -> None:
         files.replace(path, text.encode())
 
 
-def _disk(cell: Cell, disk: OwnDisk) -> dict[str, str | int | None]:
+def _disk(setting: PlannedSetting, disk: OwnDisk) -> dict[str, str | int | None]:
     return {
         "sha256": disk.file.sha256,
         "format": disk.format,
         "firmware": disk.firmware.value,
         "virtual_mib": disk.virtual_bytes >> 20,
-        "user_data_sha256": cell.serving.user_data.sha256 if cell.serving.user_data else None,
+        "user_data_sha256": setting.serving.user_data.sha256 if setting.serving.user_data else None,
     }
 
 
@@ -62,20 +62,20 @@ def _fleets(lab: Lab) -> list[FleetInfo]:
     # Hashed afresh: the digest must be that of the files that boot.
     digests = {folder: digest_of(folder) for folder in {image.folder for image in lab.images.values()}}
     fleets = []
-    for cell, *_ in lab.experiment.cells_by_fleet:
-        image, placement = lab.images[cell], lab.placements[cell]
+    for setting, *_ in lab.experiment.settings_by_fleet:
+        image, placement = lab.images[setting], lab.placements[setting]
         fleets.append(
             FleetInfo(
-                levels=cell.fleet_levels,
+                levels=setting.fleet_levels,
                 # A cached image is named after the first workload that it was built for, which may be another's copy.
                 image=image.model_dump()
-                | {"digest": digests[image.folder], "workload": cell.serving.image_workload.name},
+                | {"digest": digests[image.folder], "workload": setting.serving.image_workload.name},
                 placement={k: sorted(v) if isinstance(v, frozenset) else v for k, v in asdict(placement).items()},
                 caches_kib=lab.custody.host.facts_for(placement.guests)["caches_kib"],
-                kernel_args=f"{KERNEL_ARGS} {cell.plan.kernel_args}".strip(),
-                memory_mib=cell.memory_mib,
-                balancer_merged=lab.experiment.merges_balancer(cell),
-                disk=_disk(cell, lab.disks[cell]) if cell in lab.disks else None,
+                kernel_args=f"{KERNEL_ARGS} {setting.plan.kernel_args}".strip(),
+                memory_mib=setting.memory_mib,
+                balancer_merged=lab.experiment.merges_balancer(setting),
+                disk=_disk(setting, lab.disks[setting]) if setting in lab.disks else None,
             )
         )
     return fleets
@@ -92,7 +92,7 @@ def describe(lab: Lab, tool_versions: dict[str, str | None]) -> RunInfo:
         accel=lab.acceleration.accel,
         accel_reason=scrub(lab.acceleration.reason),
         pairing_reason=experiment.pairing_reason,
-        host=lab.custody.host.facts_for(lab.placements[lab.cell].guests),
+        host=lab.custody.host.facts_for(lab.placements[lab.setting].guests),
         versions=facts.tool_versions() | tool_versions,
         image=fleets[0].image,
         placement=fleets[0].placement,

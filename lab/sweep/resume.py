@@ -8,7 +8,7 @@ from lab.errors import BadInput, LabError
 from lab.host.topology import Placement
 from lab.image import cache
 from lab.plan import attachments, forms
-from lab.plan.experiment import Cell, Experiment
+from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.files import MAX_TOML_BYTES, read_text
 from lab.plan.model import PRIVATE, Plan
 from lab.plan.resolve import Begun
@@ -97,21 +97,21 @@ def kept(run: Run, experiment: Experiment) -> Kept:
     """The run's own images, where the cache still has them, and its own cores."""
     info, cached = run.info, {image.key: image for image in cache.listing()}
     stored = [(fleet.image, fleet.placement) for fleet in info.fleets]
-    if len(stored) != len(experiment.cells_by_fleet):
+    if len(stored) != len(experiment.settings_by_fleet):
         raise _damaged(run, "run.json does not describe every fleet of its plan")
-    images: dict[Cell, cache.Image] = {}
-    placements: dict[Cell, Placement] = {}
+    images: dict[PlannedSetting, cache.Image] = {}
+    placements: dict[PlannedSetting, Placement] = {}
     usable = {cpu for core in usable_cores() for cpu in core.cpus}
-    for cells, (image, cpus) in zip(experiment.cells_by_fleet, stored, strict=True):
+    for settings, (image, cpus) in zip(experiment.settings_by_fleet, stored, strict=True):
         try:
             placement = TypeAdapter(Placement).validate_python(cpus)
         except ValidationError:
             raise _damaged(run, "run.json: placement is not valid") from None
         if not placement.guests | placement.balancer | placement.load <= usable:
             raise LabError("--resume: the host has changed: some of the run's CPUs cannot be used", _START_ANEW)
-        placements |= dict.fromkeys(cells, placement)
+        placements |= dict.fromkeys(settings, placement)
         if found := cached.get(image.get("key", "")):
-            images |= dict.fromkeys(cells, found)
+            images |= dict.fromkeys(settings, found)
     return Kept(images, placements)
 
 

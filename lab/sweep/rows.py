@@ -7,17 +7,17 @@ from typing import Any
 from lab.host import perf
 from lab.host.memory import PAGE_KIB
 from lab.load.reading import total
-from lab.plan.experiment import Cell, Experiment
+from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.factors import LISTED
 from lab.plan.schedule import Block
 from lab.plan.values import Pairing, spell_counts
 from lab.plan.workload import DISK
 from lab.results.files import scrub
 from lab.results.info import RunInfo, now
-from lab.results.point import FailedBy, FailedIn, Point, environment_of
+from lab.results.row import FailedBy, FailedIn, Row, environment_of
 from lab.rig.evidence import FleetFacts, LoadRun, Shortage
 from lab.sweep import fits, validity
-from lab.sweep.measurement import ArmData, Measurement, Observation
+from lab.sweep.measurement import Measurement, Observation, StateData
 
 Columns = dict[str, Any]
 
@@ -30,15 +30,15 @@ def _ratio(amount: float | None, per: float | None, scale: float = 1) -> float |
     return None if amount is None or not per else round(scale * amount / per, 4)
 
 
-def _working_ms_per_request(data: ArmData, cpu_s: float | None, polling_s: float | None) -> float | None:
+def _working_ms_per_request(data: StateData, cpu_s: float | None, polling_s: float | None) -> float | None:
     return None if cpu_s is None else _ratio(max(0, cpu_s - (polling_s or 0)), data.reading.complete, 1000)
 
 
-def _guest_cpu(data: ArmData) -> float | None:
+def _guest_cpu(data: StateData) -> float | None:
     return _working_ms_per_request(data, data.usage.guest_cpu_s, data.guest_polling_s)
 
 
-def _load(data: ArmData) -> Columns:
+def _load(data: StateData) -> Columns:
     served: Counter[int] = Counter()
     for seen in data.observations:
         served.update(dict(enumerate(seen.served[name] for name in seen.names)))
@@ -97,7 +97,7 @@ def _merging(seen: Observation) -> Columns:
     }
 
 
-def _causes(data: ArmData, guest_cpus: int) -> Columns:
+def _causes(data: StateData, guest_cpus: int) -> Columns:
     usage, requests, outcomes = data.usage, data.reading.complete, [load.outcome for load in data.loads]
     frequencies_mhz = [mhz for load in data.loads for mhz in load.frequencies_mhz]
     switches = sum(
@@ -130,7 +130,7 @@ def _causes(data: ArmData, guest_cpus: int) -> Columns:
     }
 
 
-def _against(twin: ArmData) -> Columns:
+def _against(twin: StateData) -> Columns:
     return {
         "baseline_rps": twin.reading.rps,
         "baseline_p99_ms": twin.reading.p99_ms,
@@ -140,21 +140,21 @@ def _against(twin: ArmData) -> Columns:
 
 def conditions(experiment: Experiment, info: RunInfo, block: Block, label: str, fleet: FleetFacts | None) -> Columns:
     """The conditions that the plan set for a row, and its place in the run."""
-    cell, plan = block.cell, block.cell.plan
+    setting, plan = block.setting, block.setting.plan
     return {
         "repeat": block.repeat,
         "block": block.number,
         "time": now(),
         "vms": block.vms,
-        "ksm": plan.arms[label],
+        "ksm": plan.states[label],
         "label": label,
-        "smt": info.planned_smt(cell.smt),
-        "concurrency": cell.concurrency,
-        "clients": cell.concurrency,
+        "smt": info.planned_smt(setting.smt),
+        "concurrency": setting.concurrency,
+        "clients": setting.concurrency,
         "accel": info.accel,
         "environment": environment_of(info.accel, info.host.get("virtual_machine")),
         "verified": True,
-        "guest": DISK if cell.serving.disk else plan.guest,
+        "guest": DISK if setting.serving.disk else plan.guest,
         "workload": info.plan["workload"],
         "tool": plan.tool,
         "keep_alive": plan.keep_alive,
@@ -162,19 +162,19 @@ def conditions(experiment: Experiment, info: RunInfo, block: Block, label: str, 
         "guest_cpus": fleet and spell_counts(fleet.guest_cpus),
         "pairing": experiment.pairing,
         "roles_swapped": False if experiment.pairing is Pairing.TWINS else None,
-        "balancer_merged": experiment.merges_balancer(cell),
+        "balancer_merged": experiment.merges_balancer(setting),
         "private_kernel": info.host.get("private_kernel"),
         "free_page_reporting": plan.free_page_reporting,
         "ram_limit": plan.ram_limit,
         "swap": plan.swap if plan.ram_limit else None,
-        **{key: level for key, level in cell.levels.items() if key not in LISTED},
+        **{key: level for key, level in setting.levels.items() if key not in LISTED},
     }
 
 
-def failed(conditions: Columns, problems: list[str], where: FailedIn) -> Point:
+def failed(conditions: Columns, problems: list[str], where: FailedIn) -> Row:
     """A row without figures."""
     first_lines = [scrub(problem.splitlines()[0]) for problem in problems]
-    return Point.model_validate(conditions | {"valid": False, "problems": first_lines, "failed_in": where})
+    return Row.model_validate(conditions | {"valid": False, "problems": first_lines, "failed_in": where})
 
 
 def _shortage(shortage: Shortage, cause: FailedBy | None) -> Columns:
@@ -186,18 +186,18 @@ def _shortage(shortage: Shortage, cause: FailedBy | None) -> Columns:
     }
 
 
-def unfit(conditions: Columns, shortage: Shortage, cause: FailedBy) -> Point:
+def unfit(conditions: Columns, shortage: Shortage, cause: FailedBy) -> Row:
     """A result, though it has no speed: these guests did not serve in their RAM limit."""
-    return Point.model_validate(conditions | _shortage(shortage, cause))
+    return Row.model_validate(conditions | _shortage(shortage, cause))
 
 
-def judged(conditions: Columns, measurement: Measurement, cell: Cell, fleet: FleetFacts) -> Point:
+def judged(conditions: Columns, measurement: Measurement, setting: PlannedSetting, fleet: FleetFacts) -> Row:
     """The row of a measurement: its figures, and whether they may be believed."""
     own = measurement.own
     last = own.observations[-1]
     columns = conditions | _load(own) | _memory(last) | _merging(last) | _causes(own, len(fleet.guest_cpus))
-    columns |= _validity(measurement, cell, conditions["smt"])
-    columns["warnings"] = validity.warnings(own, cell.plan, fleet)
+    columns |= _validity(measurement, setting, conditions["smt"])
+    columns["warnings"] = validity.warnings(own, setting.plan, fleet)
     columns["bottleneck"] = validity.bottleneck(own, fleet)
     if fleet.idle:
         columns |= {"idle_cpu_percent": fleet.idle.cpu_percent, "idle_disk_kib_per_s": fleet.idle.disk_kib_per_s}
@@ -208,26 +208,26 @@ def judged(conditions: Columns, measurement: Measurement, cell: Cell, fleet: Fle
     if charge := last.after.charge:
         stall_percent = min(100, _ratio(own.usage.memory_stall_s, own.usage.elapsed_s, 100) or 0)
         shortage = Shortage(charge.kills, stall_percent, charge.charged_mib)
-        cause = fits.failed_by(shortage, cell.plan, booted=True, answered=validity.was_answered(own, cell))
+        cause = fits.failed_by(shortage, setting.plan, booted=True, answered=validity.was_answered(own, setting))
         if cause and cause is not FailedBy.STALLED and columns["failed_in"] is not FailedIn.SHARED:
             return unfit(conditions, shortage, cause)
         columns |= _shortage(shortage, cause)
         columns |= {key: round(getattr(charge, key), 2) for key in ("swap_mib", "swap_limit_mib", "zswap_mib")}
         if not columns["valid"]:
             columns |= {"fits": None, "failed_by": None}
-    return Point.model_validate(columns)
+    return Row.model_validate(columns)
 
 
-def _validity(measurement: Measurement, cell: Cell, planned_smt: str | None) -> Columns:
+def _validity(measurement: Measurement, setting: PlannedSetting, planned_smt: str | None) -> Columns:
     ends = [seen.end for seen in measurement.own.observations]
-    disturbances = [problem for end in ends for problem in validity.disturbances(end, cell.plan, planned_smt)]
-    own_problems = validity.problems(measurement.own, cell)
-    twin_problems = validity.problems(measurement.twin, cell) if measurement.twin else []
+    disturbances = [problem for end in ends for problem in validity.disturbances(end, setting.plan, planned_smt)]
+    own_problems = validity.problems(measurement.own, setting)
+    twin_problems = validity.problems(measurement.twin, setting) if measurement.twin else []
     failed_in = None
     if disturbances or (own_problems and twin_problems):
         failed_in = FailedIn.SHARED
     elif own_problems:
-        failed_in = FailedIn.ARM
+        failed_in = FailedIn.STATE
     elif twin_problems:
         failed_in = FailedIn.TWIN
     problems = [*dict.fromkeys(disturbances), *own_problems]
@@ -235,7 +235,7 @@ def _validity(measurement: Measurement, cell: Cell, planned_smt: str | None) -> 
     return {"valid": failed_in is None, "problems": list(map(scrub, problems)), "failed_in": failed_in}
 
 
-def raw_output(data: ArmData) -> tuple[str, str]:
+def raw_output(data: StateData) -> tuple[str, str]:
     """The load tool's own output: of the measurement, and of the warm-up."""
 
     def joined(loads: list[LoadRun]) -> str:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from lab import interrupts
 from lab.fleet.spec import Layout
 from lab.plan import costs
-from lab.plan.experiment import Cell, Experiment
+from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.schedule import Block
 from lab.plan.values import Accel
-from lab.results.point import Point
+from lab.results.row import Row
 from lab.results.run import Run
 from lab.rig.evidence import FleetFacts
 from lab.rig.protocol import Rig, RunningFleet
@@ -63,7 +63,7 @@ class Sitting:
         # The number of the fleet that runs, counted over the whole run.
         self.boot_number = self.history.last_boot
         # The speed of this fleet's last measurement under each setting, if it was valid. It sizes the next warm-up.
-        self.last_rps: dict[Cell, float | None] = {}
+        self.last_rps: dict[PlannedSetting, float | None] = {}
         self._rig = rig
         self._after_blocks_s = after_blocks_s
 
@@ -77,21 +77,21 @@ class Sitting:
         blocks_s = costs.blocks_s(filter(self.is_open, blocks), self.experiment.pools, accel)
         self.progress.expect(blocks_s + self._after_blocks_s)
 
-    def boot(self, cell: Cell, layout: Layout) -> AbstractContextManager[RunningFleet]:
+    def boot(self, setting: PlannedSetting, layout: Layout) -> AbstractContextManager[RunningFleet]:
         self.boot_number += 1
         self.last_rps.clear()
-        return self._rig.boot(cell, layout)
+        return self._rig.boot(setting, layout)
 
-    def store(self, row: Point, attempt: Attempt) -> None:
+    def store(self, row: Row, attempt: Attempt) -> None:
         with interrupts.shielded():
             self.run.append(row)
         self.history.add(row)
         attempt.measured.append(row.label)
-        self.last_rps[attempt.block.cell] = row.rps if row.valid else None
+        self.last_rps[attempt.block.setting] = row.rps if row.valid else None
         self.progress.measured(row)
 
-    def keep_consoles(self, consoles: Mapping[str, str], occasion: str, cell: Cell) -> None:
+    def keep_consoles(self, consoles: Mapping[str, str], occasion: str, setting: PlannedSetting) -> None:
         """A user's own system may print anything, so its console is private."""
         for name, console in consoles.items():
             text = f"--- {name}, {occasion}\n{console}\n"
-            self.run.keep_raw(f"consoles-boot{self.boot_number}.txt", text, private=cell.serving.disk is not None)
+            self.run.keep_raw(f"consoles-boot{self.boot_number}.txt", text, private=setting.serving.disk is not None)

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 from lab.errors import FleetError
 from lab.fleet.spec import Layout
-from lab.plan.experiment import Cell
+from lab.plan.experiment import PlannedSetting
 from lab.plan.factors import Level
 from lab.results.files import scrub
 from lab.results.run import Run
@@ -25,7 +25,7 @@ class Timeline(ABC):
     KIND: ClassVar[Literal["burst", "ramp"]]
     TITLE: ClassVar[str]
 
-    cell: Cell
+    setting: PlannedSetting
     label: str
     vms: int
 
@@ -39,23 +39,23 @@ class Timeline(ABC):
         """Fill an empty fleet, watch it and store the result. False asks for another fleet, though nothing failed."""
 
     def leave(self, fleet: RunningFleet, run: Run) -> None:
-        planned_smt = run.info.planned_smt(self.cell.smt)
-        if disturbances := validity.disturbances(fleet.leave(), self.cell.plan, planned_smt):
+        planned_smt = run.info.planned_smt(self.setting.smt)
+        if disturbances := validity.disturbances(fleet.leave(), self.setting.plan, planned_smt):
             raise FleetError(disturbances[0])
 
 
 def take_until_valid(sitting: Sitting, timeline: Timeline) -> None:
-    cell = timeline.cell
+    setting = timeline.setting
     problems: list[str] = []
     is_taken = False
     while not is_taken and sitting.tries.left(timeline):
         sitting.progress.step(Step(None, timeline.levels, timeline.vms), timeline.TITLE)
         try:
-            with sitting.boot(cell, Layout(timeline.vms)) as fleet:
+            with sitting.boot(setting, Layout(timeline.vms)) as fleet:
                 is_taken = timeline.take(fleet, sitting.run)
         except FleetError as error:
             sitting.tries.fail(timeline)
-            sitting.keep_consoles(BrokenFleet.of(error).consoles, "after a failure", cell)
+            sitting.keep_consoles(BrokenFleet.of(error).consoles, "after a failure", setting)
             problems.append(scrub(error.message.splitlines()[0]))
             log.info("  that failed: %s", problems[-1])
     if not is_taken:

@@ -1,4 +1,4 @@
-"""The pairing `twins`: one pool in the arm and one that KSM never touches, loaded in turn in short slices."""
+"""The pairing `twins`: one pool in the state and one that KSM never touches, loaded in turn in short slices."""
 
 import math
 import random
@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from lab.load.tools import TOOLS
-from lab.plan.arms import Arm
-from lab.plan.experiment import Cell
+from lab.plan.experiment import PlannedSetting
 from lab.plan.schedule import Block
+from lab.plan.states import State
 from lab.rig.evidence import LoadRun
 from lab.rig.protocol import Load, RunningFleet
-from lab.sweep.measurement import REQUESTS_PER_CLIENT, ArmData, Measurement, Observation, warm_up
+from lab.sweep.measurement import REQUESTS_PER_CLIENT, Measurement, Observation, StateData, warm_up
 
 # The second half of the slices mirrors the first, so that each pool has every place in the order once.
 HALVES = 2
@@ -57,26 +57,26 @@ LEAD_IN = 0.1
 SHORTEST_REMOTE_S = 1.0
 
 
-def _slicing(cell: Cell, rps: float) -> Slicing:
-    plan, tool = cell.plan, TOOLS[cell.plan.tool]
+def _slicing(setting: PlannedSetting, rps: float) -> Slicing:
+    plan, tool = setting.plan, TOOLS[setting.plan.tool]
     assert plan.seconds is not None
     slice_s = max(plan.slice_seconds, tool.shortest_s, SHORTEST_REMOTE_S if plan.load_host else 0)
     if tool.counts:
-        return counted(plan.seconds, slice_s, rps, cell.concurrency)
+        return counted(plan.seconds, slice_s, rps, setting.concurrency)
     return timed(plan.seconds, slice_s)
 
 
 def _meet(
-    fleet: RunningFleet, block: Block, arm: Arm, rng: random.Random, last_rps: float | None
+    fleet: RunningFleet, block: Block, state: State, rng: random.Random, last_rps: float | None
 ) -> tuple[Observation, Observation]:
-    """One arm against the baseline. Returns what was seen of the arm's pool, and of the baseline's."""
-    cell, pools = block.cell, (block.first_pool, 1 - block.first_pool)
-    start = fleet.enter(arm, cell)
+    """One state against the baseline. Returns what was seen of the state's pool, and of the baseline's."""
+    setting, pools = block.setting, (block.first_pool, 1 - block.first_pool)
+    start = fleet.enter(state, setting)
     warmups = {pool: warm_up(fleet, block, pool, last_rps) for pool in pools}
     rps = max(warmup.rps or 0 for warmup in warmups.values())
-    slicing = _slicing(cell, rps)
+    slicing = _slicing(setting, rps)
     per_slice = slicing.requests or rps * (slicing.seconds or 0)
-    lead_in = Load(requests=max(block.vms, cell.concurrency, round(LEAD_IN * per_slice)), lead_in=True)
+    lead_in = Load(requests=max(block.vms, setting.concurrency, round(LEAD_IN * per_slice)), lead_in=True)
     loads: dict[int, list[LoadRun]] = {pool: [] for pool in pools}
     lead_ins: dict[int, list[LoadRun]] = {pool: [] for pool in pools}
     before = {pool: fleet.observe(pool) for pool in pools}
@@ -87,36 +87,36 @@ def _meet(
             if is_spoilt and all(loads.values()):
                 break
             if pool != previous:
-                lead_ins[pool].append(fleet.load(cell, pool, lead_in))
-            loads[pool].append(fleet.load(cell, pool, Load(slicing.seconds, slicing.requests, samples=True)))
+                lead_ins[pool].append(fleet.load(setting, pool, lead_in))
+            loads[pool].append(fleet.load(setting, pool, Load(slicing.seconds, slicing.requests, samples=True)))
             previous, is_spoilt = pool, is_spoilt or bool(loads[pool][-1].outcome.reading.faults)
     after = {pool: fleet.observe(pool, with_data=True) for pool in pools}
     end = fleet.leave()
 
     def seen(pool: int) -> Observation:
-        in_arm = pool == block.arm_pool
+        in_state = pool == block.state_pool
         return Observation(
-            arm=arm if in_arm else Arm.OFF,
-            start=start if in_arm else None,
+            state=state if in_state else State.OFF,
+            start=start if in_state else None,
             warmup=warmups[pool],
             before=before[pool],
             loads=loads[pool],
             after=after[pool],
-            end=end if in_arm else replace(end, zero_pages=None),
+            end=end if in_state else replace(end, zero_pages=None),
             events=first_events if pool == pools[0] else second_events,
             lead_ins=lead_ins[pool],
             troubles=fleet.troubles(pool),
         )
 
-    return seen(block.arm_pool), seen(1 - block.arm_pool)
+    return seen(block.state_pool), seen(1 - block.state_pool)
 
 
 def measure(fleet: RunningFleet, block: Block, rng: random.Random, last_rps: float | None) -> Iterator[Measurement]:
-    """One for each arm, and last the baseline's, which covers its slices against them all."""
+    """One for each state, and last the baseline's, which covers its slices against them all."""
     *labels, baseline = block.labels
     of_baseline = []
     for label in labels:
-        own, twin = _meet(fleet, block, block.cell.plan.arms[label], rng, last_rps)
+        own, twin = _meet(fleet, block, block.setting.plan.states[label], rng, last_rps)
         of_baseline.append(twin)
-        yield Measurement(label, ArmData([own]), ArmData([twin]))
-    yield Measurement(baseline, ArmData(of_baseline))
+        yield Measurement(label, StateData([own]), StateData([twin]))
+    yield Measurement(baseline, StateData(of_baseline))

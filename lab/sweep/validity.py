@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from lab.fleet.spec import BALANCER
 from lab.host.memory import PAGE_KIB
 from lab.load.reading import is_tolerable
-from lab.plan.arms import Arm
-from lab.plan.experiment import Cell
+from lab.plan.experiment import PlannedSetting
 from lab.plan.model import Plan
+from lab.plan.states import State
 from lab.plan.values import Swap
-from lab.results.point import smt_problem
-from lab.rig.evidence import ArmEnd, FleetFacts
+from lab.results.row import smt_problem
+from lab.rig.evidence import FleetFacts, StateEnd
 from lab.sweep import measurement
-from lab.sweep.measurement import ArmData, Observation
+from lab.sweep.measurement import Observation, StateData
 from lab.words import counted
 
 # How far KSM's counters and the mappings may disagree while fresh: the counters lag by up to one pass.
@@ -29,22 +29,22 @@ RESTLESS = "guests were restless"
 
 
 # A rule gives each reason that it has against a measurement.
-Rule = Callable[[ArmData, Cell], Iterable[str]]
+Rule = Callable[[StateData, PlannedSetting], Iterable[str]]
 
 
-def _for_each_observation(rule: Callable[[Observation, Cell], Iterable[str]]) -> Rule:
-    return lambda data, cell: (problem for seen in data.observations for problem in rule(seen, cell))
+def _for_each_observation(rule: Callable[[Observation, PlannedSetting], Iterable[str]]) -> Rule:
+    return lambda data, setting: (problem for seen in data.observations for problem in rule(seen, setting))
 
 
 @_for_each_observation
-def guests_are_sound(seen: Observation, _cell: Cell) -> list[str]:
+def guests_are_sound(seen: Observation, _cell: PlannedSetting) -> list[str]:
     return seen.troubles
 
 
 @_for_each_observation
-def scanner_is_as_planned(seen: Observation, _cell: Cell) -> Iterator[str]:
+def scanner_is_as_planned(seen: Observation, _cell: PlannedSetting) -> Iterator[str]:
     usage, first, last = seen.usage, seen.before.counters, seen.after.counters
-    if seen.arm.treatment.scans:
+    if seen.state.treatment.scans:
         # An older kernel has no pages_scanned, and one pass can outlast the measurement.
         if not (usage.pages_scanned or usage.full_scans or (usage.pages_scanned is None and usage.ksmd_cpu_s)):
             yield "ksmd did not scan during the measurement"
@@ -56,13 +56,13 @@ def scanner_is_as_planned(seen: Observation, _cell: Cell) -> Iterator[str]:
 
 
 @_for_each_observation
-def sharing_is_as_planned(seen: Observation, cell: Cell) -> Iterator[str]:
-    moments, start, min_retained = (seen.before, seen.after), seen.start, cell.plan.min_retained
+def sharing_is_as_planned(seen: Observation, setting: PlannedSetting) -> Iterator[str]:
+    moments, start, min_retained = (seen.before, seen.after), seen.start, setting.plan.min_retained
     if not all(ram.rss_kib for moment in moments for ram in moment.memory.values()):
         yield "a guest's RAM was not found among its QEMU's mappings"
     if start is None and any(ram.mergeable for moment in moments for ram in moment.memory.values()):
         yield "the VMs that were to stay unmerged were mergeable"
-    if start is None or not seen.arm.treatment.shares:
+    if start is None or not seen.state.treatment.shares:
         # The host's counters speak for an unmerged twin only through its mappings.
         if any(moment.saved_kib > 1024 or (start and moment.counters.pages_saved) for moment in moments):
             yield "pages were merged although the arm is not"
@@ -70,7 +70,7 @@ def sharing_is_as_planned(seen: Observation, cell: Cell) -> Iterator[str]:
     counted_kib = start.counters.pages_saved * PAGE_KIB
     if seen.retained is None or not counted_kib:
         yield "nothing was merged"
-    elif cell.plan.swap != Swap.OFF:
+    elif setting.plan.swap != Swap.OFF:
         # A merged page that is swapped out leaves the mappings, and comes back unmerged. That is part of the result.
         return
     elif abs(counted_kib - start.saved_kib) > AGREEMENT * counted_kib:
@@ -79,9 +79,9 @@ def sharing_is_as_planned(seen: Observation, cell: Cell) -> Iterator[str]:
         yield f"the load left {seen.retained:.0%} of the sharing, below the floor of {min_retained:.0%}"
 
 
-def balancer_agrees(data: ArmData, cell: Cell) -> Iterator[str]:
+def balancer_agrees(data: StateData, setting: PlannedSetting) -> Iterator[str]:
     for seen in data.observations:
-        yield from _backend_problems(seen, cell.concurrency, data.reading.complete or 0)
+        yield from _backend_problems(seen, setting.concurrency, data.reading.complete or 0)
 
 
 def _backend_problems(seen: Observation, concurrency: int, requests: int) -> Iterator[str]:
@@ -105,8 +105,8 @@ def _backend_problems(seen: Observation, concurrency: int, requests: int) -> Ite
             yield f"HAProxy counted {total} good replies and the load tool {complete}"
 
 
-def disturbances(end: ArmEnd, plan: Plan, planned_smt: str | None) -> list[str]:
-    """From outside the fleet, and so no arm's fault."""
+def disturbances(end: StateEnd, plan: Plan, planned_smt: str | None) -> list[str]:
+    """From outside the fleet, and so no state's fault."""
     found = []
     if end.pause_s > plan.stall_seconds:
         found.append(f"the lab itself stood still for {end.pause_s:.1f} s (stall_seconds is {plan.stall_seconds:g})")
@@ -117,15 +117,15 @@ def disturbances(end: ArmEnd, plan: Plan, planned_smt: str | None) -> list[str]:
 
 
 @_for_each_observation
-def nothing_swaps(seen: Observation, _cell: Cell) -> Iterator[str]:
+def nothing_swaps(seen: Observation, _cell: PlannedSetting) -> Iterator[str]:
     in_swap = any(guest.swap_kib for guest in seen.after.memory.values())
     if in_swap or (seen.usage.swapped_pages or 0) > SWAP_TOLERANCE_PAGES:
         yield "the host swapped"
 
 
 @_for_each_observation
-def limit_is_as_planned(seen: Observation, cell: Cell) -> Iterator[str]:
-    kind, limit_mib = Swap(cell.plan.swap), cell.plan.ram_limit or 0
+def limit_is_as_planned(seen: Observation, setting: PlannedSetting) -> Iterator[str]:
+    kind, limit_mib = Swap(setting.plan.swap), setting.plan.ram_limit or 0
     for moment in (seen.before, seen.after):
         charge = moment.charge
         assert charge
@@ -145,28 +145,28 @@ def limit_is_as_planned(seen: Observation, cell: Cell) -> Iterator[str]:
 
 
 @_for_each_observation
-def free_pages_are_reported(seen: Observation, _cell: Cell) -> Iterator[str]:
+def free_pages_are_reported(seen: Observation, _cell: PlannedSetting) -> Iterator[str]:
     for name in (name for name in seen.names if name not in seen.after.reporting):
         yield f"{name} does not report its free pages (that takes its driver virtio_balloon, and QEMU 7.2 to show it)"
 
 
 @_for_each_observation
-def has_no_huge_pages(seen: Observation, _cell: Cell) -> Iterator[str]:
+def has_no_huge_pages(seen: Observation, _cell: PlannedSetting) -> Iterator[str]:
     if any(guest.huge_kib for guest in seen.after.memory.values()):
         yield "guests had huge pages although the plan has none"
 
 
-def longest_gap_s(data: ArmData) -> float:
+def longest_gap_s(data: StateData) -> float:
     return max(map(measurement.longest_gap_s, data.loads))
 
 
-def nothing_stalls(data: ArmData, cell: Cell) -> Iterator[str]:
-    gap_s, stall_s = longest_gap_s(data), cell.plan.stall_seconds
+def nothing_stalls(data: StateData, setting: PlannedSetting) -> Iterator[str]:
+    gap_s, stall_s = longest_gap_s(data), setting.plan.stall_seconds
     if gap_s > stall_s:
         yield f"no reply came for {gap_s:.1f} s (stall_seconds is {stall_s:g})"
 
 
-def load_is_answered(data: ArmData, _cell: Cell) -> Iterator[str]:
+def load_is_answered(data: StateData, _cell: PlannedSetting) -> Iterator[str]:
     reading, unmeasured = data.reading, data.unmeasured
     yield from (fault for load in data.loads for fault in load.outcome.reading.faults)
     if not is_tolerable(reading.errors, reading.complete or 0):
@@ -180,30 +180,30 @@ def load_is_answered(data: ArmData, _cell: Cell) -> Iterator[str]:
 _SERVICE: list[Rule] = [guests_are_sound, nothing_stalls, load_is_answered]
 
 
-def was_answered(data: ArmData, cell: Cell) -> bool:
-    return not any(problem for rule in (*_SERVICE, balancer_agrees) for problem in rule(data, cell))
+def was_answered(data: StateData, setting: PlannedSetting) -> bool:
+    return not any(problem for rule in (*_SERVICE, balancer_agrees) for problem in rule(data, setting))
 
 
-def rules_for(cell: Cell) -> list[Rule]:
+def rules_for(setting: PlannedSetting) -> list[Rule]:
     """The likeliest cause comes first."""
     rules = list(_SERVICE)
-    if cell.plan.swap == Swap.OFF:
+    if setting.plan.swap == Swap.OFF:
         rules.append(nothing_swaps)
-    if cell.plan.ram_limit:
+    if setting.plan.ram_limit:
         rules.append(limit_is_as_planned)
-    if cell.plan.free_page_reporting:
+    if setting.plan.free_page_reporting:
         rules.append(free_pages_are_reported)
-    if not cell.huge_pages:
+    if not setting.huge_pages:
         rules.append(has_no_huge_pages)
     return [*rules, scanner_is_as_planned, sharing_is_as_planned, balancer_agrees]
 
 
-def problems(data: ArmData, cell: Cell) -> list[str]:
+def problems(data: StateData, setting: PlannedSetting) -> list[str]:
     """Every reason within the fleet why the measurement is invalid. `disturbances` has those from outside."""
-    return list(dict.fromkeys(problem for rule in rules_for(cell) for problem in rule(data, cell)))
+    return list(dict.fromkeys(problem for rule in rules_for(setting) for problem in rule(data, setting)))
 
 
-def bottleneck(data: ArmData, fleet: FleetFacts) -> str | None:
+def bottleneck(data: StateData, fleet: FleetFacts) -> str | None:
     """The part other than the web guests that used all the CPU it could. A vCPU that polls is idle."""
     outcomes, usage = [load.outcome for load in data.loads], data.usage
     working_s, network_s = (
@@ -230,7 +230,7 @@ def _was_climbing(seen: Observation) -> bool:
     return bool(rates) and rates[0] < rates[1] < rates[2] and rates[2] > CLIMB * rates[0]
 
 
-def warnings(data: ArmData, plan: Plan, fleet: FleetFacts) -> list[str]:
+def warnings(data: StateData, plan: Plan, fleet: FleetFacts) -> list[str]:
     """What a reader should know about a measurement that is still valid."""
     held_back_by, last = bottleneck(data, fleet), data.observations[-1]
     no_huge_pages = not any(guest.huge_kib for guest in last.after.memory.values())
@@ -240,7 +240,7 @@ def warnings(data: ArmData, plan: Plan, fleet: FleetFacts) -> list[str]:
         "the speed was still climbing": all(map(_was_climbing, data.observations)),
         "the CPU was throttled": data.usage.throttle_events,
         "the host swapped a little, outside the guests": 0 < (data.usage.swapped_pages or 0) <= SWAP_TOLERANCE_PAGES,
-        "the guests got no huge pages": plan.huge_pages and last.arm is Arm.OFF and no_huge_pages,
+        "the guests got no huge pages": plan.huge_pages and last.state is State.OFF and no_huge_pages,
         f"{RESTLESS}: they used CPU while no load ran": fleet.idle and fleet.idle.uses_cpu,
         f"{RESTLESS}: they used their disks while no load ran": fleet.idle and fleet.idle.uses_disk,
     }

@@ -8,7 +8,7 @@ from functools import cache
 
 from lab.analysis.findings import analyse
 from lab.plan.schedule import schedule
-from lab.results.point import REPLACED, Point
+from lab.results.row import REPLACED, Row
 from lab.results.run import RunInfo
 from lab.sweep import runner
 from tests.experiments import experiment
@@ -44,13 +44,13 @@ class Host:
 
 
 def _row(block, label, log_rate, /, **fields):
-    return Point(repeat=block.repeat, vms=block.vms, ksm=label, label=label, rps=math.exp(log_rate), **fields)
+    return Row(repeat=block.repeat, vms=block.vms, ksm=label, label=label, rps=math.exp(log_rate), **fields)
 
 
 def toggled(
     seed, effect, *, noise=0.03, fails=lambda label, luck: False, attempts=1, repeats=5, vms="2,5,8", fresh_fleets=False
 ):
-    """`fails` sees a measurement's noise, in standard deviations. A block is tried until all its arms are valid."""
+    """`fails` sees a measurement's noise, in standard deviations. A block is tried until all its states are valid."""
     host, rows = Host(seed, effect if callable(effect) else lambda _: effect, noise), []
     for block in blocks_of(seed % ORDERS, repeats=repeats, vms=vms, pairing="toggle", fresh_fleets=fresh_fleets):
         for attempt in range(1, attempts + 1):

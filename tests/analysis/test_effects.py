@@ -2,7 +2,8 @@ import pytest
 from scipy import stats
 
 from lab.analysis import effects
-from tests.made_up import GRID, analysed, changed, grid_points, points
+from tests import made_up
+from tests.made_up import GRID, analysed, changed, grid_rows
 
 
 def leading(found, key, label="merged"):
@@ -22,7 +23,7 @@ def sizes(changes):
 
 
 def test_each_level_gets_the_effect_that_was_planted():
-    found = of_levels(grid_points(noise=0))
+    found = of_levels(grid_rows(noise=0))
     ratios = {"rps": 1.05, "p99_ms": 1 / 1.05, "guest_cpu_ms_per_request": 1 / 1.05, "rps_ratio": 1.05}
     assert sizes(leading(found, "kernel_args")) == pytest.approx(ratios | {"fleet_mib": -36, "next_guest_mib": -12})
     assert leading(found, "kernel_args", "off")["rps"].estimate == pytest.approx(1)
@@ -31,12 +32,12 @@ def test_each_level_gets_the_effect_that_was_planted():
 
 
 def test_the_users_first_level_is_the_baseline():
-    found = of_levels(grid_points(noise=0), GRID | {"kernel_args": ["nokaslr", ""]})
+    found = of_levels(grid_rows(noise=0), GRID | {"kernel_args": ["nokaslr", ""]})
     assert leading(found, "kernel_args")["next_guest_mib"].estimate == pytest.approx(12)
 
 
 def test_a_difference_has_the_paired_t_interval_over_repeats():
-    rows = grid_points(repeats=4)
+    rows = grid_rows(repeats=4)
 
     def sizes_at(level):
         own = [row for row in rows if (row.label, row.vms, row.kernel_args) == ("merged", 3, level)]
@@ -48,20 +49,20 @@ def test_a_difference_has_the_paired_t_interval_over_repeats():
 
 
 def test_a_repeat_that_lacks_a_cell_is_left_out_whole():
-    rows = changed(grid_points(repeats=4), lambda row: (row.repeat, row.memory, row.vms) == (2, 192, 3), valid=False)
+    rows = changed(grid_rows(repeats=4), lambda row: (row.repeat, row.memory, row.vms) == (2, 192, 3), valid=False)
     assert {change.repeats for change in leading(of_levels(rows), "kernel_args").values()} == {3}
 
 
 def test_ksms_own_effects_use_the_twins_slices_and_the_whole_fleet():
-    rows = changed(grid_points(noise=0), lambda row: row.label == "off", p99_ms=1, guest_cpu_ms_per_request=1)
+    rows = changed(grid_rows(noise=0), lambda row: row.label == "off", p99_ms=1, guest_cpu_ms_per_request=1)
     analysis = analysed(rows, GRID)
     ratios = {"rps": 1.05, "p99_ms": 1 / 1.05, "guest_cpu_ms_per_request": 1 / 1.05}
-    found = leading(effects.of_arms(analysis, analysis.findings[1]), "ksm")
+    found = leading(effects.of_states(analysis, analysis.findings[1]), "ksm")
     assert sizes(found) == pytest.approx(ratios | {"fleet_mib": -240, "next_guest_mib": -80})
 
 
 def test_what_was_not_measured_has_no_effect():
-    assert set(leading(of_levels(changed(grid_points(counts=[3]), p99_ms=None)), "memory")) == {
+    assert set(leading(of_levels(changed(grid_rows(counts=[3]), p99_ms=None)), "memory")) == {
         "rps",
         "guest_cpu_ms_per_request",
         "rps_ratio",
@@ -70,6 +71,6 @@ def test_what_was_not_measured_has_no_effect():
 
 
 def test_a_scan_rate_is_judged_only_where_ksmd_runs():
-    rows = points(pages_to_scan=100) + points(pages_to_scan=1000)
+    rows = made_up.curve_rows(pages_to_scan=100) + made_up.curve_rows(pages_to_scan=1000)
     rows = changed(rows, lambda row: row.label == "merged", ksm="scanning", label="scanning")
     assert {one.comparison.label for one in of_levels(rows, {})} == {"scanning"}

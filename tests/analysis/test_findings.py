@@ -8,8 +8,8 @@ from lab.analysis.findings import Crossover, crossover
 from lab.analysis.intervals import DESCRIPTIVE, holm
 from lab.analysis.retries import Failures, Retries, retries_in
 from lab.errors import BadInput
-from lab.results.point import REPLACED
-from tests.made_up import GRID, analysed, changed, grid_points, points
+from lab.results.row import REPLACED
+from tests.made_up import GRID, analysed, changed, curve_rows, grid_rows
 
 
 def of(rows, **contrast):
@@ -28,13 +28,13 @@ def test_the_interval_is_students_t_on_the_log_scale():
     [(1.1, 0.01, "faster"), (0.9, 0.01, "slower"), (1.01, 0.001, "same"), (1, 0, "same"), (1, 0.2, "inconclusive")],
 )
 def test_verdicts(effect, noise, verdict):
-    analysis = of(points(lambda _: effect, noise=noise))
+    analysis = of(curve_rows(lambda _: effect, noise=noise))
     assert analysis.verdict == verdict
     assert bool(analysis.headline.repeats_to_settle) == (verdict == "inconclusive")
 
 
 def test_two_repeats_give_no_interval_and_no_finding():
-    analysis = of(points(lambda _: 2, repeats=2))
+    analysis = of(curve_rows(lambda _: 2, repeats=2))
     assert analysis.verdict == "inconclusive" and analysis.headline.ratios["merged"][6].low is None
 
 
@@ -42,14 +42,14 @@ def test_the_default_contrast_is_above_four_vms_or_else_everything():
     def effect(vms):
         return 1.2 if vms > 4 else 0.5
 
-    assert of(points(effect)).verdict == "faster"
-    assert of(points(effect, counts=(1, 4))).verdict == "slower"
-    assert of(points(effect), vms="1,2").verdict == "slower"
+    assert of(curve_rows(effect)).verdict == "faster"
+    assert of(curve_rows(effect, counts=(1, 4))).verdict == "slower"
+    assert of(curve_rows(effect), vms="1,2").verdict == "slower"
 
 
 def test_a_bottleneck_turns_same_into_inconclusive_but_leaves_a_difference():
-    assert of(points(noise=0.001, bottleneck="balancer")).verdict == "inconclusive"
-    assert of(points(lambda _: 1.2, bottleneck="balancer")).verdict == "faster"
+    assert of(curve_rows(noise=0.001, bottleneck="balancer")).verdict == "inconclusive"
+    assert of(curve_rows(lambda _: 1.2, bottleneck="balancer")).verdict == "faster"
 
 
 @pytest.mark.parametrize(
@@ -57,26 +57,26 @@ def test_a_bottleneck_turns_same_into_inconclusive_but_leaves_a_difference():
     [(3, 1, "same"), (3, 2, "inconclusive"), (20, 4, "same"), (20, 5, "inconclusive")],
 )
 def test_a_few_flagged_points_do_not_veto_same(repeats, flagged, verdict):
-    rows = points(noise=0.001, counts=[6], repeats=repeats)
+    rows = curve_rows(noise=0.001, counts=[6], repeats=repeats)
     finding = of(changed(rows[:flagged], bottleneck="balancer") + rows[flagged:]).headline
     assert (finding.verdict, finding.bottleneck.part, finding.bottleneck.flagged) == (verdict, "balancer", flagged)
 
 
 def test_invalid_points_count_for_nothing_and_break_their_repeat():
-    rows = points(lambda _: 1.1)
+    rows = curve_rows(lambda _: 1.1)
     rows[-1] = rows[-1].model_copy(update={"valid": False, "rps": 1e6})
     effect = of(rows).headline.effect
     assert effect.repeats == 4 and effect.estimate == pytest.approx(1.1, abs=0.02)
 
 
 def test_each_smt_state_has_its_own_verdict_and_the_plan_names_the_headline():
-    rows = points(lambda _: 1.2, smt="on") + points(lambda _: 0.8, smt="off", seed=1)
+    rows = curve_rows(lambda _: 1.2, smt="on") + curve_rows(lambda _: 0.8, smt="off", seed=1)
     assert (of(rows).verdict, of(rows, smt="off").verdict) == ("faster", "slower")
     assert of(rows).smt_effect.low < 1.5 < of(rows).smt_effect.high
 
 
 def test_tools_are_never_pooled():
-    analysis = of(points(lambda _: 1.2, tool="ab") + points(lambda _: 0.8, tool="wrk", repeats=3))
+    analysis = of(curve_rows(lambda _: 1.2, tool="ab") + curve_rows(lambda _: 0.8, tool="wrk", repeats=3))
     assert {f.setting["tool"]: (f.verdict, f.effect.repeats) for f in analysis.findings} == {
         "ab": ("faster", 5),
         "wrk": ("slower", 3),
@@ -84,9 +84,9 @@ def test_tools_are_never_pooled():
 
 
 def test_a_crossover_is_named_only_for_one_clear_change_of_side():
-    assert of(points(lambda vms: 1.2 if vms > 4 else 0.8)).headline.crossover == Crossover(2, 6, "faster")
-    assert of(points(lambda vms: 1.2 if vms > 4 else 1.0)).headline.crossover is None
-    assert of(points(lambda vms: 1.2 if vms in (2, 8) else 0.8)).headline.crossover is None
+    assert of(curve_rows(lambda vms: 1.2 if vms > 4 else 0.8)).headline.crossover == Crossover(2, 6, "faster")
+    assert of(curve_rows(lambda vms: 1.2 if vms > 4 else 1.0)).headline.crossover is None
+    assert of(curve_rows(lambda vms: 1.2 if vms in (2, 8) else 0.8)).headline.crossover is None
 
 
 def test_a_crossover_that_only_uncorrected_tests_show_is_not_named():
@@ -101,7 +101,7 @@ def test_holm_stops_at_the_first_failure():
 
 
 def test_no_row_overwrites_another():
-    rows = points()
+    rows = curve_rows()
     with pytest.raises(BadInput, match="both repeat 1 of off at 1 VM,"):
         of([*rows, rows[0]])
     with pytest.raises(BadInput, match="stands for two arms"):
@@ -109,26 +109,26 @@ def test_no_row_overwrites_another():
 
 
 def test_each_cell_of_a_grid_has_its_verdict_and_the_first_levels_lead():
-    analysis = analysed(grid_points(repeats=8, noise=0.002), GRID)
+    analysis = analysed(grid_rows(repeats=8, noise=0.002), GRID)
     found = [(*one.setting.levels(GRID).values(), one.verdict) for one in analysis.findings]
     assert found == [(256, "", "same"), (256, "nokaslr", "faster"), (192, "", "same"), (192, "nokaslr", "faster")]
     assert analysis.headline is analysis.findings[0]
 
 
 def test_another_cell_never_stands_in_for_a_headline_without_data():
-    rows = [row for row in grid_points() if row.kernel_args]
+    rows = [row for row in grid_rows() if row.kernel_args]
     assert analysed(rows, GRID).headline is None
 
 
 def test_a_level_that_is_not_set_is_a_level():
-    rows = points(max_page_sharing=None) + points(lambda _: 1.2, max_page_sharing=512)
+    rows = curve_rows(max_page_sharing=None) + curve_rows(lambda _: 1.2, max_page_sharing=512)
     assert analysed(rows, {"max_page_sharing": [512, None]}).verdict == "faster"
     assert analysed(rows, {"max_page_sharing": [None, 512]}).verdict != "faster"
 
 
 def twins():
     """By the rows alone merged would be ten times slower than off, and scanning as fast as merged."""
-    base = changed(points(noise=0)[::2], pairing="twins", rps=1000)
+    base = changed(curve_rows(noise=0)[::2], pairing="twins", rps=1000)
     merged = changed(base, ksm="merged", label="merged", rps=110, baseline_rps=100)
     return base + merged + changed(base, ksm="scanning", label="scanning", rps=110, baseline_rps=200)
 
@@ -145,7 +145,7 @@ def test_twins_need_their_slices_and_a_valid_baseline():
 
 
 def failed(label, count, first_block=1, **fields):
-    row = changed(points(counts=[6], repeats=1)[:1], ksm=label, label=label, valid=False, attempt=1, **fields)
+    row = changed(curve_rows(counts=[6], repeats=1)[:1], ksm=label, label=label, valid=False, attempt=1, **fields)
     return [changed(row, block=first_block + block)[0] for block in range(count)]
 
 
@@ -154,23 +154,23 @@ def failed(label, count, first_block=1, **fields):
 )
 def test_lopsided_failures_withhold_the_finding_and_the_crossover(merged, off, verdict):
     finding = of(
-        points(lambda vms: 1.2 if vms > 4 else 0.8) + failed("merged", merged) + failed("off", off, 50)
+        curve_rows(lambda vms: 1.2 if vms > 4 else 0.8) + failed("merged", merged) + failed("off", off, 50)
     ).headline
     assert (finding.verdict, bool(finding.crossover), finding.repeats_to_settle) == (verdict, verdict == "faster", None)
 
 
 def test_a_failure_counts_once_and_against_the_arm_at_fault():
-    rows = points() + failed("merged", 5, problems=[REPLACED]) + failed("merged", 6, 10, failed_in="boot")
+    rows = curve_rows() + failed("merged", 5, problems=[REPLACED]) + failed("merged", 6, 10, failed_in="boot")
     rows += failed("merged", 2, 20, failed_in="twin") + failed("off", 2, 20, failed_in="arm")
     rows += failed("scanning", 4, 30, failed_in="twin") + failed("off", 4, 30, failed_in="arm")
     rows += failed("merged", 1, 40, failed_in="arm") + failed("off", 1, 40, failed_in="twin")
     rows += failed("scanning", 3, 50, failed_in="arm") + failed("off", 3, 50, failed_in="arm")
     rows = changed(rows, pairing="twins")
-    assert of(rows).headline.failures == Failures(arm=1, baseline=2)
+    assert of(rows).headline.failures == Failures(state=1, baseline=2)
     assert retries_in(rows, "off") == Retries({"merged": 1, "off": 6}, boots=6, shared=3)
 
 
 def test_a_failure_of_both_pools_does_not_even_out_one_arms_failures():
-    rows = points(lambda _: 1.2) + failed("merged", 5, failed_in="arm") + failed("off", 1, failed_in="arm")
+    rows = curve_rows(lambda _: 1.2) + failed("merged", 5, failed_in="arm") + failed("off", 1, failed_in="arm")
     finding = of(changed(rows, pairing="twins")).headline
-    assert finding.failures == Failures(arm=4, baseline=0) and finding.failures.lopsided
+    assert finding.failures == Failures(state=4, baseline=0) and finding.failures.lopsided

@@ -64,7 +64,9 @@ def test_twins_cover_the_truth_whatever_the_pools_differ_by(bias):
 
 def test_a_grid_of_six_settings_has_any_false_finding_as_rarely_as_one_setting():
     def grid(seed):
-        rows = [made_up.points(counts=[6], repeats=4, noise=0.05, seed=6 * seed + n, memory=200 + n) for n in range(6)]
+        rows = [
+            made_up.curve_rows(counts=[6], repeats=4, noise=0.05, seed=6 * seed + n, memory=200 + n) for n in range(6)
+        ]
         return analysed([row for setting in rows for row in setting]).findings
 
     runs = 1000
@@ -147,7 +149,7 @@ def test_a_levels_intervals_cover_its_effects():
     found = [
         effect
         for seed in range(runs)
-        for effect in effects.of_levels(analysed(made_up.grid_points(seed=seed), made_up.GRID))[
+        for effect in effects.of_levels(analysed(made_up.grid_rows(seed=seed), made_up.GRID))[
             "kernel_args", "nokaslr", ""
         ]
         if effect.leads and effect.comparison == ("kernel_args", "nokaslr", "", "merged") and effect.measure in truths

@@ -13,7 +13,7 @@ from lab.report.kinds import several
 from lab.report.study import Study
 from lab.results.run import Run
 from tests import made_up
-from tests.made_up import operator_points, operator_run, points
+from tests.made_up import curve_rows, operator_rows, operator_run
 from tests.support import ROOT, ksmlab
 
 SAMPLES = ROOT / "tests/samples"
@@ -24,7 +24,9 @@ RUNS = {
     "yes": operator_run,
     "rates": made_up.rates_run,
     "grid": made_up.grid_run,
-    "noisy": lambda folder: made_up.run(folder, points(noise=0.2, pss_mib=9), finished=True, extensions=1, accel="tcg"),
+    "noisy": lambda folder: made_up.run(
+        folder, curve_rows(noise=0.2, pss_mib=9), finished=True, extensions=1, accel="tcg"
+    ),
 }
 
 
@@ -45,7 +47,7 @@ def test_full_adds_every_finding(tmp_path, capsys):
 
 @pytest.mark.parametrize(("speed", "said"), [(0.98, "No clear difference"), (1.2, "KSM does better for speed: +22")])
 def test_a_comparison_says_how_the_results_differ(tmp_path, speed, said):
-    rows = operator_points(speed=speed, shared=50)
+    rows = operator_rows(speed=speed, shared=50)
     runs = [operator_run(tmp_path / "a"), operator_run(tmp_path / "b", rows, plan={"vcpus": 2})]
     words = dict(several.summary([Study.of(run) for run in runs]))
     assert words["b against a"].startswith("With 8 VMs KSM saved 624 MiB instead of 1,024.")
@@ -55,7 +57,7 @@ def test_a_comparison_says_how_the_results_differ(tmp_path, speed, said):
 def test_runs_are_listed_and_latest_is_the_newest(tmp_path):
     assert "no run under results/" in ksmlab("report", "latest", cwd=tmp_path, status=2).stderr
     for age, name in enumerate(("new", "old")):
-        made_up.run(tmp_path / "results" / name, points())
+        made_up.run(tmp_path / "results" / name, curve_rows())
         os.utime(tmp_path / "results" / name / "points.jsonl", (0, 1000 - age))
     assert "latest, results/new, results/old, recorded-" in ksmlab("report", cwd=tmp_path, status=2).stderr
     assert json.loads(ksmlab("report", "latest", "--json", cwd=tmp_path).stdout)["run"] == "new"
@@ -64,7 +66,7 @@ def test_runs_are_listed_and_latest_is_the_newest(tmp_path):
 
 
 def test_the_summary_has_the_plotted_numbers_with_their_spread(tmp_path):
-    operator_run(tmp_path, operator_points(memory=400) + operator_points(memory=800), vary={"memory": [400, 800]})
+    operator_run(tmp_path, operator_rows(memory=400) + operator_rows(memory=800), vary={"memory": [400, 800]})
     rows = list(csv.DictReader(io.StringIO(ksmlab("export", tmp_path, "--summary").stdout)))
     assert len(rows) == 8 and rows[0]["ratio"] == ""
     last = rows[-1]

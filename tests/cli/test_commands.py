@@ -8,7 +8,7 @@ import pytest
 
 from lab import __version__
 from lab.plan.model import Plan
-from lab.results.point import Point
+from lab.results.row import Row
 from tests.support import COMMAND, ROOT, ksmlab
 
 # Only the answer of geteuid is changed, since another user may be unable to read this checkout.
@@ -60,7 +60,7 @@ def test_bad_input_exits_2_before_anything_starts(tmp_path, words, advice):
 
 
 def test_the_docs_name_every_plan_key_and_every_column():
-    for page, model in (("reference.md", Plan), ("run-format.md", Point)):
+    for page, model in (("reference.md", Plan), ("run-format.md", Row)):
         documented = set(re.findall(r"`\[?(\w+)\]?`", (ROOT / "docs" / page).read_text()))
         assert set(model.model_fields) <= documented
 

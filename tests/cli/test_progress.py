@@ -52,8 +52,8 @@ def test_the_page_grows_between_the_loads_and_shows_no_verdict(tmp_path, monkeyp
 
 def test_a_bottleneck_is_named_at_its_first_row_with_the_remedy(tmp_path, caplog):
     with progress.showing(tmp_path) as shown:
-        for point in made_up.points(bottleneck="load generator", pss_mib=100):
-            shown.measured(point)
+        for row in made_up.curve_rows(bottleneck="load generator", pss_mib=100):
+            shown.measured(row)
     assert len(caplog.messages) == 1 and "fix: use --tool wrk" in caplog.messages[0]
 
 

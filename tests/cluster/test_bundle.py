@@ -45,7 +45,10 @@ def test_files_of_one_name_travel_apart_and_a_changed_one_changes_the_fingerprin
     flags = Flags.of({"load_host": "me@secret"})
     bundle = pack(str(tmp_path / "plan.toml"), flags)
     there = resolve(str(bundle.write(tmp_path / "host")), Flags(), HOST)
-    assert [(cell.workload.name, cell.workload.text[-2]) for cell in there.cells] == [("site", "a"), ("site-2", "b")]
+    assert [(setting.workload.name, setting.workload.text[-2]) for setting in there.settings] == [
+        ("site", "a"),
+        ("site-2", "b"),
+    ]
     assert there.plan.gpg_key == str(tmp_path / "host/3/___key___.asc") and str(tmp_path) not in bundle.plan_text
 
     before = bundle.fingerprint()
@@ -63,8 +66,10 @@ def test_a_disk_travels_from_wherever_it_is_named_unless_it_is_being_written(tmp
         bundle = pack(None, Flags.of(named, [], varies))
         with contextlib.chdir(bundle.write(tmp_path / str(place)).parent):
             there = resolve("plan.toml", Flags(), HOST)
-        assert [cell.serving.disk.path.name for cell in there.cells] == (["b.raw", "a.raw"] if varies else ["a.raw"])
-        assert len(bundle.files) == 2 + len(there.cells) and str(tmp_path) not in bundle.plan_text
+        assert [setting.serving.disk.path.name for setting in there.settings] == (
+            ["b.raw", "a.raw"] if varies else ["a.raw"]
+        )
+        assert len(bundle.files) == 2 + len(there.settings) and str(tmp_path) not in bundle.plan_text
     with (tmp_path / "a.raw").open("ab"), pytest.raises(BadInput, match="open for writing"):
         pack(None, Flags.of(named))
 

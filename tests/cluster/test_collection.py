@@ -78,11 +78,11 @@ def test_a_folder_serves_one_plan_and_one_command_at_a_time(tmp_path):
 
 def test_the_page_shows_each_hosts_own_figures_and_takes_nothing_for_markup(tmp_path):
     host = {"cpu": "<i>Core</i>", "caches_kib": {"L1": 32, "L3": 3072}}
-    rows = made_up.points(lambda _: 1.05, noise=0)
+    rows = made_up.curve_rows(lambda _: 1.05, noise=0)
     failures = made_up.changed([row for row in rows if row.label == "merged"], valid=False, problems=["failed"])
     entries = [
         page.Entry("<i>a#", Study.of(made_up.run(tmp_path / "a", rows, host=host))),
-        page.Entry("b", Study.of(made_up.run(tmp_path / "b", failures + made_up.points(lambda _: 2)))),
+        page.Entry("b", Study.of(made_up.run(tmp_path / "b", failures + made_up.curve_rows(lambda _: 2)))),
     ]
     text = page.render(tmp_path, entries, {"<i>c": "<i>down"})
     assert "<i>" not in text and "5.0% faster" in text and "L1 32 KiB, L3 3 MiB" in text

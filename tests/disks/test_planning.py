@@ -25,24 +25,24 @@ def name_of(text):
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def served(cell):
-    spec = cell.workload.spec
-    return cell.plan.disk, spec.port, spec.path, cell.memory_mib, spec.variable_length
+def served(setting):
+    spec = setting.workload.spec
+    return setting.plan.disk, spec.port, spec.path, setting.memory_mib, spec.variable_length
 
 
 def test_a_disk_has_defaults_of_its_own_and_the_plan_overrides_its_workload(disks):
     alpha, beta, mine = (str(disks / name) for name in ("alpha", "beta", "mine.toml"))
-    assert served(experiment(disk=alpha).cells[0]) == (alpha, 80, "/", 1024, True)
-    assert served(experiment(workload=mine).cells[0]) == (alpha, 8080, "/", 2048, True)
-    assert served(experiment(workload=mine, disk=beta, path="/x", port=81).cells[0]) == (beta, 81, "/x", 2048, True)
-    assert served(experiment(port=81).cells[0]) == (None, 81, "/icons/poweredby.png", 256, False)
+    assert served(experiment(disk=alpha).settings[0]) == (alpha, 80, "/", 1024, True)
+    assert served(experiment(workload=mine).settings[0]) == (alpha, 8080, "/", 2048, True)
+    assert served(experiment(workload=mine, disk=beta, path="/x", port=81).settings[0]) == (beta, 81, "/x", 2048, True)
+    assert served(experiment(port=81).settings[0]) == (None, 81, "/icons/poweredby.png", 256, False)
 
 
 def test_a_plan_finds_its_files_beside_itself(disks):
     (disks / "plan.toml").write_text('user_data = "greeting"\n[vary]\ndisk = ["alpha", "beta"]\n')
-    cells = experiment(str(disks / "plan.toml")).cells
-    assert [cell.levels for cell in cells] == [{"disk": name_of("alpha")}, {"disk": name_of("beta")}]
-    assert {cell.serving.user_data.path for cell in cells} == {disks / "greeting"}
+    settings = experiment(str(disks / "plan.toml")).settings
+    assert [setting.levels for setting in settings] == [{"disk": name_of("alpha")}, {"disk": name_of("beta")}]
+    assert {setting.serving.user_data.path for setting in settings} == {disks / "greeting"}
 
 
 WAYS = {
@@ -64,13 +64,15 @@ def test_a_run_stores_no_path_and_resumes_only_with_the_same_disk(disks, tmp_pat
     def resumed(**flags):
         again = experiment(begun=resume.begun(Run.open(run.folder)), **flags)
         resume.require_same_plan(run, again)
-        return list(map(served, again.cells))
+        return list(map(served, again.settings))
 
     with pytest.raises(BadInput, match="is not where it last was"):
         resumed()
-    for file in filter(None, (file for cell in first.cells for file in (cell.serving.disk, cell.serving.user_data))):
+    for file in filter(
+        None, (file for setting in first.settings for file in (setting.serving.disk, setting.serving.user_data))
+    ):
         file.remember()
-    assert resumed() == resumed(**flags) == list(map(served, first.cells))
+    assert resumed() == resumed(**flags) == list(map(served, first.settings))
     (disks / "alpha").write_text("alphA")
     for given in ({}, flags):
         with pytest.raises(BadInput, match=r"has changed"):

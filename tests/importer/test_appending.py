@@ -12,7 +12,7 @@ import pytest
 from lab.cli.importing import import_
 from lab.errors import BadInput, LabError
 from lab.importer import rows
-from lab.plan.arms import Contrast
+from lab.plan.states import Contrast
 from lab.results import export
 from lab.results.run import Run
 from tests import made_up
@@ -58,7 +58,9 @@ def test_rows_that_ask_another_question_are_not_appended(tmp_path, first):
     def table(vms, contrast):
         text = io.StringIO()
         export.write_csv(
-            export.rows(made_up.run(tmp_path / str(vms), made_up.points(counts=[vms], repeats=1), contrast=contrast)),
+            export.rows(
+                made_up.run(tmp_path / str(vms), made_up.curve_rows(counts=[vms], repeats=1), contrast=contrast)
+            ),
             text,
         )
         return text.getvalue()

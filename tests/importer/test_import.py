@@ -4,7 +4,7 @@ import json
 import pytest
 
 from lab.errors import BadInput
-from lab.plan.arms import Contrast
+from lab.plan.states import Contrast
 from lab.report.as_json import document
 from lab.report.study import Study
 from lab.results import export
@@ -90,7 +90,7 @@ def test_a_table_in_the_notes_does_not_hide_the_runs(tmp_path):
 
 
 def controls():
-    rows = made_up.points(
+    rows = made_up.curve_rows(
         lambda vms: 1.1 if vms < 3 else 0.9, smt="on", guest="=cmd()", accel="tcg", environment="emulated"
     )
     return changed(rows, lambda row: row.ksm == "merged", label="-again", ksm="off")
@@ -103,7 +103,7 @@ def awkward_grid(folder):
         row.model_copy(
             update={"memory": 256, "max_page_sharing": None if row.memory == 192 else 256, "advisor_mode": mode}
         )
-        for row in made_up.grid_points()
+        for row in made_up.grid_rows()
         for mode in grid["advisor_mode"]
     ]
     rows = changed(rows, lambda row: row.block == 2, errors=3, failed=2)
@@ -131,7 +131,7 @@ def exported(write, *runs):
 def test_export_then_import_gives_the_same_rows_and_analysis(tmp_path, write, source):
     before = Study.of(SOURCES[source](tmp_path / "run"))
     after = Study.of(imported(tmp_path, exported(write, before.run)))
-    assert changed(before.points, verified=False, source="mine.csv") == after.points
+    assert changed(before.rows, verified=False, source="mine.csv") == after.rows
     # The host is not in the rows, and the words say that they were imported.
     unknown = dict.fromkeys(("chance", "touched", "advice", "commit", "summary", "answer"))
     assert document(after) | unknown == document(before) | unknown | {"imported": True}
@@ -139,7 +139,7 @@ def test_export_then_import_gives_the_same_rows_and_analysis(tmp_path, write, so
 
 def test_the_runs_of_one_table_are_never_pooled_or_paired(tmp_path):
     runs = [
-        made_up.run(tmp_path / name, made_up.points(lambda _, effect=effect: effect), plan={"cores": cores})
+        made_up.run(tmp_path / name, made_up.curve_rows(lambda _, effect=effect: effect), plan={"cores": cores})
         for name, effect, cores in (("a", 1.2, 2), ("b", 0.8, 2), ("c", 0.8, 4))
     ]
     found = document(Study.of(imported(tmp_path, exported(export.write_csv, *runs))))

@@ -5,7 +5,7 @@ import pytest
 from lab.errors import BadInput
 from lab.importer.row import Labels
 from lab.importer.rows import import_files
-from lab.plan.arms import Arm
+from lab.plan.states import State
 
 WRK_END = "  23994 requests in 30.00s, 9.12MB read\nRequests/sec:    799.78\n"
 
@@ -17,13 +17,13 @@ def imported(folder, text, labels=None):
 
 def test_the_end_of_wrk2s_output_is_no_measurement_of_speed(tmp_path):
     text = f"#[Buckets =   27, SubBuckets = 2048]\n------\n{WRK_END}\n{WRK_END}"
-    assert [row.valid for row in imported(tmp_path, text, Labels(4, Arm.OFF))] == [False, True]
+    assert [row.valid for row in imported(tmp_path, text, Labels(4, State.OFF))] == [False, True]
 
 
 def test_another_tools_report_is_no_table(tmp_path):
     with pytest.raises(BadInput, match="neither a table nor a run of ab"):
         imported(
-            tmp_path, "Summary:\n  Total:\t12.4 secs\n  Requests/sec:\t643.0351\n  0.011 [1]\t|\n", Labels(4, Arm.OFF)
+            tmp_path, "Summary:\n  Total:\t12.4 secs\n  Requests/sec:\t643.0351\n  0.011 [1]\t|\n", Labels(4, State.OFF)
         )
 
 

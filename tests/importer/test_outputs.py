@@ -2,7 +2,7 @@ import pytest
 
 from lab.errors import BadInput
 from lab.report.study import Study
-from lab.results.point import Point
+from lab.results.row import Row
 from tests import made_up
 from tests.importer.helpers import MERGED, OFF, imported, seen
 from tests.load.test_parse import text_of
@@ -94,7 +94,7 @@ def test_arms_pair_only_under_one_load_and_any_doubt_is_said(tmp_path, off, merg
 
 def test_a_run_imported_without_urls_takes_more_rows_but_of_one_url_only(tmp_path):
     known = {"tool": "ab", "concurrency": 8, "clients": 8, "keep_alive": False, "rps": 10}
-    made_up.run(tmp_path / "imported", [Point(repeat=1, vms=4, ksm="off", label="off", **known)], imported=True)
+    made_up.run(tmp_path / "imported", [Row(repeat=1, vms=4, ksm="off", label="off", **known)], imported=True)
     for path in ("/x", "/y", "/x"):
         run = imported(tmp_path, ab(path), append=True, **OFF)
     assert seen(run, "workload", "repeat") == [(None, 1), (None, 2), ("/y", 1), (None, 3)]

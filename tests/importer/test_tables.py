@@ -124,7 +124,7 @@ def test_every_column_is_used_or_named(tmp_path):
     ],
 )
 def test_two_loads_are_not_two_repeats(tmp_path, heading, one, other):
-    lines = "".join(f"4,{arm},10,{load}\n" for arm in ("off", "on") for load in (one, other, one))
+    lines = "".join(f"4,{state},10,{load}\n" for state in ("off", "on") for load in (one, other, one))
     run = imported(tmp_path, f"vms,ksm,rps,{heading}\n{lines}")
     assert [point.repeat for point in run] == [1, 1, 2] * 2
     assert "a.test" not in (run.folder / "points.jsonl").read_text()

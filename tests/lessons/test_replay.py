@@ -12,7 +12,7 @@ from lab.lessons.cache_slides import CacheFigures
 from lab.lessons.dashboard import Frame, debrief, slide_of
 from lab.lessons.fleet import MOST_VMS
 from lab.lessons.slides import Slide
-from lab.plan.arms import Arm
+from lab.plan.states import State
 from tests.support import COMMAND, terminal, until
 
 
@@ -32,10 +32,10 @@ def test_a_recording_is_marked_as_one_asks_first_names_no_dead_keys_and_fits_80x
     assert json.loads(capsys.readouterr().out)["replay"] is True
 
 
-@pytest.mark.parametrize("arm", [Arm.OFF, Arm.MERGED, Arm.SCANNING])
-def test_the_fullest_dashboard_fits_and_names_keys_only_while_they_are_read(arm):
+@pytest.mark.parametrize("state", [State.OFF, State.MERGED, State.SCANNING])
+def test_the_fullest_dashboard_fits_and_names_keys_only_while_they_are_read(state):
     guests = [{"name": "balancer", "resident_mib": 256, "pss_mib": 10, "share": 1, "qemu_mib": 60}] * (MOST_VMS + 1)
-    frame = Frame(arm=arm, status="No more.", rps=123456, saved_mib=2000, ksmd_cpu_percent=100, guests=guests)
+    frame = Frame(arm=state, status="No more.", rps=123456, saved_mib=2000, ksmd_cpu_percent=100, guests=guests)
     live = slide_of(frame, "t", has_keys=True)
     assert fits(live, "") and "keys:" in live.picture[-1] and "press" in live.predict
     busy = slide_of(frame.model_copy(update={"arm": "changing", "status": "booting"}), "t", has_keys=True)

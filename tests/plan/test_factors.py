@@ -8,7 +8,7 @@ from tests.experiments import experiment
 
 
 def levels(planned, key):
-    return list(dict.fromkeys(cell.levels[key] for cell in planned.cells))
+    return list(dict.fromkeys(setting.levels[key] for setting in planned.settings))
 
 
 def test_every_factor_is_a_plan_key():
@@ -40,10 +40,10 @@ def test_levels_as_people_type_them(text, expected):
 
 def test_several_factors_cross_and_each_cell_is_a_whole_plan():
     planned = experiment(varies=["memory=192,256", "tool=ab,wrk"], sets=["attempts=5"], vms="1,3", repeats=3)
-    assert [(c.memory_mib, c.plan.tool, c.plan.attempts) for c in planned.cells] == [
+    assert [(c.memory_mib, c.plan.tool, c.plan.attempts) for c in planned.settings] == [
         (memory, tool, 5) for memory in (192, 256) for tool in ("ab", "wrk")
     ]
-    assert planned.plan.measurements == 4 * 2 * 3 * 3 and len(planned.cells_by_fleet) == 2
+    assert planned.plan.measurements == 4 * 2 * 3 * 3 and len(planned.settings_by_fleet) == 2
 
 
 def test_set_takes_any_key():
@@ -59,9 +59,9 @@ def test_a_plan_varies_in_its_table_and_flags_win_either_way(tmp_path):
     path.write_text(
         "cores = 1\n[vary]\nmemory = '192, 256'\nkernel-args = ['', 'nokaslr']\nworkload = ['w.toml', 'api']"
     )
-    assert len(experiment(str(path)).cells) == 8
+    assert len(experiment(str(path)).settings) == 8
     planned = experiment(str(path), memory="512", varies=["cores=2,4"])
-    assert {cell.memory_mib for cell in planned.cells} == {512}
+    assert {setting.memory_mib for setting in planned.settings} == {512}
     assert levels(planned, "cores") == [2, 4] and levels(planned, "workload") == ["w", "api"]
 
 

@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 from lab import paths
 from lab.errors import BadInput
-from lab.plan.arms import Arm, Contrast, fix_contrast
 from lab.plan.files import read_plan
 from lab.plan.flags import Flags, make_plan
 from lab.plan.model import Plan
+from lab.plan.states import Contrast, State, fix_contrast
 from lab.plan.values import spell_counts
 from lab.plan.workload import read_workload
 from tests.experiments import experiment
@@ -171,7 +171,7 @@ def test_a_limit_is_given_in_the_labs_own_words(flags, message):
 
 
 def test_rows_may_have_more_vms_than_a_plan():
-    states = {"off": Arm.OFF, "merged": Arm.MERGED}
+    states = {"off": State.OFF, "merged": State.MERGED}
     assert fix_contrast(Contrast(), states, (2, 300, 10**7), (), ()).vms == (300, 10**7)
 
 

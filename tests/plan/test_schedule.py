@@ -26,15 +26,15 @@ EXPERIMENTS = st.builds(
 @given(EXPERIMENTS)
 def test_every_measurement_is_scheduled_once_on_a_fleet_that_suits_it(planned):
     blocks = schedule(planned)
-    cells = [(b.repeat, b.cell, b.vms, label) for b in blocks for label in b.labels]
+    cells = [(b.repeat, b.setting, b.vms, label) for b in blocks for label in b.labels]
     assert len(cells) == len(set(cells)) == planned.plan.measurements and blocks == schedule(planned)
     for _, group in itertools.groupby(blocks, lambda block: block.fleet):
         own = list(group)
         sizes = [block.vms for block in own]
-        assert len({(block.repeat, *block.cell.fleet_levels.values()) for block in own}) == 1
+        assert len({(block.repeat, *block.setting.fleet_levels.values()) for block in own}) == 1
         assert sizes == sorted(sizes, reverse=own[0].repeat % 2 == 0)
-        alone = own[0].cell.plan.keeps_arms_apart and planned.pairing == "toggle"
-        assert len({block.arm_pool for block in own}) == 1
+        alone = own[0].setting.plan.keeps_states_apart and planned.pairing == "toggle"
+        assert len({block.state_pool for block in own}) == 1
         assert len({label for block in own for label in block.labels}) == (1 if alone else len(planned.plan.ksm))
 
 
@@ -60,9 +60,9 @@ def leaders(blocks, vms, what):
         ({}, lambda block: block.labels[0], 4),
         ({"ksm": "off,merged,scanning", "repeats": 6}, lambda block: block.labels[0], 6),
         ({"fresh_fleets": True}, lambda block: block.labels[0], 4),
-        ({"smt": "on,off"}, lambda block: block.cell, 4),
-        ({"varies": ["memory=192,256", "kernel_args=,nokaslr"], "repeats": 8}, lambda block: block.cell, 8),
-        ({"concurrency": "4,8"}, lambda block: block.cell, 4),
+        ({"smt": "on,off"}, lambda block: block.setting, 4),
+        ({"varies": ["memory=192,256", "kernel_args=,nokaslr"], "repeats": 8}, lambda block: block.setting, 8),
+        ({"concurrency": "4,8"}, lambda block: block.setting, 4),
         ({"concurrency": "4,8"}, lambda block: block.labels[0], 4),
     ],
 )

@@ -9,7 +9,7 @@ from lab.report.as_json import document
 from lab.report.study import Study
 from lab.results.run import Run
 from tests import made_up
-from tests.made_up import changed, operator_points, operator_run, ramp
+from tests.made_up import changed, operator_rows, operator_run, ramp
 from tests.report.said import answer, settings_files, summary
 from tests.support import ROOT
 
@@ -39,35 +39,35 @@ def test_a_good_run_gets_a_yes_with_its_figures(study):
 
 
 def test_at_least_a_quarter_of_the_saving_is_reserved(study):
-    found = advice(study(operator_points(shared=102, zeros=0, released=0)))
+    found = advice(study(operator_rows(shared=102, zeros=0, released=0)))
     assert found["reserve_mib"] == pytest.approx(25 * found["fits"]["ksm"])
 
 
 LITTLE = {"shared": 20, "zeros": 5, "released": 0}
-FAILED = changed([row for row in operator_points() if scanning(row)] * 2, valid=False)
-SPREAD = [row for r in (1, 2, 3) for row in changed(operator_points(repeats=1, shared=15 * r, released=0), repeat=r)]
+FAILED = changed([row for row in operator_rows() if scanning(row)] * 2, valid=False)
+SPREAD = [row for r in (1, 2, 3) for row in changed(operator_rows(repeats=1, shared=15 * r, released=0), repeat=r)]
 CASES = {
-    "saves_little": ("no", operator_points(**LITTLE), {}),
-    "slows": ("no", operator_points(speed=0.8, p99_ms=20), {}),
-    "speed_unclear": ("unsure", operator_points(noise=0.2, p99_ms=20), {}),
+    "saves_little": ("no", operator_rows(**LITTLE), {}),
+    "slows": ("no", operator_rows(speed=0.8, p99_ms=20), {}),
+    "speed_unclear": ("unsure", operator_rows(noise=0.2, p99_ms=20), {}),
     "latency_unclear": (
         "unsure",
-        changed(operator_points(), lambda row: scanning(row) and row.repeat == 1, p99_ms=90),
+        changed(operator_rows(), lambda row: scanning(row) and row.repeat == 1, p99_ms=90),
         {},
     ),
-    "untimed": ("unsure", operator_points(), {"ramps": []}),
+    "untimed": ("unsure", operator_rows(), {"ramps": []}),
     "saving_unclear": ("unsure", SPREAD, {}),
-    "few_repeats": ("unsure", operator_points(repeats=1, speed=0.5, **LITTLE), {}),
-    "emulated": ("unsure", operator_points(speed=0.5), {"accel": "tcg"}),
-    "retries": ("unsure", operator_points(speed=0.8, p99_ms=20) + FAILED, {}),
-    "bottleneck": ("unsure", operator_points(bottleneck="balancer"), {}),
-    "latency": ("unsure", changed(operator_points(), scanning, p99_ms=30), {}),
-    "untouched": ("unsure", operator_points(), {"plan": {"memory": 4096}}),
-    "no_huge_pages": ("unsure", operator_points(huge_pages=False), {}),
-    "not_held": ("unsure", operator_points(), {"ramps": [ramp(None)]}),
-    "imported": ("unsure", operator_points(), {"imported": True}),
-    "no_memory": ("unsure", operator_points(pss_mib=None, guest_ram_mib=None), {}),
-    "no_comparison": ("unsure", operator_points()[1::2], {}),
+    "few_repeats": ("unsure", operator_rows(repeats=1, speed=0.5, **LITTLE), {}),
+    "emulated": ("unsure", operator_rows(speed=0.5), {"accel": "tcg"}),
+    "retries": ("unsure", operator_rows(speed=0.8, p99_ms=20) + FAILED, {}),
+    "bottleneck": ("unsure", operator_rows(bottleneck="balancer"), {}),
+    "latency": ("unsure", changed(operator_rows(), scanning, p99_ms=30), {}),
+    "untouched": ("unsure", operator_rows(), {"plan": {"memory": 4096}}),
+    "no_huge_pages": ("unsure", operator_rows(huge_pages=False), {}),
+    "not_held": ("unsure", operator_rows(), {"ramps": [ramp(None)]}),
+    "imported": ("unsure", operator_rows(), {"imported": True}),
+    "no_memory": ("unsure", operator_rows(pss_mib=None, guest_ram_mib=None), {}),
+    "no_comparison": ("unsure", operator_rows()[1::2], {}),
 }
 
 
@@ -81,7 +81,7 @@ def test_each_reason_alone_keeps_it_from_yes(study, reason):
 
 
 def test_a_loss_at_the_largest_count_is_not_averaged_away(study):
-    rows = operator_points(counts=range(5, 13), speed=1, p99_ms=20)
+    rows = operator_rows(counts=range(5, 13), speed=1, p99_ms=20)
     found = advice(study(changed(rows, lambda row: scanning(row) and row.vms == 12, rps=830)))
     assert found["speed"]["low"] > 0.95 and found["largest"]["speed"]["high"] < 0.85 and found["enable"] == "no"
     found = advice(study(changed(rows, lambda row: scanning(row) and row.vms == 12, p99_ms=30)))
@@ -89,12 +89,12 @@ def test_a_loss_at_the_largest_count_is_not_averaged_away(study):
 
 
 def test_no_yes_without_a_p99_or_before_the_largest_count_is_measured(study):
-    assert advice(study(operator_points(p99_ms=None)))["reason_codes"][0] == "latency_unclear"
+    assert advice(study(operator_rows(p99_ms=None)))["reason_codes"][0] == "latency_unclear"
     assert advice(study(plan={"vms": [4, 8, 12]}))["reason_codes"][0] == "no_comparison"
 
 
 def test_zeros_that_huge_pages_brought_in_are_not_touched(study):
-    rows = operator_points(released=150)
+    rows = operator_rows(released=150)
     assert advice(study(rows))["reason_codes"][0] == "untouched"
     older = [row.model_copy(update={"touched_mib": row.resident_mib, "resident_mib": None}) for row in rows]
     assert document(study(older))["touched"]["mib"] == document(study(rows))["touched"]["mib"] == 130
@@ -103,22 +103,22 @@ def test_zeros_that_huge_pages_brought_in_are_not_touched(study):
 def test_an_unsure_says_what_would_settle_it(study):
     (step,) = advice(study(plan={"memory": 4096}))["next_steps"]
     assert "--disk" in step and "inspect --estimate" in step and not advice(study())["next_steps"]
-    assert advice(study(operator_points(guest="disk", repeats=2)))["next_steps"] == [
+    assert advice(study(operator_rows(guest="disk", repeats=2)))["next_steps"] == [
         "Run it longer, with --resume and more --repeats."
     ]
 
 
 @pytest.mark.parametrize("host", [{}, {"memory_mib": 32_768, "ksmtuned": True}])
 def test_only_a_yes_turns_ksm_on_and_every_file_says_what_would_undo_it(study, host):
-    assert not settings_files(study(operator_points(**LITTLE), host=host))
-    for rows, turns_on in ((operator_points(), True), (operator_points(repeats=2), False)):
+    assert not settings_files(study(operator_rows(**LITTLE), host=host))
+    for rows, turns_on in ((operator_rows(), True), (operator_rows(repeats=2), False)):
         (text,) = settings_files(study(rows, host=host)).values()
         assert any("/run " in line or "THRES" in line for line in lines(text)) == turns_on
         assert "ksmtuned" in text and "within a minute" in text and "qemu-kvm" in text
 
 
 def test_an_emulated_run_has_no_figure_for_speed_and_its_emulator_makes_no_saving_look_small(study):
-    rows = operator_points(shared=40, released=0)
+    rows = operator_rows(shared=40, released=0)
     rows = [row.model_copy(update={"pss_mib": row.pss_mib + 200 * row.vms}) for row in rows]
     assert advice(study(rows))["enable"] == "no"
     found = advice(study(rows, accel="tcg"))
@@ -126,7 +126,7 @@ def test_an_emulated_run_has_no_figure_for_speed_and_its_emulator_makes_no_savin
 
 
 def test_a_run_without_a_scanning_arm_gets_none(study):
-    found = study(made_up.points())
+    found = study(made_up.curve_rows())
     assert advice(found) is None and "Advice" not in dict(answer(found)) and not settings_files(found)
 
 
@@ -139,12 +139,12 @@ def test_an_old_run_is_never_timed_by_its_merge_at_full_speed():
 
 
 def test_one_count_rests_on_a_guests_mean_share(study):
-    found = study(operator_points(counts=[8]))
+    found = study(operator_rows(counts=[8]))
     assert advice(found)["fits"]["ksm"] == 114 and "With one count" in dict(answer(found))["VMs that fit"]
 
 
 def test_what_an_imported_run_does_not_say_is_null(tmp_path):
-    found = advice(Study.of(made_up.run(tmp_path, operator_points(), imported=True)))
+    found = advice(Study.of(made_up.run(tmp_path, operator_rows(), imported=True)))
     assert (found["settings"], found["files"], found["fits"]["ksm"], found["reserve_vms"]) == (None, [], None, 8)
 
 
@@ -164,14 +164,14 @@ def test_a_scan_that_ended_early_is_not_said_to_have_run_to_its_limit(study):
 
 
 def test_a_grid_is_advised_on_at_its_headline_with_that_fleets_ramp(study):
-    rows = operator_points(memory=512, **LITTLE) + operator_points(memory=400)
+    rows = operator_rows(memory=512, **LITTLE) + operator_rows(memory=400)
     found = study(rows, [ramp(7, memory=400), ramp(9, memory=512)], vary={"memory": [512, 400]})
     assert advice(found)["seconds_to_90_percent"] == 9
     assert dict(answer(found))["Advice"].startswith("No (with guest RAM 512 MiB).")
 
 
 def test_at_one_rate_the_setting_that_saves_most_is_chosen(study):
-    rows = operator_points(use_zero_pages=False) + operator_points(use_zero_pages=True, shared=105, ksmd_cpu_percent=26)
+    rows = operator_rows(use_zero_pages=False) + operator_rows(use_zero_pages=True, shared=105, ksmd_cpu_percent=26)
     assert advice(study(rows, vary={"use_zero_pages": [False, True]}))["settings"]["use_zero_pages"] == 1
 
 

@@ -20,7 +20,7 @@ def reported(folder, rig, **flags):
 
 def test_a_gain_at_one_level_is_found_there(tmp_path):
     def rate(rig, pool):
-        return 1100 if rig.shares(pool) and rig.cell.plan.kernel_args else 1000
+        return 1100 if rig.shares(pool) and rig.setting.plan.kernel_args else 1000
 
     found = reported(tmp_path, ScriptedRig(rate), repeats=3, varies=["kernel_args=,nokaslr"])
     assert [(one["kernel_args"], one["verdict"]) for one in found["verdicts"]] == [("", "same"), ("nokaslr", "faster")]
@@ -28,16 +28,18 @@ def test_a_gain_at_one_level_is_found_there(tmp_path):
     assert speeds == pytest.approx({"off": 1, "merged": 1.1}, abs=0.002)
 
 
-@pytest.mark.parametrize(("in_the_arm", "blamed"), [(True, {"off": 0, "merged": 1}), (False, {"off": 1, "merged": 0})])
-def test_a_death_counts_against_the_pool_that_it_was_in(tmp_path, in_the_arm, blamed):
-    rig = ScriptedRig(before=once(lambda rig: setattr(rig, "dead", Slot(1, rig.pool ^ (not in_the_arm))), "observe"))
+@pytest.mark.parametrize(
+    ("in_the_state", "blamed"), [(True, {"off": 0, "merged": 1}), (False, {"off": 1, "merged": 0})]
+)
+def test_a_death_counts_against_the_pool_that_it_was_in(tmp_path, in_the_state, blamed):
+    rig = ScriptedRig(before=once(lambda rig: setattr(rig, "dead", Slot(1, rig.pool ^ (not in_the_state))), "observe"))
     found = reported(tmp_path, rig, repeats=1)
     assert found["retries"]["arms"] == blamed
     assert found["verdicts"][0]["failures"] == {"arm": blamed["merged"], "baseline": blamed["off"]}
 
 
-@pytest.mark.parametrize(("arms", "is_said"), [("off,merged", False), ("off,merged,scanning", True)])
-def test_the_short_table_says_why_a_change_may_not_match_its_speeds(tmp_path, capsys, arms, is_said):
-    sweep(tmp_path, experiment(**SMALL | {"ksm": arms, "repeats": 1}), ScriptedRig())
+@pytest.mark.parametrize(("states", "is_said"), [("off,merged", False), ("off,merged,scanning", True)])
+def test_the_short_table_says_why_a_change_may_not_match_its_speeds(tmp_path, capsys, states, is_said):
+    sweep(tmp_path, experiment(**SMALL | {"ksm": states, "repeats": 1}), ScriptedRig())
     show([Study.of(Run.open(tmp_path))], full=False)
     assert ("took its own turns" in capsys.readouterr().out) == is_said

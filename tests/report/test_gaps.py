@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests import made_up
-from tests.made_up import changed, operator_points, operator_run
+from tests.made_up import changed, operator_rows, operator_run
 from tests.report.said import reported
 from tests.support import ROOT, ksmlab
 
@@ -49,12 +49,12 @@ def test_a_burst_that_a_resumed_run_measured_counts(density):
 
 @pytest.mark.parametrize(("burst_mib", "enable"), [(0, "yes"), (48, "unsure")])
 def test_a_missing_burst_alone_keeps_the_advice_from_yes(tmp_path, burst_mib, enable):
-    operator_run(tmp_path, operator_points(ram_limit=4096, fits=True), plan={"ram_limit": 4096, "burst_mib": burst_mib})
+    operator_run(tmp_path, operator_rows(ram_limit=4096, fits=True), plan={"ram_limit": 4096, "burst_mib": burst_mib})
     assert reported(tmp_path)["advice"]["enable"] == enable
 
 
 def test_a_count_that_was_given_up_is_not_skipped(tmp_path):
-    rows = operator_points(counts=(2, 4, 8), ram_limit=4096, fits=True)
+    rows = operator_rows(counts=(2, 4, 8), ram_limit=4096, fits=True)
     lost = {"valid": False, "fits": None, "problems": ["libvirtd died"]}
     rows = changed(rows, lambda row: (row.label, row.vms, row.repeat) == ("scanning", 4, 2), **lost)
     operator_run(tmp_path, rows, plan={"ram_limit": 4096})
@@ -65,7 +65,7 @@ def test_a_count_that_was_given_up_is_not_skipped(tmp_path):
 
 
 def test_a_limited_run_without_a_valid_row_says_so(tmp_path):
-    rows = changed(operator_points(ram_limit=4096), valid=False, problems=["libvirtd died"])
+    rows = changed(operator_rows(ram_limit=4096), valid=False, problems=["libvirtd died"])
     operator_run(tmp_path, rows, plan={"ram_limit": 4096})
     assert "No number of VMs has a valid result" in ksmlab("report", tmp_path).stdout
 
@@ -80,7 +80,7 @@ def test_a_ramp_that_was_given_up_is_shown_until_it_is_measured(tmp_path, ramps,
 
 
 def test_only_a_measurement_that_no_attempt_made_good_is_a_gap(tmp_path):
-    rows = made_up.points()
+    rows = made_up.curve_rows()
     made_up.run(tmp_path, changed(rows[:2], valid=False, problems=["timed out"]) + rows[1:])
     report = reported(tmp_path)
     assert report["summary"]["Note"] == "There is no valid result for 1 measurement."

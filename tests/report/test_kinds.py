@@ -9,7 +9,7 @@ from lab.report import means
 from lab.report.study import Study
 from lab.results.run import Run
 from tests import made_up
-from tests.made_up import changed, operator_points, operator_run
+from tests.made_up import changed, operator_rows, operator_run
 from tests.report.said import method, reported
 from tests.support import ROOT, ksmlab
 
@@ -45,25 +45,25 @@ def test_a_plot_draws_each_run_as_its_own_kind(tmp_path):
 
 def test_a_density_run_leads_with_each_factors_first_level(tmp_path):
     limited = {"ram_limit": 4096, "fits": True}
-    rows = operator_points(smt="off", counts=[2], **limited) + operator_points(smt="on", **limited)
+    rows = operator_rows(smt="off", counts=[2], **limited) + operator_rows(smt="on", **limited)
     operator_run(tmp_path, rows, plan={"ram_limit": 4096, "smt": ["off", "on"]})
     assert reported(tmp_path)["summary"]["VMs that fit"].startswith("In 4 GiB with SMT off, at least 2 VMs")
 
 
 def test_the_method_names_the_runs_workload_and_not_the_cached_images(tmp_path):
     image = {"guest": "debian", "release": "12", "kernel": "6.1", "workload": "static"}
-    run = made_up.run(tmp_path, made_up.points(), plan={"workload": "shop"}, image=image)
+    run = made_up.run(tmp_path, made_up.curve_rows(), plan={"workload": "shop"}, image=image)
     assert "served the workload 'shop'" in method(Study.of(run))
 
 
 def test_the_summary_gives_each_runs_own_level_of_a_key_that_only_one_varies(tmp_path):
-    fixed = made_up.run(tmp_path / "b", made_up.points(), plan={"kernel_args": "nokaslr", "memory": 300})
+    fixed = made_up.run(tmp_path / "b", made_up.curve_rows(), plan={"kernel_args": "nokaslr", "memory": 300})
     rows = means.rows([made_up.grid_run(tmp_path / "a"), fixed])
     assert {(row["kernel_args"], row["memory"]) for row in rows if row["run"] == "b"} == {("nokaslr", 300)}
 
 
 def test_kernel_arguments_are_not_credited_with_what_they_save_in_the_balancer(tmp_path):
-    rows = made_up.points(counts=[2], kernel_args="", pss_mib=500, per_guest_mib=150)
+    rows = made_up.curve_rows(counts=[2], kernel_args="", pss_mib=500, per_guest_mib=150)
     rows += changed(rows, kernel_args="nokaslr", pss_mib=461, per_guest_mib=142)
     made_up.run(tmp_path, rows)
     effects = [effect["estimate"] for effect in reported(tmp_path)["effects"] if effect["measure"] == "fleet_mib"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.made_up import changed, operator_points, operator_run
+from tests.made_up import changed, operator_rows, operator_run
 from tests.report.said import reported
 
 SIZES = [400, 410, 420, 430]
@@ -13,7 +13,7 @@ def noisy(**fields):
     return [
         row
         for repeat, speed in enumerate((0.935, 0.95, 0.965), 1)
-        for row in changed(operator_points(repeats=1, speed=speed, noise=0, p99_ms=20, **fields), repeat=repeat)
+        for row in changed(operator_rows(repeats=1, speed=speed, noise=0, p99_ms=20, **fields), repeat=repeat)
     ]
 
 
@@ -44,7 +44,7 @@ def test_the_saving_and_the_latency_are_widened_too(tmp_path):
     rows = [
         row.model_copy(update={"repeat": repeat, "p99_ms": 20 + repeat * (row.ksm == "scanning") / 4})
         for repeat in (1, 2, 3)
-        for row in operator_points(repeats=1, shared=90 + 10 * repeat)
+        for row in operator_rows(repeats=1, shared=90 + 10 * repeat)
     ]
     operator_run(tmp_path, rows, finished=False)
     assert {"saving_unclear", "latency_unclear"} <= set(reported(tmp_path)["advice"]["reason_codes"])

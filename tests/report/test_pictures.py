@@ -8,7 +8,7 @@ from lab.report.figures import canvas, curves, pictures
 from lab.report.figures.view import View
 from lab.report.study import Study
 from tests import made_up
-from tests.made_up import changed, operator_points, operator_run
+from tests.made_up import changed, operator_rows, operator_run
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def view_of(run):
 
 
 def test_with_eight_arms_points_sit_on_their_count_and_differ_without_colour(tmp_path, figures):
-    rows = operator_points()
+    rows = operator_rows()
     rows += [row for label in "abcdef" for row in changed(rows[1::2], label=label)]
     view = view_of(operator_run(tmp_path, rows))
     for name in ("throughput", "ratio", "memory"):
@@ -49,7 +49,7 @@ def slide(*runs, **options):
 
 
 def test_a_slide_has_the_finding_as_its_title_and_the_baseline_shows_under_an_equal_line(tmp_path, figures):
-    slide(operator_run(tmp_path, operator_points(speed=1, noise=0)))
+    slide(operator_run(tmp_path, operator_rows(speed=1, noise=0)))
     (figure,), texts = figures, " ".join(text.get_text() for text in figures[0].findobj(Text))
     assert tuple(figure.bbox.size) == (1920, 1080)
     assert figure.get_suptitle() == "KSM cut 8 VMs from 2,920 to 1,896 MiB"
@@ -64,7 +64,7 @@ def test_a_slide_has_the_finding_as_its_title_and_the_baseline_shows_under_an_eq
 
 @pytest.mark.parametrize("medium", [canvas.SLIDE, canvas.COLUMN], ids=["slide", "column"])
 def test_smt_states_stand_side_by_side_on_one_scale_and_nothing_is_cut_off(tmp_path, figures, medium):
-    rows = operator_points(smt="on") + changed(operator_points(smt="off"), rps=120_000)
+    rows = operator_rows(smt="on") + changed(operator_rows(smt="off"), rps=120_000)
     curves.side_by_side([Study.of(operator_run(tmp_path, rows, accel="tcg"))], medium.only("png"))
     (figure,) = figures
     assert [axes.get_title("left").split("\n")[0] for axes in figure.axes[:2]] in (
@@ -77,7 +77,7 @@ def test_smt_states_stand_side_by_side_on_one_scale_and_nothing_is_cut_off(tmp_p
 
 
 def test_changes_without_an_interval_do_not_look_like_a_finding(tmp_path, figures):
-    curves.alone(view_of(made_up.run(tmp_path, made_up.points(repeats=2))), "ratio")
+    curves.alone(view_of(made_up.run(tmp_path, made_up.curve_rows(repeats=2))), "ratio")
     line = figures[0].axes[0].lines[0]
     assert line.get_linestyle() == "None" and "too few repeats" in line.get_label()
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from lab.plan import forms
-from lab.plan.arms import Contrast
+from lab.plan.states import Contrast
 from lab.report.study import Study
 from lab.report.text import provenance
 from lab.results.info import RunInfo
@@ -64,7 +64,7 @@ def test_the_levels_stand_once_among_the_facts(tmp_path):
 
 def test_what_differs_has_every_key_of_the_plan_the_host_and_the_rows(tmp_path):
     one = made_up.run(tmp_path / "a", [], plan={"vary": {"kernel_args": ["", "a,b"]}}, host={"cpu": "x", "os": "y"})
-    two = Run.create(tmp_path / "b", RunInfo(imported=True, host={"cpu": "z", "os": "y"}), made_up.points(cores=4))
+    two = Run.create(tmp_path / "b", RunInfo(imported=True, host={"cpu": "z", "os": "y"}), made_up.curve_rows(cores=4))
     found = differing(one, two)
     assert found["plan.vary.kernel_args"] == [',"a,b"', "not set"] and found["rows.cores"][1] == "4"
     assert "host.cpu" in found and "host.os" not in found
@@ -116,7 +116,7 @@ def test_the_repeat_command_gives_the_same_experiment(tmp_path, monkeypatch, giv
     (tmp_path / "static.toml").unlink()
     again = experiment_of(shlex.split(provenance.repetition(Study.of(run)).command)[3:])
     assert forms.stored(again) == forms.stored(first) | {"mirror": None, "load_host": None}
-    assert [cell.workload.text for cell in again.cells] == [cell.workload.text for cell in first.cells]
+    assert [cell.workload.text for cell in again.settings] == [cell.workload.text for cell in first.settings]
 
 
 def test_the_repeat_command_runs_as_printed():

@@ -79,7 +79,7 @@ def test_the_page_opens_offline_and_fits_the_screen(tmp_path, width):
 
 
 def test_a_grid_gets_a_panel_for_each_level_and_every_picture_its_caveats(tmp_path):
-    rows = [row for row in made_up.grid_points() if row.memory == 256]
+    rows = [row for row in made_up.grid_rows() if row.memory == 256]
     run = made_up.run(tmp_path, made_up.changed(rows, huge_pages=False), accel="tcg")
     text = page.write([Study.of(run)], tmp_path).read_text()
     pictures = {path.stem: path.read_text() for path in tmp_path.glob("*.svg")}
@@ -97,11 +97,11 @@ def test_the_shipped_report_says_what_the_analysis_says_now():
 
 
 def hostile_runs(folder):
-    rows = made_up.changed(made_up.points(lambda _: 0.8), lambda row: row.ksm == "merged", label=HOSTILE)
+    rows = made_up.changed(made_up.curve_rows(lambda _: 0.8), lambda row: row.ksm == "merged", label=HOSTILE)
     rows += made_up.changed(rows, kernel_args=HOSTILE) + made_up.changed(rows[:1], valid=False, problems=[HOSTILE])
     return [
         made_up.run(
-            folder / "one", made_up.points(lambda _: 1.2), plan={"description": HOSTILE}, pairing_reason=HOSTILE
+            folder / "one", made_up.curve_rows(lambda _: 1.2), plan={"description": HOSTILE}, pairing_reason=HOSTILE
         ),
         made_up.run(folder / "two", rows, host={"cpu": HOSTILE}, imported=True),
     ]
@@ -124,7 +124,7 @@ def test_users_text_stays_text_in_a_browser_and_in_pictures(tmp_path):
 
 @pytest.mark.parametrize("kept", [0, 1, 5, 9])
 def test_a_partial_run_reports_what_it_has(tmp_path, kept):
-    run = made_up.grid_run(tmp_path, made_up.grid_points()[:kept], measurements=48)
+    run = made_up.grid_run(tmp_path, made_up.grid_rows()[:kept], measurements=48)
     text = without_pictures(run) if kept else page.write([Study.of(run)], tmp_path).read_text()
     assert ("Too early to say" in text or "Not measured" in text) and f"{kept} of the 48 planned" in text
     assert document(Study.of(run))["verdict"] == "inconclusive"

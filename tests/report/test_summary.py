@@ -12,7 +12,7 @@ from lab.report.templating import latex
 from lab.report.text import provenance
 from lab.results.run import Run
 from tests import made_up
-from tests.made_up import changed, operator_points, operator_run, points
+from tests.made_up import changed, curve_rows, operator_rows, operator_run
 from tests.report.said import answer, method, summary
 from tests.support import ROOT, ksmlab
 
@@ -28,7 +28,7 @@ def test_the_summary_leads_with_what_one_more_vm_costs():
 
 
 def repeats_at(*ratios):
-    rows = points(counts=[1], repeats=len(ratios), noise=0)
+    rows = curve_rows(counts=[1], repeats=len(ratios), noise=0)
     return rows[::2] + [changed([row], rps=1000 * ratio)[0] for row, ratio in zip(rows[1::2], ratios, strict=True)]
 
 
@@ -37,9 +37,9 @@ def repeats_at(*ratios):
     [
         (repeats_at(0.79, 0.8, 0.81), "20.0% slower: between 17.5% and 22.5% slower."),
         (repeats_at(1.19, 1.2, 1.21), "20.0% faster: between 17.5% and 22.5% faster."),
-        (points(noise=0.001), "The same to within 2%:"),
-        (points(noise=0.001, bottleneck="balancer"), "since the balancer was at its limit"),
-        (points(lambda _: 1.2, repeats=1, noise=0), "Too early to say: 20.0% faster in 1 repeat"),
+        (curve_rows(noise=0.001), "The same to within 2%:"),
+        (curve_rows(noise=0.001, bottleneck="balancer"), "since the balancer was at its limit"),
+        (curve_rows(lambda _: 1.2, repeats=1, noise=0), "Too early to say: 20.0% faster in 1 repeat"),
     ],
 )
 def test_the_speed_in_short_follows_the_verdict(tmp_path, rows, expected):
@@ -47,12 +47,12 @@ def test_the_speed_in_short_follows_the_verdict(tmp_path, rows, expected):
 
 
 def test_a_loss_of_memory_is_not_called_a_cut(tmp_path):
-    study = Study.of(operator_run(tmp_path, operator_points(shared=0, zeros=0, released=0)))
+    study = Study.of(operator_run(tmp_path, operator_rows(shared=0, zeros=0, released=0)))
     assert "raised 8 VMs from 2,920 to 2,936 MiB" in summary(study)[0].text
 
 
 def test_one_report_has_the_saving_under_each_setting(tmp_path):
-    rows = operator_points(memory=400) + operator_points(memory=4096, shared=20, released=0)
+    rows = operator_rows(memory=400) + operator_rows(memory=4096, shared=20, released=0)
     words = dict(answer(Study.of(operator_run(tmp_path, rows, vary={"memory": [400, 4096]}))))
     assert (
         "1,024 MiB (35%) with guest RAM 400 MiB at 8 VMs; 144 MiB (5%) with guest RAM 4096"
@@ -62,7 +62,7 @@ def test_one_report_has_the_saving_under_each_setting(tmp_path):
 
 
 def test_the_summary_shows_the_saving_fall_as_guests_diverge(tmp_path):
-    rows = operator_points(unique_mib=0) + operator_points(unique_mib=64, shared=36)
+    rows = operator_rows(unique_mib=0) + operator_rows(unique_mib=64, shared=36)
     words = dict(summary(Study.of(operator_run(tmp_path, rows, vary={"unique_mib": [0, 64]}))))
     assert "from 2,920 to 1,896 MiB" in words["Memory (own data 0 MiB)"]
     assert words["All settings"].startswith("KSM saved 18% to 35% of the RAM.")
@@ -74,7 +74,7 @@ def test_json_and_markdown_exclude_each_other():
 
 def test_users_text_stays_text_in_markdown(tmp_path):
     label = "<b>a|b</b> *c* _d_ [e](f) `g` ~~h~~ &amp; i_j\\"
-    rows = changed(points(), lambda row: row.ksm == "merged", label=label)
+    rows = changed(curve_rows(), lambda row: row.ksm == "merged", label=label)
     text = markdown.render([Study.of(made_up.run(tmp_path / "x\n# y", rows))])
     blocks = MarkdownIt().enable(["table", "strikethrough"]).parse(text)
     inline = [token for block in blocks for token in block.children or ()]
@@ -86,7 +86,7 @@ def test_users_text_stays_text_in_markdown(tmp_path):
 def test_users_text_stays_text_in_latex(tmp_path):
     assert latex("a_b 5% é 中\n--[x]") == r"a\_b 5\% é {[}U+4E2D{]} -{}-{[}x{]}"
     hostile = r"\input{x} $ & # ^ ~"
-    rows = changed(points(), lambda row: row.ksm == "merged", label=hostile)
+    rows = changed(curve_rows(), lambda row: row.ksm == "merged", label=hostile)
     texts = paper.texts(result_of(Study.of(made_up.run(tmp_path, rows, host={"cpu": hostile}))))
     assert r"\input" not in "".join(texts.values())
     for name in ("table.tex", "method.tex"):
@@ -116,7 +116,7 @@ def test_a_users_disk_is_not_described_by_the_balancers_image(tmp_path):
     fleet |= {"kernel_args": "nokaslr", "balancer_merged": False}
     disk = {"sha256": "ab" * 32, "format": "qcow2", "firmware": "bios", "virtual_mib": 900, "user_data_sha256": None}
     info = {"fleets": [fleet | {"disk": disk}], "image": image, "kernel_args": "nokaslr", "plan": {"disk": "ab" * 6}}
-    study = Study.of(operator_run(tmp_path, operator_points(guest="disk"), **info))
+    study = Study.of(operator_run(tmp_path, operator_rows(guest="disk"), **info))
     assert "ab" * 6 in method(study) and not re.search("Debian|KASLR|6.1.0", method(study))
     assert study.cache_conditions(study.lead).kaslr is None
     assert not [key for key in provenance.facts(study) if re.search(r"(^|\.)(image\.|kernel_args)", key)]

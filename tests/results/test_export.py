@@ -16,7 +16,7 @@ def table(*runs):
 
 
 def small(folder, plan=None, **fields):
-    return made_up.run(folder, made_up.points(counts=[1], repeats=1, **fields), plan=plan or {})
+    return made_up.run(folder, made_up.curve_rows(counts=[1], repeats=1, **fields), plan=plan or {})
 
 
 def test_several_runs_make_one_table_with_a_column_for_what_differs(tmp_path):

@@ -44,12 +44,12 @@ def test_a_real_run_with_huge_pages_saves_the_whole_fall_in_ram_and_keeps_its_ti
 
 def test_a_plan_with_every_key_of_format_1_opens():
     plan = make_plan(*read_plan(str(SAMPLES / "plan-format-1.toml")), Flags())
-    assert plan.arms == {"off": "off", "again": "off", "merged": "merged"} and plan.contrast.vms == (2, 3)
+    assert plan.states == {"off": "off", "again": "off", "merged": "merged"} and plan.contrast.vms == (2, 3)
 
 
 def test_a_plan_with_the_keys_of_format_2_opens():
     plan = make_plan(*read_plan(str(SAMPLES / "plan-format-2.toml")), Flags())
-    assert (plan.pairing, plan.cell_count, plan.advisor_mode) == ("twins", 4, "scan-time")
+    assert (plan.pairing, plan.setting_count, plan.advisor_mode) == ("twins", 4, "scan-time")
 
 
 def test_a_newer_format_is_refused(tmp_path):
@@ -59,7 +59,7 @@ def test_a_newer_format_is_refused(tmp_path):
 
 
 def test_an_existing_run_is_never_overwritten(tmp_path):
-    made_up.run(tmp_path, made_up.points())
+    made_up.run(tmp_path, made_up.curve_rows())
     with pytest.raises(BadInput, match="never overwritten"):
         Run.create(tmp_path, RunInfo())
     assert len(list(Run.open(tmp_path))) == 40
@@ -67,7 +67,7 @@ def test_an_existing_run_is_never_overwritten(tmp_path):
 
 @pytest.mark.parametrize(("cut", "kept"), [(1, 4), (2, 3), (300, 3)])
 def test_a_torn_last_line_costs_no_whole_row(tmp_path, cut, kept):
-    rows = made_up.points(counts=[1, 2], repeats=1)
+    rows = made_up.curve_rows(counts=[1, 2], repeats=1)
     run = made_up.run(tmp_path, rows)
     path = tmp_path / "points.jsonl"
     path.write_bytes(path.read_bytes()[:-cut])
@@ -78,7 +78,7 @@ def test_a_torn_last_line_costs_no_whole_row(tmp_path, cut, kept):
 
 
 def test_damage_in_the_middle_is_named(tmp_path):
-    run = made_up.run(tmp_path, made_up.points())
+    run = made_up.run(tmp_path, made_up.curve_rows())
     path = tmp_path / "points.jsonl"
     path.write_text(path.read_text().replace('"vms":2', '"vms":', 1))
     with pytest.raises(BadInput, match="line 3"):
@@ -87,10 +87,11 @@ def test_damage_in_the_middle_is_named(tmp_path):
 
 def test_replaced_rows_are_kept_but_not_valid(tmp_path):
     run = made_up.run(
-        tmp_path, [*made_up.points(counts=[1], repeats=1, block=1), *made_up.points(counts=[2], repeats=1, block=2)]
+        tmp_path,
+        [*made_up.curve_rows(counts=[1], repeats=1, block=1), *made_up.curve_rows(counts=[2], repeats=1, block=2)],
     )
     run.supersede(1)
-    assert [(point.valid, bool(point.problems), point.rps > 0) for point in run] == [(False, True, True)] * 2 + [
+    assert [(row.valid, bool(row.problems), row.rps > 0) for row in run] == [(False, True, True)] * 2 + [
         (True, False, True)
     ] * 2
 
@@ -104,7 +105,7 @@ from tests import made_up
 run, written = made_up.run(pathlib.Path(sys.argv[1]) / "run", []), 0
 try:
     while written < 1000:
-        run.append(made_up.points()[0])
+        run.append(made_up.curve_rows()[0])
         written += 1
 except LabError as error:
     print(error, len(list(run)) == written > 0, (run.folder / "points.jsonl").read_text().endswith("\\n"))
@@ -115,7 +116,7 @@ except LabError as error:
 
 
 def test_csv_has_no_formulas_and_no_zeros_for_unknowns(tmp_path):
-    rows = made_up.points(counts=[1], repeats=1, guest="=1+1", problems=["@SUM(A1)"])
+    rows = made_up.curve_rows(counts=[1], repeats=1, guest="=1+1", problems=["@SUM(A1)"])
     text = io.StringIO()
     export.write_csv(export.rows(made_up.run(tmp_path, rows)), text)
     row = next(csv.DictReader(io.StringIO(text.getvalue())))
@@ -141,15 +142,19 @@ def test_a_name_that_is_an_ordinary_word_is_scrubbed_only_where_it_is_a_name(mon
 
 
 def test_keys_that_this_release_does_not_know_outlast_a_rewrite(tmp_path):
-    run = made_up.run(tmp_path, made_up.points(counts=[1], repeats=1, block=1, from_a_later_release=7))
+    run = made_up.run(tmp_path, made_up.curve_rows(counts=[1], repeats=1, block=1, from_a_later_release=7))
     run.supersede(1)
-    assert [point.model_dump()["from_a_later_release"] for point in run] == [7, 7]
+    assert [row.model_dump()["from_a_later_release"] for row in run] == [7, 7]
 
 
 def test_a_deleted_folder_is_not_half_made_again(tmp_path):
     run = made_up.run(tmp_path / "run", [])
     shutil.rmtree(run.folder)
-    for write in (lambda: run.keep_raw("x.txt", "x"), lambda: run.append(*made_up.points()), lambda: run.supersede(1)):
+    for write in (
+        lambda: run.keep_raw("x.txt", "x"),
+        lambda: run.append(*made_up.curve_rows()),
+        lambda: run.supersede(1),
+    ):
         with pytest.raises(LabError, match="deleted or moved") as caught:
             write()
         assert caught.value.exit_status == 1 and not run.folder.exists()

@@ -27,7 +27,7 @@ def cpusets(options):
 
 def refusals(host, flags, *, has_image=False):
     planned = experiment(host=for_plans(host), **flags)
-    table = requirements.table(planned, host, [] if has_image else planned.cells, Path("results"))
+    table = requirements.table(planned, host, [] if has_image else planned.settings, Path("results"))
     return requirements.unmet(check for check in table if not check.is_live)
 
 
@@ -112,7 +112,7 @@ def test_a_container_is_refused_since_it_hides_ksmd(tmp_path):
 def test_doctor_has_every_line_of_the_table_in_its_order(tmp_path):
     host = pretend_host(tmp_path)
     planned = experiment(host=for_plans(host))
-    shared = [check.name for check in requirements.table(planned, host, planned.cells, Path("results"))]
+    shared = [check.name for check in requirements.table(planned, host, planned.settings, Path("results"))]
     shared.remove(requirements.PROGRAMS)
     assert [check.name for check in doctor.checks_and_trials(planned, host, None) if check.name in shared] == shared
 

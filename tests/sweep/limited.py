@@ -16,9 +16,9 @@ class LimitedRig(ScriptedRig):
     """Past the limit a guest is killed; or, with swap, they stall 1% of the time for every 50 MiB too much."""
 
     @contextmanager
-    def boot(self, cell, layout):
+    def boot(self, setting, layout):
         self.kills, self.merged, self.written_mib = 0, 0, 0
-        with super().boot(cell, layout):
+        with super().boot(setting, layout):
             yield self
 
     @property
@@ -27,17 +27,17 @@ class LimitedRig(ScriptedRig):
 
     @property
     def swaps(self):
-        return self.cell.plan.swap != "off"
+        return self.setting.plan.swap != "off"
 
     @property
     def excess_mib(self):
-        return max(0, self.needed_mib - self.cell.plan.ram_limit)
+        return max(0, self.needed_mib - self.setting.plan.ram_limit)
 
     def stall_percent(self):
         return self.excess_mib / 50 if self.swaps else 0
 
     def charge(self, stalled_s=0):
-        plan, is_zswap = self.cell.plan, self.cell.plan.swap == "zswap"
+        plan, is_zswap = self.setting.plan, self.setting.plan.swap == "zswap"
         held = self.needed_mib - self.excess_mib
         swap = (4000 * self.swaps, self.excess_mib, self.excess_mib / 2 * is_zswap, is_zswap)
         return Charge(self.clock_s, plan.ram_limit, held, held, *swap, stalled_s, self.kills)
@@ -49,12 +49,12 @@ class LimitedRig(ScriptedRig):
             self._call("killed")
         return facts
 
-    def enter(self, arm, cell):
-        self.merged = self.vms if arm.treatment.merges else 0
-        return super().enter(arm, cell)
+    def enter(self, state, setting):
+        self.merged = self.vms if state.treatment.merges else 0
+        return super().enter(state, setting)
 
-    def load(self, cell, pool, load):
-        run = super().load(cell, pool, load)
+    def load(self, setting, pool, load):
+        run = super().load(setting, pool, load)
         return replace(run, usage=replace(run.usage, memory_stall_s=run.usage.elapsed_s * self.stall_percent() / 100))
 
     def observe(self, pool, with_data=False):
@@ -67,14 +67,14 @@ class LimitedRig(ScriptedRig):
         self._call("overwrite", mib)
         self.written_mib = mib
 
-    def strain(self, cell, seconds):
+    def strain(self, setting, seconds):
         """A running scanner wins back 5 MiB a second."""
         before = self.charge()
         while self.excess_mib and not self.swaps:
             self.kills, self.vms = self.kills + 1, self.vms - 1
         self.clock_s += seconds
         after = self.charge(seconds * self.stall_percent() / 100)
-        self.written_mib = max(0, self.written_mib - 5 * seconds * self.arm.treatment.scans)
+        self.written_mib = max(0, self.written_mib - 5 * seconds * self.state.treatment.scans)
         reading = Reading("ab", 1000, 1000 * seconds, failed=0, non_2xx=0, seconds=seconds, p99_ms=9)
         return Strain(reading, before, after, self.vms, 0, self.vms * GUEST_MIB - self.needed_mib)
 

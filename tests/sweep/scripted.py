@@ -13,9 +13,9 @@ from lab.host.perf import Counts
 from lab.load.generator import ToolRun
 from lab.load.reading import Reading
 from lab.plan import forms
-from lab.plan.arms import Arm
+from lab.plan.states import State
 from lab.results.run import Run, RunInfo
-from lab.rig.evidence import ArmEnd, ArmStart, FleetFacts, LoadRun, Sample, Snapshot, Usage
+from lab.rig.evidence import FleetFacts, LoadRun, Sample, Snapshot, StateEnd, StateStart, Usage
 from lab.rig.protocol import BrokenFleet
 from lab.sweep import record, runner
 
@@ -44,13 +44,13 @@ class ScriptedRig:
         return [call[1:] for call in self.calls if call[0] == name]
 
     @contextmanager
-    def boot(self, cell, layout):
+    def boot(self, setting, layout):
         self.boots += 1
-        self.cell, self.layout, self.dead, self.served = cell, layout, None, Counter()
-        self.arm, self.pool, self.was_merged, self.scan_began_s = Arm.OFF, layout.merging_pool, False, None
+        self.setting, self.layout, self.dead, self.served = setting, layout, None, Counter()
+        self.state, self.pool, self.was_merged, self.scan_began_s = State.OFF, layout.merging_pool, False, None
         self.vms = 0
-        self.smt = cell.smt or self.smt
-        self._call("boot", cell, layout)
+        self.smt = setting.smt or self.smt
+        self._call("boot", setting, layout)
         try:
             yield self
         except FleetError as error:
@@ -62,19 +62,19 @@ class ScriptedRig:
         return FleetFacts(frozenset({0, 1}), 2, 1)
 
     def shares(self, pool):
-        return pool == self.pool and self.arm.treatment.shares
+        return pool == self.pool and self.state.treatment.shares
 
     def _counters(self):
         return Counters(1, self.shares(self.pool) * self.vms * SAVED_KIB // PAGE_KIB, 3, 0, 0, 0)
 
-    def enter(self, arm, cell):
-        assert cell.fleet_levels == self.cell.fleet_levels
-        self.arm, self.was_merged, self.scan_began_s = arm, self.was_merged or arm.treatment.merges, None
-        self._call("enter", arm, cell)
-        merge = Merge([(0, 0), (1, 9)], 3) if arm.treatment.merges else None
-        return ArmStart(merge, self._counters(), self.shares(self.pool) * self.vms * SAVED_KIB)
+    def enter(self, state, setting):
+        assert setting.fleet_levels == self.setting.fleet_levels
+        self.state, self.was_merged, self.scan_began_s = state, self.was_merged or state.treatment.merges, None
+        self._call("enter", state, setting)
+        merge = Merge([(0, 0), (1, 9)], 3) if state.treatment.merges else None
+        return StateStart(merge, self._counters(), self.shares(self.pool) * self.vms * SAVED_KIB)
 
-    def load(self, cell, pool, load):
+    def load(self, setting, pool, load):
         self._call("load", pool, load)
         rps = self.rate(self, pool)
         requests = load.requests or round(rps * load.seconds)
@@ -83,9 +83,9 @@ class ScriptedRig:
         self.served[pool] += requests - errors
         reading = Reading("ab", rps, requests, failed=0, non_2xx=errors, seconds=seconds, complaints=self.complaints)
         # A tenth of the requests take twice as long.
-        latency_ms = 1000 * cell.concurrency / rps
+        latency_ms = 1000 * setting.concurrency / rps
         reading.samples.update({latency_ms: requests - requests // 10, 2 * latency_ms: requests // 10})
-        scanned = 100 * (pool == self.pool and self.arm.treatment.scans)
+        scanned = 100 * (pool == self.pool and self.state.treatment.scans)
         usage = Usage(elapsed_s=seconds, guest_cpu_s=2 * seconds, pages_scanned=scanned)
         return LoadRun(ToolRun(reading, f"{requests} requests\n", 0, 1), usage)
 
@@ -103,9 +103,9 @@ class ScriptedRig:
     def leave(self):
         self._call("leave")
         changed, self.changed = frozenset(self.changed), set()
-        return ArmEnd(changed, smt_seen=frozenset({self.smt}))
+        return StateEnd(changed, smt_seen=frozenset({self.smt}))
 
-    def start_scanning(self, cell):
+    def start_scanning(self, setting):
         self._call("start_scanning")
         self.scan_began_s = self.clock_s
         return {}

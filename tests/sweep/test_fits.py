@@ -182,7 +182,7 @@ def test_every_cell_arm_and_repeat_has_a_fleet_of_its_own_which_only_grows(tmp_p
     for row in sweep(tmp_path, planned, LimitedRig())[0]:
         fleets.setdefault(row.boot, []).append(row.vms)
     assert list(fleets.values()) == [[1, 2, 3]] * 8
-    assert ram_needed_mib(planned.cells, planned.pools, "kvm") == 900 + 256 + 64 + 512
+    assert ram_needed_mib(planned.settings, planned.pools, "kvm") == 900 + 256 + 64 + 512
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_a_slowdown_planted_on_the_arms_pool_is_found_at_about_its_size(tmp_path
         while child.poll() is None:
             until(lambda: child.poll() is not None or descendants(child, "ab"))
             with suppress(OSError, psutil.Error):
-                # The pool in the arm is the mergeable one, whichever that is in this repeat.
+                # The pool in the state is the mergeable one, whichever that is in this repeat.
                 victims = [one for one in guests(child).values() if is_mergeable(one)]
                 for _ in range(8):
                     began = time.monotonic()
@@ -93,11 +93,11 @@ def test_a_balancer_with_two_vcpus_boots_and_spreads_the_load():
     """A host with few cores would never give it two."""
     small = experiment(guest="debian", accel="tcg", pairing="toggle", vms=2, cores=1)
     with open_lab(small) as lab:
-        wide = replace(lab.placements[lab.cell], balancer=frozenset(os.sched_getaffinity(0)), balancer_vcpus=2)
-        with one_pool(replace(lab, placements={lab.cell: wide}), 2) as fleet:
+        wide = replace(lab.placements[lab.setting], balancer=frozenset(os.sched_getaffinity(0)), balancer_vcpus=2)
+        with one_pool(replace(lab, placements={lab.setting: wide}), 2) as fleet:
             assert fleet.resize(2).balancer_vcpus == 2
             assert "Nbthread: 2" in fleet.guests.balancer.ask("show info")
-            assert not fleet.load(lab.cell, 0, Load(requests=200)).outcome.reading.problems
+            assert not fleet.load(lab.setting, 0, Load(requests=200)).outcome.reading.problems
             assert [backend.served for backend in fleet.observe(0).backends.values()] == pytest.approx(
                 [100, 100], abs=8
             )

@@ -56,7 +56,7 @@ def test_a_sweep_agrees_with_the_kernels_own_counters(tmp_path):
 
     valid = [(place, row) for place, row in enumerate(rows(out)) if row["valid"]]
     assert sorted((row["vms"], row["ksm"]) for _, row in valid) == [
-        (n, arm) for n in (1, 2) for arm in ("merged", "off", "scanning")
+        (n, state) for n in (1, 2) for state in ("merged", "off", "scanning")
     ]
     for place, row in valid:
         run, sharing, scans, running = seen[place][0]
@@ -107,7 +107,7 @@ def test_a_killed_sweep_resumes_without_losing_or_doubling_a_row(tmp_path):
     assert [row["rps"] for row in after[: len(kept)]] == [row["rps"] for row in kept] and after[0] == kept[0]
     assert "replaced" in after[len(kept) - 1]["problems"][0]
     assert sorted((row["concurrency"], row["ksm"]) for row in after if row["valid"]) == [
-        (c, arm) for c in (4, 8) for arm in ("merged", "off")
+        (c, state) for c in (4, 8) for state in ("merged", "off")
     ]
     assert host_state() == before
 
@@ -149,13 +149,13 @@ def test_twins_keep_one_pool_and_the_balancer_out_of_ksms_reach(tmp_path):
     assert off["saved_mib"] == off["pages_sharing"] == 0 and off["slices"] == sum(r["slices"] for r in valid.values())
     assert sorted(valid) == ["merged", "scanning"] and off["pairing"] == "twins"
     assert 20 < off["touched_mib"] < off["resident_mib"]
-    for arm, row in valid.items():
+    for state, row in valid.items():
         assert row["saved_mib"] == pytest.approx(row["pages_sharing"] / 256, rel=0.1) and row["saved_mib"] > 40
         # The idle pool is in neither row.
         assert row["guest_ram_mib"] + row["saved_mib"] == pytest.approx(off["guest_ram_mib"], rel=0.05)
-        assert (row["ksmd_cpu_percent"] > 0.1) == (arm == "scanning") and row["baseline_rps"] > 0
+        assert (row["ksmd_cpu_percent"] > 0.1) == (state == "scanning") and row["baseline_rps"] > 0
         assert 0 < row["p50_ms"] < row["p99_ms"] and row["balancer_merged"] is False
-        raw = (out / f"raw/block0001-try{row['attempt']}-{arm}.txt").read_text()
+        raw = (out / f"raw/block0001-try{row['attempt']}-{state}.txt").read_text()
         replies, times = (re.findall(rf"{name}: +([\d.]+)", raw) for name in ("Complete requests", "taken for tests"))
         assert row["rps"] == pytest.approx(sum(map(float, replies)) / sum(map(float, times)), rel=0.005)
 
@@ -233,9 +233,9 @@ def test_a_dead_libvirtd_gets_a_fresh_fleet_and_ctrl_c_leaves_nothing_of_twins_w
             child.send_signal(signal.SIGINT)
             time.sleep(0.02)
         assert child.wait(60) == 130
-    by_arm = {row["ksm"]: row for row in rows(out) if row["valid"]}
-    assert rows(out)[0]["failed_in"] == "boot" and by_arm["off"]["boot"] == 2
-    assert by_arm["off"]["huge_mib"] > by_arm["merged"]["huge_mib"] and by_arm["merged"]["roles_swapped"] is False
+    by_state = {row["ksm"]: row for row in rows(out) if row["valid"]}
+    assert rows(out)[0]["failed_in"] == "boot" and by_state["off"]["boot"] == 2
+    assert by_state["off"]["huge_mib"] > by_state["merged"]["huge_mib"] and by_state["merged"]["roles_swapped"] is False
     assert "--resume" in (tmp_path / "log").read_text() and host_state() == before
 
 

@@ -51,7 +51,7 @@ def test_a_changed_plan_is_refused(begun):
 def test_a_workload_that_an_editor_saved_again_is_the_same(begun, encoding):
     copy = begun / "workload.toml"
     copy.write_text("# Größe\n" + copy.read_text(), encoding=encoding, newline="\r\n")
-    assert resumed(begun).cells[0].workload.spec == read_workload("static").spec
+    assert resumed(begun).settings[0].workload.spec == read_workload("static").spec
 
 
 def test_a_grid_resumes_from_the_runs_own_copies_and_pairing(tmp_path):
@@ -64,8 +64,8 @@ def test_a_grid_resumes_from_the_runs_own_copies_and_pairing(tmp_path):
     shutil.rmtree(tmp_path / "a")
     again = resumed(tmp_path / "run")
     assert (again.seed, again.pairing) == (first.seed, "twins")
-    assert [(c.levels, c.workload[:3]) for c in again.cells] == [(c.levels, c.workload[:3]) for c in first.cells]
-    assert {cell.levels["workload"] for cell in again.cells} == {"mine", "mine-2"}
+    assert [(c.levels, c.workload[:3]) for c in again.settings] == [(c.levels, c.workload[:3]) for c in first.settings]
+    assert {setting.levels["workload"] for setting in again.settings} == {"mine", "mine-2"}
     assert str(tmp_path) not in (tmp_path / "run/run.json").read_text()
 
 

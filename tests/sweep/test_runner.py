@@ -6,7 +6,7 @@ import pytest
 
 from lab.errors import FleetError, Interrupted, LabError
 from lab.fleet.spec import Slot
-from lab.results.point import REPLACED
+from lab.results.row import REPLACED
 from tests.experiments import experiment
 from tests.sweep.scripted import ScriptedRig, once, sweep
 
@@ -14,7 +14,7 @@ both_pairings = pytest.mark.parametrize("pairing", ["toggle", "twins"])
 
 
 def small(**flags):
-    """Under toggle too, one fleet takes all the arms."""
+    """Under toggle too, one fleet takes all the states."""
     plan = {"vms": "1,2", "ksm": "off,merged", "repeats": 1, "seconds": 1, "seed": 1, "fresh_fleets": False}
     return experiment(**plan | flags)
 
@@ -48,10 +48,10 @@ def test_each_level_is_applied_and_stated_and_only_its_scope_is_redone(tmp_path,
     rig = ScriptedRig()
     varies = ["kernel_args=,nokaslr", "max_page_sharing=2,256"]
     rows, _ = sweep(tmp_path, small(pairing=pairing, vms="1", varies=varies), rig)
-    assert sorted(cell.plan.kernel_args for cell, _ in rig.called("boot")) == ["", "nokaslr"]
+    assert sorted(setting.plan.kernel_args for setting, _ in rig.called("boot")) == ["", "nokaslr"]
     applied = [
-        (cell.plan.kernel_args, cell.plan.max_page_sharing)
-        for _, cell in rig.called("enter")
+        (setting.plan.kernel_args, setting.plan.max_page_sharing)
+        for _, setting in rig.called("enter")
         for _ in range(1 + (pairing == "twins"))
     ]
     assert [(row.levels["kernel_args"], row.levels["max_page_sharing"]) for row in rows] == applied

@@ -52,7 +52,7 @@ def test_neither_a_pool_nor_the_arm_always_goes_first(tmp_path, seed):
 
 def test_a_single_repeat_draws_its_order(tmp_path):
     blocks = [schedule(experiment(vms=1, repeats=1, seed=seed))[0] for seed in range(20)]
-    assert len({(block.arm_pool, block.first_pool) for block in blocks}) == 4
+    assert len({(block.state_pool, block.first_pool) for block in blocks}) == 4
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -64,16 +64,16 @@ def test_each_arm_has_every_place_once_and_no_slice_starts_on_cold_caches(tmp_pa
             loads.append((details[0] == rig.pool, details[1]))
 
     twins(tmp_path, ScriptedRig(before=note), seed=seed)
-    in_arm = [is_arm for is_arm, load in loads if load.samples]
-    assert in_arm[:16] == [not is_arm for is_arm in in_arm[16:]]
-    assert {tuple(in_arm[start : start + 4]) for start in range(0, 32, 4)} == {(0, 1, 1, 0), (1, 0, 0, 1)}
-    assert all(load.lead_in or was_arm == is_arm for (was_arm, _), (is_arm, load) in itertools.pairwise(loads))
-    lead_ins = Counter(is_arm for is_arm, load in loads if load.lead_in)
+    in_state = [is_state for is_state, load in loads if load.samples]
+    assert in_state[:16] == [not is_state for is_state in in_state[16:]]
+    assert {tuple(in_state[start : start + 4]) for start in range(0, 32, 4)} == {(0, 1, 1, 0), (1, 0, 0, 1)}
+    assert all(load.lead_in or was_state == is_state for (was_state, _), (is_state, load) in itertools.pairwise(loads))
+    lead_ins = Counter(is_state for is_state, load in loads if load.lead_in)
     assert abs(lead_ins[True] - lead_ins[False]) <= 1
 
 
 def test_each_arm_has_its_own_baseline_slices_and_the_baselines_row_covers_them_all(tmp_path):
-    rig = ScriptedRig(lambda rig, _: 500 if rig.arm == "scanning" else 1000)
+    rig = ScriptedRig(lambda rig, _: 500 if rig.state == "scanning" else 1000)
     rows = {row.label: row for row in twins(tmp_path, rig, ksm="off,merged,scanning")}
     assert (rows["merged"].baseline_rps, rows["scanning"].baseline_rps, rows["off"].baseline_rps) == (1000, 500, None)
     assert (rows["off"].rps, rows["off"].slices, rows["off"].seconds) == (750, 32, 8)

@@ -7,15 +7,15 @@ from lab.host.ksm import Counters
 from lab.host.memory import PAGE_KIB, Memory
 from lab.load.generator import ToolRun
 from lab.load.reading import Reading
-from lab.plan.arms import Arm
-from lab.rig.evidence import ArmEnd, ArmStart, FleetFacts, LoadRun, Snapshot, Traffic, Usage
+from lab.plan.states import State
+from lab.rig.evidence import FleetFacts, LoadRun, Snapshot, StateEnd, StateStart, Traffic, Usage
 from lab.sweep import measurement, rows, validity
-from lab.sweep.measurement import ArmData, Measurement, Observation, Warmup
+from lab.sweep.measurement import Measurement, Observation, StateData, Warmup
 from tests.experiments import experiment
 
 SAVED_KIB = 100_000
 MERGED = Counters(10, SAVED_KIB // PAGE_KIB, 3, 0, 500, 0)
-CELL = experiment().cells[0]
+CELL = experiment().settings[0]
 FLEET = FleetFacts(frozenset({0, 1}), balancer_cpus=2, balancer_vcpus=1)
 
 
@@ -39,20 +39,20 @@ def traffic(silent_from=0, silent_s=0, received=lambda at_s: 1000 * at_s, starts
     return [Traffic(at_s, int(at_s > starts_s), int(received(own))) for at_s, own in zip(times, busy, strict=True)]
 
 
-REACHED = ArmStart(None, MERGED, SAVED_KIB)
-GOOD = Observation(Arm.MERGED, REACHED, Warmup([burst()], True), snapshot((0, 0)), [burst()], snapshot(), ArmEnd())
+REACHED = StateStart(None, MERGED, SAVED_KIB)
+GOOD = Observation(State.MERGED, REACHED, Warmup([burst()], True), snapshot((0, 0)), [burst()], snapshot(), StateEnd())
 UNMERGED = {"saved_kib": 0, "mergeable": False}
-TWIN = replace(GOOD, arm=Arm.OFF, start=None, before=snapshot((0, 0), **UNMERGED), after=snapshot(**UNMERGED))
+TWIN = replace(GOOD, state=State.OFF, start=None, before=snapshot((0, 0), **UNMERGED), after=snapshot(**UNMERGED))
 
 
 def problems(seen=GOOD, **changes):
     seen = replace(seen, **changes)
-    return "; ".join(validity.disturbances(seen.end, CELL.plan, None) + validity.problems(ArmData([seen]), CELL))
+    return "; ".join(validity.disturbances(seen.end, CELL.plan, None) + validity.problems(StateData([seen]), CELL))
 
 
 def row(**changes):
     setting = {"smt": None, "repeat": 1, "vms": 2, "ksm": "merged", "label": "merged"}
-    return rows.judged(setting, Measurement("merged", ArmData([replace(GOOD, **changes)])), CELL, FLEET)
+    return rows.judged(setting, Measurement("merged", StateData([replace(GOOD, **changes)])), CELL, FLEET)
 
 
 def test_a_clean_measurement_has_nothing_against_it():
@@ -78,15 +78,15 @@ def test_a_clean_measurement_has_nothing_against_it():
         ({"loads": [burst(usage={"swapped_pages": 1000})]}, "swapped"),
         ({"start": replace(REACHED, saved_kib=0)}, "nothing was merged"),
         ({"start": replace(REACHED, saved_kib=SAVED_KIB * 3 // 2)}, "mappings show"),
-        ({"arm": Arm.OFF}, "although the arm is not"),
-        ({"arm": Arm.SCANNING}, "did not scan"),
-        ({"end": ArmEnd(frozenset({"run"}))}, "someone changed"),
+        ({"state": State.OFF}, "although the arm is not"),
+        ({"state": State.SCANNING}, "did not scan"),
+        ({"end": StateEnd(frozenset({"run"}))}, "someone changed"),
         ({"troubles": ["web1 ran out of memory"]}, "out of memory"),
         ({"loads": [burst(traffic=traffic(3, 4))]}, "no reply came for 4.0 s"),
         ({"loads": [burst(traffic=traffic(0, 3))]}, "no reply came"),
         ({"loads": [burst(traffic=traffic(7, 3))]}, "no reply came"),
         ({"loads": [burst(drain_gap_s=19)]}, "no reply came for 19.0 s"),
-        ({"end": ArmEnd(pause_s=5)}, "the lab itself stood still for 5.0 s"),
+        ({"end": StateEnd(pause_s=5)}, "the lab itself stood still for 5.0 s"),
         ({"warmup": Warmup([burst(complaints=["it broke"])], True)}, "in the warm-up, it broke"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -109,7 +109,7 @@ def test_the_unmerged_twin_is_proven_too(change, reason):
 
 def test_short_pauses_a_slow_ssh_and_the_tools_sorting_are_no_stall():
     assert row(loads=[burst(traffic=traffic(3, 0.75))]).longest_gap_seconds == 0.75
-    assert problems(loads=[burst(traffic=traffic(3, 0.75))], end=ArmEnd(pause_s=0.9)) == ""
+    assert problems(loads=[burst(traffic=traffic(3, 0.75))], end=StateEnd(pause_s=0.9)) == ""
     assert problems(loads=[burst(traffic=traffic(starts_s=4), seconds=6)]) == ""
     assert problems(loads=[burst(traffic=traffic(6, 4), seconds=6)]) == ""
 

@@ -112,7 +112,7 @@ class TestKvm:
                 assert child.wait(1500) == 0
             assert (system_libvirt(), host_state()) == (libvirt_before, before)
         valid = {(row["vms"], row["ksm"]): row for row in rows(tmp_path / "run") if row["valid"]}
-        assert sorted(valid) == [(vms, arm) for vms in (1, 2) for arm in ("merged", "off", "scanning")]
+        assert sorted(valid) == [(vms, state) for vms in (1, 2) for state in ("merged", "off", "scanning")]
         assert valid[2, "merged"]["saved_mib"] > valid[1, "merged"]["saved_mib"] > 10
         assert valid[2, "off"]["saved_mib"] == 0
         assert {(row["accel"], row["environment"], row["pages_scanned"]) for row in valid.values()} == {

@@ -19,7 +19,7 @@ from lab.report.figures.canvas import Medium, Picture, Words, count_axis, pictur
 from lab.report.figures.view import View
 from lab.report.study import Study, caveats_of, labelled
 from lab.report.text import findings
-from lab.report.text.phrases import arm_name, number
+from lab.report.text.phrases import number, state_name
 from lab.words import counted, listed
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def from_zero(axes: Axes, counts: Sequence[int], label: str, top: float | None =
 def draw_throughput(axes: Axes, view: View, finding: Finding) -> None:
     top = 0.0
     for label, legend, style in view.series:
-        rates = {one.vms: one.rps for one in means.of_arm(view.study, finding, label)}
+        rates = {one.vms: one.rps for one in means.of_state(view.study, finding, label)}
         speeds = {vms: rate.estimate for vms, rate in rates.items()}
         draw_line(axes, speeds, legend, style)
         top = max([top, *speeds.values()])
@@ -76,7 +76,7 @@ def mark_saving(axes: Axes, counts: Sequence[int]) -> None:
 
 def draw_saving(axes: Axes, view: View, finding: Finding) -> None:
     for label, legend, style in view.series:
-        if view.study.analysis.arms[label].treatment.shares:
+        if view.study.analysis.states[label].treatment.shares:
             draw_line(axes, view.study.saved_mib(finding, label), legend, style)
     mark_saving(axes, finding.table.all_counts)
 
@@ -107,7 +107,7 @@ def draw_ratio(axes: Axes, view: View, finding: Finding) -> None:
     for label, legend, style in view.series:
         draw_changes(axes, finding.ratios.get(label, {}), legend, style)
     mark_no_change(axes, finding.table.all_counts)
-    axes.set_ylabel(f"speed against {short(arm_name(finding.baseline), 16)}")
+    axes.set_ylabel(f"speed against {short(state_name(finding.baseline), 16)}")
 
 
 class Quantity(NamedTuple):

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from lab.analysis.density import Climb
-from lab.plan.arms import Arm
+from lab.plan.states import State
 from lab.report.figures.canvas import Picture, pen, short
 from lab.report.figures.curves import Column, draw_line, from_zero
 from lab.report.figures.view import View
@@ -26,13 +26,13 @@ _KEY = "A large mark and its upright line: the most VMs that fit. Faint marks: V
 
 
 def _pen(climbs: Sequence[Climb], climb: Climb) -> dict[str, Any]:
-    """An arm has its usual pen. Of several settings each has a colour, which is dashed without KSM."""
+    """A state has its usual pen. Of several settings each has a colour, which is dashed without KSM."""
     settings = list(dict.fromkeys(one.setting for one in climbs))
     if len(settings) == 1:
-        return pen(list(Arm).index(climb.arm) if climb.label == climb.arm else 4 + climbs.index(climb) % 4)
+        return pen(list(State).index(climb.state) if climb.label == climb.state else 4 + climbs.index(climb) % 4)
     place = 1 + settings.index(climb.setting) % 7
-    if climb.arm.treatment.shares:
-        return pen(place) | {"linestyle": ":" if climb.arm is Arm.MERGED else "-"}
+    if climb.state.treatment.shares:
+        return pen(place) | {"linestyle": ":" if climb.state is State.MERGED else "-"}
     return pen(place) | {"linestyle": "--", "markerfacecolor": "white"}
 
 

@@ -8,23 +8,23 @@ from matplotlib.axes import Axes
 from lab.analysis.findings import Finding
 from lab.report.figures import curves, settings
 from lab.report.figures.canvas import Medium, Picture, Words, pen, picture, short
-from lab.report.figures.view import MOST_ARMS, MOST_PANELS, View
+from lab.report.figures.view import MOST_PANELS, MOST_STATES, View
 from lab.report.study import Study, caveats_of, labelled
 from lab.words import counted
 
-# From few VMs to many. No arm has these colours.
+# From few VMs to many. No state has these colours.
 _PURPLES = ("#c2a5cf", "#9970ab", "#762a83", "#40004b")
 
 
 def is_cut(study: Study) -> bool:
-    return len(study.analysis.findings) > MOST_PANELS or len(study.analysis.arms) > MOST_ARMS
+    return len(study.analysis.findings) > MOST_PANELS or len(study.analysis.states) > MOST_STATES
 
 
 def _draw_merges(axes: Axes, view: View, finding: Finding) -> None:
     counts = sorted({row.vms for row in view.study.valid if row.merge_curve})
     shown = sorted({counts[round(part * (len(counts) - 1) / 3)] for part in range(4) if counts})
     for colour, vms in zip(_PURPLES[-len(shown) :], shown, strict=False):
-        rows = (row for label in finding.table.cells for row in finding.table.points(label, [vms]))
+        rows = (row for label in finding.table.cells for row in finding.table.rows(label, [vms]))
         curve = next((row.merge_curve for row in rows if row.merge_curve), [])
         curves.draw_line(axes, dict(curve), counted(vms, "VM"), {"color": colour})
     axes.set(xlabel="seconds, scanner at full speed", ylabel="MiB merged")

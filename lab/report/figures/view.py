@@ -1,4 +1,4 @@
-"""Which of a run's settings and arms a picture shows."""
+"""Which of a run's settings and states a picture shows."""
 
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from lab.analysis.findings import Finding
-from lab.plan.arms import Arm
+from lab.plan.states import State
 from lab.report.figures.canvas import SCREEN, Medium, Picture, Words, pen, picture, short
 from lab.report.study import Study
-from lab.report.text.phrases import arm_name
+from lab.report.text.phrases import state_name
 
 MOST_PANELS = 12
-MOST_ARMS = 8
+MOST_STATES = 8
 
 
 class Series(NamedTuple):
@@ -42,15 +42,19 @@ class View:
 
     @property
     def series(self) -> list[Series]:
-        """An arm has the same pen in every picture of every run. The user's own labels take those that are left."""
-        arms = list(Arm)
-        labels = [label for label in self.study.analysis.arms if self.labels is None or label in self.labels]
+        """A state has the same pen in every picture of every run. The user's own labels take those that are left."""
+        states = list(State)
+        labels = [label for label in self.study.analysis.states if self.labels is None or label in self.labels]
         free = (
-            index for index in range(MOST_ARMS) if index >= len(arms) or arms[index] not in self.study.analysis.arms
+            index
+            for index in range(MOST_STATES)
+            if index >= len(states) or states[index] not in self.study.analysis.states
         )
         return [
-            Series(label, short(arm_name(label)), pen(arms.index(Arm(label)) if label in arms else next(free, 7)))
-            for label in labels[:MOST_ARMS]
+            Series(
+                label, short(state_name(label)), pen(states.index(State(label)) if label in states else next(free, 7))
+            )
+            for label in labels[:MOST_STATES]
         ]
 
     def picture(

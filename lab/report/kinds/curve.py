@@ -13,7 +13,7 @@ from lab.report.figures.view import View
 from lab.report.kinds.result import Brief, Lines, Result
 from lab.report.study import Study
 from lab.report.text import comparison, fields, findings, post_2015, tables
-from lab.report.text.phrases import Statement, TextTable, arm_name, change, vms
+from lab.report.text.phrases import Statement, TextTable, change, state_name, vms
 from lab.report.text.summary import summary
 
 
@@ -67,7 +67,7 @@ class Curve(Result):
     @property
     def tables(self) -> tuple[list[TextTable], str]:
         study = self.study
-        if len(study.analysis.arms) <= 2:
+        if len(study.analysis.states) <= 2:
             return [tables.curve(study, finding) for finding in study.analysis.findings], tables.curve_key(study)
         return [tables.results(study, finding) for finding in study.analysis.findings], tables.results_key(study)
 
@@ -75,7 +75,7 @@ class Curve(Result):
     def chart(self) -> dict[str, Lines]:
         study = self.study
         states = {
-            arm_name(label): means.of_arm(study, study.lead, label) for label in study.analysis.arms if study.lead
+            state_name(label): means.of_state(study, study.lead, label) for label in study.analysis.states if study.lead
         }
         return {
             "requests a second": {name: {mean.vms: mean.rps.estimate for mean in own} for name, own in states.items()},

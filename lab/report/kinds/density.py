@@ -22,7 +22,7 @@ from lab.report.text.phrases import Statement, TextTable, stated
 class Density(Result):
     @cached_property
     def climbs(self) -> list[Climb]:
-        return climbs_of(self.study.points, self.study.run.info, self.study.bursts)
+        return climbs_of(self.study.rows, self.study.run.info, self.study.bursts)
 
     @cached_property
     def ranking(self) -> Ranking:
@@ -133,14 +133,14 @@ class Density(Result):
         return {
             **climb.setting.levels(["swap", "free_page_reporting", *self.study.analysis.grid]),
             "label": climb.label,
-            "ksm": climb.arm,
+            "ksm": climb.state,
             "ram_limit_mib": climb.limit_mib,
             "fits": climb.fits,
             "at_least": climb.at_least,
             "failed_by": climb.wall and climb.wall.failed_by,
             "failed_at": climb.wall and climb.wall.vms,
             "fits_at_once": at_once(climb, self.climbs),
-            "side_channel": climb.arm.treatment.shares,
+            "side_channel": climb.state.treatment.shares,
             "speed": speed and fields.ratio(speed),
             "burst": climb.burst and climb.burst.model_dump(exclude={"levels", "label"}),
         }

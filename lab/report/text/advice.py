@@ -9,7 +9,7 @@ from lab.policy import RISK, WORTH, Enable
 from lab.report.settings_files import settings_files
 from lab.report.study import Study
 from lab.report.text import findings
-from lab.report.text.phrases import Statement, arm_name, at_least, change, mib, stated, vms
+from lab.report.text.phrases import Statement, at_least, change, mib, state_name, stated, vms
 from lab.words import duration, listed
 
 # Those that quote no figure of the run.
@@ -122,7 +122,7 @@ def _decision(study: Study, advice: Advice, said: list[str]) -> str:
     others = [key for key in study.analysis.grid if key not in KSM_KEYS]
     scopes = [spell(advice.rate.finding.setting.levels(others))] if advice.rate and others else []
     if (label := study.analysis.scanning) != study.analysis.label:
-        scopes.insert(0, arm_name(label or ""))
+        scopes.insert(0, state_name(label or ""))
     scope = f" (with {', '.join(scopes)})" if scopes else ""
     return " ".join([f"{advice.enable.capitalize()}{scope}.", *said])
 

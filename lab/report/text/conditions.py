@@ -11,7 +11,7 @@ from lab.load.reading import TOLERATED_SHARE
 from lab.plan.factors import spell
 from lab.plan.values import Pairing
 from lab.report.study import Study
-from lab.report.text.phrases import Statement, arm_name, number, stated, vms
+from lab.report.text.phrases import Statement, number, state_name, stated, vms
 from lab.words import counted, listed
 
 PAIRINGS: dict[Pairing | None, str] = {
@@ -30,7 +30,7 @@ def _pairing(study: Study) -> list[Statement]:
     reason = (study.run.info.pairing_reason or "").rstrip(".")
     if study.run.info.format == 1 and not study.run.info.imported:
         reason = "the release that made this run had no other pairing"
-    swapped = {point.roles_swapped for point in study.valid if point.pairing is Pairing.TWINS}
+    swapped = {row.roles_swapped for row in study.valid if row.pairing is Pairing.TWINS}
     return stated(
         "Pairing",
         PAIRINGS.get(study.pairing),
@@ -58,11 +58,11 @@ def cache(study: Study, finding: Finding) -> str | None:
 
 
 def _retries(study: Study) -> list[Statement]:
-    failed = retries_in(study.points, study.analysis.baseline)
-    by_arm = ", ".join(f"{arm_name(label)} {failed.arms[label]}" for label in study.analysis.arms)
+    failed = retries_in(study.rows, study.analysis.baseline)
+    by_state = ", ".join(f"{state_name(label)} {failed.states[label]}" for label in study.analysis.states)
     return stated(
         "Retries",
-        f"Failed measurements, by the side at fault: {by_arm}." if failed.arms else None,
+        f"Failed measurements, by the side at fault: {by_state}." if failed.states else None,
         f"Failures of the balancer, the host or both sides, which are neither's fault: {failed.shared}."
         if failed.shared
         else None,
@@ -71,10 +71,10 @@ def _retries(study: Study) -> list[Statement]:
 
 
 def _errors(study: Study) -> list[Statement]:
-    errors = [point.errors for point in study.valid if point.errors]
+    errors = [row.errors for row in study.valid if row.errors]
     if not errors:
         return []
-    requests = sum(point.complete or 0 for point in study.valid)
+    requests = sum(row.complete or 0 for row in study.valid)
     return stated(
         "Tolerated errors",
         f"{sum(errors):,} of {requests:,} requests failed, in {counted(len(errors), 'valid measurement')}.",
@@ -95,7 +95,7 @@ def gaps_in_full(gaps: Sequence[Gap]) -> list[Statement]:
     causes = []
     for gap in gaps:
         if gap.kind != "measurement":
-            which = ", ".join(filter(None, [vms([gap.vms]), arm_name(gap.label or ""), spell(gap.levels)]))
+            which = ", ".join(filter(None, [vms([gap.vms]), state_name(gap.label or ""), spell(gap.levels)]))
             why = "; ".join(gap.problems) or "not reached, or given up without a record"
             causes.append(f"The {_GAPS[gap.kind]} ({which}): {why}.")
     return stated("Without a result", gaps_in_short(gaps), *causes)
@@ -122,7 +122,7 @@ def _multiplexing(study: Study) -> str | None:
 
 
 def in_detail(study: Study) -> list[Statement]:
-    warned = Counter(warning for point in study.valid for warning in point.warnings).most_common()
+    warned = Counter(warning for row in study.valid for warning in row.warnings).most_common()
     return [
         *stated("Multiplexed counters", _multiplexing(study)),
         *stated("Warnings", *(f"In {n} of {len(study.valid)} valid measurements, {text}." for text, n in warned)),

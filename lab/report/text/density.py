@@ -6,12 +6,12 @@ from functools import cached_property
 from lab.analysis import density
 from lab.analysis.density import Climb
 from lab.analysis.intervals import Interval
-from lab.plan.arms import Arm
 from lab.plan.factors import FACTORS
+from lab.plan.states import State
 from lab.plan.values import Swap
 from lab.report.study import Study
-from lab.report.text.phrases import Statement, TextTable, arm_name, at_least, change, number, stated, tabled
-from lab.results.point import FailedBy
+from lab.report.text.phrases import Statement, TextTable, at_least, change, number, state_name, stated, tabled
+from lab.results.row import FailedBy
 from lab.words import counted, duration, listed
 
 CAUSES = {
@@ -52,7 +52,7 @@ class Ranking:
 
     def name_of(self, climb: Climb) -> str:
         """The state, the rivals that it has, and whatever else tells it from the others."""
-        named = " + ".join([arm_name(climb.label), *_rivals(climb)])
+        named = " + ".join([state_name(climb.label), *_rivals(climb)])
         return ", ".join(filter(None, [named, self.study.name_of(climb.setting, but=density.RIVALS)]))
 
     @cached_property
@@ -64,11 +64,11 @@ class Ranking:
 
     @property
     def off(self) -> Climb | None:
-        return next((climb for climb in self.leading if climb.arm is Arm.OFF), None)
+        return next((climb for climb in self.leading if climb.state is State.OFF), None)
 
     @property
     def ksm(self) -> Climb | None:
-        merging = (climb for climb in self.leading if climb.arm.treatment.shares)
+        merging = (climb for climb in self.leading if climb.state.treatment.shares)
         return min(merging, key=lambda climb: climb.label != self.study.analysis.label, default=None)
 
     @property
@@ -89,7 +89,7 @@ class Ranking:
         if len({climb.setting for climb in ranked}) < 2:
             return None
         best = ranked[0]
-        safe = next((climb for climb in ranked if not climb.arm.treatment.shares), None)
+        safe = next((climb for climb in ranked if not climb.state.treatment.shares), None)
         said = f"{self.name_of(best)} holds most: {count(best)}."
         if ranked[1].fits == best.fits:
             said = f"None held more than {self.name_of(best)}: {count(best)}."
@@ -110,7 +110,7 @@ class Ranking:
         said += f" If they must survive that, {at_least(left, left < burst.fits)} fit."
         if burst.seconds_to_recover is not None:
             return f"{said} KSM recovered within {duration(max(burst.seconds_to_recover, 2))}."
-        if climb.arm.treatment.scans and burst.moments and burst.moments[-1].vms > 1:
+        if climb.state.treatment.scans and burst.moments and burst.moments[-1].vms > 1:
             return f"{said} KSM had not recovered after {duration(burst.moments[-1].seconds - burst.seconds_writing)}."
         return said
 
@@ -176,7 +176,7 @@ class Ranking:
             "req/s": {climb: number(climb.curve("rps").get(climb.fits), "-") for climb in timed},
             "change": {climb: change(cost, in_a_table=True) for climb in timed if (cost := self.cost(climb))},
             "p99, ms": {climb: number(climb.curve("p99_ms").get(climb.fits), "-") for climb in timed},
-            "side channel": {climb: "yes" if climb.arm.treatment.shares else "no" for climb in climbs},
+            "side channel": {climb: "yes" if climb.state.treatment.shares else "no" for climb in climbs},
         }
         return tabled("", columns, (0,))
 

@@ -13,7 +13,7 @@ from lab.analysis.table import Measure
 from lab.plan.factors import FACTORS
 from lab.report.study import Study
 from lab.report.text import conditions
-from lab.report.text.phrases import Statement, arm_name, averaged_over, change, mib, number, stated, vms
+from lab.report.text.phrases import Statement, averaged_over, change, mib, number, state_name, stated, vms
 from lab.words import counted
 
 # KSM leaves QEMU's own memory alone, so a difference under this share is chance.
@@ -44,8 +44,8 @@ def speed(finding: Finding | None) -> str:
         return f"Too early to say: {_side(effect.estimate)} in {repeats}, and an interval takes {MIN_REPEATS}."
     if failures.lopsided:
         return (
-            f"Withheld: {arm_name(finding.label)} failed {counted(failures.arm, 'time')} and"
-            f" {arm_name(finding.baseline)} {counted(failures.baseline, 'time')},"
+            f"Withheld: {state_name(finding.label)} failed {counted(failures.state, 'time')} and"
+            f" {state_name(finding.baseline)} {counted(failures.baseline, 'time')},"
             " so only one side's best may have been kept."
         )
     between = _between(effect.low, effect.high)
@@ -62,7 +62,7 @@ def _speed_in_full(finding: Finding | None) -> list[str]:
     said = [speed(finding)]
     if finding is None or finding.effect is None:
         return said
-    before, after = arm_name(finding.baseline), arm_name(finding.label)
+    before, after = state_name(finding.baseline), state_name(finding.label)
     said.append(f"From {before} to {after} with {vms(finding.counts)}: {change(finding.effect)}.")
     if repeats := finding.repeats_to_settle:
         about = "Over" if repeats == intervals.MOST_REPEATS else "About"
@@ -135,7 +135,7 @@ def saved(study: Study) -> list[Statement]:
     return stated(
         "Memory saved",
         memory(study, headline),
-        f"With {arm_name(saving.label)} the RAM in use changed by {change(saving.used)}, read after the load.",
+        f"With {state_name(saving.label)} the RAM in use changed by {change(saving.used)}, read after the load.",
         *_parts(saving, huge_pages=headline.setting["huge_pages"] is True),
     )
 
@@ -186,7 +186,7 @@ def _costs(study: Study, finding: Finding) -> list[Statement]:
 
 
 def _scanning(study: Study, finding: Finding) -> list[Statement]:
-    labels, found = [label for label, arm in study.analysis.arms.items() if arm.treatment.scans], []
+    labels, found = [label for label, state in study.analysis.states.items() if state.treatment.scans], []
     for label in labels:
         cpu = finding.table.mean("ksmd_cpu_percent", label, finding.table.counts(label)[-1:])
         scanning = replace(finding, label=label)
@@ -195,7 +195,7 @@ def _scanning(study: Study, finding: Finding) -> list[Statement]:
         found += stated(
             f"Cost of scanning ({label})" if len(labels) > 1 else "Cost of scanning",
             scanner_cpu(cpu),
-            f"Against {arm_name(finding.baseline)}, throughput changed by {change(effect)}." if effect else None,
+            f"Against {state_name(finding.baseline)}, throughput changed by {change(effect)}." if effect else None,
             "One of the two failed far more often, so that figure may be biased." if selected else None,
         )
     return found
@@ -223,7 +223,7 @@ def crossover(finding: Finding) -> str:
     cross = finding.crossover
     if cross is None:
         return "The data name no VM count at which the effect changes sign, which does not show that there is none."
-    return f"{arm_name(finding.label)} turns {cross.becomes} between {cross.before} and {cross.after} VMs."
+    return f"{state_name(finding.label)} turns {cross.becomes} between {cross.before} and {cross.after} VMs."
 
 
 def levels(study: Study) -> list[Statement]:
@@ -247,7 +247,7 @@ def levels(study: Study) -> list[Statement]:
             for effect in effects
             if effect.comparison.label == label
         )
-        text = f"Against {factor.spell_level(first)}, with {arm_name(label)}{averaged_over(effects)}: {parts}."
+        text = f"Against {factor.spell_level(first)}, with {state_name(label)}{averaged_over(effects)}: {parts}."
         statements.append(Statement(f"Effect of {factor.spell(level)}", text))
     return statements
 
@@ -266,7 +266,7 @@ def title(study: Study, finding: Finding | None) -> tuple[str, str]:
     heading = fall_in_ram(saving) if saving else "Speed against the number of VMs"
     if finding is None or not finding.counts:
         return heading, ""
-    said, pair = speed(finding), (arm_name(finding.label), arm_name(finding.baseline))
+    said, pair = speed(finding), (state_name(finding.label), state_name(finding.baseline))
     what = "Speed" if pair == ("KSM on", "KSM off") else f"Speed of {pair[0]} against {pair[1]}"
     return heading, f"{what} with {vms(finding.counts)}. {said}"
 

@@ -12,7 +12,7 @@ from lab.analysis.setting import boots_own_disk
 from lab.plan.factors import FACTORS, Level
 from lab.report.study import Study
 from lab.report.text import advice, conditions, provenance
-from lab.report.text.phrases import arm_name, vms
+from lab.report.text.phrases import state_name, vms
 from lab.results.settings import Setting
 from lab.words import counted, listed
 
@@ -92,14 +92,14 @@ def _load(study: Study, setting: Setting) -> str | None:
     )
 
 
-def _arms(study: Study, best: Advice | None) -> list[str | None]:
-    arms = study.analysis.arms
+def _states(study: Study, best: Advice | None) -> list[str | None]:
+    states = study.analysis.states
     varied = any(FACTORS[key].needs_scanning for key in study.analysis.grid if key in FACTORS)
-    named = [f"{arm_name(label)} ({arm.treatment.meaning})" for label, arm in arms.items()]
+    named = [f"{state_name(label)} ({state.treatment.meaning})" for label, state in states.items()]
     pace = advice.pace(best) if best and not varied else None
     scanning = f"Before scanning, pages were merged at full speed; ksmd then ran at {pace or 'the speed under test'}."
     return [
-        f"We compared {listed(named)}." if arms else None,
+        f"We compared {listed(named)}." if states else None,
         scanning if best and not study.run.info.imported else None,
     ]
 
@@ -114,11 +114,11 @@ def _design(study: Study) -> list[str | None]:
 
 
 def _statistics(study: Study) -> list[str | None]:
-    repeats, invalid = study.repeats, len(study.points) - len(study.valid)
+    repeats, invalid = study.repeats, len(study.rows) - len(study.valid)
     fresh = "" if study.run.info.imported else ", each on freshly booted guests"
     return [
         f"The results come from {counted(repeats, 'repeat')}{fresh}.",
-        f"{invalid} of the {len(study.points)} measurements were not valid and are left out." if invalid else None,
+        f"{invalid} of the {len(study.rows)} measurements were not valid and are left out." if invalid else None,
         "Speeds and their ratios are geometric means, and ratios are paired within a repeat. Intervals are Student's t"
         f" intervals over the repeats, at {DESCRIPTIVE} unless stated, and of logarithms for speeds and ratios."
         if repeats >= MIN_REPEATS
@@ -133,7 +133,7 @@ def _statistics(study: Study) -> list[str | None]:
 def method(study: Study, best: Advice | None, design: str) -> str:
     """`design` is what is particular to this kind of experiment."""
     info, headline = study.run.info, study.analysis.headline
-    counts = sorted({point.vms for point in study.valid})
+    counts = sorted({row.vms for row in study.valid})
     fleets = f" with {vms(counts)}" if counts else ""
     if info.imported:
         opening: list[str | None] = [
@@ -150,4 +150,4 @@ def method(study: Study, best: Advice | None, design: str) -> str:
             name = study.name_of(headline.setting)
             opening += [name and f"The main setting has {name}.", _guests(study, headline.setting)]
             opening += [_cores(study, headline), _load(study, headline.setting)]
-    return " ".join(filter(None, [*opening, *_arms(study, best), *_design(study), design, *_statistics(study)]))
+    return " ".join(filter(None, [*opening, *_states(study, best), *_design(study), design, *_statistics(study)]))

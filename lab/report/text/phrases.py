@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from lab.analysis.effects import Effect
 from lab.analysis.intervals import Interval, Kind
 from lab.analysis.table import Measure
-from lab.plan.arms import Arm
 from lab.plan.factors import FACTORS
+from lab.plan.states import State
 from lab.plan.values import spell_counts
 from lab.words import counted, listed
 
@@ -21,11 +21,11 @@ MEASURE_TITLES = {
     Measure.WEB: "web VMs' memory, MiB",
     Measure.NEXT_GUEST: "one more guest, MiB",
 }
-ARM_NAMES = {
-    Arm.OFF: "KSM off",
-    Arm.MERGED: "KSM on",
-    Arm.SCANNING: "KSM scanning",
-    Arm.UNMERGED: "KSM undone",
+STATE_NAMES = {
+    State.OFF: "KSM off",
+    State.MERGED: "KSM on",
+    State.SCANNING: "KSM scanning",
+    State.UNMERGED: "KSM undone",
 }
 
 
@@ -73,9 +73,9 @@ def at_least(count: int, is_open: bool) -> str:
     return f"at least {count}" if is_open else str(count)
 
 
-def arm_name(label: str) -> str:
+def state_name(label: str) -> str:
     """The one name that it has in all words, tables and pictures. A label of the user's own is left as it is."""
-    return ARM_NAMES[Arm(label)] if label in ARM_NAMES else label
+    return STATE_NAMES[State(label)] if label in STATE_NAMES else label
 
 
 def averaged_over(effects: Iterable[Effect]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import DESCRIPTIVE, Kind
 from lab.analysis.table import Measure, paired
-from lab.plan.arms import KNEE_2015
+from lab.plan.states import KNEE_2015
 from lab.report.study import Study
 from lab.report.text import conditions, findings
 from lab.report.text.phrases import Statement, change, stated, vms
@@ -66,8 +66,8 @@ def _shape(finding: Finding) -> str | None:
 def beside_2015(study: Study) -> list[Statement]:
     """Empty for a run that does not compare KSM with none."""
     analysis = study.analysis
-    arm, baseline = analysis.arms.get(analysis.label), analysis.arms.get(analysis.baseline)
-    if not (analysis.headline and arm and baseline and arm.treatment.shares and not baseline.treatment.merges):
+    state, baseline = analysis.states.get(analysis.label), analysis.states.get(analysis.baseline)
+    if not (analysis.headline and state and baseline and state.treatment.shares and not baseline.treatment.merges):
         return []
     finding = _nearest_to_2015(study, analysis.headline)
     if obstacle := _obstacle(study, finding):

@@ -97,7 +97,7 @@ def _row_facts(study: Study) -> dict[str, str]:
     """An imported run has no plan, so its rows must speak for it."""
     info = study.run.info
     levels = {key: [level] for key, level in info.fixed.items()} | info.grid
-    levels |= {key: list({getattr(row, key) for row in study.points}) for key in ("vms", "label")}
+    levels |= {key: list({getattr(row, key) for row in study.rows}) for key in ("vms", "label")}
     spelt = {key: [spell(level) for level in levels[key] if level is not None] for key in levels}
     return {
         f"rows.{key}": spell(sorted(texts, key=lambda text: (len(text), text))[:MOST_LEVELS_SHOWN])
@@ -160,6 +160,6 @@ def repetition(study: Study) -> Repetition:
         notes.append("A workload's copy has its files' digests in place of their paths: put the paths back.")
     if run.info.format == 1 and not plan.get("balancer_with_guests"):
         notes.append("This run merged the balancer along with the guests. A new one leaves it unmerged.")
-    if any(row.roles_swapped for row in study.points):
+    if any(row.roles_swapped for row in study.rows):
         notes.append("In this run the twins swapped roles. In a new one KSM never touches the baseline's guests.")
     return Repetition(command, notes)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from lab.analysis.advice import Advice
-from lab.plan.arms import Arm
+from lab.plan.states import State
 from lab.policy import Enable
 from lab.report.study import Study
 from lab.report.text import advice, findings
-from lab.report.text.phrases import Statement, arm_name, stated
+from lab.report.text.phrases import Statement, state_name, stated
 
 # The command line adds a line or two, and the whole must read in ten seconds.
 MOST_WORDS = 100
@@ -18,14 +18,14 @@ def _topic(topic: str, *scope: str) -> str:
     return f"{topic} ({named})" if named else topic
 
 
-def _arms(study: Study, label: str | None, baseline: str | None) -> str:
-    """Two arms of which one is plain KSM and the other none go without saying."""
-    arms = study.analysis.arms
-    if label not in arms or baseline not in arms:
+def _states(study: Study, label: str | None, baseline: str | None) -> str:
+    """Two states of which one is plain KSM and the other none go without saying."""
+    states = study.analysis.states
+    if label not in states or baseline not in states:
         return ""
-    if baseline == Arm.OFF and label in (Arm.MERGED, Arm.SCANNING):
-        return arm_name(label) if len(arms) > 2 else ""
-    return f"{arm_name(label)} against {arm_name(baseline)}"
+    if baseline == State.OFF and label in (State.MERGED, State.SCANNING):
+        return state_name(label) if len(states) > 2 else ""
+    return f"{state_name(label)} against {state_name(baseline)}"
 
 
 def _other_settings(study: Study, *, spelt: bool) -> list[Statement]:
@@ -52,8 +52,8 @@ def _summary(
     warned = advised and advised.touched and advised.touched.is_little and advised.enable is Enable.UNSURE
     untouched = findings.untouched(study) if with_detail and not warned else None
     return [
-        *stated(_topic("Memory", _arms(study, analysis.merged, analysis.unmerged), setting), memory),
-        *stated(_topic("Speed", _arms(study, analysis.label, analysis.baseline), setting), findings.speed(lead)),
+        *stated(_topic("Memory", _states(study, analysis.merged, analysis.unmerged), setting), memory),
+        *stated(_topic("Speed", _states(study, analysis.label, analysis.baseline), setting), findings.speed(lead)),
         *_other_settings(study, spelt=spelt),
         *stated("Note", *study.caveats, untouched, *notes, findings.widened(study)),
         *advice.in_short(study, advised, prefix, with_detail=with_detail),

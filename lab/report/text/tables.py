@@ -12,7 +12,17 @@ from lab.plan.values import Pairing, spell_counts
 from lab.report import means
 from lab.report.study import Study
 from lab.report.text.advice import name_of
-from lab.report.text.phrases import MEASURE_TITLES, TextTable, arm_name, averaged_over, change, mib, number, tabled, vms
+from lab.report.text.phrases import (
+    MEASURE_TITLES,
+    TextTable,
+    averaged_over,
+    change,
+    mib,
+    number,
+    state_name,
+    tabled,
+    vms,
+)
 from lab.words import duration
 
 MOST_EXCLUDED_ROWS = 200
@@ -61,8 +71,8 @@ def _rate(rps: float) -> str:
 def _cells(study: Study, finding: Finding, label: str) -> dict[str, dict[int, str]]:
     """One state's figures, by heading and then by count."""
     table = finding.table
-    own = means.of_arm(study, finding, label)
-    saved = study.saved_mib(finding, label) if study.analysis.arms[label].treatment.shares else {}
+    own = means.of_state(study, finding, label)
+    saved = study.saved_mib(finding, label) if study.analysis.states[label].treatment.shares else {}
     return {
         "repeats": {mean.vms: str(mean.rps.repeats) for mean in own},
         "req/s": {mean.vms: _rate(mean.rps.estimate) for mean in own},
@@ -77,15 +87,15 @@ def curve(study: Study, finding: Finding) -> TextTable:
     """A row for each count. Of many states it has only the two that the verdict is about."""
     cells = {
         label: _cells(study, finding, label)
-        for label in study.analysis.arms
+        for label in study.analysis.states
         if label in (finding.baseline, finding.label)
     }
     has_intervals = any(ratio.low for ratio in finding.ratios.get(finding.label, {}).values())
     columns = {
         "VMs": {count: str(count) for count in finding.table.all_counts},
-        **{f"{arm_name(label)}, req/s": own["req/s"] for label, own in cells.items()},
+        **{f"{state_name(label)}, req/s": own["req/s"] for label, own in cells.items()},
         **{_CHANGE if has_intervals else "change": own[_CHANGE] for own in cells.values()},
-        **{f"{arm_name(label)}, MiB": own["RAM, MiB"] for label, own in cells.items()},
+        **{f"{state_name(label)}, MiB": own["RAM, MiB"] for label, own in cells.items()},
     }
     return tabled(study.name_of(finding.setting), columns, ())
 
@@ -97,16 +107,16 @@ def curve_key(study: Study) -> str:
 
 def own_turns(study: Study) -> str:
     """Why a table's speeds and its change may seem to disagree. Empty where they cannot."""
-    if study.pairing is Pairing.TWINS and len(study.analysis.arms) > 2:
+    if study.pairing is Pairing.TWINS and len(study.analysis.states) > 2:
         return "Each state took its own turns with the baseline, so a change need not be the quotient of the speeds."
     return ""
 
 
 def results(study: Study, finding: Finding) -> TextTable:
     """A row for each count and state."""
-    cells = {label: _cells(study, finding, label) for label in study.analysis.arms}
+    cells = {label: _cells(study, finding, label) for label in study.analysis.states}
     rows = [
-        [str(count), arm_name(label), *(column.get(count, "-") for column in own.values())]
+        [str(count), state_name(label), *(column.get(count, "-") for column in own.values())]
         for count in finding.table.all_counts
         for label, own in cells.items()
         if count in own["req/s"]
@@ -116,8 +126,8 @@ def results(study: Study, finding: Finding) -> TextTable:
 
 def results_key(study: Study) -> str:
     return (
-        f"{curve_key(study)} A change is against {arm_name(study.analysis.baseline)}. A VM is one web VM's mean share,"
-        " QEMU included."
+        f"{curve_key(study)} A change is against {state_name(study.analysis.baseline)}. A VM is one web VM's mean"
+        " share, QEMU included."
     )
 
 
@@ -156,7 +166,7 @@ def _effects(title: str, effects: Iterable[Effect]) -> TextTable:
     rows = [
         [
             MEASURE_TITLES[effect.measure],
-            arm_name(effect.comparison.label),
+            state_name(effect.comparison.label),
             spell_counts(effect.counts),
             number(effect.change.before),
             number(effect.change.after),
@@ -168,9 +178,9 @@ def _effects(title: str, effects: Iterable[Effect]) -> TextTable:
     return TextTable(title, ["", "state", "VMs", "from", "to", _CHANGE], rows, (0, 1))
 
 
-def arm_effects(study: Study, finding: Finding) -> TextTable:
-    title = ", ".join(filter(None, [f"against {arm_name(finding.baseline)}", study.name_of(finding.setting)]))
-    return _effects(title, study.arm_effects[finding.setting])
+def state_effects(study: Study, finding: Finding) -> TextTable:
+    title = ", ".join(filter(None, [f"against {state_name(finding.baseline)}", study.name_of(finding.setting)]))
+    return _effects(title, study.state_effects[finding.setting])
 
 
 def level_effects(study: Study) -> list[TextTable]:
@@ -181,7 +191,7 @@ def level_effects(study: Study) -> list[TextTable]:
 
 
 def causes(study: Study, finding: Finding) -> TextTable:
-    labels, table = list(study.analysis.arms), finding.table
+    labels, table = list(study.analysis.states), finding.table
     counts = finding.counts or table.all_counts
     rows = [
         [title, *(number(table.mean(field, label, counts), "-") for label in labels)]
@@ -189,20 +199,20 @@ def causes(study: Study, finding: Finding) -> TextTable:
         if any(table.values(field, label, counts) for label in labels)
     ]
     title = ", ".join(filter(None, [study.name_of(finding.setting), f"means at {vms(counts)}"]))
-    return TextTable(title, ["", *map(arm_name, labels)], rows)
+    return TextTable(title, ["", *map(state_name, labels)], rows)
 
 
 def excluded(study: Study) -> TextTable:
-    points = [point for point in study.points if not point.valid]
+    points = [row for row in study.rows if not row.valid]
     rows = [
         [
-            str(point.repeat),
-            str(point.vms),
-            ", ".join(filter(None, [arm_name(point.label), study.name_of(study.run.info.setting_of(point))])),
-            str(point.attempt or "-"),
-            "; ".join(point.problems),
+            str(row.repeat),
+            str(row.vms),
+            ", ".join(filter(None, [state_name(row.label), study.name_of(study.run.info.setting_of(row))])),
+            str(row.attempt or "-"),
+            "; ".join(row.problems),
         ]
-        for point in points[:MOST_EXCLUDED_ROWS]
+        for row in points[:MOST_EXCLUDED_ROWS]
     ]
     title = f"the first {len(rows)} of {len(points)}; `ksmlab export` has them all" if len(rows) < len(points) else ""
     return TextTable(title, ["repeat", "VMs", "state", "attempt", "why"], rows, (2, 4))

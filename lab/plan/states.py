@@ -1,4 +1,4 @@
-"""The arms, which are the states of KSM that a sweep compares; and the contrast, which its verdict is about."""
+"""The states, which are the states of KSM that a sweep compares; and the contrast, which its verdict is about."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,17 +12,17 @@ from lab.plan.values import NUMBER, Strict, counts, one_of
 class Treatment:
     # ksmd scans flat out until sharing is level.
     merges: bool
-    # The pages are still merged under the load. If not, any merged page disproves the arm.
+    # The pages are still merged under the load. If not, any merged page disproves the state.
     shares: bool
-    # ksmd runs under the load. If not, any scanned page disproves the arm.
+    # ksmd runs under the load. If not, any scanned page disproves the state.
     scans: bool
-    # Where a plan names no contrast, the lowest of each becomes the baseline and the arm that is compared with it.
+    # Where a plan names no contrast, the lowest of each becomes the baseline and the state that is compared with it.
     baseline_rank: int
     label_rank: int
     meaning: str
 
 
-class Arm(StrEnum):
+class State(StrEnum):
     OFF = "off"
     MERGED = "merged"
     SCANNING = "scanning"
@@ -34,7 +34,7 @@ class Arm(StrEnum):
 
 
 _TREATMENTS = {
-    Arm.OFF: Treatment(
+    State.OFF: Treatment(
         merges=False,
         shares=False,
         scans=False,
@@ -42,7 +42,7 @@ _TREATMENTS = {
         label_rank=3,
         meaning="nothing is merged",
     ),
-    Arm.MERGED: Treatment(
+    State.MERGED: Treatment(
         merges=True,
         shares=True,
         scans=False,
@@ -50,7 +50,7 @@ _TREATMENTS = {
         label_rank=0,
         meaning="identical pages merged, then KSM's scanner stopped",
     ),
-    Arm.SCANNING: Treatment(
+    State.SCANNING: Treatment(
         merges=True,
         shares=True,
         scans=True,
@@ -58,7 +58,7 @@ _TREATMENTS = {
         label_rank=1,
         meaning="pages merged and the scanner left running, as in production",
     ),
-    Arm.UNMERGED: Treatment(
+    State.UNMERGED: Treatment(
         merges=True,
         shares=False,
         scans=False,
@@ -86,7 +86,7 @@ class Contrast(Strict):
 
 
 def fix_contrast(
-    asked: Contrast, arms: Mapping[str, Arm], vms: Sequence[int], smt: Sequence[str], concurrency: Sequence[int]
+    asked: Contrast, states: Mapping[str, State], vms: Sequence[int], smt: Sequence[str], concurrency: Sequence[int]
 ) -> Contrast:
     """Fill in what the plan left open. It uses the design alone, never a measured value.
 
@@ -94,8 +94,10 @@ def fix_contrast(
     """
 
     def first_by(rank: Callable[[Treatment], int], but: str | None) -> str | None:
-        labels = [label for label in arms if label != but]
-        return min(labels, key=lambda label: (rank(arms[label].treatment), label != arms[label], label), default=None)
+        labels = [label for label in states if label != but]
+        return min(
+            labels, key=lambda label: (rank(states[label].treatment), label != states[label], label), default=None
+        )
 
     baseline = asked.baseline or first_by(lambda treatment: treatment.baseline_rank, but=asked.label)
     settled = {

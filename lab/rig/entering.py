@@ -1,4 +1,4 @@
-"""Bring KSM into an arm, and notice what disturbs it there: a change of its settings, or a pause of the lab itself."""
+"""Bring KSM into a state, and notice what disturbs it there: a change of its settings, or a pause of the lab itself."""
 
 import threading
 import time
@@ -9,19 +9,19 @@ from lab.control.custody import Custody
 from lab.control.merging import FLAT_OUT, merge_until_level
 from lab.fleet.pools import Fleet
 from lab.host.ksm import SCAN, STOP
-from lab.plan.arms import Arm
 from lab.plan.factors import FACTORS, Scope
 from lab.plan.model import Plan
-from lab.rig.evidence import ArmStart
+from lab.plan.states import State
+from lab.rig.evidence import StateStart
 
 CHECK_EVERY_S = 0.4
 # The factors that are KSM's own settings.
-KSM_KEYS = [key for key, factor in FACTORS.items() if factor.scope is Scope.ARM]
+KSM_KEYS = [key for key, factor in FACTORS.items() if factor.scope is Scope.STATE]
 
 
 def settings_for(plan: Plan, custody: Custody, *, scanning: bool) -> dict[str, str]:
     """Those for every merge, and with `scanning` those for the scanner too. A key that is not set stays as found."""
-    # smart_scan has the kernel's default, since a scanning arm stands for a host in production.
+    # smart_scan has the kernel's default, since a scanning state stands for a host in production.
     settings = {"smart_scan": "1"} if scanning else {}
     for key in KSM_KEYS:
         value = getattr(plan, key)
@@ -36,14 +36,14 @@ def start_scanning(plan: Plan, custody: Custody) -> None:
     custody.scan(settings_for(plan, custody, scanning=True))
 
 
-def reach(arm: Arm, plan: Plan, custody: Custody, fleet: Fleet) -> ArmStart:
-    treatment, for_merging = arm.treatment, settings_for(plan, custody, scanning=False)
+def reach(state: State, plan: Plan, custody: Custody, fleet: Fleet) -> StateStart:
+    treatment, for_merging = state.treatment, settings_for(plan, custody, scanning=False)
 
     def huge_kib() -> int:
         return sum(guest.ram().huge_kib for guest in fleet.mergeable) if plan.huge_pages else 0
 
     # use_zero_pages and max_page_sharing shape only the merges that follow them.
-    # Under a RAM limit a fleet knows only one arm, and unmerging could kill.
+    # Under a RAM limit a fleet knows only one state, and unmerging could kill.
     if not plan.ram_limit and not (treatment.merges and for_merging.items() <= custody.ksm.settings().items()):
         custody.unmerge()
     merge = merge_until_level(custody, FLAT_OUT | for_merging, huge_kib) if treatment.merges else None
@@ -53,14 +53,14 @@ def reach(arm: Arm, plan: Plan, custody: Custody, fleet: Fleet) -> ArmStart:
     saved_kib = sum(guest.ram().saved_kib for guest in fleet.mergeable)
     if treatment.scans:
         start_scanning(plan, custody)
-    return ArmStart(merge, counters, saved_kib)
+    return StateStart(merge, counters, saved_kib)
 
 
 class Guard:
-    """Watches KSM's settings, and hyperthreading, from the moment when an arm is reached."""
+    """Watches KSM's settings, and hyperthreading, from the moment when a state is reached."""
 
-    def __init__(self, arm: Arm, custody: Custody) -> None:
-        self.arm = arm
+    def __init__(self, state: State, custody: Custody) -> None:
+        self.state = state
         self.changed: set[str] = set()
         self.smt_seen: set[str] = set()
         self._smt = custody.smt
@@ -75,12 +75,12 @@ class Guard:
         self.changed.update(name for name, value in self._expected.items() if now[name] != value)
         if smt := self._smt.state():
             self.smt_seen.add(smt)
-        if self.arm.treatment.scans:
+        if self.state.treatment.scans:
             self._watch_newcomers()
 
     def let_scan(self, allowed: bool) -> None:
-        """Pause ksmd or let it go on, if this arm has it running."""
-        wanted = SCAN if allowed and self.arm.treatment.scans else STOP
+        """Pause ksmd or let it go on, if this state has it running."""
+        wanted = SCAN if allowed and self.state.treatment.scans else STOP
         if wanted != self._expected["run"]:
             self.check()
             self._ksm.run(wanted)

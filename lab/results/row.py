@@ -6,8 +6,8 @@ from typing import Self
 from pydantic import Field, ValidationInfo, model_validator
 
 from lab.errors import BadValue
-from lab.plan.arms import Arm
 from lab.plan.factors import FACTORS, Level
+from lab.plan.states import State
 from lab.plan.values import Accel, Pairing
 from lab.results.stored import Conditions, Count, Name, Number, Stored, Whole
 
@@ -28,10 +28,11 @@ class Environment(StrEnum):
 class FailedIn(StrEnum):
     """Where an invalid row's fault lay."""
 
-    ARM = "arm"
+    # Files keep the older word for a state.
+    STATE = "arm"
     # Only in the slices of the baseline that it was paired with.
     TWIN = "twin"
-    # Before any arm was entered.
+    # Before any state was entered.
     BOOT = "boot"
     # In both pools, or in what they share: the balancer, libvirtd, the lab or the host.
     SHARED = "shared"
@@ -48,13 +49,13 @@ class FailedBy(StrEnum):
     NO_ANSWER = "no_answer"
 
 
-class Point(Stored):
+class Row(Stored):
     # A varied factor without a field below is stored under its own key, and so is whatever a later release adds.
     repeat: Whole
     block: Whole | None = None
     attempt: Whole | None = None
     vms: Count
-    ksm: Arm
+    ksm: State
     label: Name
     smt: Name | None = None
     concurrency: Whole | Number | None = None
