@@ -132,6 +132,20 @@ def meminfo_mib(field: str, proc: Path = PROC) -> int:
     return sysfs.table_of(proc / "meminfo")[field] // 1024
 
 
+def zfs_spare_mib(proc: Path = PROC) -> int:
+    """What ZFS's cache can give back: all that it holds above its minimum."""
+    rows = [line.split() for line in sysfs.text_of(proc / "spl/kstat/zfs/arcstats").splitlines()]
+    # Each counter is a line of three words: its name, its type and its value.
+    cache = {row[0]: row[2] for row in rows if len(row) == 3}
+    spare_bytes = int(cache.get("size", 0)) - int(cache.get("c_min", 0))
+    return max(0, spare_bytes) // 2**20
+
+
+def available_mib(proc: Path = PROC) -> int:
+    """The RAM that new work can have. ZFS's cache gives way to it, though MemAvailable leaves that cache out."""
+    return meminfo_mib("MemAvailable", proc) + zfs_spare_mib(proc)
+
+
 def huge_page_mode(sys: Path) -> str | None:
     """A kernel that has several sizes of them has a switch for each, which overrides the common one."""
     for name in ("hugepages-2048kB/enabled", "enabled"):
