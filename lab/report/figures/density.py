@@ -16,7 +16,7 @@ from lab.report.figures.view import View
 from lab.report.text.density import Ranking, count
 
 MOST_LINES = 12
-# Each with its field of a row and its unit.
+# Each quantity has the field of a row that holds it, and the label of its axis.
 QUANTITIES = {
     "throughput": ("rps", "requests a second"),
     "latency": ("p99_ms", "99th percentile, ms"),
@@ -26,10 +26,15 @@ _KEY = "A large mark and its upright line: the most VMs that fit. Faint marks: V
 
 
 def _pen(climbs: Sequence[Climb], climb: Climb) -> dict[str, Any]:
-    """A state has its usual pen. Of several settings each has a colour, which is dashed without KSM."""
-    settings = list(dict.fromkeys(one.setting for one in climbs))
+    """Choose a climb's pen. With one setting a state keeps its usual pen; with several, each setting has a colour,
+    which is dashed without KSM.
+    """
+    settings = list(dict.fromkeys(other.setting for other in climbs))
     if len(settings) == 1:
-        return pen(list(State).index(climb.state) if climb.label == climb.state else 4 + climbs.index(climb) % 4)
+        if climb.label == climb.state:
+            return pen(list(State).index(climb.state))
+        # A label of the user's own takes a pen that no state has.
+        return pen(4 + climbs.index(climb) % 4)
     place = 1 + settings.index(climb.setting) % 7
     if climb.state.treatment.shares:
         return pen(place) | {"linestyle": ":" if climb.state is State.MERGED else "-"}
@@ -37,6 +42,7 @@ def _pen(climbs: Sequence[Climb], climb: Climb) -> dict[str, Any]:
 
 
 def _draw(ranking: Ranking, shown: Sequence[Climb], field: str, unit: str, axes: Axes) -> None:
+    """Draw each climb's curve, faint beyond the most VMs that fit, and mark that count."""
     for climb in shown:
         curve = climb.curve(field)
         style = _pen(ranking.climbs, climb)
@@ -51,6 +57,7 @@ def _draw(ranking: Ranking, shown: Sequence[Climb], field: str, unit: str, axes:
 
 
 def column(ranking: Ranking, labels: Collection[str] | None) -> Column:
+    """The run's column in a slide, with only the states in `labels` if they are given."""
     shown = [climb for climb in ranking.climbs if labels is None or climb.label in labels][:MOST_LINES]
     title = (ranking.headline, ranking.best_rival or "") if labels is None else ("VMs that fit in a RAM limit", "")
     draw = {name: partial(_draw, ranking, shown, *quantity) for name, quantity in QUANTITIES.items()}
@@ -58,14 +65,15 @@ def column(ranking: Ranking, labels: Collection[str] | None) -> Column:
 
 
 def bursts(ranking: Ranking, view: View) -> Picture:
+    """Draw RAM, latency and the surviving VMs over the time of each burst."""
     panels = {"charged_mib": "RAM charged, MiB", "p99_ms": "99th percentile, ms", "vms": "VMs alive"}
     title = "Every VM overwrites merged data"
-    with view.picture("burst", title, [""] * len(panels), key="The writes begin at 0.") as made:
-        for axes, (field, unit) in zip(made.panels, panels.items(), strict=True):
+    with view.picture("burst", title, [""] * len(panels), key="The writes begin at 0.") as picture:
+        for axes, (field, unit) in zip(picture.panels, panels.items(), strict=True):
             for climb in ranking.climbs[:MOST_LINES]:
                 moments = climb.burst.moments if climb.burst else []
-                known = {moment.seconds: value for moment in moments if (value := getattr(moment, field)) is not None}
-                draw_line(axes, known, short(ranking.name_of(climb), 44), _pen(ranking.climbs, climb))
+                values = {moment.seconds: value for moment in moments if (value := getattr(moment, field)) is not None}
+                draw_line(axes, values, short(ranking.name_of(climb), 44), _pen(ranking.climbs, climb))
             axes.set(xlabel="seconds", ylabel=unit, ylim=(0, 1.1 * axes.get_ylim()[1]))
             axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-    return made
+    return picture

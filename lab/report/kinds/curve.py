@@ -29,7 +29,9 @@ class Curve(Result):
     def partial_run(self) -> str | None:
         planned = self.study.run.info.measurements
         valid = len(self.study.valid)
-        return f"It has only {valid} of the {planned} planned measurements." if planned and valid < planned else None
+        if planned and valid < planned:
+            return f"It has only {valid} of the {planned} planned measurements."
+        return None
 
     def summary(self, prefix: str = "") -> list[Statement]:
         return summary(self.study, self.advice, self.notes, prefix)
@@ -74,15 +76,14 @@ class Curve(Result):
     @property
     def chart(self) -> dict[str, Lines]:
         study = self.study
-        states = {
-            state_name(label): means.of_state(study, study.lead, label) for label in study.analysis.states if study.lead
-        }
-        return {
-            "requests a second": {name: {mean.vms: mean.rps.estimate for mean in own} for name, own in states.items()},
-            "RAM in use, MiB": {
-                name: {mean.vms: mean.ram_mib.estimate for mean in own if mean.ram_mib} for name, own in states.items()
-            },
-        }
+        speeds = {}
+        rams = {}
+        if study.lead:
+            for label in study.analysis.states:
+                curve = means.of_state(study, study.lead, label)
+                speeds[state_name(label)] = {mean.vms: mean.rps.estimate for mean in curve}
+                rams[state_name(label)] = {mean.vms: mean.ram_mib.estimate for mean in curve if mean.ram_mib}
+        return {"requests a second": speeds, "RAM in use, MiB": rams}
 
     @property
     def quantities(self) -> list[str]:

@@ -30,14 +30,15 @@ class Density(Result):
 
     def room(self, rate: Rate) -> Room:
         finding = rate.finding
-        own = {climb.label: climb for climb in self.climbs if climb.setting == finding.setting}
+        climbs = {climb.label: climb for climb in self.climbs if climb.setting == finding.setting}
         room = Room(max(finding.table.all_counts))
-        if finding.baseline in own and finding.label in own:
-            room = measured(own[finding.baseline], own[finding.label], rate.saving)
+        if finding.baseline in climbs and finding.label in climbs:
+            room = measured(climbs[finding.baseline], climbs[finding.label], rate.saving)
         return room._replace(has_gaps=any(climb.lacks_burst or climb.was_given_up for climb in self.climbs))
 
     @property
     def gaps(self) -> list[Gap]:
+        """The study's gaps, and each planned burst that has no result."""
         study = self.study
         bursts = []
         for climb in self.climbs:
@@ -54,7 +55,7 @@ class Density(Result):
     @property
     def design(self) -> str:
         return (
-            "The web guests, QEMU included, shared one cgroup whose RAM was limited, less KSM's own records. Guests"
+            "The web VMs, QEMU included, shared one cgroup whose RAM was limited, less KSM's own records. VMs"
             f" were added one at a time, each after the last was warm and, with KSM, merged. {self.ranking.key}"
         )
 
@@ -75,9 +76,9 @@ class Density(Result):
 
     @property
     def own_findings(self) -> list[Statement]:
-        """The levels reach different counts, and are ranked by those instead of by their effects."""
-        rest = findings.in_full if self.shows_speeds else findings.saved
-        return self.ranking.in_full + rest(self.study)
+        """The levels reach different counts, so they are ranked by those counts instead of by their effects."""
+        other_findings = findings.in_full if self.shows_speeds else findings.saved
+        return self.ranking.in_full + other_findings(self.study)
 
     @property
     def for_a_paper(self) -> list[str | None]:
@@ -100,8 +101,10 @@ class Density(Result):
     @property
     def chart(self) -> dict[str, Lines]:
         named = {f"{self.ranking.name_of(climb)[:60]}: {density.count(climb)} fit": climb for climb in self.climbs}
-        panels = {"requests a second": "rps", "99th percentile, ms": "p99_ms"}
-        return {title: {name: climb.curve(field) for name, climb in named.items()} for title, field in panels.items()}
+        return {
+            "requests a second": {name: climb.curve("rps") for name, climb in named.items()},
+            "99th percentile, ms": {name: climb.curve("p99_ms") for name, climb in named.items()},
+        }
 
     @property
     def quantities(self) -> list[str]:
@@ -113,17 +116,17 @@ class Density(Result):
         return [drawing.column(self.ranking, view.labels)]
 
     def _slide(self, view: View, names: Sequence[str], title: str | None) -> Picture:
-        made = curves.side_by_side([self.study], view.medium, names, title=title, columns_of=self.columns)
-        return replace(made, name="density")
+        slide = curves.side_by_side([self.study], view.medium, names, title=title, columns_of=self.columns)
+        return replace(slide, name="density")
 
     def lead_pictures(self, view: View, drawn: Mapping[str, Picture]) -> list[Picture]:
         return [self._slide(view, [name], title="") for name in self.quantities]
 
     def own_pictures(self, view: View) -> list[Picture]:
-        made = [self._slide(view, self.quantities, title=None)]
+        pictures = [self._slide(view, self.quantities, title=None)]
         if self.study.bursts:
-            made.append(drawing.bursts(self.ranking, view))
-        return made
+            pictures.append(drawing.bursts(self.ranking, view))
+        return pictures
 
     def own_fields(self) -> dict[str, Any]:
         return {"density": [self._fields(climb) for climb in ranked(self.climbs)]}
@@ -137,10 +140,10 @@ class Density(Result):
             "ram_limit_mib": climb.limit_mib,
             "fits": climb.fits,
             "at_least": climb.at_least,
-            "failed_by": climb.wall and climb.wall.failed_by,
-            "failed_at": climb.wall and climb.wall.vms,
+            "failed_by": climb.wall.failed_by if climb.wall else None,
+            "failed_at": climb.wall.vms if climb.wall else None,
             "fits_at_once": at_once(climb, self.climbs),
             "side_channel": climb.state.treatment.shares,
-            "speed": speed and fields.ratio(speed),
-            "burst": climb.burst and climb.burst.model_dump(exclude={"levels", "label"}),
+            "speed": fields.ratio(speed) if speed else None,
+            "burst": climb.burst.model_dump(exclude={"levels", "label"}) if climb.burst else None,
         }

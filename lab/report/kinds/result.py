@@ -20,7 +20,7 @@ from lab.report.text import advice, conditions, findings
 from lab.report.text.method import method
 from lab.report.text.phrases import Statement, TextTable, stated
 
-# By the line's name, and then by the number of VMs.
+# The values of a chart, keyed by the line's name and then by the number of VMs.
 Lines = Mapping[str, Mapping[int, float]]
 
 
@@ -45,7 +45,7 @@ class Result(ABC):
 
     @cached_property
     def advice(self) -> Advice | None:
-        """None for a run without a scanning state: no other stands for a host with KSM on."""
+        """Whether to turn KSM on. It is None without a scanning state, since no other stands for a host with KSM on."""
         study = self.study
         if study.analysis.scanning is None:
             return None
@@ -57,7 +57,7 @@ class Result(ABC):
 
     @property
     def notes(self) -> list[str | None]:
-        """What the run lacks."""
+        """The sentences that say what the run lacks."""
         return [self.partial_run, conditions.gaps_in_short(self.gaps)]
 
     @property
@@ -66,7 +66,7 @@ class Result(ABC):
         return findings.told_apart(self.own_findings + lacks)
 
     def answer(self, prefix: str = "") -> list[Statement]:
-        """`prefix` is that of the run's files, in a report on several."""
+        """The full answer. `prefix` starts the names of the run's files in a report on several runs."""
         return self.findings + advice.in_full(self.study, self.advice, prefix)
 
     @property
@@ -117,7 +117,7 @@ class Result(ABC):
 
     @property
     def tables(self) -> tuple[list[TextTable], str]:
-        """For pasting: every state under every setting, and the key."""
+        """The tables to paste elsewhere, which cover every state under every setting, and their key."""
         return self.short_tables
 
     @property
@@ -128,26 +128,26 @@ class Result(ABC):
     @property
     @abstractmethod
     def quantities(self) -> list[str]:
-        """What its slide shows unless others are asked for."""
+        """The quantities that the slide shows unless others are asked for."""
 
     @abstractmethod
     def columns(self, view: View, names: Sequence[str]) -> list[Column]:
-        """Its part of a slide."""
+        """The run's columns in a slide."""
 
     @abstractmethod
     def lead_pictures(self, view: View, drawn: Mapping[str, Picture]) -> list[Picture]:
-        """For the top of the page. `drawn` has the pictures of this view that exist already."""
+        """The pictures for the top of the page. `drawn` has the pictures of this view that exist already."""
 
     @abstractmethod
     def own_pictures(self, view: View) -> list[Picture]:
-        """Those that only this kind has."""
+        """The pictures that only this kind has."""
 
     @abstractmethod
     def own_fields(self) -> dict[str, Any]:
         """The fields of the JSON that only this kind fills."""
 
     def comparison(self, studies: Sequence[Study], medium: Medium) -> Picture | None:
-        """Runs of this kind in one picture, where it has a better one than their slide."""
+        """Draw several runs of this kind in one picture. None means that their slide serves as well."""
         return None
 
     @property

@@ -21,6 +21,7 @@ def table(studies: Sequence[Study]) -> TextTable:
 
 
 def summary(studies: Sequence[Study]) -> list[Statement]:
+    """Say how each run differs from the first, in its result and in how it was made."""
     (first, first_name, _), *others = labelled(studies)
     reference = result_of(first)
     statements = []
@@ -30,13 +31,12 @@ def summary(studies: Sequence[Study]) -> list[Statement]:
         if type(result) is type(reference):
             text = result.against(reference)
         statements.append(Statement(f"{name} against {first_name}", text))
-    keys = [
-        row[0] for row in provenance.differences(studies).rows if row[0] not in ("started", "plan.seed", "finished")
-    ]
-    asked = [key.removeprefix("plan.") for key in keys if key.startswith("plan.")]
+    expected_to_differ = ("started", "plan.seed", "finished")
+    keys = [row[0] for row in provenance.differences(studies).rows if row[0] not in expected_to_differ]
+    plan_keys = [key.removeprefix("plan.") for key in keys if key.startswith("plan.")]
     return [
         *statements,
-        *stated("They differ in", f"{some_of(asked or keys, 5)}." if keys else None),
+        *stated("They differ in", f"{some_of(plan_keys or keys, 5)}." if keys else None),
         *stated("Note", *caveats_of(studies)),
     ]
 
@@ -61,8 +61,8 @@ def slide(
 
 
 def picture(studies: Sequence[Study], medium: Medium) -> Picture:
-    """For the top of the page."""
+    """Draw the runs together, for the top of the page."""
     first, *others = map(result_of, studies)
     alike = all(type(other) is type(first) for other in others)
-    made = first.comparison(studies, medium) if alike else None
-    return replace(made or slide(studies[: curves.MOST_COLUMNS], medium), name="comparison")
+    comparison = first.comparison(studies, medium) if alike else None
+    return replace(comparison or slide(studies[: curves.MOST_COLUMNS], medium), name="comparison")

@@ -27,10 +27,16 @@ def size(mib: int) -> str:
 
 
 def _rivals(climb: Climb) -> list[str]:
-    return [
-        "swap" if level == Swap.HOST else str(level) if key == "swap" else FACTORS[key].title
-        for key, level in climb.rivals.items()
-    ]
+    """The names of the other ways to save RAM that this climb had, such as zswap."""
+    names = []
+    for key, level in climb.rivals.items():
+        if key != "swap":
+            names.append(FACTORS[key].title)
+        elif level == Swap.HOST:
+            names.append("swap")
+        else:
+            names.append(str(level))
+    return names
 
 
 def count(climb: Climb) -> str:
@@ -38,6 +44,7 @@ def count(climb: Climb) -> str:
 
 
 def _wall(climb: Climb) -> str:
+    """Say why no more VMs fit."""
     if climb.was_given_up:
         return f"with {climb.stops_at}, there is no valid result"
     if climb.wall is None or climb.wall.failed_by is None:
@@ -47,6 +54,8 @@ def _wall(climb: Climb) -> str:
 
 @dataclass(frozen=True)
 class Ranking:
+    """The words that compare a run's climbs, each of which added VMs until they no longer fitted."""
+
     study: Study
     climbs: list[Climb]
 
@@ -57,17 +66,19 @@ class Ranking:
 
     @cached_property
     def leading(self) -> list[Climb]:
-        """Those of the headline's setting; or, until that is measured, of the first that is."""
+        """The climbs of the headline's setting or, until that is measured, of the first setting that is."""
         headline = self.study.analysis.headline
         named = [climb for climb in self.climbs if headline and climb.setting == headline.setting]
         return named or [climb for climb in self.climbs if climb.setting == self.climbs[0].setting]
 
     @property
     def off(self) -> Climb | None:
+        """The leading climb without KSM."""
         return next((climb for climb in self.leading if climb.state is State.OFF), None)
 
     @property
     def ksm(self) -> Climb | None:
+        """The leading climb with KSM. If there are several, it is the one in the state that the verdict is about."""
         merging = (climb for climb in self.leading if climb.state.treatment.shares)
         return min(merging, key=lambda climb: climb.label != self.study.analysis.label, default=None)
 
@@ -76,43 +87,49 @@ class Ranking:
         first = self.off or self.ksm
         if first is None:
             return "No number of VMs has a valid result"
-        others = self.study.name_of(first.setting, but=[*density.RIVALS, "ram_limit"])
-        rest = listed([*_rivals(first), *filter(None, [others])])
-        fleet = f"{count(first)} VM fits" if first.fits == 1 else f"{count(first)} VMs fit"
-        text = f"In {size(first.limit_mib)}{rest and f' with {rest}'}, {fleet} {'without' if self.off else 'with'} KSM"
-        return f"{text} and {count(self.ksm)} with it" if self.off and self.ksm else text
+        text = f"In {size(first.limit_mib)}"
+        other_levels = self.study.name_of(first.setting, but=[*density.RIVALS, "ram_limit"])
+        if conditions := list(filter(None, [*_rivals(first), other_levels])):
+            text += f" with {listed(conditions)}"
+        text += f", {count(first)} {'VM fits' if first.fits == 1 else 'VMs fit'}"
+        if self.off is None:
+            return f"{text} with KSM"
+        if self.ksm is None:
+            return f"{text} without KSM"
+        return f"{text} without KSM and {count(self.ksm)} with it"
 
     @property
     def best_rival(self) -> str | None:
-        """Among the combinations that differ from the headline in nothing but KSM and its rivals."""
+        """Say which climb holds most VMs, of those that differ from the headline only in KSM and its rivals."""
         ranked = density.ranked(climb for climb in self.climbs if climb.differs_only_in_rivals(self.leading[0]))
         if len({climb.setting for climb in ranked}) < 2:
             return None
         best = ranked[0]
         safe = next((climb for climb in ranked if not climb.state.treatment.shares), None)
-        said = f"{self.name_of(best)} holds most: {count(best)}."
+        text = f"{self.name_of(best)} holds most: {count(best)}."
         if ranked[1].fits == best.fits:
-            said = f"None held more than {self.name_of(best)}: {count(best)}."
+            text = f"None held more than {self.name_of(best)}: {count(best)}."
         if safe is best:
-            return f"{said} It opens no side channel between VMs."
-        return f"{said} With no side channel, {self.name_of(safe)} holds {count(safe)}." if safe else said
+            return f"{text} It opens no side channel between VMs."
+        return f"{text} With no side channel, {self.name_of(safe)} holds {count(safe)}." if safe else text
 
     def burst(self, climb: Climb | None) -> str | None:
+        """Say what the burst of writes did to this climb's VMs, if one was planned."""
         if climb is None or not (climb.burst or climb.lacks_burst):
             return None
         burst = climb.burst
-        left = density.survivors(climb, self.climbs)
+        survivors = density.survivors(climb, self.climbs)
         if burst is None:
-            sure = f" At least {left} fit, as they do without KSM." if left else ""
-            return f"Not known: the planned burst has no result.{sure}"
+            lower_bound = f" At least {survivors} fit, as they do without KSM." if survivors else ""
+            return f"Not known: the planned burst has no result.{lower_bound}"
         killed = f"{burst.deaths or 'none'} {'were' if burst.deaths > 1 else 'was'} killed"
-        said = f"When {counted(burst.vms, 'VM')} each overwrote {burst.mib} MiB of merged data, {killed}."
-        said += f" If they must survive that, {at_least(left, left < burst.fits)} fit."
+        text = f"When {counted(burst.vms, 'VM')} each overwrote {burst.mib} MiB of merged data, {killed}."
+        text += f" If they must survive that, {at_least(survivors, survivors < burst.fits)} fit."
         if burst.seconds_to_recover is not None:
-            return f"{said} KSM recovered within {duration(max(burst.seconds_to_recover, 2))}."
+            return f"{text} KSM recovered within {duration(max(burst.seconds_to_recover, 2))}."
         if climb.state.treatment.scans and burst.moments and burst.moments[-1].vms > 1:
-            return f"{said} KSM had not recovered after {duration(burst.moments[-1].seconds - burst.seconds_writing)}."
-        return said
+            return f"{text} KSM had not recovered after {duration(burst.moments[-1].seconds - burst.seconds_writing)}."
+        return text
 
     @property
     def speed(self) -> str | None:
@@ -123,7 +140,7 @@ class Ranking:
         return None
 
     def cost(self, climb: Climb) -> Interval | None:
-        """Its speed over that with neither KSM nor a rival."""
+        """The climb's speed as a ratio to the speed with neither KSM nor a rival."""
         plain = density.with_nothing(climb, self.climbs)
         if plain is None or plain is climb or self.study.in_private_kernel:
             return None
@@ -131,17 +148,19 @@ class Ranking:
 
     @property
     def in_short(self) -> list[Statement]:
-        last = self.ksm or self.off
-        if last is None:
+        main_climb = self.ksm or self.off
+        if main_climb is None:
             return stated("VMs that fit", f"{self.headline}.")
         at_once = None
         if self.ksm and not self.ksm.rivals.get("swap"):
             at_once = "To see how many fit if all start at once, add off to --ksm."
             if self.off:
                 at_once = f"If all start at once, unmerged, {count(self.off)} fit."
-        spread = f"In its best repeat, {last.best_repeat} fit." if last.best_repeat > last.fits else None
+        spread = (
+            f"In its best repeat, {main_climb.best_repeat} fit." if main_climb.best_repeat > main_climb.fits else None
+        )
         return [
-            *stated("VMs that fit", f"{self.headline}; {_wall(last)}.", spread, at_once),
+            *stated("VMs that fit", f"{self.headline}; {_wall(main_climb)}.", spread, at_once),
             *stated("After a burst of writes", self.burst(self.ksm)),
             *stated("Rivals", self.best_rival),
             *stated("Speed", self.speed),
@@ -151,12 +170,12 @@ class Ranking:
     def in_full(self) -> list[Statement]:
         statements = []
         for climb in density.ranked(self.climbs):
-            allowed = min((row.swap_limit_mib for row in climb.judged if row.swap_limit_mib), default=None)
+            swap_mib = min((row.swap_limit_mib for row in climb.judged if row.swap_limit_mib), default=None)
             statements += stated(
                 f"VMs that fit ({self.name_of(climb)})",
                 f"In {size(climb.limit_mib)}, {count(climb)}; {_wall(climb)}.",
                 f"In its best repeat, {climb.best_repeat}." if climb.best_repeat > climb.fits else None,
-                f"They could use {allowed:,.0f} MiB of swap." if allowed else None,
+                f"They could use {swap_mib:,.0f} MiB of swap." if swap_mib else None,
                 self.burst(climb),
             )
         return statements
@@ -165,14 +184,16 @@ class Ranking:
     def table(self) -> TextTable:
         climbs = density.ranked(self.climbs)
         timed = [] if self.study.in_private_kernel else climbs
+        after_burst = {}
+        for climb in climbs:
+            if climb.burst:
+                after_burst[climb] = str(density.survivors(climb, climbs))
+            elif climb.lacks_burst:
+                after_burst[climb] = "not known"
         columns = {
             "": {climb: self.name_of(climb) for climb in climbs},
             "VMs that fit": {climb: count(climb) for climb in climbs},
-            "after a burst": {
-                climb: str(density.survivors(climb, climbs)) if climb.burst else "not known"
-                for climb in climbs
-                if climb.burst or climb.lacks_burst
-            },
+            "after a burst": after_burst,
             "req/s": {climb: number(climb.curve("rps").get(climb.fits), "-") for climb in timed},
             "change": {climb: change(cost, in_a_table=True) for climb in timed if (cost := self.cost(climb))},
             "p99, ms": {climb: number(climb.curve("p99_ms").get(climb.fits), "-") for climb in timed},
