@@ -45,9 +45,10 @@ rm -f /etc/resolv.conf
 printf '%s\n' "$resolver" >/etc/resolv.conf
 printf '%s\n' "$hosts" >/etc/hosts
 printf '%s\n' "$pip" >/etc/pip.conf
-# The host's proxies and pip settings, which are kept below, must get past sudo too.
+# The host's proxies and pip settings, which are kept below, must get past sudo too. So must the limit on core files:
+# sudo would lower it, and libvirt cannot raise it again on a build machine whose root lacks CAP_SYS_RESOURCE.
 mkdir -p /etc/sudoers.d
-echo 'Defaults !env_reset' >/etc/sudoers.d/ksmlab
+echo 'Defaults !env_reset, rlimit_core=user' >/etc/sudoers.d/ksmlab
 
 for name in $(awk 'BEGIN { for (name in ENVIRON) if (name ~ /^[A-Za-z_][A-Za-z0-9_]*$/) print name }'); do
     case $name in PATH | TERM | CI | PIP_* | *_proxy | *_PROXY) ;; *) unset "$name" ;; esac
