@@ -14,7 +14,7 @@ if __name__ == "__main__":
     # Under sudo, bytecode would leave files in the checkout that its owner cannot delete.
     sys.dont_write_bytecode = sys.dont_write_bytecode or "SUDO_UID" in os.environ
     if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("error: ksmlab needs Python 3.11 or later\n  fix: sudo make setup")
+        sys.exit("error: ksmlab needs Python 3.11 or later\n  fix: sudo scripts/setup.sh")
     from lab.cli.main import main
 
     main()

@@ -7,13 +7,16 @@ set -eu
 cd "$(dirname "$0")/.."
 . scripts/fail.sh
 
-system=yes groups="" extras="" hosts=hosts
+system=yes
+groups=""
+extras=""
+hosts=hosts
 for word; do
     case $word in
         --venv-only) system=no ;;
         --no-hosts) hosts="" ;;
         *)
-            awk -v group="$word" '!/^#/ && $1 == group { found = 1 } END { exit !found }' lab/host/packages.txt ||
+            awk -v group="$word" '!/^#/ && $1 == group { known = 1 } END { exit !known }' lab/host/packages.txt ||
                 fail "'$word' is neither an option nor a group of lab/host/packages.txt" \
                     "scripts/setup.sh [--venv-only] [--no-hosts] [GROUP...]" 2
             groups="$groups $word"

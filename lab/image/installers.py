@@ -65,7 +65,9 @@ _FAILURES = (
 def explain(recipe: Recipe, log: str) -> LabError:
     pattern, cause, fix = next(failure for failure in _FAILURES if re.search(failure[0], log))
     cause = cause.format(name=f"{recipe.guest.title()} {recipe.release}", package="".join(re.findall(pattern, log)[-1]))
-    or_debian = "" if recipe.guest == "debian" else "; or run with --guest debian"
+    or_debian = ""
+    if recipe.guest != "debian" and packages.can_have("mmdebstrap", current_host()):
+        or_debian = "; or run with --guest debian"
     return LabError(f"{cause}\n{process.tail(log)}", fix.format(workload=recipe.workload, or_debian=or_debian))
 
 

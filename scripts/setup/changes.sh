@@ -9,7 +9,7 @@ unit_links=/etc/systemd/system
 unit_files="/usr/lib/systemd/system /lib/systemd/system"
 
 list_packages() {
-    if [ "$family" = debian ]; then
+    if [ "$manager" = apt ]; then
         dpkg-query -W -f '${db:Status-Status} ${Package} ${Version}\n' |
             awk '$1 != "not-installed" && $1 != "config-files" { print $2, $3 }'
     else
@@ -72,7 +72,9 @@ take_back() {
 
 # Usage: account_for_changes FOLDER, in which note_host has filled `before`
 account_for_changes() {
-    before=$1/before after=$1/after now=$1/now
+    before=$1/before
+    after=$1/after
+    now=$1/now
     note_host "$after"
     take_back "$before" "$after"
     note_host "$now"

@@ -7,16 +7,28 @@ recorded() {
     cat ".venv/ksmlab-$1" 2>/dev/null || true
 }
 
-# The system's Python by default, because the distribution's libvirt bindings are built for it.
-python=${PYTHON:-$(recorded python)}
-[ -n "${PYTHON:-}" ] || [ -x "$python" ] || python=/usr/bin/python3
-found=$(command -v "$python") || fail "there is no $python" "install Python 3.11 or later, or name one with PYTHON="
-python=$found
-"$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+is_recent() {
+    "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+}
+
+# The system's Python, because the distribution's libvirt bindings are built for it. Enterprise Linux 9's is too old,
+# so there it is the newer one that packages.sh has installed.
+default_python() {
+    if [ -x /usr/bin/python3.12 ] && ! is_recent /usr/bin/python3 2>/dev/null; then
+        echo /usr/bin/python3.12
+    else
+        echo /usr/bin/python3
+    fi
+}
+
+asked=${PYTHON:-$(recorded python)}
+[ -n "${PYTHON:-}" ] || [ -x "$asked" ] || asked=$(default_python)
+python=$(command -v "$asked") || fail "there is no $asked" "sudo scripts/setup.sh, or name a Python 3.11 or later with PYTHON="
+is_recent "$python" ||
     fail "$python is older than Python 3.11" "use Debian 12, Ubuntu 24.04 or later; docs/install.md has the other way"
 interpreter=$("$python" -c 'import os, sys; print(os.path.realpath(sys.executable), *sys.version_info[:2])')
 
-# Extras only accumulate, so that `make demo` after `make test` has nothing to do.
+# Extras only accumulate, so that the demo after the tests has nothing to do.
 # shellcheck disable=SC2046
 extras=$(printf '%s\n' "$@" $(recorded extras) | sort -u | xargs)
 inputs=$(echo "$interpreter $extras" | cat - pyproject.toml constraints.txt | cksum)
@@ -28,7 +40,7 @@ echo "Making the virtual environment in .venv"
 rm -f .venv/ksmlab-inputs
 case $(recorded interpreter) in "" | "$interpreter") clear="" ;; *) clear=--clear ;; esac
 "$python" -m venv $clear .venv ||
-    fail "$python cannot make a virtual environment" "on Debian and Ubuntu: sudo apt-get install python3-venv"
+    fail "$python cannot make a virtual environment" "on Debian and Ubuntu: sudo apt-get install --no-remove python3-venv"
 # shellcheck disable=SC2086
 .venv/bin/python - $extras >.venv/wanted.txt <<'PYTHON'
 import sys, tomllib

@@ -1,7 +1,6 @@
 """The real apt, configured as a host of the test's own making, with an archive in a folder."""
 
 import hashlib
-import shutil
 import subprocess
 
 import pytest
@@ -12,7 +11,7 @@ from lab.image.recipe import make_recipe
 from lab.plan.model import Plan
 from lab.plan.workload import read_workload
 
-pytestmark = [pytest.mark.system, pytest.mark.skipif(not shutil.which("apt-get"), reason="needs apt")]
+pytestmark = [pytest.mark.system, pytest.mark.needs("mmdebstrap")]
 PACKAGES = b"Package: nothing\nVersion: 1\nArchitecture: amd64\nFilename: nothing.deb\nSize: 1\n"
 RELEASE = """Origin: {origin}
 Label: {origin}

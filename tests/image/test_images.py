@@ -156,6 +156,7 @@ def test_a_workload_that_fails_is_named_with_its_log(fedora, own_cache, tmp_path
 
 
 @pytest.mark.vm
+@pytest.mark.needs("mmdebstrap")
 def test_a_killed_build_leaves_nothing_that_looks_finished(own_cache, tmp_path):
     before = host_state()
     with started("image", "build", "--guest", "debian", log=tmp_path / "log", env=own_cache) as child:

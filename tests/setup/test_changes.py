@@ -16,7 +16,7 @@ done
 """
 SCRIPT = """
 . "$0/scripts/setup/changes.sh"
-family=debian ksm_folder=ksm unit_links=links unit_files=units
+manager=apt ksm_folder=ksm unit_links=links unit_files=units
 ship() { for unit; do touch "units/$unit"; done; }
 start() { for unit; do touch "active/$unit"; ln -s "$PWD/units/$unit" links/multi-user.target.wants; done; }
 eval "$1"

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import ROOT
 
-pytestmark = pytest.mark.system
+pytestmark = [pytest.mark.system, pytest.mark.needs("vagrant")]
 
 # Stands in for Vagrant and for the outer host's CPU, and prints each setting that the Vagrantfile makes.
 RECORDER = """
