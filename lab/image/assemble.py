@@ -1,5 +1,6 @@
 """From an installed root folder to the three files that a guest boots: kernel, initrd and root.img."""
 
+import math
 import os
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from lab.image.recipe import Recipe
 
 MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "virtio_balloon", "ext4", "overlay")
 APPLETS = {"sh", "insmod", "mount", "mkdir", "switch_root", "ip", "ln", "cat", "setsid", "sleep", "awk", "dd"}
+_BLOCK_BYTES = 4096
 _UNPACKERS = {".xz": "xz", ".zst": "zstd", ".gz": "gzip"}
 # Copied from the host by the installers, or of no use once the kernel and its modules are taken out.
 _LEFT_OUT = (
@@ -113,6 +115,13 @@ def _pack_initrd(root: Path, version: str, busybox: bytes, out: Path) -> None:
     shutil.rmtree(tree)
 
 
+def contents_mib(root: Path) -> int:
+    """The most that the files can take in the image. What they take here is no guide, since ZFS compresses them."""
+    apparent_bytes = int(process.run(["du", "--summarize", "--bytes", root], timeout_s=600).split()[0])
+    files = int(process.run(["du", "--summarize", "--inodes", root], timeout_s=600).split()[0])
+    return math.ceil((apparent_bytes + files * _BLOCK_BYTES) / 2**20)
+
+
 def assemble(recipe: Recipe, root: Path, out: Path) -> str:
     """Write the image's files into `out`; return the guest kernel's version."""
     kernels = sorted(root.glob(recipe.distribution.kernel))
@@ -130,11 +139,10 @@ def assemble(recipe: Recipe, root: Path, out: Path) -> str:
         shutil.copyfile(kernel, out / "kernel")
         _pack_initrd(root, version, busybox, out / "initrd")
         _customise(recipe, root, busybox)
-        used_mib = int(process.run(["du", "--summarize", "--block-size=1M", root], timeout_s=600).split()[0])
         features = "^has_journal,^metadata_csum,^metadata_csum_seed"
-        size = f"{used_mib * 3 // 2 + 128}M"
+        size = f"{contents_mib(root) * 3 // 2 + 128}M"
         process.run(
-            ["mke2fs", "-q", "-t", "ext4", "-b", "4096", "-O", features, "-d", root, out / "root.img", size],
+            ["mke2fs", "-q", "-t", "ext4", "-b", str(_BLOCK_BYTES), "-O", features, "-d", root, out / "root.img", size],
             timeout_s=900,
         )
     finally:
