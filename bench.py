@@ -12,7 +12,8 @@ if __name__ == "__main__":
     if python.exists() and Path(sys.prefix).resolve() != VENV.resolve():
         os.execv(python, [str(python), __file__, *sys.argv[1:]])
     # Under sudo, bytecode would leave files in the checkout that its owner cannot delete.
-    sys.dont_write_bytecode = sys.dont_write_bytecode or "SUDO_UID" in os.environ
+    if "SUDO_UID" in os.environ:
+        sys.dont_write_bytecode = True
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("error: ksmlab needs Python 3.11 or later\n  fix: sudo scripts/setup.sh")
     from lab.cli.main import main

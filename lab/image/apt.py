@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from lab import process
 
-# What apt fetches and how it stores it, which mmdebstrap decides. The rest of Acquire says how to reach and trust it.
+# These settings say what apt fetches and how it stores it, which is for mmdebstrap to decide. The rest of Acquire is
+# followed, since it says how to reach the archive and whether to trust it.
 _NOT_FOLLOWED = re.compile(
     r"Acquire::(IndexTargets|CompressionTypes|GzipIndexes|Languages|Changelogs|Snapshots|cdrom)\b", re.IGNORECASE
 )
@@ -30,13 +31,15 @@ def _host_sources() -> list[Source]:
         return []
     fields = "$(ORIGIN)|$(LABEL)|$(CODENAME)|$(RELEASE)|$(SOURCESENTRY)"
     listing = process.run(["apt-get", "indextargets", "--format", fields, "Created-By: Packages", "Component: main"])
-    found = []
+    sources = []
     for line in dict.fromkeys(listing.splitlines()):
         origin, label, codename, suite, entry = line.split("|", 4)
         file, _, position = entry.rpartition(":")
         if origin == "Debian":
-            found.append(Source(codename, suite, label == "Debian" and "-" not in codename, Path(file), int(position)))
-    return found
+            # The security archive has another label, and the updates and backports have a suffix to their codename.
+            is_main_archive = label == "Debian" and "-" not in codename
+            sources.append(Source(codename, suite, is_main_archive, Path(file), int(position)))
+    return sources
 
 
 def follows_sid() -> bool:
@@ -57,22 +60,21 @@ def _entry(source: Source, suite: str) -> str:
 
 
 def write_sources(release: str, folder: Path) -> list[Path]:
-    """Files with the host's sources for that release, or else its main archive's. None if it has no Debian source."""
+    """Files with the host's sources for that release, or else its main archive's. Empty without a Debian source."""
     sources = _host_sources()
     wanted = (release, f"{release}-updates", f"{release}-security")
     chosen = [(source, source.suite) for source in sources if source.codename in wanted or source.suite == release]
     if not any(source.is_main_archive for source, _ in chosen):
         chosen = [(source, release) for source in sources if source.is_main_archive][:1]
-    return [
-        _write_private(
-            folder / f"host{number}{'.sources' if source.file.suffix == '.sources' else '.list'}", _entry(source, suite)
-        )
-        for number, (source, suite) in enumerate(chosen)
-    ]
+    files = []
+    for number, (source, suite) in enumerate(chosen):
+        suffix = ".sources" if source.file.suffix == ".sources" else ".list"
+        files.append(_write_private(folder / f"host{number}{suffix}", _entry(source, suite)))
+    return files
 
 
 def _write_private(file: Path, text: str) -> Path:
-    """An address may hold a password."""
+    """Only root may read the file, because the address of a source or a proxy may hold a password."""
     file.touch(mode=0o600)
     file.write_text(text)
     return file

@@ -14,31 +14,38 @@ MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "virtio_balloon", "ext4", "
 APPLETS = {"sh", "insmod", "mount", "mkdir", "switch_root", "ip", "ln", "cat", "setsid", "sleep", "awk", "dd"}
 _BLOCK_BYTES = 4096
 _UNPACKERS = {".xz": "xz", ".zst": "zstd", ".gz": "gzip"}
-# Copied from the host by the installers, or of no use once the kernel and its modules are taken out.
 _LEFT_OUT = (
-    *("/etc/hostname", "/etc/resolv.conf"),
-    *("/etc/apt/apt.conf.d/99mmdebstrap", "/etc/apt/sources.list", "/etc/apt/sources.list.d"),
-    *("/boot", "/var/cache/dnf", "/var/cache/libdnf5"),
+    # The installers copy these from the host, whose settings must not stay in the image.
+    "/etc/hostname",
+    "/etc/resolv.conf",
+    "/etc/apt/apt.conf.d/99mmdebstrap",
+    "/etc/apt/sources.list",
+    "/etc/apt/sources.list.d",
+    # A guest has no use for these, since QEMU is given the kernel and nothing more is installed.
+    "/boot",
+    "/var/cache/dnf",
+    "/var/cache/libdnf5",
 )
 
 
 def in_root(root: Path, path: str, *, follow_last: bool = False) -> Path:
     """Resolve a guest's path as the guest would, so that no link in the image can lead onto the host."""
-    done: list[str] = []
-    todo = [part for part in path.split("/") if part]
+    resolved: list[str] = []
+    remaining = [part for part in path.split("/") if part]
     for _ in range(1000):
-        if not todo:
-            return root.joinpath(*done)
-        part = todo.pop(0)
-        here = root.joinpath(*done, part)
+        if not remaining:
+            return root.joinpath(*resolved)
+        part = remaining.pop(0)
+        here = root.joinpath(*resolved, part)
         if part == "..":
-            done = done[:-1]
-        elif here.is_symlink() and (todo or follow_last):
+            resolved = resolved[:-1]
+        elif here.is_symlink() and (remaining or follow_last):
             target = here.readlink()
-            done = [] if target.is_absolute() else done
-            todo = [piece for piece in target.parts if piece != "/"] + todo
+            if target.is_absolute():
+                resolved = []
+            remaining = [piece for piece in target.parts if piece != "/"] + remaining
         elif part != ".":
-            done.append(part)
+            resolved.append(part)
     raise LabError(f"{path} leads into a loop of links in the guest image", "correct the workload's links")
 
 
@@ -76,27 +83,32 @@ def _customise(recipe: Recipe, root: Path, busybox: bytes) -> None:
 
 def _index_modules(root: Path, version: str) -> None:
     """A depmod that cannot unpack the modules still succeeds, and the guest would boot without a disk or a network."""
-    said = process.run(["chroot", root, "depmod", version], timeout_s=600, stderr=subprocess.STDOUT)
+    log = process.run(["chroot", root, "depmod", version], timeout_s=600, stderr=subprocess.STDOUT)
     index = in_root(root, f"/lib/modules/{version}/modules.dep")
-    if not any(line.partition(":")[2].strip() for line in index.read_text().splitlines()):
-        suffixes = {"".join(file.suffixes) for file in index.parent.rglob("*.ko*")}
-        cause = f"it cannot read the {' and '.join(sorted(suffixes))} files" if suffixes else "there are no modules"
-        raise LabError(
-            f"the guest's depmod found no dependencies among the modules of {version}: {cause}\n{process.tail(said)}",
+    if any(line.partition(":")[2].strip() for line in index.read_text().splitlines()):
+        return
+    suffixes = {"".join(file.suffixes) for file in index.parent.rglob("*.ko*")}
+    if suffixes:
+        cause = f"it cannot read the {' and '.join(sorted(suffixes))} files"
+        fix = (
             "add the library that kmod unpacks them with to the workload's packages (for .xz: xz-libs on Fedora,"
             " liblzma5 on Debian)"
-            if suffixes
-            else "add the kernel's modules to the workload's packages, or try another release",
         )
+    else:
+        cause = "there are no modules"
+        fix = "add the kernel's modules to the workload's packages, or try another release"
+    raise LabError(
+        f"the guest's depmod found no dependencies among the modules of {version}: {cause}\n{process.tail(log)}", fix
+    )
 
 
 def _module_files(root: Path, version: str) -> list[Path]:
     """The modules to load, in order. Drivers that this kernel has built in are not among them."""
     _index_modules(root, version)
     listing = process.run(["chroot", root, "modprobe", "--set-version", version, "--show-depends", "--all", *MODULES])
-    found = [line.split()[1] for line in listing.splitlines() if line.startswith("insmod ")]
+    modules = [line.split()[1] for line in listing.splitlines() if line.startswith("insmod ")]
     # crc32c-intel refuses to load on a CPU without SSE 4.2, and the image has no checksums that need it.
-    return [in_root(root, path) for path in dict.fromkeys(found) if "crc32c-intel" not in path]
+    return [in_root(root, path) for path in dict.fromkeys(modules) if "crc32c-intel" not in path]
 
 
 def _pack_initrd(root: Path, version: str, busybox: bytes, out: Path) -> None:
@@ -110,7 +122,7 @@ def _pack_initrd(root: Path, version: str, busybox: bytes, out: Path) -> None:
         with (tree / "modules" / f"{order:02}-{module.name.partition('.')[0]}.ko").open("wb") as file:
             process.run([*unpack, module], stdout=file)
     names = "\n".join(str(path.relative_to(tree)) for path in sorted(tree.rglob("*")))
-    # Uncompressed: every guest would pay for unpacking it.
+    # The initrd is left uncompressed, because every VM would spend time unpacking it.
     process.run(["cpio", "--create", "--format=newc", "--file", out], feed=names.encode(), cwd=tree)
     shutil.rmtree(tree)
 
@@ -128,10 +140,11 @@ def assemble(recipe: Recipe, root: Path, out: Path) -> str:
     if not kernels:
         raise LabError(f"the packages installed no kernel at /{recipe.distribution.kernel}", "try another release")
     kernel = kernels[-1]
+    # Debian has the version in the file's name, and Fedora in the folder's.
     version = kernel.name.removeprefix("vmlinuz-") if "-" in kernel.name else kernel.parent.name
     if lacking := APPLETS - set(process.run(["chroot", root, "busybox", "--list"]).split()):
         raise LabError(f"the guest's busybox lacks {', '.join(sorted(lacking))}", "try another release or --guest")
-    # Fedora has moved it from sbin to bin. Both distributions link it statically.
+    # Fedora has moved busybox from sbin to bin. Both distributions link it statically, so it runs in the initrd too.
     places = (in_root(root, f"/usr/{folder}/busybox", follow_last=True) for folder in ("bin", "sbin"))
     busybox = next(place for place in places if place.exists()).read_bytes()
     umask = os.umask(0o022)

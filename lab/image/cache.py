@@ -33,7 +33,7 @@ class Image(BaseModel):
     kernel: str
     digest: str
     built: str
-    # Tells apart workloads of one name, and mirrors. An image of an older release has none.
+    # This tells apart two workloads of one name, and two mirrors. An image built by an older ksmlab has none.
     origin: str = ""
 
     @property
@@ -44,7 +44,7 @@ class Image(BaseModel):
         return self.folder / "runs" / hashlib.sha256(bytes(run.resolve())).hexdigest()[:16]
 
     def keep_for(self, run: Path) -> None:
-        """A run can be resumed only with the very image that it began with."""
+        """Spare this image from pruning, since the run can be resumed only with the very image that it began with."""
         link = self._link_to(run)
         link.parent.mkdir(exist_ok=True)
         link.unlink(missing_ok=True)
@@ -71,7 +71,10 @@ def _read(folder: Path) -> Image | None:
         image = Image.model_validate({**json.loads((folder / "image.json").read_text()), "folder": folder})
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
-    return image if image.key == folder.name and all((folder / name).is_file() for name in FILES) else None
+    is_whole = all((folder / name).is_file() for name in FILES)
+    if image.key == folder.name and is_whole:
+        return image
+    return None
 
 
 def find(recipe: Recipe) -> Image | None:
@@ -79,8 +82,8 @@ def find(recipe: Recipe) -> Image | None:
 
 
 def listing() -> list[Image]:
-    found = (_read(folder) for folder in paths.image_cache().glob("*"))
-    return sorted((image for image in found if image), key=lambda image: image.built)
+    images = (_read(folder) for folder in paths.image_cache().glob("*"))
+    return sorted((image for image in images if image), key=lambda image: image.built)
 
 
 @contextmanager
@@ -112,7 +115,8 @@ def build(recipe: Recipe, prove: Callable[[Image], None]) -> Image:
         require_room()
         work = cache / f"{_UNFINISHED}{recipe.key}"
         cleanup.callback(_remove, work)
-        out, root = work / "out", work / "root"
+        out = work / "out"
+        root = work / "root"
         out.mkdir(parents=True)
         out.chmod(0o755)
         log.info(f"installing {recipe.guest} {recipe.release} with workload {recipe.workload}")
@@ -145,6 +149,7 @@ def prune(*, everything: bool) -> list[Image]:
         newest = {(image.guest, image.release, image.workload, image.origin): image for image in images}
         doomed = [image for image in images if everything or not (image in newest.values() or image.is_needed)]
         for image in doomed:
+            # The description goes first, so that a removal which is cut short leaves nothing that looks whole.
             (image.folder / "image.json").unlink()
             _remove(image.folder)
         return doomed

@@ -5,12 +5,13 @@ import uuid
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
 from lab.errors import BadInput
 from lab.plan.values import Firmware
 
 SECTOR = 512
-# The boot record, and a GPT where every common tool puts it.
+# This much holds the boot record, and a GPT where every common tool puts it.
 HEAD_BYTES = 128 * SECTOR
 _MBR_ESP = 0xEF
 _GPT_ESP = uuid.UUID("c12a7328-f81f-11d2-ba4b-00a0c93ec93b").bytes_le
@@ -24,35 +25,60 @@ class Partitioning:
     end_bytes: int
 
 
-def _gpt(head: bytes) -> list[tuple[bytes, int]]:
-    """Each partition's type and last sector."""
-    start, count, size = struct.unpack_from("<QII", head, SECTOR + 72)
-    places = range(start * SECTOR, len(head) - 47, max(size, 128))[:count]
-    return [entry for place in places if any((entry := struct.unpack_from("<16s24xQ", head, place))[0])]
+class _Partition(NamedTuple):
+    # A GPT gives the type as a GUID, and an MBR as one byte.
+    type: bytes | int
+    end_sector: int
+
+
+def _gpt_partitions(head: bytes) -> list[_Partition]:
+    table_sector, count, entry_bytes = struct.unpack_from("<QII", head, SECTOR + 72)
+    entry = struct.Struct("<16s24xQ")
+    offsets = range(table_sector * SECTOR, len(head) - entry.size + 1, max(entry_bytes, 128))
+    partitions = []
+    for offset in offsets[:count]:
+        guid, last_sector = entry.unpack_from(head, offset)
+        # An unused entry has a type of zeros.
+        if any(guid):
+            partitions.append(_Partition(guid, last_sector + 1))
+    return partitions
+
+
+def _mbr_partitions(head: bytes) -> list[_Partition]:
+    partitions = []
+    for status, kind, first_sector, sectors in struct.iter_unpack("<B3xB3xII", head[446:510]):
+        # Any other status means that this is no table, but the boot code of a file system that fills the disk.
+        if status not in (0, 0x80):
+            return []
+        if kind:
+            partitions.append(_Partition(kind, first_sector + sectors))
+    return partitions
 
 
 def read(head: bytes) -> Partitioning:
     head = head.ljust(HEAD_BYTES, b"\0")
     if head[510:512] != b"\x55\xaa":
         return Partitioning(None, 0)
+    is_gpt = head.startswith(b"EFI PART", SECTOR)
+    partitions = _gpt_partitions(head) if is_gpt else _mbr_partitions(head)
+    types = {partition.type for partition in partitions}
+    has_esp = _GPT_ESP in types or _MBR_ESP in types
     has_boot_code = any(head[:440])
-    if head[SECTOR:].startswith(b"EFI PART"):
-        gpt = _gpt(head)
-        types, sectors = {kind for kind, _ in gpt}, max((last + 1 for _, last in gpt), default=0)
-        has_esp, has_room_for_grub = _GPT_ESP in types, _GPT_BIOS_BOOT in types
+    # Partitioning tools leave boot code of their own, so beside an EFI partition it counts only with room for GRUB.
+    if has_boot_code and (_GPT_BIOS_BOOT in types or not has_esp):
+        firmware = Firmware.BIOS
+    elif has_esp:
+        firmware = Firmware.UEFI
     else:
-        mbr = list(struct.iter_unpack("<B3xB3xII", head[446:510]))
-        # A file system without a partition table has its boot code in that place.
-        mbr = mbr if all(status in (0, 0x80) for status, *_ in mbr) else []
-        sectors = max((first + count for _, kind, first, count in mbr if kind), default=0)
-        has_esp, has_room_for_grub = any(kind == _MBR_ESP for _, kind, *_ in mbr), False
-    # Partitioning tools leave boot code of their own, so beside an EFI partition it proves nothing alone.
-    is_bios = has_boot_code and (has_room_for_grub or not has_esp)
-    return Partitioning(Firmware.BIOS if is_bios else Firmware.UEFI if has_esp else None, sectors * SECTOR)
+        firmware = None
+    end_sector = max((partition.end_sector for partition in partitions), default=0)
+    return Partitioning(firmware, end_sector * SECTOR)
 
 
 _QCOW = b"QFI\xfb"
-_CORRUPT, _EXTERNAL_DATA = 1 << 1, 1 << 2
+# These are bits of a qcow2 header's incompatible features.
+_CORRUPT = 1 << 1
+_EXTERNAL_DATA = 1 << 2
 _CONVERT = "convert it: qemu-img convert -O qcow2 FILE NEW.qcow2"
 _OTHER_IMAGE = "another kind of image, such as VMDK, VDI, VHDX or version 1 of qcow", _CONVERT
 _PACKED = "an archive (such as OVA, zip or 7z), or compressed with xz, gzip or the like", "unpack it first"
@@ -87,7 +113,8 @@ def require_small_sectors(head: bytes, path: Path) -> None:
 
 
 def format_of(head: bytes, path: Path) -> Format:
-    if not head.startswith(_QCOW + b"\0\0\0") or head[7:8] == b"\1":
+    is_qcow2 = head.startswith(_QCOW + b"\0\0\0") and head[7:8] != b"\1"
+    if not is_qcow2:
         for offset, magic, what, fix in _OTHERS:
             if head.startswith(magic, offset):
                 raise BadInput(f"disk: {path} is {what}", fix)
@@ -98,11 +125,13 @@ def format_of(head: bytes, path: Path) -> Format:
     if len(head) < 512:
         raise cut_short(path, "it ends within its header")
     version, backing_offset, encryption, features = struct.unpack_from(">4xIQ16xI36xQ", head)
-    features = features if version >= 3 else 0
+    # The header of version 2 ends before the features.
+    if version < 3:
+        features = 0
     if backing_offset or features & _EXTERNAL_DATA:
+        other_file = "a backing file" if backing_offset else "an external data file"
         raise BadInput(
-            f"disk: {path} names {'a backing file' if backing_offset else 'an external data file'}, which the lab does"
-            " not follow: it could be any file on this host",
+            f"disk: {path} names {other_file}, which the lab does not follow: it could be any file on this host",
             f"if you trust the disk, {_CONVERT}",
         )
     if encryption:

@@ -48,7 +48,7 @@ _FAILURES = (
         "name a copy of it with the plan key gpg_key{or_debian}",
     ),
     (
-        # Only words of refusal: dnf speaks of the key in every log, when it imports it.
+        # Only words of refusal count, because dnf speaks of the key in every log, as it imports it.
         r"GPG check FAILED|is not signed|Signature verification failed|OpenPGP check .* failed"
         r"|NO_PUBKEY|BADSIG|Missing key",
         "a signature of {name} could not be checked or does not match",
@@ -64,7 +64,9 @@ _FAILURES = (
 
 def explain(recipe: Recipe, log: str) -> LabError:
     pattern, cause, fix = next(failure for failure in _FAILURES if re.search(failure[0], log))
-    cause = cause.format(name=f"{recipe.guest.title()} {recipe.release}", package="".join(re.findall(pattern, log)[-1]))
+    # A pattern's groups are alternatives, of which the one that matched holds the package's name.
+    package = "".join(re.findall(pattern, log)[-1])
+    cause = cause.format(name=f"{recipe.guest.title()} {recipe.release}", package=package)
     or_debian = ""
     if recipe.guest != "debian" and packages.can_have("mmdebstrap", current_host()):
         or_debian = "; or run with --guest debian"
@@ -77,8 +79,8 @@ DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 def _debian_sources(recipe: Recipe, folder: Path) -> tuple[Path | None, list[str | Path]]:
     """A key to trust besides apt's own, and the sources. With no source, mmdebstrap uses its default mirror."""
-    if not recipe.mirror and (own := apt.write_sources(recipe.release, folder)):
-        return recipe.gpg_key, [*own]
+    if not recipe.mirror and (host_sources := apt.write_sources(recipe.release, folder)):
+        return recipe.gpg_key, [*host_sources]
     # The apt of Ubuntu or Fedora does not trust Debian's keys.
     key = recipe.gpg_key or DEBIAN_KEYRING
     if not key.exists():
@@ -89,7 +91,7 @@ def _debian_sources(recipe: Recipe, folder: Path) -> tuple[Path | None, list[str
 def _mmdebstrap(recipe: Recipe, root: Path, index_only: bool) -> list[str | Path]:
     key, sources = _debian_sources(recipe, root.parent)
     return [
-        # mmdebstrap gives package scripts device nodes of their own, but binds /dev/shm in.
+        # mmdebstrap gives package scripts device nodes of their own, but binds /dev/shm in, so hide the host's.
         *("sh", "-c", 'mount -t tmpfs ksmlab /dev/shm && exec "$@"', "sh"),
         "mmdebstrap",
         "--mode=root",
@@ -116,8 +118,9 @@ def _signing_key(recipe: Recipe) -> str:
 
 
 def _dnf(recipe: Recipe, root: Path, index_only: bool) -> list[str | Path]:
-    """Only options that dnf4 and dnf5 share, and no repository of the host's."""
-    guests, repos = paths.IMAGES / "guests", root.parent / "repos"
+    """The command uses only options that dnf4 and dnf5 share, and none of the host's repositories."""
+    guests = paths.IMAGES / "guests"
+    repos = root.parent / "repos"
     repos.mkdir(parents=True)
     (repos / "guest.repo").write_text(
         render(guests / f"{recipe.guest}.repo.j2", mirror=recipe.mirror, key=_signing_key(recipe))
@@ -154,6 +157,6 @@ def rehearse(recipe: Recipe) -> None:
     """Run the installer as far as the mirror's index, and keep nothing."""
     packages.require(packages.in_group(recipe.guest))
     with tempfile.TemporaryDirectory() as folder:
-        # apt fetches as a user of its own.
+        # apt fetches as a user of its own, who must be able to enter the folder.
         Path(folder).chmod(0o755)
         install(recipe, Path(folder, "root"), index_only=True)

@@ -40,23 +40,30 @@ class Recipe(Strict):
     @property
     def key(self) -> str:
         digest = hashlib.sha256(self.model_dump_json(exclude={"workload", "gpg_key", "origin"}).encode())
-        for file in [*sorted((paths.IMAGES / "init").iterdir()), *filter(None, [self.gpg_key])]:
+        files = sorted((paths.IMAGES / "init").iterdir())
+        if self.gpg_key:
+            files.append(self.gpg_key)
+        for file in files:
             digest.update(file.read_bytes())
         return digest.hexdigest()[:16]
 
 
 def _host_release(guest: str) -> str | None:
-    host = current_host().os_release
-    if host.get("ID") != guest:
+    """The host's own release, if the host runs the same distribution as the guest."""
+    os_release = current_host().os_release
+    if os_release.get("ID") != guest:
         return None
     # Only testing and sid have no number.
-    if guest == "debian" and "VERSION_ID" not in host and apt.follows_sid():
+    if guest == "debian" and "VERSION_ID" not in os_release and apt.follows_sid():
         return "sid"
-    return host.get("VERSION_CODENAME") or host.get("VERSION_ID")
+    return os_release.get("VERSION_CODENAME") or os_release.get("VERSION_ID")
 
 
 def _origin(plan: Plan, workload: WorkloadFile) -> str:
-    """A digest, since a run records it. Shipped workloads are one origin, wherever the lab is installed."""
+    """Where the workload and the packages came from. It is a digest, so that a published run shows no path.
+
+    All shipped workloads have one origin, wherever the lab is installed.
+    """
     folder = workload.folder.resolve()
     source = ("" if folder.is_relative_to(paths.IMAGES) else folder, plan.mirror)
     return hashlib.sha256(ascii(source).encode()).hexdigest()[:12]

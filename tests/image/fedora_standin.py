@@ -69,12 +69,12 @@ def module_files(debian, modules):
         names = line.replace(":", "").split()
         if Path(names[0]).name.partition(".")[0] in MODULES:
             needed.update(names)
-    found = {}
+    files = {}
     for name in needed:
         data = (folder / name).read_bytes()
         packed = data if name.endswith(".xz") else lzma.compress(data, check=lzma.CHECK_CRC32, preset=0)
-        found[f"{modules}/{name.removesuffix('.xz')}.xz"] = packed
-    return found
+        files[f"{modules}/{name.removesuffix('.xz')}.xz"] = packed
+    return files
 
 
 def contents(debian):

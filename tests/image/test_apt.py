@@ -75,7 +75,8 @@ def test_a_line_keeps_its_options_also_for_a_release_that_the_host_does_not_use(
 def test_proxies_and_logins_are_followed(host, tmp_path):
     host("own.list", "", 'Acquire::http::Proxy "http://127.0.0.1:3142";')
     settings = apt.write_settings(tmp_path).read_text()
-    assert 'Acquire::http::Proxy "http://127.0.0.1:3142";' in settings and f"{tmp_path}/etc/apt/auth.conf" in settings
+    assert 'Acquire::http::Proxy "http://127.0.0.1:3142";' in settings
+    assert f"{tmp_path}/etc/apt/auth.conf" in settings
 
 
 def test_a_host_without_debians_keyring_is_told_to_install_it(host, tmp_path, monkeypatch):

@@ -49,7 +49,8 @@ def test_the_key_follows_the_recipes_content_not_its_name(tmp_path):
         return make_recipe(Plan(guest="debian", **plan), read_workload(str(workload))).key
 
     (tmp_path / "copy.toml").write_text("# a comment\n" + read_workload("static").text)
-    assert key("static") == key(tmp_path / "copy.toml") == key("static", memory=512)
+    assert key(tmp_path / "copy.toml") == key("static")
+    assert key("static", memory=512) == key("static")
     assert len({key("static"), key("static-prefork"), key("static", release="other")}) == 3
 
 
@@ -91,7 +92,7 @@ def test_fedoras_layout_goes_through_real_dnf_to_a_guest_that_serves_the_icon(fe
         "shell", "--vms", 1, *flags(fedora), "--workload", "static-prefork", "--", "sh", "-c", inside, env=own_cache
     )
     assert done.stdout == f"{hashlib.sha256(fedora.icon).hexdigest()}  -\n403"
-    assert [one["guest"] for one in cached(own_cache)] == ["fedora"]
+    assert [image["guest"] for image in cached(own_cache)] == ["fedora"]
     ksmlab("image", "prune", "--all", env=own_cache)
     assert cached(own_cache) == []
 
@@ -99,7 +100,9 @@ def test_fedoras_layout_goes_through_real_dnf_to_a_guest_that_serves_the_icon(fe
 @pytest.mark.vm
 def test_a_bad_signature_fails_the_build(fedora, own_cache):
     error = ksmlab("image", "build", *flags(fedora, key=fedora.other_key), env=own_cache, status=1).stderr
-    assert "a signature of Fedora" in error and "gpg_key" in error and cached(own_cache) == []
+    assert "a signature of Fedora" in error
+    assert "gpg_key" in error
+    assert cached(own_cache) == []
 
 
 @pytest.mark.vm
@@ -114,7 +117,9 @@ def test_a_build_that_fails_after_the_key_was_imported_names_its_own_cause(fedor
     (tmp_path / "mine.toml").write_text(f"path = '/'\n[fedora]\npackages = ['{package}']\nstart = 'true'")
     words = ("image", "build", *flags(fedora), "--workload", tmp_path / "mine.toml")
     error = ksmlab(*words, env=own_cache, status=1).stderr
-    assert re.search(cause, error) and "gpg_key" not in error and "booting" not in error, error
+    assert re.search(cause, error), error
+    assert "gpg_key" not in error
+    assert "booting" not in error
     assert cached(own_cache) == []
 
 
@@ -131,7 +136,9 @@ def test_a_package_script_cannot_change_the_hosts_devices(fedora, tmp_path):
 @pytest.mark.vm
 def test_fedora_out_of_reach_names_debian_and_substitutes_nothing(fedora, own_cache):
     error = ksmlab("image", "build", *flags(fedora, folder="nothing"), env=own_cache, status=1).stderr
-    assert "could not be fetched" in error and "--guest debian" in error and cached(own_cache) == []
+    assert "could not be fetched" in error
+    assert "--guest debian" in error
+    assert cached(own_cache) == []
 
 
 @pytest.mark.vm
@@ -151,7 +158,8 @@ def test_a_workload_that_fails_is_named_with_its_log(fedora, own_cache, tmp_path
     error = ksmlab(
         "image", "build", *flags(fedora), "--workload", tmp_path / "mine.toml", env=own_cache, status=1
     ).stderr
-    assert all(text in error for text in named), error
+    for text in named:
+        assert text in error
     assert cached(own_cache) == []
 
 

@@ -14,12 +14,14 @@ def image(folder, key, origin="shipped"):
 
 def test_prune_spares_a_namesake_and_what_an_unfinished_run_needs(tmp_path, monkeypatch):
     monkeypatch.setenv("KSMLAB_CACHE", str(tmp_path))
-    (run := tmp_path / "run").mkdir()
+    run = tmp_path / "run"
+    run.mkdir()
     (run / "run.json").touch()
     image(tmp_path, "1", origin="mine")
-    (needed := image(tmp_path, "2")).keep_for(run)
+    needed = image(tmp_path, "2")
+    needed.keep_for(run)
     image(tmp_path, "3").keep_for(tmp_path / "deleted run")
     image(tmp_path, "4")
-    assert [one.key for one in cache.prune(everything=False)] == ["3"]
+    assert [pruned.key for pruned in cache.prune(everything=False)] == ["3"]
     needed.release_from(run)
-    assert [one.key for one in cache.prune(everything=False)] == ["2"]
+    assert [pruned.key for pruned in cache.prune(everything=False)] == ["2"]
