@@ -13,13 +13,13 @@ from lab import paths
 from lab.errors import BadInput
 from lab.words import flag_for
 
-# Plan and workload keys that name one.
+# These keys of a plan or a workload name such a file.
 KEYS = ("disk", "user_data")
 NAME_DIGITS = 12
 
 
 class Stamp(NamedTuple):
-    """Any write changes it, and unlike the digest it costs nothing to read."""
+    """Shows that a file was written to, without the cost of reading it for its digest."""
 
     inode: int
     size: int
@@ -45,6 +45,7 @@ class Attachment:
         return self.sha256[:NAME_DIGITS]
 
     def remember(self) -> None:
+        """Link the file's name to its path in the cache, so that a stored run can find the file again."""
         link = _link(self.name)
         link.parent.mkdir(parents=True, exist_ok=True)
         link.unlink(missing_ok=True)
@@ -55,34 +56,36 @@ def _link(name: str) -> Path:
     return paths.image_cache() / "attachments" / name
 
 
-def _at(key: str, path: Path) -> Attachment:
+def _readable_file(key: str, path: Path) -> Attachment:
     try:
         status = path.stat()
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise BadInput(f"{key}: {str(path)[:300]}: {cause}", "give the path of a readable file") from None
     if not stat.S_ISREG(status.st_mode):
-        copy = "copy the volume into one: qemu-img convert -O qcow2 VOLUME FILE"
-        raise BadInput(f"{key}: {path} is not a file", copy if stat.S_ISBLK(status.st_mode) else "give a file's path")
+        fix = "give a file's path"
+        if stat.S_ISBLK(status.st_mode):
+            fix = "copy the volume into one: qemu-img convert -O qcow2 VOLUME FILE"
+        raise BadInput(f"{key}: {path} is not a file", fix)
     if not os.access(path, os.R_OK):
         raise BadInput(f"{key}: {path} may not be read", "run the same command with sudo")
     return Attachment(path.resolve(), Stamp.of(status))
 
 
 def attach(key: str, given: str, folder: Path = Path()) -> Attachment:
-    """`given` is a path, relative to `folder`, or the name by which a run knows a file."""
+    """Find the file that a key names. `given` is a path relative to `folder`, or the digest that a run stored."""
     path = folder / os.path.expanduser(given)  # noqa: PTH111 (Path's can raise)
     if not re.fullmatch(f"[0-9a-f]{{{NAME_DIGITS}}}", given) or path.exists():
-        return _at(key, path)
+        return _readable_file(key, path)
     if not _link(given).exists():
         raise BadInput(
             f"{key}: a run stores no path, and the file with the digest {given} is not where it last was",
             f"name it again with {flag_for(key)}, or as the run first did",
         )
-    found = _at(key, _link(given))
-    if found.name != given:
+    file = _readable_file(key, _link(given))
+    if file.name != given:
         raise BadInput(
-            f"{key}: {found.path} has changed: its digest began with {given}, and now begins with {found.name}",
+            f"{key}: {file.path} has changed: its digest began with {given}, and now begins with {file.name}",
             f"give a copy of it as it was with {flag_for(key)}, or start a new run",
         )
-    return found
+    return file

@@ -15,9 +15,9 @@ from lab.plan.workload import Serving, WorkloadFile
 class PlannedSetting:
     """One combination of the factors' levels."""
 
-    # As rows and the report name them: a workload by its name and a disk by its digest, never by a path.
+    # The levels are spelt as in rows and the report: a workload by its name and a disk by its digest, never a path.
     levels: Mapping[str, Level]
-    # The whole plan at these levels, so that whatever applies a setting need not know whether it varies.
+    # This is the whole plan at these levels, so code that applies a key need not know whether the key varies.
     plan: Plan
     serving: Serving
 
@@ -49,11 +49,12 @@ class PlannedSetting:
 
     @property
     def fleet_levels(self) -> dict[str, Level]:
-        """Cells that agree in these can be measured on one fleet."""
+        """The levels that are fixed at boot. Settings that agree in them can be measured on one fleet."""
         return {key: level for key, level in self.levels.items() if FACTORS[key].scope >= Scope.BOOT}
 
     @property
     def idle_levels(self) -> dict[str, Level]:
+        """The levels that matter even without load, which leaves out those of the load itself."""
         return {key: level for key, level in self.levels.items() if FACTORS[key].scope > Scope.LOAD}
 
 
@@ -72,15 +73,20 @@ class Experiment:
 
     @property
     def pools(self) -> int:
+        """How many sets of web VMs a fleet has."""
         return 2 if self.pairing is Pairing.TWINS else 1
 
     @property
     def settings_by_fleet(self) -> list[list[PlannedSetting]]:
+        """The settings, in groups that can each share a fleet."""
         groups: dict[tuple[Level, ...], list[PlannedSetting]] = {}
         for setting in self.settings:
             groups.setdefault(tuple(setting.fleet_levels.values()), []).append(setting)
         return list(groups.values())
 
     def merges_balancer(self, setting: PlannedSetting) -> bool:
-        """Never under a RAM limit, where a page that it shared might be charged outside the limit."""
+        """Whether KSM may merge the balancer's pages too.
+
+        Under a RAM limit it may not, because a page shared with the balancer might be charged outside the limit.
+        """
         return self.pairing is Pairing.TOGGLE and setting.plan.balancer_with_guests and not self.plan.ram_limit

@@ -23,13 +23,17 @@ class Factor:
     scope: Scope
     title: str
     unit: str = ""
-    # Only a running ksmd feels it.
+    # Such a factor has an effect only while ksmd runs.
     needs_scanning: bool = False
 
     def spell_level(self, level: Level) -> str:
         if isinstance(level, bool):
             return "on" if level else "off"
-        return "not set" if level is None else "none" if level == "" else f"{level} {self.unit}".rstrip()
+        if level is None:
+            return "not set"
+        if level == "":
+            return "none"
+        return f"{level} {self.unit}".rstrip()
 
     def spell(self, level: Level) -> str:
         return f"{self.title} {self.spell_level(level)}"
@@ -73,7 +77,7 @@ LISTED = ("smt", "concurrency")
 
 
 def spell(levels: Mapping[str, Level]) -> str:
-    """Imported rows can also differ in keys that are no factors."""
+    """Name a setting for a reader, such as "SMT on, vCPUs 2". Imported rows may have keys that are not factors."""
     return ", ".join(
         FACTORS[key].spell(level) if key in FACTORS else f"{key} {level or 'unknown'}" for key, level in levels.items()
     )

@@ -55,7 +55,7 @@ def read_text(path: Path, limit_bytes: int) -> str:
         raise BadInput(f"{path}: {error.strerror}", "give the path of a readable file") from None
     if len(data) > limit_bytes:
         raise BadInput(f"{path}: larger than the limit of {limit_bytes >> 20} MiB", "give a smaller file")
-    # Slow to import, and most commands read no such file.
+    # The import is here because it is slow, and most commands read no such file.
     from bs4.dammit import UnicodeDammit
 
     text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
@@ -64,25 +64,29 @@ def read_text(path: Path, limit_bytes: int) -> str:
 
 def _too_deep(where: str) -> BadInput:
     return BadInput(
-        f"{where}: nested deeper than the limit of {MAX_TOML_DEPTH} levels", "write each setting as KEY = VALUE"
+        f"{where}: nested deeper than the limit of {MAX_TOML_DEPTH} levels", "write each key as KEY = VALUE"
     )
 
 
 def _check_sizes(value: Any, where: str, depth: int) -> None:
+    """Refuse a TOML value that is nested too deeply, or that holds a number too large to handle."""
     if depth > MAX_TOML_DEPTH:
         raise _too_deep(where)
     if isinstance(value, int) and value.bit_length() > 64:
         raise BadInput(f"{where}: the number is larger than TOML's limit of 64 bits", "give a smaller one")
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        _check_sizes(item, where, depth + 1)
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            _check_sizes(item, where, depth + 1)
 
 
 def _not_toml(text: str, path: Path, error: str) -> BadInput:
-    # Python's advice on a number of too many digits is for programmers.
+    # Drop Python's advice about a number with too many digits, which is meant for programmers.
     cause = error.partition("; use sys.")[0][-200:]
     if place := re.search(r"\(at line (\d+),", error):
         line = text.split("\n")[int(place[1]) - 1]
-        # Quoted as Python does, a no-break or invisible space shows.
+        # The line is quoted with repr, so that a no-break or invisible space shows.
         cause += f": {line[:80]!r}"
     return BadInput(
         f"{path}: not valid TOML: {cause}",
@@ -108,19 +112,19 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
 
 def locate(name: str, shipped: Path, kind: str) -> Path:
     """A user's file, or the shipped file of that name."""
-    names = {file.stem: file for file in shipped.glob("*.toml")}
-    if name in names and not Path(name).is_file():
-        return names[name]
+    shipped_files = {file.stem: file for file in shipped.glob("*.toml")}
+    if name in shipped_files and not Path(name).is_file():
+        return shipped_files[name]
     try:
         if Path(name).exists():
             return Path(name)
     except (OSError, ValueError):
         pass
-    raise BadInput(f"{name[:200]}: no such file or shipped {kind}", nearest(Path(name).stem[:40], names))
+    raise BadInput(f"{name[:200]}: no such file or shipped {kind}", nearest(Path(name).stem[:40], shipped_files))
 
 
 def _keys(model: type[BaseModel]) -> list[str]:
-    """Those of its tables are dotted, as `contrast.label` is."""
+    """List a model's keys. A key inside a table is dotted, as `contrast.label` is."""
     keys = list(model.model_fields)
     for name, field in model.model_fields.items():
         for kind in (field.annotation, *get_args(field.annotation)):
@@ -129,7 +133,8 @@ def _keys(model: type[BaseModel]) -> list[str]:
     return keys
 
 
-def _in_our_words(fault: Mapping[str, Any]) -> BadValue:
+def _explain_fault(fault: Mapping[str, Any]) -> BadValue:
+    """Turn one of pydantic's faults into a cause and a fix for the user."""
     context = fault.get("ctx", {})
     if isinstance(context.get("error"), BadValue):
         return context["error"]  # type: ignore[no-any-return]
@@ -144,11 +149,11 @@ def validate(model: type[M], values: Mapping[str, Any], where: Callable[[str], s
     try:
         return model.model_validate(values)
     except ValidationError as errors:
-        # A key in the wrong place also shows as missing from the right one.
+        # Report an unknown key first and a missing key last: a misplaced key causes both, and is the real fault.
         error = min(errors.errors(), key=lambda fault: (fault["type"] != "extra_forbidden", fault["type"] == "missing"))
     location = [str(part)[:60] for part in error["loc"]]
     key = ".".join(location)
-    cause = _in_our_words(error)
+    cause = _explain_fault(error)
     fix = cause.fix or "correct it as docs/reference.md describes"
     is_unknown = error["type"] == "extra_forbidden"
     if is_unknown:
@@ -169,6 +174,7 @@ def read_plan(name: str) -> tuple[dict[str, Any], str]:
         )
 
     def beside_the_plan(name: Any) -> Any:
+        """Prefer a file in the plan's own folder, so that the plan works from any directory."""
         is_there = isinstance(name, str) and os.path.isfile(path.parent / name)  # noqa: PTH113 (Path's can raise)
         return str(path.parent / name) if is_there else name
 

@@ -13,7 +13,8 @@ from lab.words import flag_for
 
 MAX_LEVELS = 32
 _TABLES = ("contrast", "vary")
-# Left unset, these quietly give another experiment, and an empty value is most often a shell's unset variable.
+# An empty value for these keys is refused. It is most often a shell's unset variable, and taking it as "not set"
+# would quietly run another experiment.
 _NEVER_EMPTY = ("disk", "user_data", "load_host")
 # The factors that have no unset level, each with the fix.
 _EVERY_LEVEL_SET = {
@@ -21,7 +22,8 @@ _EVERY_LEVEL_SET = {
     "disk": "to compare a disk with the lab's own guests, name it in a workload file and vary the workload",
     "ram_limit": "give every level a size",
 }
-_EVERY_ROW = "it says how the run is made, not what is measured"
+_NOT_A_FACTOR = "it says how the run is made, not what is measured"
+# Why each of these keys cannot stand under [vary], and what to do instead.
 _WHY_FIXED = {
     "vms": ("every sweep varies it already", "list the counts with --vms"),
     "ksm": ("every sweep varies it already", "list the states with --ksm"),
@@ -35,11 +37,12 @@ class Flags:
     """What the command line says. A key in a table is dotted, as `vary.memory` is."""
 
     values: Mapping[str, Any] = field(default_factory=dict)
-    # How the user gave each key.
+    # Errors name each key as the user gave it, such as "--set attempts".
     spelt: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, named: Mapping[str, Any], sets: Sequence[str] = (), varies: Sequence[str] = ()) -> Self:
+        """Gather the named flags, and the KEY=VALUE texts of every --set and --vary."""
         values = {key: value for key, value in named.items() if value is not None}
         spelt = {key: flag_for(key) for key in values}
         for key, value in values.items():
@@ -51,20 +54,23 @@ class Flags:
                 example = "attempts=5" if flag == "--set" else "memory=192,256"
                 raise BadInput(f"{flag} {text[:60]}: not KEY=VALUE", f"write it as {flag} {example}")
             key = plain_key(name) if flag == "--set" else f"vary.{plain_key(name)}"
-            if rival := next((one for one in spelt if one.removeprefix("vary.") == key.removeprefix("vary.")), None):
-                raise BadInput(f"{flag} {name[:60]}: {spelt[rival]} gives that key too", "give it once")
-            values[key], spelt[key] = value.strip(), f"{flag} {plain_key(name)[:60]}"
+            for earlier_key, earlier_flag in spelt.items():
+                if earlier_key.removeprefix("vary.") == key.removeprefix("vary."):
+                    raise BadInput(f"{flag} {name[:60]}: {earlier_flag} gives that key too", "give it once")
+            values[key] = value.strip()
+            spelt[key] = f"{flag} {plain_key(name)[:60]}"
         return cls(values, spelt)
 
 
 def _flat(values: Mapping[str, Any], source: str) -> dict[str, Any]:
+    """Flatten the tables into dotted keys, and refuse a key that is given twice."""
     pairs = []
     for spelt, value in values.items():
         key = plain_key(spelt)
         if key not in _TABLES:
             pairs.append((key, value))
         elif isinstance(value, Mapping):
-            pairs += [(f"{key}.{plain_key(inner)}", one) for inner, one in value.items()]
+            pairs += [(f"{key}.{plain_key(inner)}", item) for inner, item in value.items()]
         else:
             raise BadInput(f"{source}: {key}: is not a table", f"write each of its keys as {key}.KEY")
     seen: dict[str, str] = {}
@@ -78,12 +84,13 @@ def _flat(values: Mapping[str, Any], source: str) -> dict[str, Any]:
 
 
 def _levels(key: str, value: Any, where: str) -> tuple[Level, ...]:
-    # A key that is added at the end of a file lands in its last table.
-    set_it = f"use --set {key}=VALUE, or in a file move {key} above the [vary] line"
+    """Read and check the levels of a varied key."""
+    # The user may not have meant to vary the key: one that is added at the end of a file lands in its last table.
+    how_to_set = f"use --set {key}=VALUE, or in a file move {key} above the [vary] line"
     if key not in FACTORS:
         if key not in Plan.model_fields:
             raise BadInput(f"{where}: unknown key", nearest(key[:60], FACTORS))
-        why, fix = _WHY_FIXED.get(key, (_EVERY_ROW, f"{set_it}; these can vary: {', '.join(FACTORS)}"))
+        why, fix = _WHY_FIXED.get(key, (_NOT_A_FACTOR, f"{how_to_set}; these can vary: {', '.join(FACTORS)}"))
         raise BadInput(f"{where}: {key} cannot vary: {why}", fix)
     try:
         given = levels_in(value)
@@ -94,25 +101,31 @@ def _levels(key: str, value: Any, where: str) -> tuple[Level, ...]:
         given.pop()  # a trailing comma
     if len(given) > MAX_LEVELS:
         raise BadInput(f"{where}: {len(given)} levels are more than the limit of {MAX_LEVELS}", "give fewer")
-    # Each is read as the key of an otherwise plain plan. Swap makes sense only in one with a limit.
-    plain = {"ram_limit": "1G"}
-    read = [getattr(validate(Plan, plain | {key: _unset_if_empty(key, one)}, lambda _: where), key) for one in given]
-    if key in _EVERY_LEVEL_SET and None in read:
-        raise BadInput(f"{where}: a level is empty", _EVERY_LEVEL_SET[key])
-    levels = [level for one in read for level in (one if key in LISTED else [one])]
+    levels: list[Level] = []
+    for item in given:
+        # Check the level as that key's value in a plan of its own. The plan has a RAM limit, because swap needs one.
+        plan = validate(Plan, {"ram_limit": "1G", key: _unset_if_empty(key, item)}, lambda _: where)
+        level = getattr(plan, key)
+        if key in _EVERY_LEVEL_SET and level is None:
+            raise BadInput(f"{where}: a level is empty", _EVERY_LEVEL_SET[key])
+        levels += level if key in LISTED else [level]
     if len(set(levels)) < len(levels):
         raise BadInput(f"{where}: a level is given twice", "give each once")
     if len(levels) < 2:
-        raise BadInput(f"{where}: a factor needs two levels or more", f"add one, or {set_it}")
+        raise BadInput(f"{where}: a factor needs two levels or more", f"add one, or {how_to_set}")
     return tuple(levels)
 
 
 def _unset_if_empty(key: str, value: Any) -> Any:
-    known = Plan.model_fields.get(key)
-    return None if value == "" and (key.startswith("contrast.") or (known and known.default is None)) else value
+    """Take an empty value as None where the key may be unset, because neither TOML nor a flag can say None."""
+    plan_field = Plan.model_fields.get(key)
+    if value == "" and (key.startswith("contrast.") or (plan_field and plan_field.default is None)):
+        return None
+    return value
 
 
-def make_plan(values: Mapping[str, Any], source: str, flags: Flags) -> Plan:
+def _merge(values: Mapping[str, Any], source: str, flags: Flags) -> dict[str, Any]:
+    """Lay the flags over the file's values. A flag also displaces the file's other way of saying the same thing."""
     merged: dict[str, Any] = {}
     for layer in (_flat(values, source), _flat(flags.values, "--set")):
         for key in _NEVER_EMPTY:
@@ -126,24 +139,31 @@ def make_plan(values: Mapping[str, Any], source: str, flags: Flags) -> Plan:
         if layer.keys() & {"seconds", "requests"}:
             merged |= {"seconds": None, "requests": None}
         merged = {key: value for key, value in merged.items() if key.removeprefix("vary.") not in layer} | layer
+    return merged
+
+
+def make_plan(values: Mapping[str, Any], source: str, flags: Flags) -> Plan:
+    """Build the plan from a file's values and the flags. `source` names the file in errors."""
 
     def where(key: str) -> str:
         given = flags.spelt.get(key) or flags.spelt.get(key.partition(".")[0]) or flags.spelt.get(f"vary.{key}")
-        return given or (f"{source}: {key}" if key else source)
+        if given:
+            return given
+        return f"{source}: {key}" if key else source
 
-    plain: dict[str, Any] = {"contrast": {}}
+    fields: dict[str, Any] = {"contrast": {}}
     vary = {}
-    for key, value in merged.items():
+    for key, value in _merge(values, source, flags).items():
         table, _, inner = key.partition(".")
         if table == "vary":
             vary[inner] = _levels(inner, value, where(key))
         elif table == "contrast":
-            plain[table][inner] = _unset_if_empty(key, value)
+            fields[table][inner] = _unset_if_empty(key, value)
         else:
-            plain[key] = _unset_if_empty(key, value)
-    plain |= {key: vary.pop(key) for key in LISTED if key in vary}
-    if (plain.get("ram_limit") or "ram_limit" in vary) and not plain.get("minutes"):
-        # A count needs no interval, and each takes a fleet that is grown one guest at a time.
-        plain.setdefault("repeats", 1)
+            fields[key] = _unset_if_empty(key, value)
+    fields |= {key: vary.pop(key) for key in LISTED if key in vary}
+    if (fields.get("ram_limit") or "ram_limit" in vary) and not fields.get("minutes"):
+        # Default to one repeat: how many VMs fit needs no interval, and growing a fleet VM by VM is slow.
+        fields.setdefault("repeats", 1)
     # A varied key's own value is its first level, the baseline.
-    return validate(Plan, plain | {key: levels[0] for key, levels in vary.items()} | {"vary": vary}, where)
+    return validate(Plan, fields | {key: levels[0] for key, levels in vary.items()} | {"vary": vary}, where)

@@ -16,7 +16,7 @@ from lab.plan.values import spell, spell_counts
 from lab.words import flag_for
 
 Values = dict[str, Any]
-# Given as flags even at their defaults. Any other key is given with --set, where it is not at its default.
+# `as_flags` gives these keys even at their defaults. It gives any other with --set, and only if it differs.
 _ALWAYS_FLAGS = (
     "vms",
     "ksm",
@@ -35,14 +35,14 @@ _ALWAYS_FLAGS = (
 
 
 def stored(experiment: Experiment) -> Values:
-    """Every key, fit to share: a workload by its name, a file by its digest, and no private value."""
-    # Its minutes have become repeats.
+    """The plan as a run stores it, fit to share: a workload by its name, a file by its digest, and no private value."""
+    # The minutes are left out, because they have been turned into a number of repeats.
     values = experiment.plan.model_dump(mode="json", exclude={"minutes"})
     vary = values["vary"]
     first = experiment.settings[0]
     values["workload"] = first.workload.name
     for key in attachments.KEYS:
-        # Workloads that vary each name their own files.
+        # If the workload varies, each workload names its own files, so the first one's must not stand for all.
         if (file := getattr(first.serving, key)) and (values[key] or "workload" not in vary):
             values[key] = file.name
     for key in vary.keys() & {"workload", "disk"}:
@@ -55,7 +55,9 @@ def as_file(values: Mapping[str, Any]) -> Values:
     vary = values.get("vary") or {}
     contrast = values.get("contrast") or {}
     # A varied key's own value is only its first level, and a length in minutes decides the repeats.
-    implied = {*vary, "repeats"} if values.get("minutes") else vary
+    implied = set(vary)
+    if values.get("minutes"):
+        implied.add("repeats")
     tables = {
         "contrast": {key: value for key, value in contrast.items() if value is not None},
         # TOML has no null, so an unset level is an empty string.
@@ -74,11 +76,11 @@ def given(plan: Plan) -> Values:
 
 
 def rename(values: Values, key: str, new_name: Callable[[str], str]) -> None:
-    """Change, in a file's values, each name that a key has: its own value, or its levels."""
+    """Apply `new_name` to a key's value in a plan file's values, or to each of its levels if the key varies."""
     if key in values:
         values[key] = new_name(values[key])
     if key in values.get("vary", {}):
-        values["vary"][key] = [level and new_name(level) for level in values["vary"][key]]
+        values["vary"][key] = [new_name(level) if level else level for level in values["vary"][key]]
 
 
 def as_toml(values: Values) -> str:

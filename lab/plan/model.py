@@ -1,4 +1,4 @@
-"""The plan: every setting of a sweep, with its default and its limits."""
+"""The plan: every key of a sweep, with its default and its limits."""
 
 import math
 import re
@@ -61,19 +61,20 @@ Mirror = Annotated[str, shaped(r"(https?|file)://[\w.:/~%@+=\[\]-]{1,500}", "an 
 
 
 def _labelled_state(word: str) -> str:
+    """Read an item of `ksm`, which is STATE or LABEL=STATE. "on" is another name for merged."""
     label, equals, state = word.lower().rpartition("=")
     state = State.MERGED.value if state == "on" else pick(state, list(State))
     if not equals or label == state:
         return state
     if label in list(State) or not re.fullmatch(r"[a-z][a-z0-9_-]{0,23}", label):
         raise BadValue(
-            f"'{label[:40]}' cannot be a label", "use up to 24 letters, digits and dashes, not an arm's name"
+            f"'{label[:40]}' cannot be a label", "use up to 24 letters, digits and dashes, not a state's name"
         )
     return f"{label}={state}"
 
 
 def _key(default: Any, meaning: str, flag: str | None = None, unset: str = "") -> Any:
-    """A flag's help and the reference's table come from here.
+    """Declare a plan key, with the words that its flag's help and the reference's table show.
 
     `flag` is what the flag's value is called, or empty for a switch; a key without one needs --set. `unset` says what
     None stands for.
@@ -104,10 +105,13 @@ class Plan(Strict):
     )
     seconds: Seconds | None = _key(10, "Length of a measurement, such as 30s or 2m.", "S")
     requests: Annotated[int, Field(ge=10, le=20_000_000), NUMBER] | None = _key(
-        None, "Its length in requests instead; not with wrk. Given up below 10 requests a second.", "N"
+        None, "Length of a measurement in requests instead; not with wrk. It fails below 10 requests a second.", "N"
     )
     repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS), NUMBER] = _key(
-        6, "How often all is measured, on freshly booted VMs. An interval takes 3. Once under a RAM limit.", "N"
+        6,
+        "How often all is measured, on freshly booted VMs. An interval needs at least 3."
+        " The default under a RAM limit is 1.",
+        "N",
     )
     minutes: Annotated[float, Field(gt=0, le=10_080), IN_MINUTES] | None = _key(
         None, "Make as many repeats as fit into this time instead, and at least one.", "M"
@@ -118,7 +122,7 @@ class Plan(Strict):
     workload: FileName = _key("static", "What the VMs serve: a shipped workload, or your own file.", "NAME|FILE")
     accel: Annotated[str, one_of("auto", *Accel)] = _key(
         "auto",
-        "kvm, tcg (emulate), or auto: KVM if a guest boots with it. On bare metal with /dev/kvm, auto never emulates.",
+        "kvm, tcg (emulate), or auto: KVM if a VM boots with it. On bare metal with /dev/kvm, auto never emulates.",
         "NAME",
     )
     cores: Annotated[int, Field(ge=1, le=1024), NUMBER] | None = _key(
@@ -150,7 +154,9 @@ class Plan(Strict):
     )
     keep_alive: bool = _key(False, "Reuse connections, and not make one for each request.", "")
     load_host: SshTarget | None = _key(None, "Run the load tool there, over your ssh.", "USER@HOST")
-    seed: Annotated[int, Field(ge=0, lt=2**53), NUMBER] | None = _key(None, "Fixes every order.", "N", "drawn")
+    seed: Annotated[int, Field(ge=0, lt=2**53), NUMBER] | None = _key(
+        None, "Fixes the order of the measurements.", "N", "drawn"
+    )
     release: Release | None = _key(None, "The guest's release, such as 44 or bookworm.", "NAME", "the host's")
     mirror: Mirror | None = _key(None, "Where to fetch the guest's packages.", "URL")
     gpg_key: FileName | None = _key(None, "The public key that signed the mirror's packages.", "FILE")
@@ -164,7 +170,7 @@ class Plan(Strict):
     warmup_seconds: Annotated[float, Field(ge=0.1, le=600), IN_SECONDS] = _key(
         2, "Load before each measurement, repeated until the speed no longer rises."
     )
-    warmup_limit_seconds: Seconds = _key(20, "The longest that may take.")
+    warmup_limit_seconds: Seconds = _key(20, "The longest that a warm-up may take.")
     slice_seconds: Annotated[float, Field(ge=0.05, le=600), IN_SECONDS] = _key(
         0.25, "One turn of a set of twins. At least 1 with siege, wrk or --load-host."
     )
@@ -178,7 +184,7 @@ class Plan(Strict):
         0.5, "The share of the merged pages that must outlast the load."
     )
     pages_to_scan: Pages = _key(100, "Pages that ksmd scans at a time, in the state scanning.")
-    sleep_millisecs: Annotated[int, Field(ge=0, le=1000), NUMBER] = _key(20, "Its pause between them.")
+    sleep_millisecs: Annotated[int, Field(ge=0, le=1000), NUMBER] = _key(20, "ksmd's pause between two such scans.")
     use_zero_pages: bool = _key(False, "Merge pages of zeros into the kernel's zero page. Needs ksm_zero_pages.")
     max_page_sharing: Annotated[int, Field(ge=2, le=1_000_000), NUMBER] | None = _key(
         None, "How many pages may share one copy.", unset="as found"
@@ -190,10 +196,10 @@ class Plan(Strict):
         None, "The advisor's limit, in percent of a CPU.", unset="as found"
     )
     advisor_target_scan_time: Annotated[int, Field(ge=1, le=86_400), IN_SECONDS] | None = _key(
-        None, "Its aim, in seconds a pass.", unset="as found"
+        None, "The advisor's aim, in seconds a pass.", unset="as found"
     )
-    advisor_min_pages_to_scan: Pages | None = _key(None, "The least that it may choose.", unset="as found")
-    advisor_max_pages_to_scan: Pages | None = _key(None, "The most that it may choose.", unset="as found")
+    advisor_min_pages_to_scan: Pages | None = _key(None, "The advisor's lowest pages_to_scan.", unset="as found")
+    advisor_max_pages_to_scan: Pages | None = _key(None, "The advisor's highest pages_to_scan.", unset="as found")
     ramp_limit_seconds: Annotated[int, Field(ge=0, le=86_400), IN_SECONDS] = _key(
         600, "The longest scan that times the saving. 0 leaves it out."
     )
@@ -212,8 +218,8 @@ class Plan(Strict):
     )
     perf: bool = _key(True, "Count CPU events with perf stat, where it works.")
     kernel_args: KernelArgs = _key("", "More arguments for the guests' kernel, such as nokaslr.")
-    boot_timeout_seconds: Seconds = _key(180, "How long a guest may take to serve.")
-    kvm_probe_seconds: Seconds = _key(30, "How long the guest that tries KVM may take to boot.")
+    boot_timeout_seconds: Seconds = _key(180, "How long a VM may take to serve.")
+    kvm_probe_seconds: Seconds = _key(30, "How long the VM that tries KVM may take to boot.")
 
     @property
     def states(self) -> dict[str, State]:
@@ -241,6 +247,7 @@ class Plan(Strict):
 
     @property
     def most_repeats(self) -> int:
+        """The most repeats that keep this plan within the limits on repeats and on measurements."""
         return min(MAX_REPEATS, MAX_MEASUREMENTS * self.repeats // self.measurements)
 
     @model_validator(mode="after")
@@ -250,9 +257,9 @@ class Plan(Strict):
         if len(self.states) != len(self.ksm):
             raise BadValue("ksm: a label is used twice")
         if self.setting_count > MAX_SETTINGS:
+            shape = " x ".join(f"{len(levels)} {key}" for key, levels in self.grid.items())
             raise BadValue(
-                f"the grid of {' x '.join(f'{len(levels)} {key}' for key, levels in self.grid.items())} has"
-                f" {self.setting_count} settings, more than the limit of {MAX_SETTINGS}",
+                f"the grid of {shape} has {self.setting_count} settings, more than the limit of {MAX_SETTINGS}",
                 "vary fewer keys at once, or give fewer levels",
             )
         if self.measurements > MAX_MEASUREMENTS:
@@ -266,7 +273,8 @@ class Plan(Strict):
             raise BadValue("requests: must be at least the concurrency and the number of VMs")
         if self.disk and "workload" in self.vary:
             raise BadValue("vary workload: the disk would replace each of them", "name the disk in a workload file")
-        least, most = self.advisor_min_pages_to_scan, self.advisor_max_pages_to_scan
+        least = self.advisor_min_pages_to_scan
+        most = self.advisor_max_pages_to_scan
         if least and most and least > most:
             raise BadValue("advisor_min_pages_to_scan: is more than advisor_max_pages_to_scan", "swap them")
         self._check_limit()
@@ -309,8 +317,10 @@ def help_for(key: str) -> KeyHelp:
     extra: Any = field.json_schema_extra
     if field.default is None or key in ("contrast", "vary"):
         default = extra["unset"]
+    elif key == "vms":
+        default = spell_counts(field.default)
     else:
-        default = spell_counts(field.default) if key == "vms" else spell(field.default)
+        default = spell(field.default)
     return KeyHelp(field.description or "", default, extra["flag"])
 
 

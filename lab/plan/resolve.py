@@ -29,15 +29,15 @@ def _against_twins(plan: Plan, settings: Sequence[PlannedSetting], contrast: Con
     if plan.seconds is None:
         return "the plan is in requests, and slices are lengths of time", "use --seconds"
     if not states:
-        return "there is only one arm", "give --ksm two arms"
+        return "there is only one state", "give --ksm two states"
     if baseline is not State.OFF:
         return (
-            "the baseline is not the arm off, and one set of VMs must stay unmerged",
+            "the baseline is not the state off, and one set of VMs must stay unmerged",
             "add off to --ksm, as the baseline",
         )
     some_merge = any(state.treatment.merges for state in states.values())
     if some_merge and State.OFF in states.values():
-        return "a second off arm would get guests that another arm has merged", "take that arm out"
+        return "a second off state would get VMs that another state has merged", "take that state out"
     # The advisor times a pass by the wall clock (scan_time_advisor in mm/ksm.c), pauses included.
     if State.SCANNING in states.values() and any(setting.plan.advisor_mode != "none" for setting in settings):
         return "twins pause ksmd half of the time, which misleads the kernel's advisor", "leave out advisor_mode"
@@ -48,13 +48,13 @@ def choose(
     plan: Plan, settings: Sequence[PlannedSetting], contrast: Contrast, accel: Accel, available_mib: int
 ) -> tuple[Pairing, str]:
     """The pairing, and the reason for it."""
-    against = _against_twins(plan, settings, contrast)
-    if plan.pairing == Pairing.TWINS and against:
-        raise BadInput(f"pairing: twins cannot be used: {against[0]}", f"{against[1]}, or use --pairing toggle")
+    if plan.pairing != Pairing.TOGGLE and (obstacle := _against_twins(plan, settings, contrast)):
+        cause, fix = obstacle
+        if plan.pairing == Pairing.TWINS:
+            raise BadInput(f"pairing: twins cannot be used: {cause}", f"{fix}, or use --pairing toggle")
+        return Pairing.TOGGLE, cause
     if plan.pairing != "auto":
         return Pairing(plan.pairing), "the plan asks for it"
-    if against:
-        return Pairing.TOGGLE, against[0]
     needed_mib = ram_needed_mib(settings, 2, accel)
     if needed_mib > available_mib:
         return Pairing.TOGGLE, f"twins would need {needed_mib:,} MiB of RAM, and {available_mib:,} MiB are available"
@@ -70,15 +70,17 @@ class Host:
 
     guest: str
     available_mib: int
-    # None until a guest has tried KVM.
+    # This is None until a VM has tried KVM.
     accel: Accel | None = None
     huge_pages: bool = False
-    # The most that web guests could be given.
+    # The web VMs could be given this many cores at most.
     cores: int = DEFAULT_CORES
 
     def likely_accel(self, plan: Plan) -> Accel:
-        """In doubt the emulator, which needs more RAM and more time."""
-        return (self.accel or Accel.TCG) if plan.accel == "auto" else Accel(plan.accel)
+        """The accelerator to plan for. Until KVM is proven it is the emulator, which needs more RAM and more time."""
+        if plan.accel == "auto":
+            return self.accel or Accel.TCG
+        return Accel(plan.accel)
 
 
 @dataclass(frozen=True)
@@ -86,39 +88,42 @@ class Begun:
     """A stored run that is to be continued."""
 
     source: str
-    # Its plan, as a plan file would give it.
+    # These are its plan's values, as a plan file would give them.
     values: Mapping[str, Any]
     seed: int | None
     pairing: Pairing
 
 
 def _workloads(names: Sequence[Level]) -> dict[Level, WorkloadFile]:
-    """Two files may have one name, and rows know a workload by its name alone."""
-    found: dict[Level, WorkloadFile] = {}
+    """Read each workload, and number those whose names clash, because rows know a workload by its name alone."""
+    workloads: dict[Level, WorkloadFile] = {}
     for name in names:
         workload = read_workload(str(name))
-        taken = {one.name.lower() for one in found.values()}
+        taken = {earlier.name.lower() for earlier in workloads.values()}
         candidates = itertools.chain([workload.name], (f"{workload.name[:36]}-{n}" for n in itertools.count(2)))
-        found[name] = workload._replace(name=next(one for one in candidates if one.lower() not in taken))
-    return found
+        free_name = next(candidate for candidate in candidates if candidate.lower() not in taken)
+        workloads[name] = workload._replace(name=free_name)
+    return workloads
 
 
 def _settings(plan: Plan, source: str) -> tuple[PlannedSetting, ...]:
-    # Cached, so that each disk is hashed once.
-    workloads, attach = _workloads(plan.vary.get("workload", [plan.workload])), functools.cache(attachments.attach)
+    """Make a setting of each combination of the factors' levels."""
+    workloads = _workloads(plan.vary.get("workload", [plan.workload]))
+    # The cache has each disk hashed only once.
+    attach = functools.cache(attachments.attach)
     common = plan.model_dump(exclude={"vary", "contrast"})
     settings = []
     for combination in itertools.product(*plan.grid.values()):
         levels = dict(zip(plan.grid, combination, strict=True))
-        own = validate(Plan, common | levels, lambda _: source)
-        served = serving(own, workloads[own.workload], attach)
-        shown = {key: level for key, level in levels.items() if key not in LISTED or len(plan.grid[key]) > 1}
-        if "workload" in shown:
-            shown["workload"] = workloads[own.workload].name
-        if "disk" in shown and served.disk:
-            shown["disk"] = served.disk.name
+        setting_plan = validate(Plan, common | levels, lambda _: source)
+        served = serving(setting_plan, workloads[setting_plan.workload], attach)
+        shown_levels = {key: level for key, level in levels.items() if key not in LISTED or len(plan.grid[key]) > 1}
+        if "workload" in shown_levels:
+            shown_levels["workload"] = workloads[setting_plan.workload].name
+        if "disk" in shown_levels and served.disk:
+            shown_levels["disk"] = served.disk.name
         files = {key: str(file.path) for key in attachments.KEYS if (file := getattr(served, key))}
-        settings.append(PlannedSetting(shown, own.model_copy(update=files), served))
+        settings.append(PlannedSetting(shown_levels, setting_plan.model_copy(update=files), served))
     if len({tuple(setting.levels.values()) for setting in settings}) < len(settings):
         raise BadInput("vary disk: two of the disks have the same content", "give each once")
     return tuple(settings)
@@ -131,39 +136,51 @@ def _for_this_host(plan: Plan, host: Host) -> Plan:
         "huge_pages": host.huge_pages,
         "cores": min(DEFAULT_CORES, host.cores),
     }
-    own, vary = {}, dict(plan.vary)
+    first_levels = {}
+    vary = dict(plan.vary)
     for key, auto in chosen.items():
         levels = tuple(auto if level in (None, "auto") else level for level in vary.get(key, [getattr(plan, key)]))
         if len(set(levels)) < len(levels):
             spelt = FACTORS[key].spell_level(auto)
             raise BadInput(f"vary {key}: auto is {spelt} on this host, so that level is given twice", "leave out auto")
-        own[key] = levels[0]
+        first_levels[key] = levels[0]
         if key in vary:
             vary[key] = levels
-    return plan.model_copy(update=own | {"vary": vary})
+    return plan.model_copy(update=first_levels | {"vary": vary})
 
 
 def resolve(name: str | None, flags: Flags, host: Host, begun: Begun | None = None) -> Experiment:
-    """`name` is a plan's file or a shipped plan. Without one, a run that has `begun` gives the values."""
-    values, source = read_plan(name) if name else (begun.values, begun.source) if begun else ({}, "the flags")
+    """Settle everything that the plan leaves open.
+
+    `name` is a plan's file or a shipped plan. Without it, a run that has `begun` gives the values.
+    """
+    values: Mapping[str, Any] = {}
+    source = "the flags"
+    if name:
+        values, source = read_plan(name)
+    elif begun:
+        values = begun.values
+        source = begun.source
     plan = _for_this_host(make_plan(values, source, flags), host)
     settings = _settings(plan, source)
     asked = plan.contrast
     if plan.ram_limit and not asked.vms:
+        # Under a RAM limit every count of VMs is of interest, not only those above the knee.
         asked = asked.model_copy(update={"vms": plan.vms})
     contrast = fix_contrast(asked, plan.states, plan.vms, plan.smt or (), plan.concurrency)
     if begun and plan.pairing == "auto":
-        paired, reason = begun.pairing, "the run began so"
+        pairing = begun.pairing
+        reason = "the run began so"
     else:
-        paired, reason = choose(plan, settings, contrast, host.likely_accel(plan), host.available_mib)
+        pairing, reason = choose(plan, settings, contrast, host.likely_accel(plan), host.available_mib)
     known_seed = begun.seed if begun and plan.seed is None else plan.seed
     seed = secrets.randbelow(2**32) if known_seed is None else known_seed
     return Experiment(
-        plan=plan.model_copy(update={"seed": seed, "pairing": paired.value}),
+        plan=plan.model_copy(update={"seed": seed, "pairing": pairing.value}),
         settings=settings,
         contrast=contrast,
         seed=seed,
         seed_was_drawn=known_seed is None,
-        pairing=paired,
+        pairing=pairing,
         pairing_reason=reason,
     )

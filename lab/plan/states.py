@@ -1,4 +1,4 @@
-"""The states, which are the states of KSM that a sweep compares; and the contrast, which its verdict is about."""
+"""The states of KSM that a sweep compares, and the contrast that its verdict is about."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,13 +10,16 @@ from lab.plan.values import NUMBER, Strict, counts, one_of
 
 @dataclass(frozen=True)
 class Treatment:
-    # ksmd scans flat out until sharing is level.
+    """What a state does to the VMs' pages."""
+
+    # Before the load, ksmd scans at full speed until the sharing stops growing.
     merges: bool
     # The pages are still merged under the load. If not, any merged page disproves the state.
     shares: bool
     # ksmd runs under the load. If not, any scanned page disproves the state.
     scans: bool
-    # Where a plan names no contrast, the lowest of each becomes the baseline and the state that is compared with it.
+    # The ranks choose a contrast where the plan names none. The state with the lowest baseline_rank is the baseline,
+    # and the one with the lowest label_rank is compared with it.
     baseline_rank: int
     label_rank: int
     meaning: str
@@ -94,6 +97,7 @@ def fix_contrast(
     """
 
     def first_by(rank: Callable[[Treatment], int], but: str | None) -> str | None:
+        """The label of the lowest rank. In a tie, a state under its own name comes before a relabelled one."""
         labels = [label for label in states if label != but]
         return min(
             labels, key=lambda label: (rank(states[label].treatment), label != states[label], label), default=None

@@ -25,14 +25,14 @@ class Firmware(StrEnum):
 
 
 class Pairing(StrEnum):
-    """How a state meets its baseline: on a second pool of guests, or on the same guests a little later."""
+    """How a state meets its baseline: on a second pool of VMs, or on the same VMs a little later."""
 
     TWINS = "twins"
     TOGGLE = "toggle"
 
 
 class Swap(StrEnum):
-    """Where the guests' pages may go when they exceed a RAM limit."""
+    """Where the VMs' pages may go when they exceed a RAM limit."""
 
     OFF = "off"
     HOST = "host"
@@ -43,14 +43,20 @@ MAX_GUESTS = 250
 
 
 class Strict(BaseModel):
-    """A table of settings: unknown keys are errors, and nothing changes after reading."""
+    """A table of keys: unknown keys are errors, and nothing changes after reading."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
 def plain_key(text: str) -> str:
-    """A key may be written as its flag is, and in any case."""
+    """Normalise a key, which may be written with dashes as its flag is, and in any case."""
     return text.strip().lower().replace("-", "_")
+
+
+def _as_word(item: str | int) -> str:
+    if isinstance(item, bool):
+        return "on" if item else "off"
+    return str(item)
 
 
 def words(value: Any) -> list[str]:
@@ -58,16 +64,18 @@ def words(value: Any) -> list[str]:
     items = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(item, str | int) for item in items):
         raise BadValue(f"{reprlib.repr(value)} is not a list of words or whole numbers")
-    text = ",".join(("on" if item else "off") if isinstance(item, bool) else str(item) for item in items)
-    text = re.sub(r" ?([-=]) ?", r"\1", " ".join(re.sub(r"\N{EN DASH}|\.\.+", "-", text).split()))
-    found = [word.strip("'\"") for word in re.split(r"[,\s]+", text.strip("[] ")) if word]
-    if not found:
+    text = ",".join(map(_as_word, items))
+    # A range may be written 1..4 or with an en dash, and spaces may stand round a dash or an equals sign.
+    text = re.sub(r"\N{EN DASH}|\.\.+", "-", text)
+    text = re.sub(r" ?([-=]) ?", r"\1", " ".join(text.split()))
+    item_words = [word.strip("'\"") for word in re.split(r"[,\s]+", text.strip("[] ")) if word]
+    if not item_words:
         raise BadValue("the list is empty")
-    return found
+    return item_words
 
 
 def levels_in(value: Any) -> list[Any]:
-    """As `words`, but an item may be empty or hold spaces, and in double quotes it may hold commas."""
+    """Split a factor's levels. Unlike in `words`, an item may be empty or hold spaces, or commas in double quotes."""
     if not isinstance(value, str):
         return list(value) if isinstance(value, list | tuple) else [value]
     # Brackets may stand round the whole list, but may also be part of a file's name.
@@ -80,26 +88,30 @@ def levels_in(value: Any) -> list[Any]:
 
 
 def counts(most: int, longest: int, *, keep_order: bool = False) -> BeforeValidator:
+    """Accept counts and ranges such as 1-4,8. No count may exceed `most`, and there may be `longest` of them."""
+
     def parse(value: Any) -> tuple[int, ...]:
-        found: dict[int, None] = {}
+        numbers: dict[int, None] = {}
         for word in dict.fromkeys(words(value)):
             match = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", word)
             if not match:
                 raise BadValue(f"'{word[:40]}' is not a count or a range", "write 4, 1-12 or 1,2,4")
-            low, high = int(match[1]), int(match[2] or match[1])
+            low = int(match[1])
+            high = int(match[2] or low)
             if low > high:
                 raise BadValue(f"the range {word} runs backwards", f"write {high}-{low}")
             if low < 1 or high > most:
                 raise BadValue(f"{word} is outside the limits, 1 to {most}")
-            found |= dict.fromkeys(range(low, high + 1))
-        if len(found) > longest:
-            raise BadValue(f"{len(found)} values are more than the limit of {longest}")
-        return tuple(found if keep_order else sorted(found))
+            numbers |= dict.fromkeys(range(low, high + 1))
+        if len(numbers) > longest:
+            raise BadValue(f"{len(numbers)} values are more than the limit of {longest}")
+        return tuple(numbers if keep_order else sorted(numbers))
 
     return BeforeValidator(parse)
 
 
 def pick(word: Any, choices: Iterable[str]) -> str:
+    """Match a word to one of the choices, whatever its case, or suggest the nearest."""
     spelt = unicodedata.normalize("NFKC", str(word)).strip().lower()
     if spelt not in choices:
         raise BadValue(f"'{str(word)[:40]}' is not known", nearest(spelt[:40], choices))
@@ -111,14 +123,12 @@ def one_of(*choices: str) -> BeforeValidator:
 
 
 def some(parse: Callable[[str], str]) -> BeforeValidator:
-    def parse_all(value: Any) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(parse(word) for word in words(value)))
-
-    return BeforeValidator(parse_all)
+    """Accept a list of words, each read by `parse`, and drop any that is repeated."""
+    return BeforeValidator(lambda value: tuple(dict.fromkeys(map(parse, words(value)))))
 
 
 def shaped(pattern: str, wanted: str) -> BeforeValidator:
-    """Text that may reach a command line or a configuration file is held to a narrow shape."""
+    """Accept only text that matches the pattern, because it may reach a command line or a configuration file."""
 
     def check(value: Any) -> str:
         if isinstance(value, bool) or not isinstance(value, str | int) or not re.fullmatch(pattern, str(value)):
@@ -129,13 +139,14 @@ def shaped(pattern: str, wanted: str) -> BeforeValidator:
 
 
 def _refuse_switch(value: Any) -> Any:
+    """Refuse true and false, which pydantic would take for 1 and 0."""
     if isinstance(value, bool):
         raise BadValue("a number is needed here, not true or false")
     return value
 
 
 def _in_units(units: dict[str, float]) -> BeforeValidator:
-    """A number alone is in the key's own unit. `units` has the others, as multiples of it."""
+    """Accept a number with a unit, such as 2m. `units` gives each as a multiple of the key's own unit."""
 
     def convert(value: Any) -> Any:
         match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([a-z]+)", str(value).strip().lower())
@@ -151,14 +162,14 @@ def _in_units(units: dict[str, float]) -> BeforeValidator:
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 IN_SECONDS = _in_units(_SECONDS)
 IN_MINUTES = _in_units({unit: seconds / 60 for unit, seconds in _SECONDS.items()})
-# As QEMU and libvirt's users mean them: in powers of two.
+# All these units are powers of two, as users of QEMU and libvirt mean them.
 IN_MIB = _in_units({"m": 1, "mb": 1, "mib": 1, "g": 1024, "gb": 1024, "gib": 1024})
 NUMBER = BeforeValidator(_refuse_switch)
 AUTO_IS_UNSET = BeforeValidator(lambda value: None if str(value).strip().lower() == "auto" else value)
 
 
 def spell(value: Any) -> str:
-    """As a flag takes it. A list's items are quoted as in CSV, so that one may be empty or hold a comma."""
+    """Write a value as a flag takes it. A list is quoted as in CSV, so that an item may be empty or hold a comma."""
     if isinstance(value, list | tuple):
         line = io.StringIO()
         csv.writer(line, lineterminator="").writerow(map(spell, value))

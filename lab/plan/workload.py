@@ -1,4 +1,4 @@
-"""A workload: what the web guests install, start and serve, or the disk that holds all that."""
+"""A workload: what the web VMs install, start and serve, or the disk that holds all that."""
 
 import re
 from collections.abc import Callable
@@ -86,29 +86,34 @@ def read_workload(name: str) -> WorkloadFile:
 DISK = "disk"
 DISK_MEMORY_MIB = 1024
 _OVERRIDES = ("path", "port", "unique_mib", "common_mib", "firmware", "interface")
-# What the lab's own guests need beside their data: this much, and the kernel's tables for their RAM.
-_SYSTEM_MIB, _TABLES_SHARE = 112, 0.05
+# Beside its data, the lab's own guest needs RAM for the system, and a share of all RAM for the kernel's tables.
+_SYSTEM_MIB = 112
+_TABLES_SHARE = 0.05
 Attach = Callable[[str, str, Path], Attachment]
 
 
 class Serving(NamedTuple):
+    """What the web VMs of one setting boot and serve."""
+
     workload: WorkloadFile
-    # That of the lab's own image. With a disk, only the balancer boots it.
+    # The lab's own image is built from this workload. If the web VMs boot a disk, only the balancer boots the image.
     image_workload: WorkloadFile
     disk: Attachment | None = None
     user_data: Attachment | None = None
 
 
 def _of_an_image(plan: Plan, workload: WorkloadFile) -> Serving:
+    """Check that the plan suits VMs that boot the lab's own image."""
     spec = workload.spec
     for key in ("user_data", "firmware", "interface"):
         if getattr(plan, key) or key in spec.model_fields_set:
             raise BadInput(f"{key}: applies only to a disk of your own", "add --disk FILE, or leave it out")
-    memory_mib, data_mib = plan.memory or spec.memory, spec.unique_mib + spec.common_mib
+    memory_mib = plan.memory or spec.memory
+    data_mib = spec.unique_mib + spec.common_mib
     needed_mib = round((data_mib + _SYSTEM_MIB) / (1 - _TABLES_SHARE))
     if data_mib and needed_mib > memory_mib:
         raise BadInput(
-            f"unique_mib and common_mib: {data_mib} MiB of data do not fit in a guest of {memory_mib} MiB",
+            f"unique_mib and common_mib: {data_mib} MiB of data do not fit in a VM of {memory_mib} MiB",
             f"give it --memory {needed_mib} or more",
         )
     if plan.burst_mib > spec.common_mib:
@@ -116,11 +121,13 @@ def _of_an_image(plan: Plan, workload: WorkloadFile) -> Serving:
             f"burst_mib: the VMs have {spec.common_mib} MiB of common data, too little to overwrite {plan.burst_mib}",
             f"use --workload hot-data, or give them more with --set common_mib={plan.burst_mib}",
         )
-    workload.stack(plan.guest)  # so that a missing section shows before anything starts
+    # This raises if the guest's section is missing, which should show before anything starts.
+    workload.stack(plan.guest)
     return Serving(workload, workload)
 
 
 def serving(plan: Plan, workload: WorkloadFile, attach: Attach) -> Serving:
+    """Lay the plan's keys over the workload's, check that they fit together, and find the user's files."""
     if plan.disk and workload.spec.builds_an_image:
         workload = workload._replace(name=DISK, spec=Workload())
     given = {key: value for key in _OVERRIDES if (value := getattr(plan, key)) is not None}
@@ -137,11 +144,15 @@ def serving(plan: Plan, workload: WorkloadFile, attach: Attach) -> Serving:
             "leave them out; --user-data can have a cloud image make some",
         )
     defaults = {"memory": DISK_MEMORY_MIB, "variable_length": True}
-    spec = spec.model_copy(update={key: one for key, one in defaults.items() if key not in spec.model_fields_set})
+    spec = spec.model_copy(update={key: value for key, value in defaults.items() if key not in spec.model_fields_set})
 
     def attached(key: str) -> Attachment | None:
-        name, folder = (getattr(plan, key), Path()) if getattr(plan, key) else (getattr(spec, key), workload.folder)
-        return attach(key, name, folder) if name else None
+        """The plan's file, or else the workload's, whose path is relative to the workload's folder."""
+        if name := getattr(plan, key):
+            return attach(key, name, Path())
+        if name := getattr(spec, key):
+            return attach(key, name, workload.folder)
+        return None
 
-    own = read_workload(str(paths.IMAGES / "workloads/static.toml"))
-    return Serving(workload._replace(spec=spec), own, *map(attached, attachments.KEYS))
+    balancer_workload = read_workload(str(paths.IMAGES / "workloads/static.toml"))
+    return Serving(workload._replace(spec=spec), balancer_workload, *map(attached, attachments.KEYS))
