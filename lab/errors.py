@@ -28,7 +28,7 @@ class BadInput(LabError):
 
 
 class FleetError(LabError):
-    """A guest, the balancer or libvirtd broke. A fresh fleet may do better."""
+    """A VM, the balancer or libvirtd broke. A fresh fleet may do better."""
 
 
 class BadValue(ValueError):

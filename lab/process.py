@@ -119,11 +119,11 @@ def tail(text: str, lines: int = 15) -> str:
 def wait_for(what: str, probe: Callable[[], T | None], *, timeout_s: float, every_s: float = 0.02) -> T:
     """Poll until `probe` returns something true."""
     deadline = time.monotonic() + timeout_s
-    while not (found := probe()):
+    while not (result := probe()):
         if time.monotonic() > deadline:
             raise LabError(f"waited {timeout_s:g} s for {what}")
         time.sleep(every_s)
-    return found
+    return result
 
 
 def within(what: str, call: Callable[[], T], *, timeout_s: float) -> T:
@@ -144,7 +144,7 @@ def within(what: str, call: Callable[[], T], *, timeout_s: float) -> T:
 
 
 def for_each(call: Callable[[Item], T], items: Iterable[Item], *, at_once: int) -> list[T]:
-    """Calls in threads. An error or an interrupt does not wait for the others: the end of the guests stops them."""
+    """Call in threads. An error or an interrupt does not wait for the other calls, which end with the VMs."""
     pool = ThreadPoolExecutor(at_once)
     try:
         return list(pool.map(call, items))

@@ -10,12 +10,13 @@ def counted(count: int, noun: str) -> str:
 
 
 def listed(items: Sequence[str]) -> str:
+    """Join items as a sentence does: "a, b and c"."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def some_of(items: Iterable[str], most: int = 10) -> str:
-    found = list(dict.fromkeys(items))
-    return ", ".join(found[:most]) + (f" and {len(found) - most} more" if len(found) > most else "")
+    distinct = list(dict.fromkeys(items))
+    return ", ".join(distinct[:most]) + (f" and {len(distinct) - most} more" if len(distinct) > most else "")
 
 
 def duration(seconds: float) -> str:

@@ -60,14 +60,15 @@ def quick_plan(folder, extra=""):
 
 
 def until(probe, timeout_s=300, child=None):
-    deadline, cpu_s = time.monotonic() + timeout_s, time.process_time()
-    while not (found := probe()):
+    deadline = time.monotonic() + timeout_s
+    cpu_s = time.process_time()
+    while not (result := probe()):
         assert child is None or child.poll() is None, "the command ended before the awaited moment"
         assert time.monotonic() < deadline, "the awaited moment never came"
         # A slow probe must not take the CPU from what it waits for.
         time.sleep(max(0.02, 10 * (time.process_time() - cpu_s)))
         cpu_s = time.process_time()
-    return found
+    return result
 
 
 def counter(name):
@@ -90,7 +91,7 @@ def _belongs_to_another_run(process):
 
 
 def host_state():
-    ksmd = next(one for one in psutil.process_iter(["name"]) if one.info["name"] == "ksmd")
+    ksmd = next(process for process in psutil.process_iter(["name"]) if process.info["name"] == "ksmd")
     lab_programs = ("qemu-system", "libvirtd", "unshare", "nsenter", "perf", "siege", "wrk")
     return {
         "settings": ksm_settings(),
@@ -99,11 +100,11 @@ def host_state():
         "mounts": Path("/proc/self/mounts").read_text(),
         "interfaces": sorted(psutil.net_if_stats()),
         "processes": sorted(
-            one.pid
-            for one in psutil.process_iter(["name", "status"])
-            if one.info["name"].startswith(lab_programs)
-            and one.info["status"] != "zombie"
-            and not _belongs_to_another_run(one)
+            process.pid
+            for process in psutil.process_iter(["name", "status"])
+            if process.info["name"].startswith(lab_programs)
+            and process.info["status"] != "zombie"
+            and not _belongs_to_another_run(process)
         ),
         "journal": JOURNAL.exists(),
     }
@@ -111,20 +112,20 @@ def host_state():
 
 def descendants(child, name):
     """The child's processes whose name starts so, each with its command line."""
-    found = []
-    for one in psutil.Process(child.pid).children(recursive=True):
+    matches = []
+    for process in psutil.Process(child.pid).children(recursive=True):
         try:
-            if one.name().startswith(name) and one.status() != "zombie":
-                found.append((one, one.cmdline()))
+            if process.name().startswith(name) and process.status() != "zombie":
+                matches.append((process, process.cmdline()))
         except psutil.Error:
             continue
-    return found
+    return matches
 
 
 def guests(child):
     return {
-        words[words.index("-name") + 1].split(",")[0].removeprefix("guest="): one
-        for one, words in descendants(child, "qemu-system")
+        words[words.index("-name") + 1].split(",")[0].removeprefix("guest="): process
+        for process, words in descendants(child, "qemu-system")
         if "-name" in words
     }
 

@@ -26,19 +26,18 @@ _REDONE = ("the load", "the merge", "the fleet", "the image")
 
 def _print_blocks(experiment: Experiment, blocks: Sequence[Block]) -> None:
     def row(block: Block) -> list[str]:
-        setting, (*others, last) = block.setting, block.labels
-        states = (
-            f"{', '.join(others)} against {last}" if experiment.pairing is Pairing.TWINS else ", ".join(block.labels)
-        )
-        place = (block.number, block.repeat, block.fleet, setting.smt or "as found", block.vms, setting.concurrency)
-        return [
-            *map(str, place),
-            *([str(experiment.settings.index(setting) + 1)] if experiment.plan.vary else []),
-            states,
-        ]
+        setting = block.setting
+        *others, last = block.labels
+        states = ", ".join(block.labels)
+        if experiment.pairing is Pairing.TWINS:
+            states = f"{', '.join(others)} against {last}"
+        columns = [block.number, block.repeat, block.fleet, setting.smt or "as found", block.vms, setting.concurrency]
+        if experiment.plan.vary:
+            columns.append(experiment.settings.index(setting) + 1)
+        return [*map(str, columns), states]
 
     header = ["block", "repeat", "fleet", "SMT", "VMs", "concurrency", *(["setting"] if experiment.plan.vary else [])]
-    print_table([*header, "arms in order"], map(row, blocks[:MOST_BLOCKS_SHOWN]), left=(3, len(header)))
+    print_table([*header, "states in order"], map(row, blocks[:MOST_BLOCKS_SHOWN]), left=(3, len(header)))
     if len(blocks) > MOST_BLOCKS_SHOWN:
         print(f"... and {len(blocks) - MOST_BLOCKS_SHOWN} more blocks")
     if experiment.seed_was_drawn:
@@ -49,7 +48,8 @@ def _print_grid(experiment: Experiment) -> None:
     settings = experiment.settings
     print(f"\nThe grid has {len(settings)} settings:")
     for key in settings[0].levels:
-        factor, levels = FACTORS[key], dict.fromkeys(setting.levels[key] for setting in settings)
+        factor = FACTORS[key]
+        levels = dict.fromkeys(setting.levels[key] for setting in settings)
         spelt = " | ".join(map(factor.spell_level, levels))
         print(printable(f"  {key}: {spelt} (a change redoes {_REDONE[factor.scope - 1]})"))
     if set(settings[0].levels) - set(LISTED):
@@ -58,14 +58,15 @@ def _print_grid(experiment: Experiment) -> None:
 
 
 def show(experiment: Experiment, host: Host, stored: Run | None, out: Path) -> None:
-    """Of a `stored` run that is resumed, only what is left."""
+    """Print the schedule, its costs and this host's refusals. Of a `stored` run, print only what is left."""
     kind = kind_of(experiment)
     history = History(stored or ())
     blocks = kind.blocks_left(experiment, history)
     timelines = kind.timelines_left(experiment, stored)
-    plan, settings = experiment.plan, experiment.settings
+    plan = experiment.plan
+    settings = experiment.settings
 
-    def listed(values: list[object]) -> str:
+    def alternatives(values: list[object]) -> str:
         return " or ".join(map(str, dict.fromkeys(values)))
 
     if plan.description:
@@ -82,17 +83,18 @@ def show(experiment: Experiment, host: Host, stored: Run | None, out: Path) -> N
     if len(settings) > 1:
         _print_grid(experiment)
     length = f"{plan.seconds} s" if plan.seconds else f"{plan.requests} requests"
-    count, tools = sum(len(block.labels) for block in blocks), listed([setting.plan.tool for setting in settings])
+    count = sum(len(block.labels) for block in blocks)
+    tools = alternatives([setting.plan.tool for setting in settings])
     print(f"\n{counted(count, 'measurement')} of {length} with {tools}, in {counted(len(blocks), 'block')}")
     kinds = [setting.plan.disk or f"{setting.plan.guest}, workload {setting.workload.name}" for setting in settings]
-    sizes, cores = (
-        listed([setting.memory_mib for setting in settings]),
-        listed([setting.plan.cores for setting in settings]),
+    sizes = alternatives([setting.memory_mib for setting in settings])
+    cores = alternatives([setting.plan.cores for setting in settings])
+    print(printable(f"VMs: {alternatives([*kinds])}, {sizes} MiB each, on {cores} core{'' if cores == '1' else 's'}"))
+    print(
+        f"Huge pages: {alternatives([FACTORS['huge_pages'].spell_level(setting.huge_pages) for setting in settings])}"
     )
-    print(printable(f"Guests: {listed([*kinds])}, {sizes} MiB each, on {cores} core{'' if cores == '1' else 's'}"))
-    print(f"Huge pages: {listed([FACTORS['huge_pages'].spell_level(setting.huge_pages) for setting in settings])}")
     if plan.ram_limit:
-        limits = listed([setting.plan.ram_limit for setting in settings])
+        limits = alternatives([setting.plan.ram_limit for setting in settings])
         print(f"RAM limit: {limits} MiB. Each fleet stops once it no longer fits, so the run is likely to be shorter.")
     print(f"Pairing: {experiment.pairing}, because {experiment.pairing_reason}")
     for accel, how in ((Accel.KVM, "With KVM"), (Accel.TCG, "Emulated")):

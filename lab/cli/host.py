@@ -62,17 +62,18 @@ def build_image(
     settings = one_pool_from(plan_name, flags).settings
     host = current_host()
     preparation.require_tools(host)
+    by_image = {
+        (setting.plan.guest, setting.plan.release, setting.serving.image_workload.name): setting for setting in settings
+    }
     # Rebuilding replaces files that a running sweep boots from.
     with custody.lock() if rebuild else nullcontext():
-        for setting in {
-            (one.plan.guest, one.plan.release, one.serving.image_workload.name): one for one in settings
-        }.values():
+        for setting in by_image.values():
             cached = None if rebuild else preparation.cached_image(setting)
             built = cached or preparation.build_image(setting, host)
-            what = (
+            description = (
                 f"{built.guest} {built.release}, workload {setting.serving.image_workload.name}, kernel {built.kernel}"
             )
-            print(f"{built.key}: {what}, in {built.folder}")
+            print(f"{built.key}: {description}, in {built.folder}")
 
 
 @image.command("list")
@@ -83,9 +84,14 @@ def list_images(as_json: options.Json = False) -> None:
 
     images = cache.listing()
     if as_json:
-        print_json([one.model_dump() | {"folder": str(one.folder), "size_mib": one.size_mib} for one in images])
+        print_json(
+            [cached.model_dump() | {"folder": str(cached.folder), "size_mib": cached.size_mib} for cached in images]
+        )
     elif images:
-        rows = [[one.key, one.guest, one.release, one.workload, one.built[:10], str(one.size_mib)] for one in images]
+        rows = [
+            [cached.key, cached.guest, cached.release, cached.workload, cached.built[:10], str(cached.size_mib)]
+            for cached in images
+        ]
         print_table(["key", "guest", "release", "workload", "built", "MiB"], rows, left=range(5))
     else:
         say("No images yet.")
@@ -107,7 +113,7 @@ def prune_images(everything: Annotated[bool, typer.Option("--all", help="Remove 
 def shell(
     command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="Default: a shell.")] = None,
     vms: Annotated[int, typer.Option(metavar="N", help="How many web VMs.")] = 2,
-    ksm: Annotated[str, text("ARM", "The arm to start in: off (the default), merged or scanning.")] = "off",
+    ksm: Annotated[str, text("STATE", "The state to start in: off (the default), merged or scanning.")] = "off",
     sets: options.Sets = None,
     **flags: Any,
 ) -> None:
@@ -127,6 +133,6 @@ def shell(
         if not command:
             say("Try:\n  virsh list\n  curl -I $LAB_URL\n  ab -n 200 -c 8 $LAB_URL")
             say("  virsh console web1    (Ctrl-] leaves it)")
-            say("`exit` stops the guests and puts KSM back as it was.")
+            say("`exit` stops the VMs and puts KSM back as it was.")
         status = run_inside(lab.custody, fleet.guests, argv)
     raise typer.Exit(status)

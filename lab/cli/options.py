@@ -51,17 +51,19 @@ def with_options(more: Sequence[inspect.Parameter]) -> Callable[[Command], Comma
     """Typer reads a command's options from its signature. These reach it in its `**flags`."""
 
     def extend(command: Command) -> Command:
-        own = [one for one in inspect.signature(command).parameters.values() if one.kind is not one.VAR_KEYWORD]
-        parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (*more, *own)]
+        declared = [
+            entry for entry in inspect.signature(command).parameters.values() if entry.kind is not entry.VAR_KEYWORD
+        ]
+        parameters = [entry.replace(kind=entry.KEYWORD_ONLY) for entry in (*more, *declared)]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        command.__annotations__ = {one.name: one.annotation for one in parameters}
+        command.__annotations__ = {entry.name: entry.annotation for entry in parameters}
         return command
 
     return extend
 
 
 def plan_flags(*keys: str) -> Callable[[Command], Command]:
-    """They arrive as text and are checked with the plan, so that errors read alike."""
+    """Give a command a flag for each plan key. They arrive as text and are checked with the plan."""
 
     def flag(key: str) -> inspect.Parameter:
         meaning, default, metavar = help_for(key)
@@ -81,8 +83,9 @@ def open_runs(names: Sequence[str] | None) -> list["Run"]:
     from lab.results.run import Run
 
     if not names:
-        own = [visible(str(folder)) for folder in reversed(own_runs())]
-        known = [*(["latest", *own] if own else []), *(folder.name for folder in recordings())]
+        folders = [visible(str(folder)) for folder in reversed(own_runs())]
+        known = ["latest", *folders] if folders else []
+        known += [folder.name for folder in recordings()]
         raise BadInput("which run?", f"name one: {some_of(known)}")
     return [Run.open(find_run(name)) for name in names]
 
@@ -103,7 +106,7 @@ def experiment_from(
     from lab.rig.preparation import this_host
 
     experiment = resolve(name, Flags.of(flags, sets, varies), this_host(), begun)
-    # So that a missing key, or a file that is no disk, shows before anything starts.
+    # These calls refuse a missing key, or a file that is no disk, before anything starts.
     make_recipe(experiment.plan, experiment.settings[0].serving.image_workload)
     for setting in experiment.settings:
         if setting.serving.disk:
@@ -119,5 +122,5 @@ def experiment_from(
 
 
 def one_pool_from(name: str | None, flags: Mapping[str, object], sets: Sequence[str] = ()) -> "Experiment":
-    """For the commands that compare nothing."""
+    """Make the experiment of a command that compares nothing, and so needs no twins."""
     return experiment_from(name, {**flags, "pairing": "toggle"}, sets)

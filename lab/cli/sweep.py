@@ -83,7 +83,7 @@ def sweep(
         return
 
     plan = experiment.plan
-    # A run does not store these.
+    # A run does not store its private keys, so the command that continues it must repeat them.
     private = [f"{flag_for(key)}={value}" for key in PRIVATE_KEYS if (value := getattr(plan, key))]
     continuation = " ".join([resume_command(folder), *map(shlex.quote, private)])
     try:
@@ -94,7 +94,7 @@ def sweep(
             # The host is as it was by now, and the terminal may be gone.
             with contextlib.suppress(OSError, LabError):
                 _report(folder, full=full, printed=isinstance(stop, Interrupted))
-            say(f"The points measured so far are safe. To continue: {continuation}")
+            say(f"The measurements so far are safe. To continue: {continuation}")
         raise
     _report(folder, full=full)
     given_up = Counter[str](block=len(unfinished))

@@ -27,7 +27,7 @@ def root() -> None:
 
 def is_x86_64(host: Host) -> None:
     if host.architecture != "x86_64":
-        raise LabError(f"the guests are x86-64 and this host is {host.architecture}", "use an x86-64 host")
+        raise LabError(f"the VMs are x86-64 and this host is {host.architecture}", "use an x86-64 host")
 
 
 def has_ksm(host: Host) -> None:
@@ -57,13 +57,15 @@ def no_foreign_memory(foreign: Sequence[int]) -> None:
         return
     names = some_of(map(procfs.describe, foreign), 8)
     problem = f"KSM is host-wide, and would merge and unmerge memory that is not the lab's: {names}"
-    whole = [pid for pid in foreign if memory.is_mergeable_as_a_whole(pid)]
-    if not whole:
+    wholly_mergeable = [pid for pid in foreign if memory.is_mergeable_as_a_whole(pid)]
+    if not wholly_mergeable:
         raise LabError(problem, "stop them or use another host; `ksmlab inspect` reads a live host without changing it")
-    units = ", ".join(sorted({unit for pid in whole if (unit := procfs.unit_of(pid))})[:8])
+    units = ", ".join(sorted({unit for pid in wholly_mergeable if (unit := procfs.unit_of(pid))})[:8])
+    where = f" (they are in {units})" if units else ""
     raise LabError(
-        f"{problem}. All the memory of {procfs.describe(whole[0])} is mergeable, as under systemd's MemoryKSM=yes",
-        f"set MemoryKSM=no for the service that started {f'them (they are in {units})' if units else 'them'}, and"
+        f"{problem}. All the memory of {procfs.describe(wholly_mergeable[0])} is mergeable, as under systemd's"
+        " MemoryKSM=yes",
+        f"set MemoryKSM=no for the service that started them{where}, and"
         " restart it or log in again; `grep -r MemoryKSM /etc/systemd /usr/lib/systemd` finds the setting",
     )
 
@@ -77,12 +79,12 @@ def for_custody(host: Host) -> int:
 
 
 def enough_ram(needed_mib: int, host: Host | None = None) -> None:
-    """Without a record of the host, by what is available at this moment."""
+    """Refuse if too little RAM is available: by the host's record, or without one, at this moment."""
     available_mib = host.available_mib if host else memory.meminfo_mib("MemAvailable")
     if available_mib < needed_mib:
         raise LabError(
             f"too little RAM: unmerged, this needs {needed_mib} MiB, and {available_mib} MiB are available",
-            "use fewer or smaller guests (--vms, --memory) or one set of them (--pairing toggle), or free some memory",
+            "use fewer or smaller VMs (--vms, --memory) or one set of them (--pairing toggle), or free some memory",
         )
 
 

@@ -28,6 +28,7 @@ LOCK = paths.STATE / "lock"
 
 @contextmanager
 def lock() -> Iterator[TextIO]:
+    """Hold the host-wide lock. Refuse if its holder is alive, and wait if a dead holder's guardian still has it."""
     paths.STATE.mkdir(mode=0o755, exist_ok=True)
     # Unreadable to others, who could otherwise hold the lock.
     with open(LOCK, "a+", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
@@ -61,6 +62,8 @@ def mend() -> bool:
 
 
 class Custody:
+    """The right to change the host's settings. `found` is the journal of how they were before."""
+
     def __init__(self, record: Journal, host: Host, ksmd: int) -> None:
         self.host = host
         self.found = record
@@ -75,25 +78,28 @@ class Custody:
 
     def own(self, pid: int) -> None:
         """Count a process as the lab's, and with it its PID namespace if it has one of its own."""
-        self.found.owned = [*(one for one in self.found.owned if one.alive()), Identity.of(pid)]
+        self.found.owned = [*(identity for identity in self.found.owned if identity.alive()), Identity.of(pid)]
         self.found.save()
 
     def check_alone(self, among: list[int] | None = None) -> None:
-        owned = {one.pid for one in self.found.owned if one.alive()}
-        spaces = {procfs.pid_namespace(pid) for pid in owned} - {procfs.pid_namespace(os.getpid()), None}
+        """Stop ksmd and refuse if a process that is not the lab's has mergeable memory. `among` narrows the search."""
+        owned = {identity.pid for identity in self.found.owned if identity.alive()}
+        lab_namespaces = {procfs.pid_namespace(pid) for pid in owned} - {procfs.pid_namespace(os.getpid()), None}
         pids = procfs.pids() if among is None else among
-        foreign = memory.mergeable(pid for pid in pids if pid not in owned and procfs.pid_namespace(pid) not in spaces)
+        foreign = memory.mergeable(
+            pid for pid in pids if pid not in owned and procfs.pid_namespace(pid) not in lab_namespaces
+        )
         if foreign and self._journalled:
             self.ksm.run(STOP)
         checks.no_foreign_memory(foreign)
 
     def newcomer_watch(self) -> Callable[[], None]:
         """A check that is cheap enough to repeat while ksmd runs: it reads only the processes that began lately."""
-        born = dict.fromkeys(procfs.pids(), -float("inf"))
+        first_seen = dict.fromkeys(procfs.pids(), -float("inf"))
 
         def watch() -> None:
             now = time.monotonic()
-            self.check_alone([pid for pid in procfs.pids() if now - born.setdefault(pid, now) < 10])
+            self.check_alone([pid for pid in procfs.pids() if now - first_seen.setdefault(pid, now) < 10])
 
         return watch
 
@@ -114,17 +120,18 @@ class Custody:
         os.sched_setaffinity(self.ksmd, cpus)
 
     def switch_zswap(self, state: str) -> None:
-        found = swap.zswap_switch()
-        if found in (None, state):
+        current = swap.zswap_switch()
+        if current in (None, state):
             return
         if self.found.zswap is None:
-            self.found.zswap = found
+            self.found.zswap = current
             self.found.save()
         sysfs.write(sysfs.SYS / swap.ZSWAP, state)
 
     def switch_smt(self, state: str) -> None:
         if self.found.smt_control is None:
-            self.found.smt_control, self.found.online_cpus = self.smt.control(), sorted(self.smt.online())
+            self.found.smt_control = self.smt.control()
+            self.found.online_cpus = sorted(self.smt.online())
             self.found.save()
         self.smt.switch(state)
         if self.smt.state() != state:
@@ -136,7 +143,7 @@ def take() -> Iterator[Custody]:
     """Refuse or take custody of KSM and SMT. Whatever ends the block, they go back to how they were found."""
     checks.root()
     with interrupts.Cleanup() as cleanup:
-        held = cleanup.enter_context(lock())
+        lock_file = cleanup.enter_context(lock())
         with interrupts.shielded():
             if journal.restore():
                 log.info("restored the settings that an earlier, killed run had left changed")
@@ -146,7 +153,7 @@ def take() -> Iterator[Custody]:
         record = Journal(procfs.boot_id(), Ksm().settings(), sorted(procfs.allowed_cpus(sysfs.PROC / str(ksmd))))
         argv = process.python_module("lab.control.guardian")
         guardian = cleanup.enter_context(
-            process.running(argv, outlives=True, pass_fds=[held.fileno()], cwd="/", **process.PIPES)
+            process.running(argv, outlives=True, pass_fds=[lock_file.fileno()], cwd="/", **process.PIPES)
         )
         if not process.first_line(guardian):
             raise LabError("the guardian, which restores the host after a kill, did not start", "reinstall ksmlab")

@@ -27,7 +27,7 @@ class Journal:
     # The lab's own processes. A sandbox's PID 1 stands for everything in it.
     owned: list[Identity] = field(default_factory=list)
     zswap: str | None = None
-    # The folder of the cgroup that limits the guests' RAM.
+    # The folder of the cgroup that limits the VMs' RAM.
     group: str | None = None
 
     def save(self, path: Path = JOURNAL) -> None:
@@ -58,7 +58,7 @@ def _end(owned: list[Identity]) -> None:
         if identity.alive():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(identity.pid, signal.SIGKILL)
-    process.wait_for("the lab's guests to end", lambda: not any(one.alive() for one in owned), timeout_s=120)
+    process.wait_for("the lab's VMs to end", lambda: not any(identity.alive() for identity in owned), timeout_s=120)
 
 
 def remove_group(group: Path) -> None:
@@ -82,7 +82,7 @@ def _restore_limit(journal: Journal, sys: Path) -> None:
 
 def _restore_ksm(journal: Journal, ksm: Ksm) -> None:
     ksm.run(STOP)
-    # Unmerging clears the counters that the guests left behind, but it would also hit a newcomer's memory.
+    # Unmerging clears the counters that the VMs left behind, but it would also hit a newcomer's memory.
     if not memory.mergeable(procfs.pids()):
         # A failed unmerge must not keep the settings from going back.
         with contextlib.suppress(LabError):

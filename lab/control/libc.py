@@ -5,16 +5,27 @@ import ctypes
 import os
 import struct
 
-_PR_SET_CHILD_SUBREAPER, _PR_SET_THP_DISABLE, _PR_SET_MEMORY_MERGE = 36, 41, 67
-_CLONE_FS, _CLONE_NEWNS, _CLONE_NEWNET = 0x200, 0x20000, 0x40000000
+_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_THP_DISABLE = 41
+_PR_SET_MEMORY_MERGE = 67
+_CLONE_FS = 0x200
+_CLONE_NEWNS = 0x20000
+_CLONE_NEWNET = 0x40000000
 # By number, since glibc has these only from 2.36 on.
-_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
-_AT_FDCWD, _AT_EMPTY_PATH, _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH = -100, 0x1000, 1, 4
-_MOUNT_ATTR_RDONLY, _MOUNT_ATTR_IDMAP, _MS_PRIVATE = 1, 0x100000, 1 << 18
+_OPEN_TREE = 428
+_MOVE_MOUNT = 429
+_MOUNT_SETATTR = 442
+_AT_FDCWD = -100
+_AT_EMPTY_PATH = 0x1000
+_OPEN_TREE_CLONE = 1
+_MOVE_MOUNT_F_EMPTY_PATH = 4
+_MOUNT_ATTR_RDONLY = 1
+_MOUNT_ATTR_IDMAP = 0x100000
+_MS_PRIVATE = 1 << 18
 
 
 def _call(function: str, *arguments: int | bytes) -> int:
-    converted = (one if isinstance(one, bytes) else ctypes.c_long(one) for one in arguments)
+    converted = (argument if isinstance(argument, bytes) else ctypes.c_long(argument) for argument in arguments)
     result: int = getattr(ctypes.CDLL(None, use_errno=True), function)(*converted)
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
@@ -22,7 +33,7 @@ def _call(function: str, *arguments: int | bytes) -> int:
 
 
 def allow_huge_pages(allowed: bool) -> None:
-    """For this process and the children that it starts from now on. It changes nothing for the rest of the host."""
+    """Allow or forbid huge pages for this process and its future children. The rest of the host is not affected."""
     _call("prctl", _PR_SET_THP_DISABLE, int(not allowed), 0, 0, 0)
 
 
@@ -39,12 +50,12 @@ def adopt_orphans() -> None:
 
 
 def enter_network(namespace_fd: int) -> None:
-    """For the calling thread alone."""
+    """Move the calling thread, and no other, into a network namespace."""
     _call("setns", namespace_fd, _CLONE_NEWNET)
 
 
 def enter_mounts(namespace_fd: int) -> None:
-    """For the calling thread alone."""
+    """Move the calling thread, and no other, into a mount namespace."""
     _call("unshare", _CLONE_FS)
     _call("setns", namespace_fd, _CLONE_NEWNS)
 

@@ -1,4 +1,4 @@
-"""A RAM limit: one cgroup v2 group for all web guests, which goes on every way out."""
+"""A RAM limit: one cgroup v2 group for all web VMs, which is removed however the run ends."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from lab.host import cgroup, swap, sysfs
 from lab.host.cgroup import MIB
 from lab.plan.values import Swap
 
-# Of the host's free swap. systemd-oomd starts killing when nine tenths are used.
+# The VMs may use this share of the host's free swap. systemd-oomd starts killing when nine tenths are used.
 SWAP_SHARE = 0.75
 
 
@@ -23,7 +23,7 @@ class Limit:
     mib: int
 
     def set_aside(self, size_bytes: int) -> None:
-        """For RAM that the guests cause but the kernel charges to nobody."""
+        """Lower the limit by RAM that the VMs cause but that the kernel charges to nobody, such as KSM's records."""
         sysfs.write(self.group / "memory.max", self.mib * MIB - size_bytes)
 
 
@@ -31,14 +31,14 @@ class Limit:
 def _delegated_scope() -> Iterator[Path]:
     """Under systemd, groups may be made only in a unit that delegates them. It lasts as long as its one process."""
     # Outside system.slice and user.slice, whose memory pressure systemd-oomd acts on. Delegating the CPU controller too
-    # would change how the guests are scheduled.
+    # would change how the VMs are scheduled.
     scope = ["systemd-run", "--scope", "--quiet", "--collect", "--slice=-.slice", "--property=Delegate=memory"]
     argv = [*scope, "--description=ksmlab's RAM limit", "sh", "-c", "echo; read _"]
     with process.running(argv, **process.PIPES) as waiter:
         if not process.first_line(waiter):
             waiter.kill()
-            said = process.tail(waiter.communicate()[1].decode(errors="replace"))
-            raise LabError(f"systemd gave no scope for the RAM limit\n{said}", "see `journalctl -e`")
+            complaint = process.tail(waiter.communicate()[1].decode(errors="replace"))
+            raise LabError(f"systemd gave no scope for the RAM limit\n{complaint}", "see `journalctl -e`")
         folder = cgroup.ROOT / (sysfs.PROC / f"{waiter.pid}/cgroup").read_text().partition("0::/")[2].strip()
         # A group with children that are limited may hold no process itself.
         (folder / "waiter").mkdir()
@@ -58,7 +58,7 @@ def _bound_swap(group: Path, kind: Swap, most_mib: int) -> None:
 
 @contextmanager
 def limited(custody: Custody, mib: int, kind: Swap, most_swap_mib: int) -> Iterator[Limit]:
-    """An empty group. Whatever joins it must end before the block does."""
+    """Make an empty group with the limit. Whatever joins it must end before the block does."""
     with interrupts.Cleanup() as cleanup:
         parent = cleanup.enter_context(_delegated_scope()) if cgroup.has_systemd() else cgroup.ROOT
         limit = Limit(parent / "ksmlab-guests", mib)

@@ -29,7 +29,7 @@ class Merge:
 
 
 def is_level(after_pass: list[int]) -> bool:
-    """The first pass only takes checksums and the second merges, so only a third can show that nothing is left."""
+    """Tell whether sharing has stopped growing. That takes three passes: the first only takes checksums."""
     return len(after_pass) >= 3 and after_pass[-1] - after_pass[-2] <= LEVEL_TOLERANCE * after_pass[-1]
 
 
@@ -38,16 +38,21 @@ class Splitting:
 
     def __init__(self, huge_kib: Callable[[], int]) -> None:
         self._huge_kib = huge_kib
-        self._seen: list[tuple[int, float, int]] = []
+        self._first_look_s: float | None = None
+        self._next_look_scans = 0
+        self._last_kib = float("inf")
 
     def is_over(self, full_scans: int, elapsed_s: float) -> bool:
         """Whether none is left, two passes have split none, or the wait has reached its limit."""
-        if self._seen and full_scans < self._seen[-1][0] + 2:
+        if full_scans < self._next_look_scans:
             return False
+        if self._first_look_s is None:
+            self._first_look_s = elapsed_s
         now_kib = self._huge_kib()
-        is_stuck = bool(self._seen) and now_kib >= self._seen[-1][2]
-        self._seen.append((full_scans, elapsed_s, now_kib))
-        return not now_kib or is_stuck or elapsed_s - self._seen[0][1] >= SPLIT_TIMEOUT_S
+        is_stuck = now_kib >= self._last_kib
+        self._last_kib = now_kib
+        self._next_look_scans = full_scans + 2
+        return not now_kib or is_stuck or elapsed_s - self._first_look_s >= SPLIT_TIMEOUT_S
 
 
 def merge_until_level(

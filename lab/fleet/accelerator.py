@@ -1,4 +1,4 @@
-"""KVM or emulation. /dev/kvm can open on a host where no guest ever boots, so only a boot decides."""
+"""KVM or emulation. /dev/kvm can open on a host where no VM ever boots, so only a boot decides."""
 
 import json
 import logging
@@ -27,7 +27,7 @@ class Acceleration:
 
 
 def remembered(host: Host) -> Accel | None:
-    """On a host that should have KVM, a failed trial is not believed."""
+    """Return the result of this boot's trial of KVM. On a host that should have KVM, a failure is not believed."""
     accel = host.kvm_trial.get("accel")
     if accel is None or (accel == Accel.TCG and host.should_have_kvm):
         return None
@@ -49,9 +49,9 @@ def _why_not_kvm(spec: GuestSpec, placement: Placement, timeout_s: float) -> str
             (guest,) = guests.start([Slot(1)])
             while "ksmlab: booted" not in guest.console():
                 if not guest.qemu.alive():
-                    return "a guest died while booting with KVM"
+                    return "a VM died while booting with KVM"
                 if time.monotonic() - guest.started > timeout_s:
-                    return f"/dev/kvm exists, but no guest booted with it in {timeout_s:g} s"
+                    return f"/dev/kvm exists, but no VM booted with it in {timeout_s:g} s"
                 time.sleep(0.05)
     except SandboxFailed:
         raise
@@ -64,26 +64,27 @@ def probe(spec: GuestSpec, placement: Placement, timeout_s: float, host: Host) -
     """Try KVM afresh, and remember the answer until the next reboot."""
     if not host.has_kvm_device:
         return Acceleration(Accel.TCG, "this host has no /dev/kvm")
-    log.info(f"booting a guest to see whether KVM works (at most {timeout_s:g} s)")
+    log.info(f"booting a VM to see whether KVM works (at most {timeout_s:g} s)")
     reason = _why_not_kvm(spec, placement, timeout_s)
-    found = Acceleration(Accel.TCG, reason) if reason else Acceleration(Accel.KVM, "a guest booted with KVM")
+    acceleration = Acceleration(Accel.TCG, reason) if reason else Acceleration(Accel.KVM, "a VM booted with KVM")
     paths.STATE.mkdir(mode=0o755, exist_ok=True)
-    trial = asdict(found) | {"boot_id": procfs.boot_id()}
+    trial = asdict(acceleration) | {"boot_id": procfs.boot_id()}
     (paths.STATE / "kvm.json").write_text(json.dumps(trial))
-    return found
+    return acceleration
 
 
 def choose(wanted: str, host: Host, try_kvm: Callable[[], Acceleration]) -> Acceleration:
+    """Decide between KVM and emulation, with a trial boot unless the plan or an earlier trial settles it."""
     if wanted == Accel.TCG:
         return Acceleration(Accel.TCG, "the plan asks for emulation")
     if wanted == "auto" and (accel := remembered(host)):
         return Acceleration(accel, host.kvm_trial["reason"])
-    found = try_kvm()
-    if found.accel is Accel.TCG and host.should_have_kvm:
+    acceleration = try_kvm()
+    if acceleration.accel is Accel.TCG and host.should_have_kvm:
         raise LabError(
-            f"this host should have KVM, but {found.reason}",
+            f"this host should have KVM, but {acceleration.reason}",
             "try again, on a busy host with --set kvm_probe_seconds=120; or emulate with --accel tcg",
         )
-    if found.accel is Accel.TCG and wanted == Accel.KVM:
-        raise LabError(f"--accel kvm: {found.reason}", f"{KVM_FIX}, or use --accel tcg")
-    return found
+    if acceleration.accel is Accel.TCG and wanted == Accel.KVM:
+        raise LabError(f"--accel kvm: {acceleration.reason}", f"{KVM_FIX}, or use --accel tcg")
+    return acceleration

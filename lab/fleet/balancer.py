@@ -26,7 +26,7 @@ class Backend:
 
 
 def configuration(layout: Layout, workload: Workload) -> bytes:
-    """Padded with blank lines to whole sectors, since the guest reads it from a disk."""
+    """Render haproxy.cfg, padded to whole sectors, since the guest reads it from a disk."""
     pools = [(POOL_NAMES[pool], POOL_PORTS[pool], layout.slots_of(pool)) for pool in range(layout.pools)]
     text = render(
         paths.HAPROXY / "haproxy.cfg.j2",
@@ -55,7 +55,8 @@ def parse_stats(text: str) -> dict[str, Backend]:
 
 class Balancer:
     def __init__(self, box: Sandbox, timeout_s: float) -> None:
-        self._box, self._timeout_s = box, timeout_s
+        self._box = box
+        self._timeout_s = timeout_s
 
     def ask(self, command: str, timeout_s: float | None = None) -> str:
         try:
@@ -66,6 +67,7 @@ class Balancer:
             raise FleetError(f"HAProxy does not answer: {error}") from None
 
     def _order(self, slots: Sequence[Slot], *commands: str) -> None:
+        """Send each command for each slot, whose server's name replaces `{}`."""
         lines = [command.format(f"{POOL_NAMES[slot.pool]}/{slot.name}") for slot in slots for command in commands]
         for start in range(0, len(lines), 100):
             if complaint := self.ask(";".join(lines[start : start + 100])):
@@ -78,7 +80,7 @@ class Balancer:
         self._order(slots, "set server {} state maint", "shutdown sessions server {}")
 
     def check(self, slots: Sequence[Slot], timeout_s: float, watch: Callable[[], None] = lambda: None) -> None:
-        """Have each server earn its place by a real check. Checks are requests too, so they then stop."""
+        """Put each server into service once it passes a health check. Then stop its checks, which are requests too."""
         self._order(slots, "set server {} state ready", "enable health {}", "set server {} health down")
         waiting = list(slots)
 

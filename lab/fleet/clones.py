@@ -18,10 +18,12 @@ from lab.sandbox.namespaces import BRIDGE, LAB, OWN_ADDRESS, Sandbox, qemu_user
 from lab.sandbox.templates import render
 
 # As seen from inside the sandbox.
-BASE, OVERLAYS = f"{LAB}/disk", f"{LAB}/overlays"
+BASE = f"{LAB}/disk"
+OVERLAYS = f"{LAB}/overlays"
 _DHCP_LOG = f"{LAB}/dnsmasq.log"
-# Free space to ask for, for each guest; and the least that guests may leave to the host.
-OVERLAY_MIB, FLOOR_MIB = 256, 256
+# Each VM needs this much free disk space, and together they must leave the floor to the host.
+OVERLAY_MIB = 256
+FLOOR_MIB = 256
 MORE_ROOM = "free some space, or point KSMLAB_CACHE at a larger disk"
 _HERE = Path(__file__).parent
 # OVMF from 202505 on no longer falls back to a shell of its own. Its packages have one as a file, for the seed to boot.
@@ -41,19 +43,21 @@ def remove_overlays() -> None:
 
 class Clones:
     def __init__(self, box: Sandbox, disk: OwnDisk, folder: Path) -> None:
-        self._box, self._disk, self._folder = box, disk, folder
-        # Where the DHCP log stood when the guest in each slot started.
+        self._box = box
+        self._disk = disk
+        self._folder = folder
+        # Where the DHCP log stood when the VM in each slot started.
         self._log_start: dict[Slot, int] = {}
 
     def require_sound(self) -> None:
-        """Cheap enough to repeat during a load."""
+        """Refuse if the user's disk has changed or the host's is nearly full. This is cheap enough for a load."""
         if Stamp.of(os.fstat(self._disk.fd)) != self._disk.file.stamp:
             raise LabError(
                 f"disk: something else has written to {self._disk.file.path} since the lab read it",
                 "give the lab a copy that nothing else uses",
             )
         if shutil.disk_usage(self._folder).free >> 20 < FLOOR_MIB:
-            raise LabError(f"the guests' writes have left under {FLOOR_MIB} MiB free in {scratch().parent}", MORE_ROOM)
+            raise LabError(f"the VMs' writes have left under {FLOOR_MIB} MiB free in {scratch().parent}", MORE_ROOM)
 
     def _make_seed(self, slot: Slot, seed: Path) -> None:
         contents = {
@@ -70,7 +74,7 @@ class Clones:
 
     @contextmanager
     def files_for(self, slot: Slot) -> Iterator[None]:
-        """They have names only until QEMU has opened them, so the kernel frees them however the guest ends."""
+        """Make a VM's overlay and seed. They are unlinked once QEMU has them open, so they go however the VM ends."""
         self.require_sound()
         overlay, seed = (self._folder / f"{slot.name}.{suffix}" for suffix in ("qcow2", "seed"))
         try:
@@ -107,7 +111,8 @@ def scratch_folder() -> Iterator[Path]:
     with interrupts.Cleanup() as cleanup:
         cleanup.callback(remove_overlays)
         scratch().mkdir(0o700, parents=True, exist_ok=True)
-        (folder := scratch() / "fleet").mkdir(exist_ok=True)
+        folder = scratch() / "fleet"
+        folder.mkdir(exist_ok=True)
         folder.chmod(0o711)
         yield folder
 

@@ -1,4 +1,4 @@
-"""One running guest: whether it serves, what has gone wrong in it, and its QEMU."""
+"""One running VM: whether it serves, what has gone wrong in its guest, and its QEMU."""
 
 import http.client
 import os
@@ -24,6 +24,7 @@ _POLLING = ["halt_poll_success_ns", "halt_poll_fail_ns"]
 
 
 def plain(console: str) -> str:
+    """Strip a console's text of terminal escapes."""
     return _ESCAPES.sub("", console).strip()
 
 
@@ -37,7 +38,7 @@ class Guest:
     hang_limit_s: float
     started: float = field(default_factory=time.monotonic)
     last_answer: str = "no answer"
-    # Set once it has been given up.
+    # This says why the VM was given up, once it has been.
     hang: str | None = None
     # Its CPU time when it was first seen stopped, and when that was.
     _stopped: tuple[float | None, float] = (None, 0)
@@ -67,7 +68,8 @@ class Guest:
         if state is None:
             return f"{self.slot.name} died"
         if state in procfs.STOPPED:
-            cpu_s, now = procfs.cpu_seconds(self.qemu.pid), time.monotonic()
+            cpu_s = procfs.cpu_seconds(self.qemu.pid)
+            now = time.monotonic()
             if cpu_s != self._stopped[0]:
                 self._stopped = cpu_s, now
             elif now - self._stopped[1] > self.hang_limit_s:
@@ -75,7 +77,7 @@ class Guest:
         return self.hang
 
     def require_running(self) -> None:
-        """A stopped QEMU would keep libvirt waiting for minutes."""
+        """Wait for a stopped QEMU to go on, or give it up. A call to libvirt would hang on it for minutes."""
         while self.qemu.state() in procfs.STOPPED:
             if failure := self.failure():
                 raise FleetError(failure)
@@ -98,23 +100,27 @@ class Guest:
         return body if reply.status == 200 else None
 
     def ram(self) -> memory.Memory:
-        found = memory.read(self.qemu.pid, memory.GUEST_RAM)
-        if found is None:
+        guest_ram = memory.read(self.qemu.pid, memory.GUEST_RAM)
+        if guest_ram is None:
             raise FleetError(f"{self.slot.name} died")
-        return found
+        return guest_ram
 
     def halt_polling_s(self) -> float | None:
         """The time for which KVM has spun its halted vCPUs. The host counts it as their CPU time."""
         vcpus = self._ask("query-stats", target="vcpu", providers=[{"provider": "kvm", "names": _POLLING}])
-        values = [stat["value"] for vcpu in vcpus or () for stat in vcpu["stats"]]
+        values: list[int] = []
+        for vcpu in vcpus or ():
+            values += [stat["value"] for stat in vcpu["stats"]]
         return sum(values) / 1e9 if values else None
 
     def disk_bytes(self) -> int:
-        """Read and written so far."""
-        return sum(one["stats"]["rd_bytes"] + one["stats"]["wr_bytes"] for one in self._ask("query-blockstats") or ())
+        """Return the bytes that the VM has read and written so far."""
+        return sum(
+            disk["stats"]["rd_bytes"] + disk["stats"]["wr_bytes"] for disk in self._ask("query-blockstats") or ()
+        )
 
     def reports_free_pages(self) -> bool:
-        """Whether its own kernel has agreed to. QEMU tells that from version 7.2 on."""
+        """Tell whether the guest's kernel has agreed to report free pages. QEMU knows from version 7.2 on."""
         status = self._ask("x-query-virtio-status", path="/machine/peripheral/balloon0/virtio-backend") or {}
         return "VIRTIO_BALLOON_F_REPORTING" in str(status.get("guest-features"))
 
@@ -135,9 +141,11 @@ _LONGER = "a slow boot needs --set boot_timeout_seconds=SECONDS"
 
 def boot_failure(guest: Guest, spec: GuestSpec, *, has_address: bool | None) -> FleetError:
     """`has_address` is None for the lab's own image, which needs no DHCP."""
-    name, waited, trouble = guest.slot.name, f"{spec.boot_timeout_s:g} s", guest.trouble()
+    name = guest.slot.name
+    waited = f"{spec.boot_timeout_s:g} s"
+    trouble = guest.trouble()
     if trouble and "out of memory" in trouble:
-        fix = "give the guests more --memory"
+        fix = "give the VMs more --memory"
     elif has_address is None:
         trouble = trouble or f"{name} was not serving after {waited} ({guest.last_answer})"
         fix = "check the workload's start and path; a large one may need more --memory or boot_timeout_seconds"

@@ -1,4 +1,4 @@
-"""The fleet: one balancer and, in each pool, exactly as many web guests as are asked for."""
+"""The fleet: one balancer and, in each pool, exactly as many web VMs as are asked for."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -39,7 +39,7 @@ class Fleet:
         config.chmod(0o644)
 
     def web(self, pool: int | None = None) -> list[Guest]:
-        """The web guests of one pool, or of all."""
+        """The web VMs of one pool, or of all."""
         return [guest for slot, guest in sorted(self.guests.items()) if slot != BALANCER and pool in (None, slot.pool)]
 
     @property
@@ -54,18 +54,20 @@ class Fleet:
         return f"http://{guest.slot.address}:{self.spec.workload.port}{self.spec.workload.path}"
 
     def resize(self, vms: int) -> list[Guest]:
-        """Boot or stop guests until `vms` are serving in each pool; return the new web guests."""
+        """Boot or stop VMs until `vms` are serving in each pool; return the new web VMs."""
         if surplus := [guest for guest in self.web() if guest.slot.number > vms]:
             self.remove(surplus)
         # The pools take turns at going first, so that neither is the older.
         pools = range(self.layout.pools)
-        slots = [Slot(number, pool) for number in range(1, vms + 1) for pool in pools[:: 1 if number % 2 else -1]]
+        slots: list[Slot] = []
+        for number in range(1, vms + 1):
+            slots += [Slot(number, pool) for pool in (pools if number % 2 else reversed(pools))]
         missing = [slot for slot in (BALANCER, *slots) if slot not in self.guests]
         self._boot(missing)
         return [self.guests[slot] for slot in missing if slot != BALANCER]
 
     def check_health(self, guests: list[Guest] | None = None) -> None:
-        """Put web guests, by default all, into service. Each is out of it until its check has passed."""
+        """Put web VMs, by default all, into service. Each is out of it until its check has passed."""
 
         def watch() -> None:
             if troubles := self.troubles():
@@ -75,12 +77,12 @@ class Fleet:
         self.balancer.check(slots, self.spec.boot_timeout_s, watch)
 
     def troubles(self, pool: int | None = None) -> list[str]:
-        """Of the balancer and of one pool, or of all."""
+        """List what has gone wrong in the balancer and in one pool, or in all."""
         guests = (guest for slot, guest in list(self.guests.items()) if slot == BALANCER or pool in (None, slot.pool))
         return [trouble for guest in guests if (trouble := guest.trouble())]
 
     def require_alive(self) -> None:
-        """Cheap enough to repeat during a load."""
+        """Raise if a VM has died or hangs. This is cheap enough to repeat during a load."""
         for guest in list(self.guests.values()):
             if failure := guest.failure():
                 raise FleetError(failure)
@@ -88,7 +90,7 @@ class Fleet:
             self._clones.require_sound()
 
     def give_up_on_the_busy(self) -> None:
-        """For when no reply has come for too long: whoever still holds a request hangs."""
+        """Declare that each VM which still holds a request hangs. Call this when no reply has come for too long."""
         self.require_alive()
         try:
             backends = self.balancer.backends()
@@ -101,22 +103,26 @@ class Fleet:
 
     def drain(self) -> float:
         """Wait until no request is under way. Return the longest time, in seconds, for which none of them ended."""
-        under_way, changed, longest_s = 0, time.monotonic(), 0.0
+        under_way = 0
+        changed = time.monotonic()
+        longest_s = 0.0
         while True:
             self.require_alive()
-            sessions, now = sum(backend.sessions for backend in self.balancer.backends().values()), time.monotonic()
+            sessions = sum(backend.sessions for backend in self.balancer.backends().values())
+            now = time.monotonic()
             longest_s = max(longest_s, now - changed)
             if not sessions:
                 return longest_s
             if sessions != under_way:
-                under_way, changed = sessions, now
+                under_way = sessions
+                changed = now
             elif now - changed > self.spec.hang_limit_s:
                 self.give_up_on_the_busy()
                 raise FleetError("HAProxy does not finish its requests")
             time.sleep(0.02)
 
     def start(self, slots: list[Slot]) -> list[Guest]:
-        """Start guests side by side, without waiting for their boot."""
+        """Start VMs side by side, without waiting for their boot."""
         with ExitStack() as files:
             for slot in slots:
                 self.box.path(slot.console).unlink(missing_ok=True)
@@ -138,10 +144,10 @@ class Fleet:
             guest.require_running()
             self._hypervisor.stop(guest.slot.name, guest.domain)
             del self.guests[guest.slot]
-        process.wait_for("guests to end", lambda: not any(guest.qemu.alive() for guest in guests), timeout_s=120)
+        process.wait_for("VMs to end", lambda: not any(guest.qemu.alive() for guest in guests), timeout_s=120)
 
     def _boot(self, slots: list[Slot]) -> None:
-        """One more at a time than there are CPUs: that keeps them busy, and more would only crowd each other."""
+        """Boot VMs until all serve, one more at a time than the CPUs can run. More would only crowd each other."""
         at_once = len(self.placement.guests) // self.spec.vcpus + 1
         starting: list[Guest] = []
         while slots or starting:
@@ -154,13 +160,14 @@ class Fleet:
             are_up = process.for_each(self._is_up, starting, at_once=at_once)
             starting = [guest for guest, is_up in zip(starting, are_up, strict=True) if not is_up]
             if self.spec.group:
-                # To make room for a new guest, the kernel may kill an older one.
+                # To make room for a new VM, the kernel may kill an older one.
                 self.require_alive()
 
     def _is_up(self, guest: Guest) -> bool:
         copies = None if guest.slot == BALANCER else self._clones
         has_address = copies.has_address(guest.slot) if copies else None
-        if (has_address or (not copies and "ksmlab: booted" in guest.console())) and self._answers(guest):
+        has_booted = has_address if copies else "ksmlab: booted" in guest.console()
+        if has_booted and self._answers(guest):
             self._check_pinning(guest)
             return True
         if copies:
@@ -195,7 +202,7 @@ class Fleet:
 def fleet(
     spec: GuestSpec, layout: Layout, placement: Placement, own: Callable[[int], None] = lambda _: None
 ) -> Iterator[Fleet]:
-    """An empty fleet in a new sandbox. `own` is told the sandbox's PID 1 before any guest exists."""
+    """An empty fleet in a new sandbox. `own` is told the sandbox's PID 1 before any VM exists."""
     with interrupts.Cleanup() as cleanup:
         folder = cleanup.enter_context(clones.scratch_folder()) if spec.disk else None
         box = cleanup.enter_context(sandbox(spec.image, spec.accel, huge_pages=spec.huge_pages, group=spec.group))

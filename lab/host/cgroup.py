@@ -22,7 +22,7 @@ class Charge:
     charged_mib: float
     anonymous_mib: float
     swap_limit_mib: float
-    # What has left the guests' RAM for swap; and the RAM that zswap takes to hold its part of that.
+    # What has left the VMs' RAM for swap; and the RAM that zswap takes to hold its part of that.
     swap_mib: float
     zswap_mib: float
     zswap_is_on: bool
@@ -35,9 +35,10 @@ class Charge:
 
 
 def stalled_s(group: Path) -> float:
-    found = re.match(r"some .* total=(\d+)", (group / "memory.pressure").read_text())
-    assert found
-    return int(found[1]) / 1e6
+    """Return the total time for which any member of the group has waited for memory."""
+    match = re.match(r"some .* total=(\d+)", (group / "memory.pressure").read_text())
+    assert match
+    return int(match[1]) / 1e6
 
 
 def members(group: Path) -> set[int]:

@@ -25,7 +25,8 @@ def tool_versions() -> dict[str, str | None]:
 
 def commit() -> str | None:
     """With "+changes" if the checkout's files differ from it. A copy that was sent to a host has it in a file."""
-    checkout, note = paths.PACKAGE.parent, paths.PACKAGE / "COMMIT"
+    checkout = paths.PACKAGE.parent
+    note = paths.PACKAGE / "COMMIT"
     if not ((checkout / ".git").exists() and process.which("git")):
         return note.read_text().strip() if note.exists() else None
     # Under sudo, an index that git refreshed would belong to root.

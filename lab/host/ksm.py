@@ -19,7 +19,9 @@ SETTINGS = (
 )
 # The lab never writes this, but it shapes what merges.
 OBSERVED = ("merge_across_nodes",)
-STOP, SCAN, UNMERGE = "0", "1", "2"
+STOP = "0"
+SCAN = "1"
+UNMERGE = "2"
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Ksm:
 
     def read(self, name: str) -> str | None:
         text = sysfs.optional(f"{self.folder}/{name}")
-        return text and sysfs.selected(text)
+        return None if text is None else sysfs.selected(text)
 
     def settings(self) -> dict[str, str]:
         return {name: value for name in SETTINGS + OBSERVED if (value := self.read(name)) is not None}

@@ -1,4 +1,4 @@
-"""Count hardware and software events in the guests' processes with `perf stat`."""
+"""Count hardware and software events in the VMs' processes with `perf stat`."""
 
 import subprocess
 from collections import defaultdict
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from lab import process
 
-# A point's field for each event. `cache-misses` is left out: on AMD it counts the second level, not the last.
+# A row has a field for each event. `cache-misses` is left out: on AMD it counts the second-level cache.
 EVENTS = {
     "cycles": "cycles_per_request",
     "instructions": "instructions_per_request",
@@ -38,7 +38,8 @@ def parse(text: str) -> Counts:
     for fields in (line.split(",") for line in text.splitlines()):
         if len(fields) > 4 and fields[0].replace(".", "", 1).isdigit():
             # A CPU with two kinds of core reports cpu_core/cycles/ and cpu_atom/cycles/.
-            event = (fields[2].split("/")[1] if "/" in fields[2] else fields[2]).partition(":")[0]
+            name = fields[2].split("/")[1] if "/" in fields[2] else fields[2]
+            event = name.partition(":")[0]
             totals[event] += float(fields[0])
             percents[event] += float(fields[4] or 100)
     return Counts(dict(totals), min(100.0, *percents.values()) if percents else None)
@@ -50,8 +51,8 @@ def available() -> list[str]:
         return []
 
     def counts(event: str) -> bool:
-        said = process.attempt(["perf", "stat", "-x,", "-e", _spell([event]), "true"])[2]
-        return parse(said).totals.get(event, 0) > 0
+        report = process.attempt(["perf", "stat", "-x,", "-e", _spell([event]), "true"])[2]
+        return parse(report).totals.get(event, 0) > 0
 
     return [event for event in EVENTS if counts(event)]
 

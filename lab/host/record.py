@@ -29,7 +29,7 @@ class Host:
     os_release: Mapping[str, str]
     programs: frozenset[str]
     online_cores: list[Core]
-    # Those that the lab may run on, with only the CPUs that it may use.
+    # These are the cores that the lab may run on, with only the CPUs that it may use.
     cores: list[Core]
     fragile_cpusets: str | None
     available_mib: int
@@ -62,7 +62,7 @@ class Host:
         return self.has_kvm_device and not self.facts["virtual_machine"]
 
     def facts_for(self, used: frozenset[int] = frozenset()) -> dict[str, Any]:
-        """With the caches and the governor of the `used` CPUs, or else the first, since cores need not be alike."""
+        """Return the facts with the caches and governor of the `used` CPUs, or of the first: cores may differ."""
         core = next(core for core in self.online_cores if core.cpus & used or not used)
         return {**self.facts, "caches_kib": core.caches_kib, "governor": core.governor}
 
@@ -114,7 +114,7 @@ def read_host(root: Path = Path("/")) -> Host:
             "kernel": kernel,
             "os": os_release.get("PRETTY_NAME"),
             "virtual_machine": bool(re.search(r"^flags.* hypervisor\b", cpuinfo, re.MULTILINE)),
-            # That of scripts/private-kernel.sh.
+            # scripts/private-kernel.sh gives its kernel this suffix.
             "private_kernel": "-ksmlab-private" in kernel,
             "smt": smt.state(),
             "smt_control": smt.control(),
@@ -123,7 +123,7 @@ def read_host(root: Path = Path("/")) -> Host:
             "max_page_sharing": ksm.read("max_page_sharing"),
             "merge_across_nodes": ksm.read("merge_across_nodes"),
             "mitigations": {file.name: sysfs.optional(file) for file in sorted(smt.cpus.glob("vulnerabilities/*"))},
-            # If it starts at boot, it would overwrite any other settings.
+            # If ksmtuned starts at boot, it would overwrite any other settings.
             "ksmtuned": ksmtuned.starts_at_boot(root),
         },
         architecture=architecture,

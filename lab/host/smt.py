@@ -46,6 +46,7 @@ class Smt:
 
     def set_online(self, wanted: Iterable[int]) -> None:
         """Switching SMT on brings up every CPU, also those that someone had taken offline by hand."""
-        online, target = self.online(), frozenset(wanted)
+        online = self.online()
+        target = frozenset(wanted)
         for cpu in [*sorted(target - online), *sorted(online - target)]:
             sysfs.write(self.cpus / f"cpu{cpu}/online", int(cpu in target))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from lab.host import sysfs
 
 ZSWAP = "module/zswap/parameters/enabled"
-ON, OFF = "Y", "N"
+ON = "Y"
+OFF = "N"
 
 
 class Device(NamedTuple):
@@ -24,10 +25,10 @@ def devices(proc: Path = sysfs.PROC) -> list[Device]:
     return [Device(row[0], (int(row[-3]) - int(row[-2])) // 1024, int(row[-1])) for row in rows]
 
 
-def free_on_disk_mib(found: list[Device]) -> int:
-    """What fills before any zram does. zram is RAM that is charged to no group, and so would stretch a limit."""
-    zram = [device.priority for device in found if device.is_zram]
-    return sum(device.free_mib for device in found if all(device.priority > priority for priority in zram))
+def free_on_disk_mib(swaps: list[Device]) -> int:
+    """Return the free swap that fills before any zram, which no group is charged for and would stretch a limit."""
+    zram = [device.priority for device in swaps if device.is_zram]
+    return sum(device.free_mib for device in swaps if all(device.priority > priority for priority in zram))
 
 
 def zswap_switch() -> str | None:

@@ -63,8 +63,12 @@ def table_of(path: Path) -> dict[str, int]:
 
 
 def cpu_list(text: str) -> frozenset[int]:
-    spans = [part.split("-") for part in text.strip().split(",") if part]
-    return frozenset(cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1))
+    """Parse the kernel's list of CPUs, such as `0-3,8`."""
+    cpus: set[int] = set()
+    for span in filter(None, text.strip().split(",")):
+        first, _, last = span.partition("-")
+        cpus.update(range(int(first), int(last or first) + 1))
+    return frozenset(cpus)
 
 
 def spell_cpus(cpus: Iterable[int]) -> str:

@@ -1,4 +1,4 @@
-"""Which CPUs share a core, a cache and a memory node; and which the guests, the balancer and the load get."""
+"""Which CPUs share a core, a cache and a memory node; and which the VMs, the balancer and the load get."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -26,13 +26,14 @@ class Core:
 
 def caches(cpu: int, sys: Path = sysfs.SYS) -> dict[int, tuple[int, frozenset[int]]]:
     """By level: the size in KiB of a CPU's data cache, and the CPUs that share it."""
-    found = {}
+    by_level = {}
     for index in (sys / f"devices/system/cpu/cpu{cpu}/cache").glob("index*"):
-        level, size = sysfs.optional_int(index / "level"), sysfs.optional(index / "size")
+        level = sysfs.optional_int(index / "level")
+        size = sysfs.optional(index / "size")
         if level and size and sysfs.optional(index / "type") != "Instruction":
             size_kib = int(size.removesuffix("K"))
-            found[level] = (size_kib, sysfs.cpu_list((index / "shared_cpu_list").read_text()))
-    return found
+            by_level[level] = (size_kib, sysfs.cpu_list((index / "shared_cpu_list").read_text()))
+    return by_level
 
 
 def read_cores(allowed: frozenset[int], sys: Path = sysfs.SYS) -> list[Core]:
@@ -68,7 +69,7 @@ def read_cores(allowed: frozenset[int], sys: Path = sysfs.SYS) -> list[Core]:
 
 
 def _cpus_of(cores: Iterable[Core]) -> frozenset[int]:
-    return frozenset(cpu for core in cores for cpu in core.cpus)
+    return frozenset[int]().union(*(core.cpus for core in cores))
 
 
 MOST_BALANCER_VCPUS = 8
@@ -93,10 +94,11 @@ class Placement:
 
 
 def _suitable(cores: Sequence[Core]) -> list[Core]:
+    """Keep the cores that are not isolated and that lie under the last level of cache."""
     free = [core for core in cores if not core.isolated]
     if not free:
         raise LabError(
-            "the lab may run only on isolated CPUs, between which the kernel may not spread the guests",
+            "the lab may run only on isolated CPUs, between which the kernel may not spread the VMs",
             "start it without taskset, or outside the cpuset",
         )
     last_level = max(core.cache_level for core in free)
@@ -116,30 +118,32 @@ def most_cores(cores: Sequence[Core]) -> int:
 
 
 def place(cores: Sequence[Core], wanted: int, *, balancer_with_guests: bool = False) -> Placement:
-    """Guests get `wanted` cores of one kind under one last-level cache; the others get what is left."""
-    several_nodes, cores = len({core.node for core in cores}) > 1, _suitable(cores)
+    """The VMs get `wanted` cores of one kind under one last-level cache; the others get what is left."""
+    several_nodes = len({core.node for core in cores}) > 1
+    cores = _suitable(cores)
     fitting = [group for group in _groups(cores) if len(group) >= wanted]
     if not fitting:
         most = most_cores(cores)
         raise LabError(
-            f"the guests are to share {wanted} cores, but this host has at most {most} alike under one cache",
+            f"the VMs are to share {wanted} cores, but this host has at most {most} alike under one cache",
             f"use --cores {most}",
         )
     # The last cores of the fastest kind: CPU 0 takes most of the host's own interrupts.
     guests = max(fitting, key=lambda group: (group[0].capacity, min(group[0].cpus)))[-wanted:]
     home = guests[0]
+    # The best spare core is on the VMs' node, fast, and under another cache. It runs the load.
     spare = sorted(
         (core for core in cores if core not in guests),
         key=lambda core: (core.node != home.node, -core.capacity, core.cache == home.cache, -min(core.cpus)),
     )
     guest_cpus = _cpus_of(guests)
-    # A request costs the balancer nearly as much CPU as it costs a web guest, so it gets as many vCPUs as the guests
+    # A request costs the balancer nearly as much CPU as it costs a web VM, so it gets as many vCPUs as the VMs
     # have cores, and one more core for the thread in which QEMU carries its network.
-    own = [] if balancer_with_guests else spare[1 : min(wanted, MOST_BALANCER_VCPUS) + 2]
+    balancer_cores = [] if balancer_with_guests else spare[1 : min(wanted, MOST_BALANCER_VCPUS) + 2]
     return Placement(
         guests=guest_cpus,
-        balancer=_cpus_of(own) or guest_cpus,
-        balancer_vcpus=max(1, len(own) - 1),
+        balancer=_cpus_of(balancer_cores) or guest_cpus,
+        balancer_vcpus=max(1, len(balancer_cores) - 1),
         load=spare[0].cpus if spare else guest_cpus,
         node=home.node if several_nodes else None,
     )

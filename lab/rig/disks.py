@@ -32,7 +32,7 @@ def _examine(setting: PlannedSetting, file: Attachment, fd: int, host: Host) -> 
 
 
 def check(experiment: Experiment) -> None:
-    """For a dry run: refuse the disks that a real one would."""
+    """Refuse, in a dry run, the disks that a real run would refuse."""
     host = current_host()
     for setting in experiment.settings:
         if (file := setting.serving.disk) and "qemu-img" in host.programs:
@@ -41,13 +41,13 @@ def check(experiment: Experiment) -> None:
 
 
 def _open(setting: PlannedSetting, file: Attachment, files: ExitStack, host: Host) -> OwnDisk:
-    extra = setting.serving.user_data
+    user_data_file = setting.serving.user_data
     fd = files.enter_context(file.path.open("rb")).fileno()
     contents = _examine(setting, file, fd, host)
-    data = user_data.read(extra.path) if extra else None
+    data = user_data.read(user_data_file.path) if user_data_file else None
     size_mib = contents.virtual_bytes >> 20
     log.info(f"reading {file.path}: {contents.format}, {size_mib:,} MiB, boots by {contents.firmware.upper()}")
-    for attachment in filter(None, (file, extra)):
+    for attachment in filter(None, (file, user_data_file)):
         attachment.remember()
     log.info(f"its name in the run is {file.name}, the start of its SHA-256")
     return OwnDisk(file, fd, contents.format, contents.virtual_bytes, contents.firmware, data)
@@ -55,12 +55,14 @@ def _open(setting: PlannedSetting, file: Attachment, files: ExitStack, host: Hos
 
 @contextmanager
 def opened(experiment: Experiment, host: Host) -> Iterator[dict[PlannedSetting, OwnDisk]]:
-    """For whoever has custody of KSM."""
+    """Keep each setting's disk open during the block. The caller must have custody of KSM."""
     with ExitStack() as files:
         disks: dict[object, OwnDisk] = {}
         by_setting = {}
         for setting in experiment.settings:
             if file := setting.serving.disk:
                 key = (file, setting.serving.user_data, setting.workload.spec.firmware)
-                by_setting[setting] = disks[key] = disks.get(key) or _open(setting, file, files, host)
+                if key not in disks:
+                    disks[key] = _open(setting, file, files, host)
+                by_setting[setting] = disks[key]
         yield by_setting

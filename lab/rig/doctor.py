@@ -38,7 +38,7 @@ _REPLY = b"ksmlab\n"
 
 
 def start_an_empty_guest(workload: Workload, placement: Placement) -> None:
-    """The sandbox and libvirtd start, virt-install describes a guest, and QEMU takes it with nothing to boot."""
+    """Check, without an image, that the sandbox and libvirtd start and that QEMU accepts virt-install's VM."""
     with tempfile.TemporaryDirectory() as name:
         image = Path(name)
         image.chmod(0o755)
@@ -47,16 +47,17 @@ def start_an_empty_guest(workload: Workload, placement: Placement) -> None:
             (image / file).chmod(0o644)
         with sandbox(image, Accel.TCG, huge_pages=False) as box:
             hypervisor = Hypervisor(box)
-            slot, spec = Slot(1), GuestSpec(image, Accel.TCG, workload, memory_mib=96)
+            slot = Slot(1)
+            spec = GuestSpec(image, Accel.TCG, workload, memory_mib=96)
             template = domain.describe(box, domain.virt_install_options(spec.accel))
-            guest = ET.fromstring(domain.xml_for(template, slot, spec, placement, mergeable=False))
-            for boot in guest.findall("os"):
+            description = ET.fromstring(domain.xml_for(template, slot, spec, placement, mergeable=False))
+            for boot in description.findall("os"):
                 boot[:] = [element for element in boot if element.tag not in ("kernel", "initrd", "cmdline")]
-            hypervisor.start(slot.name, ET.tostring(guest, encoding="unicode"))
+            hypervisor.start(slot.name, ET.tostring(description, encoding="unicode"))
 
 
 def pack_a_folder() -> None:
-    """As an image build ends."""
+    """Try the programs that pack a folder at the end of an image build."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "root").mkdir()
@@ -79,11 +80,11 @@ class _Page(BaseHTTPRequestHandler):
 
 class _Server(ThreadingHTTPServer):
     def handle_error(self, request: object, client_address: object) -> None:
-        """A timed load abandons its last request."""
+        """Stay quiet, because a timed load abandons its last request."""
 
 
 def load_a_page(tool: Tool) -> None:
-    """A second of load on loopback, read as a sweep would read it."""
+    """Run the tool for a second on loopback, and read its output as a sweep would."""
     packages.require([tool.name])
     with _Server(("127.0.0.1", 0), _Page) as server, tempfile.TemporaryDirectory() as folder:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
@@ -104,20 +105,21 @@ def load_a_page(tool: Tool) -> None:
 def count_events() -> None:
     packages.require(["perf"])
     if not perf.available():
-        said = process.attempt(["perf", "stat", "-e", "page-faults", "true"])[2]
+        stderr = process.attempt(["perf", "stat", "-e", "page-faults", "true"])[2]
         raise LabError(
-            f"perf is installed but counts nothing\n{process.tail(said, 3)}", packages.install_command(["perf"])
+            f"perf is installed but counts nothing\n{process.tail(stderr, 3)}", packages.install_command(["perf"])
         )
 
 
 def _judge(check: Check) -> dict[str, Any]:
-    """A line of `doctor`, as its JSON has it."""
-    detail = fix = None
+    """Run a check, and return its line of `doctor --json`."""
+    detail = None
+    fix = None
     try:
         check.test()
     except (LabError, OSError) as error:
         detail = str(error)
-        fix = getattr(error, "fix", None) or "sudo make setup"
+        fix = getattr(error, "fix", None) or "sudo scripts/setup.sh"
     return {"name": check.name, "met": detail is None, "required": check.required, "detail": detail, "fix": fix}
 
 
@@ -134,6 +136,7 @@ def _program(name: str, purpose: str = "", *, required: bool = False) -> Check:
 
 
 def _trials_with_guests(setting: PlannedSetting, image: Image | None, host: Host) -> Iterator[Check]:
+    """Yield the checks that need the image or start a VM."""
     guest = setting.plan.guest
 
     def image_built() -> None:
@@ -143,7 +146,7 @@ def _trials_with_guests(setting: PlannedSetting, image: Image | None, host: Host
     def kvm_boots() -> None:
         preparation.require_tools(host)
         if image is None:
-            raise LabError("not tried: only booting a guest can tell, and there is no image", "sudo ksmlab image build")
+            raise LabError("not tried: only booting a VM can tell, and there is no image", "sudo ksmlab image build")
         with custody.lock():
             trial = preparation.try_kvm(setting, image, host)
         if trial.accel is not Accel.KVM:
@@ -153,12 +156,12 @@ def _trials_with_guests(setting: PlannedSetting, image: Image | None, host: Host
     def guest_starts() -> None:
         preparation.require_tools(host)
         placement = requirements.placement_for(setting, host)
-        # Or it would disturb a sweep that is measuring.
+        # The lock keeps this VM from disturbing a sweep that is measuring.
         with custody.lock():
             if image is None:
                 start_an_empty_guest(setting.workload.spec, placement)
             else:
-                # Read anew, for what the trial of KVM has just found.
+                # The host is read anew, to take in the result of the trial of KVM.
                 preparation.serve_a_page(setting, image, placement, read_host())
 
     if image is None:
@@ -167,8 +170,8 @@ def _trials_with_guests(setting: PlannedSetting, image: Image | None, host: Host
         )
         yield Check("an image can be packed", pack_a_folder)
     yield Check(f"the {guest} image", image_built, required=False)
-    yield Check("KVM boots a guest", kvm_boots, required=image is not None and host.should_have_kvm)
-    yield Check(f"virt-install describes a guest, and it {'serves a page' if image else 'starts'}", guest_starts)
+    yield Check("KVM boots a VM", kvm_boots, required=image is not None and host.should_have_kvm)
+    yield Check(f"virt-install describes a VM, and it {'serves a page' if image else 'starts'}", guest_starts)
 
 
 def checks_and_trials(experiment: Experiment, host: Host, image: Image | None) -> Iterator[Check]:

@@ -20,7 +20,7 @@ KSM_KEYS = [key for key, factor in FACTORS.items() if factor.scope is Scope.STAT
 
 
 def settings_for(plan: Plan, custody: Custody, *, scanning: bool) -> dict[str, str]:
-    """Those for every merge, and with `scanning` those for the scanner too. A key that is not set stays as found."""
+    """Return KSM's settings for a merge, or with `scanning` for the scanner too. Unset keys stay as found."""
     # smart_scan has the kernel's default, since a scanning state stands for a host in production.
     settings = {"smart_scan": "1"} if scanning else {}
     for key in KSM_KEYS:
@@ -37,14 +37,17 @@ def start_scanning(plan: Plan, custody: Custody) -> None:
 
 
 def reach(state: State, plan: Plan, custody: Custody, fleet: Fleet) -> StateStart:
-    treatment, for_merging = state.treatment, settings_for(plan, custody, scanning=False)
+    """Unmerge, merge and start ksmd as far as the state asks for each, and return what KSM shows before any load."""
+    treatment = state.treatment
+    for_merging = settings_for(plan, custody, scanning=False)
 
     def huge_kib() -> int:
         return sum(guest.ram().huge_kib for guest in fleet.mergeable) if plan.huge_pages else 0
 
-    # use_zero_pages and max_page_sharing shape only the merges that follow them.
-    # Under a RAM limit a fleet knows only one state, and unmerging could kill.
-    if not plan.ram_limit and not (treatment.merges and for_merging.items() <= custody.ksm.settings().items()):
+    # use_zero_pages and max_page_sharing shape only later merges, so a change of them needs an unmerge.
+    can_stay_merged = treatment.merges and for_merging.items() <= custody.ksm.settings().items()
+    # Under a RAM limit a fleet has only one state, and unmerging could get a VM killed.
+    if not plan.ram_limit and not can_stay_merged:
         custody.unmerge()
     merge = merge_until_level(custody, FLAT_OUT | for_merging, huge_kib) if treatment.merges else None
     if merge and not treatment.shares:
@@ -67,10 +70,12 @@ class Guard:
         self._ksm = custody.ksm
         self._expected = custody.ksm.settings()
         if self._expected.get("advisor_mode", "none") != "none":
+            # The kernel's advisor changes this setting itself.
             del self._expected["pages_to_scan"]
         self._watch_newcomers = custody.newcomer_watch()
 
     def check(self) -> None:
+        """Note any change of KSM's settings or of hyperthreading. While scanning, refuse others' mergeable memory."""
         now = self._ksm.settings()
         self.changed.update(name for name, value in self._expected.items() if now[name] != value)
         if smt := self._smt.state():
@@ -96,26 +101,32 @@ def _now() -> float:
 
 
 class Heartbeat:
+    """Notices a pause of the lab itself, such as a suspended host, as a long gap between two beats."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._last, self._longest_s = _now(), 0.0
+        self._last = _now()
+        self._longest_s = 0.0
 
     def beat(self) -> None:
         with self._lock:
             now = _now()
-            self._last, self._longest_s = now, max(self._longest_s, now - self._last)
+            self._longest_s = max(self._longest_s, now - self._last)
+            self._last = now
 
     def longest_pause_s(self) -> float:
-        """Since this was last asked."""
+        """Return the longest pause since the last call, and start afresh."""
         self.beat()
         with self._lock:
-            longest_s, self._longest_s = self._longest_s, 0.0
+            longest_s = self._longest_s
+            self._longest_s = 0.0
         return longest_s
 
 
 @contextmanager
 def beating() -> Iterator[Heartbeat]:
-    heartbeat, over = Heartbeat(), threading.Event()
+    heartbeat = Heartbeat()
+    over = threading.Event()
 
     def keep_beating() -> None:
         while not over.wait(BEAT_S):

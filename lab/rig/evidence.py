@@ -12,12 +12,13 @@ from lab.host.memory import Memory
 from lab.load.generator import ToolRun
 from lab.load.reading import Reading, total
 
-QUIET_CPU_PERCENT, QUIET_DISK_KIB_PER_S = 5, 100
+QUIET_CPU_PERCENT = 5
+QUIET_DISK_KIB_PER_S = 100
 
 
 @dataclass(frozen=True)
 class Idle:
-    """The most that any web guest used while no load ran."""
+    """The most that any web VM used while no load ran."""
 
     cpu_percent: float
     disk_kib_per_s: float
@@ -58,19 +59,19 @@ class Snapshot:
     """One pool and the balancer at rest, just before or just after the load."""
 
     counters: Counters
-    # By guest name.
+    # The keys are the VMs' names.
     memory: Mapping[str, Memory]
     # Every slot of the pool, taken or not.
     backends: Mapping[str, Backend]
-    # The web guests', by thread.
+    # These are the web VMs' context switches, by thread id.
     context_switches: Mapping[int, int] = field(default_factory=dict)
     guest_polling_s: float | None = None
     balancer_polling_s: float | None = None
-    # By all pools, since the balancer's polling is on behalf of them all.
+    # This counts the requests of all pools, since the balancer polls on behalf of them all.
     all_served: int = 0
-    # The web guests' RAM that holds anything but zeros.
+    # The web VMs' RAM that holds anything but zeros.
     data_kib: float | None = None
-    # Under a RAM limit: its group, and the guests that are on the wrong side of it.
+    # Under a RAM limit: its group, and the VMs that are on the wrong side of it.
     charge: Charge | None = None
     misplaced: Sequence[str] = ()
     # The guests whose own kernels report their free pages.
@@ -110,7 +111,9 @@ class Usage:
 
 def growth(first: float | None, last: float | None) -> float | None:
     """A counter that ran backwards has lost its process or been reset, so its growth is unknown."""
-    return None if first is None or last is None or last < first else last - first
+    if first is None or last is None or last < first:
+        return None
+    return last - first
 
 
 class Traffic(NamedTuple):
@@ -123,7 +126,8 @@ class Traffic(NamedTuple):
 
 def silence_s(traffic: list[Traffic]) -> float:
     """For how long nothing has come back, once the load has begun."""
-    last = since = traffic[-1]
+    last = traffic[-1]
+    since = last
     for earlier in reversed(traffic):
         if earlier.received != last.received or earlier.sent == traffic[0].sent:
             break
@@ -132,7 +136,7 @@ def silence_s(traffic: list[Traffic]) -> float:
 
 
 class Sample(NamedTuple):
-    """The web guests and ksmd at one moment of a timeline."""
+    """The web VMs and ksmd at one moment of a timeline."""
 
     at_s: float
     ram_mib: float
@@ -142,7 +146,7 @@ class Sample(NamedTuple):
 
 
 class Shortage(NamedTuple):
-    """How the guests under a RAM limit have fared."""
+    """How the VMs under a RAM limit have fared."""
 
     kills: int
     stall_percent: float
@@ -150,12 +154,12 @@ class Shortage(NamedTuple):
 
 
 class Strain(NamedTuple):
-    """A short load on guests under a RAM limit, some of which may have been killed."""
+    """A short load on VMs under a RAM limit, some of which may have been killed."""
 
     reading: Reading
     before: Charge
     after: Charge
-    # The guests that are left, those of them that are still overwriting their data, and what merging saves them.
+    # These count the surviving VMs, those still overwriting their data, and what merging saves them.
     vms: int
     writing: int
     saved_mib: float

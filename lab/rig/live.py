@@ -1,4 +1,4 @@
-"""The rig with real guests on the real kernel."""
+"""The rig with real VMs on the real kernel."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -58,9 +58,13 @@ class LiveFleet:
         running: ExitStack,
     ) -> None:
         self.guests = guests
-        self._plan, self._custody = lab.experiment.plan, lab.custody
-        self._generators, self._events, self._limit = generators, events, limit
-        self._heartbeat, self._writers = running.enter_context(beating()), Writers(running)
+        self._plan = lab.experiment.plan
+        self._custody = lab.custody
+        self._generators = generators
+        self._events = events
+        self._limit = limit
+        self._heartbeat = running.enter_context(beating())
+        self._writers = Writers(running)
         self._shortage = running.enter_context(shortage.watching(limit.group)) if limit else None
         self._local = Local(guests.box, guests.placement.load)
         self._guard = entering.Guard(State.OFF, lab.custody)
@@ -72,13 +76,15 @@ class LiveFleet:
         return len(self.guests.web(0))
 
     def resize(self, vms: int, *, under_load: bool = False) -> FleetFacts:
-        """Under a load that goes on, no guest falls idle, and a check would take an older one out of service."""
+        """With `under_load`, neither wait for rest, which would never come, nor take older VMs out for a check."""
         if self._limit and not self.guests.guests:
             self.guests.resize(0)
             shortage.read_ahead(self.guests.spec.image, self.guests.guests[BALANCER].qemu.pid)
-        newcomers, placement, idle = self.guests.resize(vms), self.guests.placement, None
+        newcomers = self.guests.resize(vms)
+        placement = self.guests.placement
+        idle = None
         self._warm(newcomers)
-        # The older guests have just served a load. But a retry adds none, and has to find a guest that is broken.
+        # Older VMs have just served a load, so only new ones are checked. A retry adds none, and checks them all.
         self.guests.check_health(newcomers if newcomers or under_load else None)
         if not under_load and self.guests.spec.disk:
             idle = meters.settle(self.guests, self._plan.settle_limit_seconds, has_booted=bool(newcomers))
@@ -87,7 +93,7 @@ class LiveFleet:
         return FleetFacts(placement.guests, len(placement.balancer), placement.balancer_vcpus, idle)
 
     def _warm(self, newcomers: Sequence[Guest]) -> None:
-        """A guest that has served nothing has not yet touched the memory that serving takes."""
+        """Send each new VM its first requests, so that it touches the memory that serving takes."""
         requests = self._plan.guest_warmup_requests
         jobs = [LoadSpec(self.guests.direct_url(guest), concurrency=8, requests=requests) for guest in newcomers]
         run = partial(self._local.run, TOOLS["ab"], tick=self.guests.require_alive)
@@ -96,10 +102,11 @@ class LiveFleet:
             if reading.faults or not is_tolerable(reading.errors, requests):
                 raise FleetError(
                     f"{guest.slot.name} failed its first requests: {reading.problems[0]}",
-                    "check that the workload serves 8 requests at once, or give the guests more --memory",
+                    "check that the workload serves 8 requests at once, or give the VMs more --memory",
                 )
 
     def enter(self, state: State, setting: PlannedSetting) -> StateStart:
+        # Asking resets the heartbeat, so that an earlier pause does not count against this state.
         self._heartbeat.longest_pause_s()
         reached = entering.reach(state, setting.plan, self._custody, self.guests)
         if self._limit:
@@ -117,15 +124,16 @@ class LiveFleet:
     def leave(self) -> StateEnd:
         guard = self._guard
         guard.check()
-        # Or ksmd would reach the next block's new guests before they are warm.
+        # ksmd is stopped so that it does not reach the next block's new VMs before they are warm.
         guard.let_scan(False)
-        pause_s, zero_pages = self._heartbeat.longest_pause_s(), None
+        pause_s = self._heartbeat.longest_pause_s()
+        zero_pages = None
         if guard.state.treatment.shares:
-            zero_pages = frames.zero_pages_saved({one.qemu.pid: one.ram().areas for one in self.guests.mergeable})
+            zero_pages = frames.zero_pages_saved({guest.qemu.pid: guest.ram().areas for guest in self.guests.mergeable})
         return StateEnd(frozenset(guard.changed), pause_s, zero_pages, frozenset(guard.smt_seen))
 
     def _watch(self) -> None:
-        """Not at every call, since the lab's own CPU under load counts against the guests."""
+        """Check the VMs and KSM's settings if that is due. Checking more often would take CPU from the VMs."""
         every_s = entering.CHECK_EVERY_S if self._guard.state.treatment.scans else WATCH_EVERY_S
         if time.monotonic() - self._watched > every_s:
             self.guests.require_alive()
@@ -133,8 +141,13 @@ class LiveFleet:
             self._watched = time.monotonic()
 
     def load(self, setting: PlannedSetting, pool: int, load: Load) -> LoadRun:
-        guests, guard = self.guests, self._guard
-        generator, tool = (self._local, "ab") if load.lead_in else (self._generators[pool], setting.plan.tool)
+        guests = self.guests
+        guard = self._guard
+        generator = self._generators[pool]
+        tool = setting.plan.tool
+        if load.lead_in:
+            generator = self._local
+            tool = "ab"
         reply_bytes = None if setting.workload.spec.variable_length else guests.reply_bytes
         job = LoadSpec(
             guests.url(pool),
@@ -151,22 +164,23 @@ class LiveFleet:
         def tick() -> None:
             self._watch()
             traffic.append(Traffic(time.monotonic(), *guests.box.tcp_segments()))
-            frequencies_mhz.extend(filter(None, [counters.frequency_mhz(guests.placement.guests)]))
+            if frequency_mhz := counters.frequency_mhz(guests.placement.guests):
+                frequencies_mhz.append(frequency_mhz)
             if silence_s(traffic) > guests.spec.hang_limit_s:
                 guests.give_up_on_the_busy()
 
         tick()
         guard.let_scan(pool == guests.layout.merging_pool)
-        first = None if load.lead_in else meters.usage(guests, pool, self._custody)
+        usage_before = None if load.lead_in else meters.usage(guests, pool, self._custody)
         outcome = generator.run(TOOLS[tool], job, tick)
-        usage = meters.usage(guests, pool, self._custody).since(first) if first else Usage()
+        usage = meters.usage(guests, pool, self._custody).since(usage_before) if usage_before else Usage()
         guard.let_scan(guests.layout.pools == 1)
         tick()
-        left_some = load.seconds or outcome.reading.problems
-        return LoadRun(outcome, usage, traffic, guests.drain() if left_some else 0, frequencies_mhz)
+        may_have_left_requests = load.seconds or outcome.reading.problems
+        return LoadRun(outcome, usage, traffic, guests.drain() if may_have_left_requests else 0, frequencies_mhz)
 
     def observe(self, pool: int, *, with_data: bool = False) -> Snapshot:
-        # So that no request is counted on the wrong side of a measurement.
+        # Draining keeps a request from being counted on the wrong side of a measurement.
         self.guests.drain()
         return meters.snapshot(self.guests, pool, self._custody, with_data=with_data)
 
@@ -175,11 +189,12 @@ class LiveFleet:
         while (left_s := due - time.monotonic()) > 0:
             time.sleep(min(left_s, entering.CHECK_EVERY_S))
             self._watch()
-        full_scans, held = self._custody.ksm.counters().full_scans, [guest.ram() for guest in self.guests.web()]
+        full_scans = self._custody.ksm.counters().full_scans
+        rams = [guest.ram() for guest in self.guests.web()]
         return Sample(
             at_s=time.monotonic(),
-            ram_mib=sum(ram.ram_pss_kib for ram in held) / 1024,
-            huge_mib=sum(ram.huge_kib for ram in held) / 1024,
+            ram_mib=sum(ram.ram_pss_kib for ram in rams) / 1024,
+            huge_mib=sum(ram.huge_kib for ram in rams) / 1024,
             full_scans=full_scans,
             ksmd_cpu_s=procfs.cpu_seconds(self._custody.ksmd) or 0,
         )
@@ -195,14 +210,15 @@ class LiveFleet:
         self._writers.start(self.guests.web(), mib)
 
     def writing(self) -> int:
-        """How many are still at it. Once none is, a scanning state's ksmd goes on."""
+        """Count the VMs that are still overwriting their data. Once none is, a scanning state's ksmd goes on."""
         busy = self._writers.busy()
         self._guard.let_scan(not busy)
         return busy
 
     def strain(self, setting: PlannedSetting, seconds: int) -> Strain:
         assert self._shortage
-        guests, group = self.guests, self._shortage.group
+        guests = self.guests
+        group = self._shortage.group
         self._shortage.ends_thrashing = False
 
         def drop_the_dead() -> None:
@@ -215,8 +231,8 @@ class LiveFleet:
         reading = self._generators[0].run(TOOLS[setting.plan.tool], job, drop_the_dead).reading
         after = cgroup.charge(group)
         drop_the_dead()
-        held = filter(None, (memory.read(guest.qemu.pid, memory.GUEST_RAM) for guest in guests.web()))
-        return Strain(reading, before, after, self.vms, self.writing(), sum(ram.saved_kib for ram in held) / 1024)
+        rams = filter(None, (memory.read(guest.qemu.pid, memory.GUEST_RAM) for guest in guests.web()))
+        return Strain(reading, before, after, self.vms, self.writing(), sum(ram.saved_kib for ram in rams) / 1024)
 
     def drop_one(self) -> None:
         self.guests.remove(self.guests.web()[-1:])
@@ -234,17 +250,20 @@ class LiveFleet:
 class LiveRig:
     def __init__(self, lab: Lab, peer: Peer | None = None, events: Sequence[str] = ()) -> None:
         """`peer` runs the load tool, and `events` are those that perf counts."""
-        self._lab, self._peer, self._events = lab, peer, list(events)
+        self._lab = lab
+        self._peer = peer
+        self._events = list(events)
 
     @contextmanager
     def boot(self, setting: PlannedSetting, layout: Layout) -> Iterator[LiveFleet]:
-        lab, custody = self._lab, self._lab.custody
+        lab = self._lab
+        custody = self._lab.custody
         custody.unmerge()
         if setting.smt:
             custody.switch_smt(setting.smt)
         placement = lab.placements[setting].on(usable_cores())
         if not placement.guests:
-            raise LabError("the guests' cores have no usable CPU left", "start the lab outside any cpuset")
+            raise LabError("the VMs' cores have no usable CPU left", "start the lab outside any cpuset")
         custody.confine_ksmd(placement.guests)
         spec = guest_spec(setting, lab.images[setting], lab.acceleration.accel, lab.disks.get(setting))
         with interrupts.Cleanup() as running:
@@ -270,5 +289,5 @@ class LiveRig:
 
 
 def one_pool(lab: Lab, slots: int) -> AbstractContextManager[LiveFleet]:
-    """An empty fleet to show or to try things in: the experiment's first setting, with every guest mergeable."""
+    """An empty fleet to show or to try things in: the experiment's first setting, with every VM mergeable."""
     return LiveRig(lab).boot(lab.setting, Layout(slots, merges_balancer=True))

@@ -1,4 +1,4 @@
-"""Read the counters of a running fleet, and wait by them for its guests to be at rest."""
+"""Read the counters of a running fleet, and wait by them for its VMs to be at rest."""
 
 import time
 
@@ -17,18 +17,20 @@ DATA_SAMPLES = 4096
 
 
 def usage(fleet: Fleet, pool: int, custody: Custody) -> Usage:
-    """Quick, since it is read around every slice."""
-    balancer, ksm, cpus = fleet.guests[BALANCER].qemu.pid, custody.ksm.counters(), fleet.placement.guests
+    """Read the pool's cumulative counters. This must be quick, since it runs before and after every slice."""
+    balancer_pid = fleet.guests[BALANCER].qemu.pid
+    ksm_counters = custody.ksm.counters()
+    cpus = fleet.placement.guests
     cow_ksm, swapped_pages = counters.paging()
     return Usage(
         elapsed_s=time.monotonic(),
         guest_cpu_s=total(procfs.cpu_seconds(guest.qemu.pid) for guest in fleet.web(pool)),
-        balancer_cpu_s=procfs.cpu_seconds(balancer),
-        balancer_network_cpu_s=procfs.main_thread_cpu_seconds(balancer),
+        balancer_cpu_s=procfs.cpu_seconds(balancer_pid),
+        balancer_network_cpu_s=procfs.main_thread_cpu_seconds(balancer_pid),
         ksmd_cpu_s=procfs.cpu_seconds(custody.ksmd),
         lab_cpu_s=time.process_time(),
-        pages_scanned=ksm.pages_scanned,
-        full_scans=ksm.full_scans,
+        pages_scanned=ksm_counters.pages_scanned,
+        full_scans=ksm_counters.full_scans,
         cow_ksm=cow_ksm,
         swapped_pages=swapped_pages,
         steal_s=counters.cpu_times_s(cpus)[1],
@@ -38,6 +40,7 @@ def usage(fleet: Fleet, pool: int, custody: Custody) -> Usage:
 
 
 def _misplaced(fleet: Fleet) -> list[str]:
+    """Name the VMs on the wrong side of the RAM limit: the web VMs belong inside it, and the balancer outside."""
     if fleet.spec.group is None:
         return []
     inside = cgroup.members(fleet.spec.group)
@@ -45,68 +48,89 @@ def _misplaced(fleet: Fleet) -> list[str]:
 
 
 def snapshot(fleet: Fleet, pool: int, custody: Custody, *, with_data: bool) -> Snapshot:
-    web, balancer, backends = fleet.web(pool), fleet.guests[BALANCER], fleet.balancer.backends()
-    polls = fleet.spec.accel is Accel.KVM
-    held = {guest.slot.name: guest.ram() for guest in (balancer, *web)}
-    data_pages, samples = None, DATA_SAMPLES // len(web)
+    """Read all that is known of a pool and the balancer at rest."""
+    web = fleet.web(pool)
+    balancer = fleet.guests[BALANCER]
+    backends = fleet.balancer.backends()
+    has_halt_polling = fleet.spec.accel is Accel.KVM
+    ram_by_name = {guest.slot.name: guest.ram() for guest in (balancer, *web)}
+    data_kib = None
     if with_data:
-        data_pages = total(frames.data_pages(one.qemu.pid, held[one.slot.name].areas, samples) for one in web)
-    found = Snapshot(
+        samples = DATA_SAMPLES // len(web)
+        pages = total(frames.data_pages(guest.qemu.pid, ram_by_name[guest.slot.name].areas, samples) for guest in web)
+        if pages is not None:
+            data_kib = pages * PAGE_KIB
+    context_switches: dict[int, int] = {}
+    for guest in web:
+        context_switches.update(procfs.context_switches(guest.qemu.pid))
+    pool_snapshot = Snapshot(
         counters=custody.ksm.counters(),
-        memory=held,
+        memory=ram_by_name,
         backends={slot.name: backends[slot.name] for slot in fleet.layout.slots_of(pool)},
-        context_switches={tid: n for guest in web for tid, n in procfs.context_switches(guest.qemu.pid).items()},
-        guest_polling_s=total(guest.halt_polling_s() for guest in web) if polls else None,
-        balancer_polling_s=balancer.halt_polling_s() if polls else None,
+        context_switches=context_switches,
+        guest_polling_s=total(guest.halt_polling_s() for guest in web) if has_halt_polling else None,
+        balancer_polling_s=balancer.halt_polling_s() if has_halt_polling else None,
         all_served=sum(backend.served for backend in backends.values()),
-        data_kib=data_pages and data_pages * PAGE_KIB,
+        data_kib=data_kib,
         charge=cgroup.charge(fleet.spec.group) if fleet.spec.group else None,
         misplaced=_misplaced(fleet),
-        reporting=[one.slot.name for one in web if fleet.spec.free_page_reporting and one.reports_free_pages()],
+        reporting=[guest.slot.name for guest in web if fleet.spec.free_page_reporting and guest.reports_free_pages()],
     )
     fleet.require_alive()
-    return found
+    return pool_snapshot
 
 
 # A guest reports a sixteenth of its free pages every 2 s (mm/page_reporting.c), those that it freed last first.
-REPORTS_LEVEL_S, REPORTS_LIMIT_S = 7, 60
+REPORTS_LEVEL_S = 7
+REPORTS_LIMIT_S = 60
 
 
 def await_free_page_reports(fleet: Fleet, guests: list[Guest]) -> None:
-    """Until the guests' RAM has stopped falling."""
-    started = fell = time.monotonic()
+    """Wait until the VMs' RAM has stopped falling, which shows that the guests have reported their free pages."""
+    started = time.monotonic()
+    last_fell = started
     least_kib = float("inf")
-    while time.monotonic() - fell < REPORTS_LEVEL_S and time.monotonic() - started < REPORTS_LIMIT_S:
+    while time.monotonic() - last_fell < REPORTS_LEVEL_S and time.monotonic() - started < REPORTS_LIMIT_S:
         held_kib = sum(ram.rss_kib + ram.swap_kib for ram in map(Guest.ram, guests))
         if held_kib < least_kib - 1024:
-            least_kib, fell = held_kib, time.monotonic()
+            least_kib = held_kib
+            last_fell = time.monotonic()
         time.sleep(1)
         fleet.require_alive()
 
 
 # Rest must last this long: after a boot, and between blocks.
-AFTER_BOOT_S, BETWEEN_BLOCKS_S = 6, 2
+AFTER_BOOT_S = 6
+BETWEEN_BLOCKS_S = 2
 BETWEEN_BLOCKS_LIMIT_S = 10
 
 
 def _used(guest: Guest) -> tuple[float, float, int]:
+    """Return the time now, and the CPU seconds and disk bytes that the VM has used so far."""
     cpu_s = (procfs.cpu_seconds(guest.qemu.pid) or 0) - (guest.halt_polling_s() or 0)
     return time.monotonic(), cpu_s, guest.disk_bytes()
 
 
 def _busiest(before: list[tuple[float, float, int]], after: list[tuple[float, float, int]]) -> Idle:
-    growth = [[last - first for first, last in zip(*pair, strict=True)] for pair in zip(before, after, strict=True)]
-    return Idle(
-        cpu_percent=round(max(0, *(100 * cpu_s / seconds for seconds, cpu_s, _ in growth)), 1),
-        disk_kib_per_s=round(max(size / 1024 / seconds for seconds, _, size in growth), 1),
-    )
+    """Return the highest rates of any VM between two readings of `_used`."""
+    cpu_percent = 0.0
+    disk_kib_per_s = 0.0
+    for (start_s, start_cpu_s, start_bytes), (end_s, end_cpu_s, end_bytes) in zip(before, after, strict=True):
+        seconds = end_s - start_s
+        cpu_percent = max(cpu_percent, 100 * (end_cpu_s - start_cpu_s) / seconds)
+        disk_kib_per_s = max(disk_kib_per_s, (end_bytes - start_bytes) / 1024 / seconds)
+    return Idle(round(cpu_percent, 1), round(disk_kib_per_s, 1))
 
 
 def settle(fleet: Fleet, limit_s: float, *, has_booted: bool) -> Idle:
-    """What the busiest web guest did in the first quiet stretch, or in the last one before the limit."""
-    limit_s = limit_s if has_booted else min(limit_s, BETWEEN_BLOCKS_LIMIT_S)
-    stretch_s = min(limit_s, AFTER_BOOT_S if has_booted else BETWEEN_BLOCKS_S)
-    deadline, guests = time.monotonic() + limit_s, fleet.web()
+    """Wait until the web VMs are quiet or the limit is reached. Return what the busiest used in the last stretch."""
+    if has_booted:
+        stretch_s = min(limit_s, AFTER_BOOT_S)
+    else:
+        limit_s = min(limit_s, BETWEEN_BLOCKS_LIMIT_S)
+        stretch_s = min(limit_s, BETWEEN_BLOCKS_S)
+    deadline = time.monotonic() + limit_s
+    guests = fleet.web()
     samples = [list(map(_used, guests))]
     while True:
         time.sleep(1)

@@ -43,7 +43,7 @@ def this_host() -> resolve.Host:
 
 
 def usable_cores() -> list[topology.Core]:
-    """At this moment, which after a switch of SMT is not as the record has them."""
+    """Read the cores as they are now. After a switch of SMT, the host's record is out of date."""
     return topology.read_cores(frozenset(os.sched_getaffinity(0)))
 
 
@@ -69,7 +69,7 @@ def guest_spec(setting: PlannedSetting, image: Image, accel: Accel, disk: OwnDis
 
 
 def _trial(setting: PlannedSetting, image: Image, accel: Accel) -> GuestSpec:
-    """For a boot that tests the image or KVM, and so must not fail through the plan's memory or kernel arguments."""
+    """Describe a VM that tests the image or KVM. The plan's memory and kernel arguments must not make it fail."""
     workload = setting.serving.image_workload.spec.model_copy(update={"unique_mib": 0, "common_mib": 0})
     memory_mib = workload.memory if setting.serving.disk else max(setting.memory_mib, workload.memory)
     # With huge pages it takes fewer faults, which are dear under nested KVM.
@@ -77,6 +77,7 @@ def _trial(setting: PlannedSetting, image: Image, accel: Accel) -> GuestSpec:
 
 
 def serve_a_page(setting: PlannedSetting, image: Image, placement: Placement, host: Host) -> None:
+    """Prove that the image works, by booting one VM from it behind the balancer."""
     accel = Accel.TCG if setting.plan.accel == Accel.TCG else accelerator.remembered(host) or Accel.TCG
     with fleet(_trial(setting, image, accel), Layout(1, merging_pool=None), placement) as guests:
         guests.resize(1)
@@ -88,7 +89,7 @@ def try_kvm(setting: PlannedSetting, image: Image, host: Host) -> Acceleration:
 
 
 def require_tools(host: Host) -> None:
-    """For a boot outside any experiment, which leaves KSM alone."""
+    """Refuse unless this host can boot a VM. Such a boot outside an experiment leaves KSM alone."""
     checks.root()
     checks.is_x86_64(host)
     packages.require(packages.in_group("core"), host)
@@ -107,7 +108,7 @@ def build_image(setting: PlannedSetting, host: Host) -> Image:
 
 
 def refusals(experiment: Experiment, out: Path) -> list[LabError]:
-    """What would keep the sweep from starting here, as far as can be told without root and without a guest."""
+    """What would keep the sweep from starting here, as far as can be told without root and without a VM."""
     unbuilt = [setting for setting in experiment.settings if not cached_image(setting)]
     return requirements.unmet(requirements.table(experiment, current_host(), unbuilt, out))
 
@@ -122,17 +123,19 @@ class Kept:
 
 @dataclass(frozen=True)
 class Lab:
+    """All that is prepared once for an experiment, and that each of its fleets boots from."""
+
     experiment: Experiment
     custody: Custody
     acceleration: Acceleration
     images: Mapping[PlannedSetting, Image]
-    # With the CPUs that the cores had when the lab opened.
+    # These name the CPUs that the cores had when the lab opened.
     placements: Mapping[PlannedSetting, Placement]
     disks: Mapping[PlannedSetting, OwnDisk]
 
     @property
     def setting(self) -> PlannedSetting:
-        """The only one, where nothing varies."""
+        """The experiment's first setting, which is its only one if nothing varies."""
         return self.experiment.settings[0]
 
 

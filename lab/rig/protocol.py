@@ -29,10 +29,10 @@ class Load:
 class RunningFleet(Protocol):
     @property
     def vms(self) -> int:
-        """The web guests in each pool."""
+        """The web VMs in each pool."""
 
     def resize(self, vms: int) -> FleetFacts:
-        """Have exactly `vms` warm and healthy web guests in each pool."""
+        """Have exactly `vms` warm and healthy web VMs in each pool."""
 
     def enter(self, state: State, setting: PlannedSetting) -> StateStart:
         """Bring the mergeable pool into the state. What is merged already stays so, if the state allows it."""
@@ -53,28 +53,28 @@ class RunningFleet(Protocol):
         """Wait, and then read the few figures that a timeline follows."""
 
     def counting(self, pool: int) -> AbstractContextManager[Counts]:
-        """Count CPU events in the pool's guests."""
+        """Count CPU events in the pool's VMs."""
 
     def shortage(self) -> Shortage | None:
-        """Over the last few seconds. None without a RAM limit."""
+        """Tell how the VMs have fared in the last few seconds. None without a RAM limit."""
 
     def overwrite(self, mib: int) -> None:
-        """Have every web guest begin to write that much of its common data anew, which splits its merged pages.
+        """Have every web VM begin to write that much of its common data anew, which splits its merged pages.
 
         ksmd waits until all have. Under KVM they outrun it anyway, and a slow emulator must not soften the burst.
         """
 
     def strain(self, setting: PlannedSetting, seconds: int) -> Strain:
-        """Load the guests under a RAM limit, and go on without any that are killed."""
+        """Load the VMs under a RAM limit, and go on without any that are killed."""
 
     def drop_one(self) -> None:
-        """Stop the youngest web guest."""
+        """Stop the youngest web VM."""
 
     def troubles(self, pool: int | None = None) -> list[str]:
-        """What has gone wrong in the balancer and in one pool, or in all."""
+        """List what has gone wrong in the balancer and in one pool, or in all."""
 
     def consoles(self, *, only_new: bool = False) -> dict[str, str]:
-        """By guest. A new one is a guest whose console has not been given before."""
+        """Return each VM's console by its name; with `only_new`, only those that were not returned before."""
 
 
 class Rig(Protocol):
@@ -87,18 +87,23 @@ class BrokenFleet(FleetError):
 
     def __init__(self, cause: FleetError, fleet: RunningFleet | None = None) -> None:
         super().__init__(cause.message, cause.fix)
-        self.problems = (fleet.troubles() if fleet else []) or [cause.message]
-        self.shortage = fleet.shortage() if fleet else None
-        self.consoles: Mapping[str, str] = fleet.consoles() if fleet else {}
-        self._in_trouble: Sequence[int] = [pool for pool in (0, 1) if fleet and fleet.troubles(pool)]
+        self.problems = [cause.message]
+        self.shortage: Shortage | None = None
+        self.consoles: Mapping[str, str] = {}
+        self._in_trouble: Sequence[int] = []
+        if fleet:
+            self.problems = fleet.troubles() or self.problems
+            self.shortage = fleet.shortage()
+            self.consoles = fleet.consoles()
+            self._in_trouble = [pool for pool in (0, 1) if fleet.troubles(pool)]
 
     @classmethod
     def of(cls, error: FleetError) -> "BrokenFleet":
-        """A fleet that did not even start has nothing to tell."""
+        """Wrap the error of a fleet that did not even start, and so has nothing to tell."""
         return error if isinstance(error, BrokenFleet) else cls(error)
 
     def seen_from(self, pool: int) -> FailedIn:
-        """The balancer's troubles show in both pools, and libvirtd's in neither."""
+        """Tell a pool whose failure this was. It is shared if both pools show it (the balancer) or none (libvirtd)."""
         if len(self._in_trouble) != 1:
             return FailedIn.SHARED
         return FailedIn.STATE if pool in self._in_trouble else FailedIn.TWIN

@@ -95,7 +95,7 @@ def _huge_pages(host: Host) -> None:
 
 
 def _no_swap(host: Host, limit_mib: int) -> LabError:
-    """The lab never makes or enables a swap device."""
+    """Explain how to add swap, since the lab never makes or enables a swap device itself."""
     lack = f"has {swap.free_on_disk_mib(host.swaps)} MiB of free swap" if host.swaps else "has no swap"
     priority = ""
     if zram := [device for device in host.swaps if device.is_zram]:
@@ -109,7 +109,7 @@ def _no_swap(host: Host, limit_mib: int) -> LabError:
 
 
 def _lacks(plan: Plan, host: Host) -> Iterator[LabError]:
-    """The refusals that only a key away from its default can meet."""
+    """Yield a refusal for each key of the plan that asks for something that this host lacks."""
     if plan.ram_limit and host.why_no_limit:
         yield LabError(
             f"this host cannot give a RAM limit: {host.why_no_limit}",
@@ -166,13 +166,13 @@ def table(experiment: Experiment, host: Host, unbuilt: Sequence[PlannedSetting],
     if has_disks:
         needed_mib = experiment.pools * max(plan.vms) * clones.OVERLAY_MIB + clones.FLOOR_MIB
         room = partial(checks.enough_disk, paths.image_cache(), needed_mib, clones.MORE_ROOM)
-        yield Check("disk for the guests' writes", room, is_live=True)
+        yield Check("disk for the VMs' writes", room, is_live=True)
     if out:
         # A row with the raw output of its slices takes about 100 KiB; the rest is for the report and the consoles.
         yield Check(ROOM_FOR_RESULTS, partial(checks.enough_disk, out, 16 + plan.measurements // 4), is_live=True)
-    # Where only a boot can tell whether KVM works, this is the least that the guests can take.
+    # Where only a boot can tell whether KVM works, this is the least that the VMs can take.
     accel = accelerator.known(plan.accel, host) or Accel.KVM
-    yield Check(f"RAM for {max(plan.vms)} guests", partial(enough_ram, experiment, host, accel))
+    yield Check(f"RAM for {max(plan.vms)} VMs", partial(enough_ram, experiment, host, accel))
     yield Check("KSM is not set from tmpfiles.d", partial(_nothing_sets_ksm, host), required=False)
     yield Check("SMT can be switched (for --smt)", partial(_smt_switchable, host), bool(plan.smt))
     # A plan that leaves them to the host has them wherever they exist, but does not depend on them.
@@ -180,10 +180,10 @@ def table(experiment: Experiment, host: Host, unbuilt: Sequence[PlannedSetting],
     yield Check("transparent huge pages", partial(_huge_pages, host), wants_huge_pages)
 
 
-def unmet(listed: Iterable[Check]) -> list[LabError]:
-    """Each refusal once, though several settings may meet it."""
+def unmet(all_checks: Iterable[Check]) -> list[LabError]:
+    """Run the required checks, and return each refusal once, though several settings may meet it."""
     errors = {}
-    for check in listed:
+    for check in all_checks:
         try:
             if check.required:
                 check.test()

@@ -50,6 +50,7 @@ def _take_terminal_back() -> None:
 
 
 def resolve(command: Sequence[str]) -> list[str]:
+    """Return the command to run, which is a shell if the user gave none."""
     if not command:
         return ["bash", "--norc"] if process.which("bash") else ["sh"]
     if process.which(command[0]) is None:
@@ -58,7 +59,7 @@ def resolve(command: Sequence[str]) -> list[str]:
 
 
 def run_inside(custody: Custody, fleet: Fleet, command: Sequence[str]) -> int:
-    """The command's exit status. It has no deadline: the user ends it."""
+    """Run the command in the fleet's sandbox, and return its exit status. It has no deadline: the user ends it."""
     env = {
         "LAB_URL": fleet.url(),
         "LIBVIRT_DEFAULT_URI": "qemu:///system",
@@ -69,7 +70,7 @@ def run_inside(custody: Custody, fleet: Fleet, command: Sequence[str]) -> int:
     had_terminal = False
     with contextlib.suppress(OSError, ValueError):
         had_terminal = os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
-    # The same folder, but through the sandbox's own mounts.
+    # The command starts in the working folder, as seen through the sandbox's own mounts.
     folder = fleet.box.path(str(Path.cwd()))
     argv = [*fleet.box.enter(mounts=True), f"--wd={folder if folder.is_dir() else fleet.box.path('/')}", "--", *command]
     child = process.spawn(argv, env=env, stdin=None, start_new_session=False)

@@ -1,4 +1,4 @@
-"""Watch the guests under a RAM limit for a lack of memory, and keep other things from being charged to them."""
+"""Watch the VMs under a RAM limit for a lack of memory, and keep other things from being charged to them."""
 
 import contextlib
 import os
@@ -12,10 +12,12 @@ from lab.host import cgroup, memory
 from lab.host.cgroup import Charge
 from lab.rig.evidence import Shortage
 
-EVERY_S, WINDOW_S = 0.5, 8
-# Guests that wait for this much of the time and gain less memory than this get nowhere. One that waits while others
-# are swapped out for it does gain.
-THRASHING_PERCENT, PROGRESS_MIB = 50, 8
+EVERY_S = 0.5
+WINDOW_S = 8
+# VMs thrash if they wait for memory for this share of the time and gain less than this much of it. Waiting alone is
+# not enough, because a VM also waits while others are swapped out to make room for it.
+THRASHING_PERCENT = 50
+PROGRESS_MIB = 8
 
 
 def is_thrashing(first: Charge, last: Charge) -> bool:
@@ -32,12 +34,12 @@ class Watch:
         self._ended_by: Shortage | None = None
 
     def shortage(self) -> Shortage:
-        """Over the last few seconds."""
+        """Tell how the VMs have fared in the last few seconds, or in those before they were killed for thrashing."""
         now = cgroup.charge(self.group)
         return self._ended_by or Shortage(now.kills, now.stall_percent(self._recent[0]), now.charged_mib)
 
     def look(self) -> None:
-        """Guests that thrash are ended, which ends whatever waits for them, libvirt too."""
+        """Take a reading, and kill the VMs if they thrash. That frees whatever waits for them, libvirt too."""
         self._recent.append(cgroup.charge(self.group))
         if self.ends_thrashing and not self._ended_by and is_thrashing(self._recent[0], self._recent[-1]):
             self._ended_by = self.shortage()
@@ -48,7 +50,8 @@ class Watch:
 
 @contextlib.contextmanager
 def watching(group: Path) -> Iterator[Watch]:
-    watch, over = Watch(group), threading.Event()
+    watch = Watch(group)
+    over = threading.Event()
 
     def keep_looking() -> None:
         while not over.wait(EVERY_S):
@@ -64,7 +67,7 @@ def watching(group: Path) -> Iterator[Watch]:
 
 
 def read_ahead(image: Path, qemu_pid: int) -> None:
-    """Cached files are charged to whoever read them first. QEMU's code and the image must not be the guests'."""
+    """Read QEMU's code and the image now, since cached files are charged to the group that reads them first."""
     mapped = {Path(mapping.path) for mapping in memory.mappings_of(qemu_pid)}
     for path in (*image.iterdir(), *mapped):
         if path.is_absolute() and path.is_file():

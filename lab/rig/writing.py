@@ -25,4 +25,5 @@ class Writers:
             self._cleanup.enter_context(guest.keyboard()).write(command.encode())
 
     def busy(self) -> int:
+        """Count the VMs that are alive and have not yet reported the end of their write."""
         return sum(guest.qemu.alive() and guest.console().count(_DONE) == before for guest, before in self._asked)

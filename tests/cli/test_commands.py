@@ -24,12 +24,10 @@ def test_version_help_and_completion():
 
 def test_dry_run_needs_no_root_and_gives_schedule_ram_and_time():
     text = ksmlab("sweep", "original-2015", "--dry-run", "--vms", "1-3", command=WITHOUT_ROOT, cwd=ROOT).stdout
-    assert (
-        "36 measurements of 100000 requests" in text
-        and "RAM needed" in text
-        and "estimated time" in text
-        and "differs" in text
-    )
+    assert "36 measurements of 100000 requests" in text
+    assert "RAM needed" in text
+    assert "estimated time" in text
+    assert "differs" in text
 
 
 @pytest.mark.parametrize("words", [["sweep"], ["restore"], ["shell"], ["image", "build"], ["lesson", "pages"]], ids=str)
@@ -56,7 +54,8 @@ def test_what_needs_root_says_so(words):
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
 )
 def test_bad_input_exits_2_before_anything_starts(tmp_path, words, advice):
-    assert advice in ksmlab(*words, cwd=tmp_path, status=2).stderr and not list(tmp_path.iterdir())
+    assert advice in ksmlab(*words, cwd=tmp_path, status=2).stderr
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_docs_name_every_plan_key_and_every_column():
@@ -69,12 +68,14 @@ def test_dry_run_shows_the_grid_and_warns_of_too_little_ram():
     text = ksmlab(
         "sweep", "--dry-run", "--vms", 250, "--vary", "kernel_args=,nokaslr", "--vary", "memory=192,65536"
     ).stdout
-    assert "The grid has 4 settings" in text and "guest RAM 192 MiB, kernel arguments none" in text
-    assert "warning: that is more RAM" in text and "Pairing: toggle, because twins would need" in text
+    assert "The grid has 4 settings" in text
+    assert "guest RAM 192 MiB, kernel arguments none" in text
+    assert "warning: that is more RAM" in text
+    assert "Pairing: toggle, because twins would need" in text
 
 
 def test_dry_run_says_what_would_refuse_the_sweep_here():
-    assert "would refuse it: the guests are to share 1024 cores" in ksmlab("sweep", "--dry-run", "--cores", 1024).stdout
+    assert "would refuse it: the VMs are to share 1024 cores" in ksmlab("sweep", "--dry-run", "--cores", 1024).stdout
 
 
 def test_dry_run_names_a_lack_of_ram_as_a_refusal():
@@ -85,7 +86,9 @@ def test_dry_run_names_a_lack_of_ram_as_a_refusal():
 def test_a_closed_stream_changes_nothing_else(closing):
     script = f"{shlex.join(COMMAND)} sweep demo --dry-run {closing}"
     done = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
-    assert done.returncode == 0 and not done.stderr and ("estimated time" in done.stdout) == (closing == "2>&-")
+    assert done.returncode == 0
+    assert not done.stderr
+    assert ("estimated time" in done.stdout) == (closing == "2>&-")
 
 
 def test_debug_shows_each_command_that_is_run():

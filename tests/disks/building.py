@@ -54,7 +54,8 @@ def partitioned(path, mib, table):
 
 def tiny(path, mode="serving"):
     """Boots in seconds: syslinux, the kernel of the lab's image, and busybox with one client id for all copies."""
-    image, work = cache.find(RECIPE).folder, path.with_suffix(".work")
+    image = cache.find(RECIPE).folder
+    work = path.with_suffix(".work")
     work.mkdir()
     (work / "init").write_text(TINY_INIT)
     (work / "init").chmod(0o755)
@@ -109,7 +110,9 @@ def _for_uefi(root, disk, loader):
 
 def installed(folder):
     """No cloud-init, a fixed machine-id and DHCP; for BIOS, and for UEFI without the loader for removable media."""
-    root, bios, uefi = folder / "installed", folder / "installed-bios.raw", folder / "installed-uefi.qcow2"
+    root = folder / "installed"
+    bios = folder / "installed-bios.raw"
+    uefi = folder / "installed-uefi.qcow2"
     if not uefi.exists():
         _system(root)
         (root / "etc/machine-id").write_text("0123456789abcdef0123456789abcdef\n")
@@ -132,7 +135,8 @@ def installed(folder):
 
 def cloud(folder):
     """It has a server, but its page must come from the user data."""
-    root, disk = folder / "cloud", folder / "cloud.qcow2"
+    root = folder / "cloud"
+    disk = folder / "cloud.qcow2"
     if not disk.exists():
         _system(root, "cloud-init", "netplan.io")
         (root / "etc/machine-id").write_text("")

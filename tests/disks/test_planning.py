@@ -59,7 +59,8 @@ def test_a_run_stores_no_path_and_resumes_only_with_the_same_disk(disks, tmp_pat
     first = experiment(**flags)
     run = begin(tmp_path / "run", first)
     stored = "".join(file.read_text() for file in run.folder.rglob("*.*"))
-    assert name_of("alpha") in stored and not any(word in stored for word in ("secret", "alpha", "greeting"))
+    assert name_of("alpha") in stored
+    assert not any(word in stored for word in ("secret", "alpha", "greeting"))
 
     def resumed(**flags):
         again = experiment(begun=resume.begun(Run.open(run.folder)), **flags)

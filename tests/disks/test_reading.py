@@ -14,11 +14,9 @@ from lab.image import disk_format
 from lab.image.disk_format import Format, format_of
 from lab.image.user_data import read as read_user_data
 
-ESP, GRUB, LINUX = (
-    "c12a7328-f81f-11d2-ba4b-00a0c93ec93b",
-    "21686148-6449-6e6f-744e-656564454649",
-    "0fc63daf-8483-4772-8e79-3d69d8477de4",
-)
+ESP = "c12a7328-f81f-11d2-ba4b-00a0c93ec93b"
+GRUB = "21686148-6449-6e6f-744e-656564454649"
+LINUX = "0fc63daf-8483-4772-8e79-3d69d8477de4"
 
 
 def mbr(*types, code=b"\xeb\x63\x90"):

@@ -77,7 +77,8 @@ def test_too_little_room_for_overlays_is_refused(tiny, tmp_path):
 
 
 def test_copies_serve_and_merge_and_kill_9_leaves_the_disk_unwritten_and_no_overlay(tiny, tmp_path):
-    before, found = digest(tiny), host_state()
+    before = digest(tiny)
+    found = host_state()
     flags = ("--disk", tiny, *SMALL, "--vcpus", 2, "--vms", "2,9", "--ksm", "off,merged")
     with started("sweep", quick_plan(tmp_path), *flags, "--out", tmp_path / "run", log=tmp_path / "log") as child:
         until(lambda: sum(row["valid"] for row in rows(tmp_path / "run")) == 2, child=child)
@@ -87,9 +88,11 @@ def test_copies_serve_and_merge_and_kill_9_leaves_the_disk_unwritten_and_no_over
     valid = {row["ksm"]: row for row in rows(tmp_path / "run") if row["valid"]}
     assert valid["off"]["guest_ram_mib"] - valid["merged"]["guest_ram_mib"] > 20
     assert {(row["guest"], row["workload"]) for row in valid.values()} == {("disk", "disk")}
-    assert valid["off"]["idle_cpu_percent"] <= 5 and valid["off"]["idle_disk_kib_per_s"] == 0
+    assert valid["off"]["idle_cpu_percent"] <= 5
+    assert valid["off"]["idle_disk_kib_per_s"] == 0
     stored = [file.read_text() for file in (tmp_path / "run").rglob("*.*")]
-    assert any(before in text for text in stored) and not any(tiny.parent.name in text for text in stored)
+    assert any(before in text for text in stored)
+    assert not any(tiny.parent.name in text for text in stored)
     assert digest(tiny) == before
     assert "cannot boot" in ksmlab("shell", "--disk", building.sparse(tmp_path / "blank", 1), status=2).stderr
     assert not OVERLAYS.exists()
@@ -105,32 +108,39 @@ def test_copies_serve_and_merge_and_kill_9_leaves_the_disk_unwritten_and_no_over
     ],
 )
 def test_a_guest_that_never_serves_gets_its_own_error_with_its_console(image, tmp_path, mode, flags, cause):
-    disk, plan = building.tiny(tmp_path / "disk", mode), quick_plan(tmp_path, "boot_timeout_seconds = 45")
-    said = ksmlab("sweep", plan, "--disk", disk, *flags, "--vms", 1, "--out", tmp_path / "run", status=1).stderr
-    assert re.search(cause, said) and f"| tiny: {mode}" in said and not OVERLAYS.exists()
+    disk = building.tiny(tmp_path / "disk", mode)
+    plan = quick_plan(tmp_path, "boot_timeout_seconds = 45")
+    stderr = ksmlab("sweep", plan, "--disk", disk, *flags, "--vms", 1, "--out", tmp_path / "run", status=1).stderr
+    assert re.search(cause, stderr)
+    assert f"| tiny: {mode}" in stderr
+    assert not OVERLAYS.exists()
 
 
 @pytest.mark.long
 def test_restless_guests_are_warned_of_and_a_write_to_the_disk_ends_the_sweep(image, tmp_path):
-    disk, plan = building.tiny(tmp_path / "disk", "restless"), quick_plan(tmp_path, "settle_limit_seconds = 3")
+    disk = building.tiny(tmp_path / "disk", "restless")
+    plan = quick_plan(tmp_path, "settle_limit_seconds = 3")
     words = (plan, "--disk", disk, *SMALL, "--vms", 1, "--ksm", "off", "--repeats", 9, "--out", tmp_path / "run")
     with started("sweep", *words, log=tmp_path / "log") as child:
         row = until(lambda: rows(tmp_path / "run"), child=child)[0]
         building.write_at(disk, 60 << 20, b"changed")
         assert child.wait(120) == 1
-    assert row["valid"] and sum("restless" in warning for warning in row["warnings"]) == 2
+    assert row["valid"]
+    assert sum("restless" in warning for warning in row["warnings"]) == 2
     assert "something else has written" in (tmp_path / "log").read_text()
     assert "has changed" in ksmlab("sweep", "--resume", "--out", tmp_path / "run", status=2).stderr
 
 
 def sweep_saves(disk, tmp_path, *flags):
-    before, plan = digest(disk), quick_plan(tmp_path, "boot_timeout_seconds = 600")
+    before = digest(disk)
+    plan = quick_plan(tmp_path, "boot_timeout_seconds = 600")
     words = ("--disk", disk, *PAGE, "--vms", "1,3", "--vcpus", 2, "--ksm", "off,merged", "--seconds", 2, *flags)
     ksmlab("sweep", plan, *words, "--out", tmp_path / "run")
     used = {(row["vms"], row["ksm"]): row["guest_ram_mib"] for row in rows(tmp_path / "run") if row["valid"]}
     print(f"\n{disk.name}: guests' RAM in MiB: {used}")
     assert used[3, "off"] - used[3, "merged"] > used[1, "off"] - used[1, "merged"] + 50
-    assert digest(disk) == before and not OVERLAYS.exists()
+    assert digest(disk) == before
+    assert not OVERLAYS.exists()
     return json.loads((tmp_path / "run/run.json").read_text())["fleets"][0]["disk"]
 
 
@@ -167,4 +177,5 @@ def test_a_cloud_image_gets_an_identity_for_each_guest_and_the_users_data(folder
 @pytest.mark.long
 def test_the_fleet_lesson_runs_on_a_disk(tiny):
     done = ksmlab("lesson", "fleet", "--disk", tiny, *SMALL, "--accel", "tcg", "--json", stdin=subprocess.DEVNULL)
-    assert json.loads(done.stdout)["slides"] and not OVERLAYS.exists()
+    assert json.loads(done.stdout)["slides"]
+    assert not OVERLAYS.exists()

@@ -26,7 +26,7 @@ pytestmark = [pytest.mark.kernel, pytest.mark.usefixtures("odd_settings")]
 
 def within_reach(seen):
     """`inspect` also lists the VMs that KSM cannot touch, which may run beside these tests."""
-    return [one for one in seen["processes"] if not one["unmergeable"]]
+    return [process for process in seen["processes"] if not process["unmergeable"]]
 
 
 def is_merging():
@@ -57,9 +57,10 @@ def test_restore_mends_what_a_killed_guardian_left(tmp_path):
     before = host_state()
     with started("lesson", "pages", log=tmp_path / "log") as child:
         until(is_merging, child=child)
-        next(one for one, words in descendants(child, "python") if "guardian" in " ".join(words)).kill()
+        next(process for process, words in descendants(child, "python") if "guardian" in " ".join(words)).kill()
         child.kill()
-    assert JOURNAL.exists() and host_state() != before
+    assert JOURNAL.exists()
+    assert host_state() != before
     assert "Restored" in ksmlab("restore").stderr
     assert host_state() == before
     assert "Nothing" in ksmlab("restore").stderr
@@ -82,7 +83,8 @@ def test_a_second_run_is_refused_and_changes_nothing(tmp_path):
         child.send_signal(signal.SIGSTOP)
         try:
             assert f"pid {child.pid}" in ksmlab("sweep", "--out", tmp_path / "run", status=1).stderr
-            assert counter("pages_to_scan") == 4 and not (tmp_path / "run").exists()
+            assert counter("pages_to_scan") == 4
+            assert not (tmp_path / "run").exists()
         finally:
             child.send_signal(signal.SIGCONT)
 
@@ -94,8 +96,9 @@ def test_anothers_mergeable_memory_is_refused_by_name_and_inspect_only_reads():
         assert f"(pid {stranger.pid})" in ksmlab("lesson", "pages", status=1).stderr
         seen = json.loads(ksmlab("inspect", "--json").stdout)
         assert host_state() == before
-    assert [(one["pid"], one["saved_mib"]) for one in within_reach(seen)] == [(stranger.pid, 0.2)]
-    assert seen["state"] == "scanning" and seen["unmerge_needs_mib"] == 0.2
+    assert [(process["pid"], process["saved_mib"]) for process in within_reach(seen)] == [(stranger.pid, 0.2)]
+    assert seen["state"] == "scanning"
+    assert seen["unmerge_needs_mib"] == 0.2
     until(lambda: counter("pages_sharing") == 0)
 
 
@@ -129,7 +132,9 @@ def test_ksmtuned_is_refused(tmp_path):
 def test_too_little_ram_is_refused_before_any_change(tmp_path):
     before = host_state()
     refusal = ksmlab("sweep", "--vms", 250, "--memory", 65536, "--cores", 1, "--out", tmp_path / "run", status=1)
-    assert "too little RAM" in refusal.stderr and host_state() == before and not (tmp_path / "run").exists()
+    assert "too little RAM" in refusal.stderr
+    assert host_state() == before
+    assert not (tmp_path / "run").exists()
 
 
 # What systemd does for a unit with MemoryKSM=yes.
@@ -150,5 +155,6 @@ def test_anothers_memoryksm_is_named():
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         other.stdout.readline()
         error = ksmlab("lesson", "pages", status=1).stderr
-    assert f"(pid {other.pid})" in error and "MemoryKSM=no" in error
+    assert f"(pid {other.pid})" in error
+    assert "MemoryKSM=no" in error
     until(lambda: counter("pages_sharing") == 0)

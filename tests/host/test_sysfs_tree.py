@@ -32,7 +32,8 @@ def no_processes(monkeypatch):
 
 @pytest.fixture
 def writes(monkeypatch):
-    seen, write = [], sysfs.write
+    seen = []
+    write = sysfs.write
     monkeypatch.setattr(sysfs, "write", lambda path, value: (seen.append((path.name, str(value))), write(path, value)))
     return seen
 
@@ -41,14 +42,19 @@ def test_an_older_kernel_has_missing_counters_not_zeros(tmp_path):
     ksm = Ksm(tree(tmp_path, OLD_KERNEL, "kernel/mm/ksm"))
     ksm.apply({"smart_scan": "0", "advisor_mode": "none", "pages_to_scan": "5"})
     assert ksm.settings() == {"pages_to_scan": "5", "sleep_millisecs": "7", "run": "1"}
-    found = ksm.counters()
-    assert (found.pages_saved, found.ksm_zero_pages, found.pages_scanned, found.general_profit) == (9, None, None, None)
+    original = ksm.counters()
+    assert (original.pages_saved, original.ksm_zero_pages, original.pages_scanned, original.general_profit) == (
+        9,
+        None,
+        None,
+        None,
+    )
 
 
 def test_restore_unmerges_then_sets_the_advisor_then_tunables_then_run(tmp_path, writes):
     tree(tmp_path, OLD_KERNEL | {"advisor_mode": "[none] scan-time"}, "kernel/mm/ksm")
-    found = {"run": "1", "sleep_millisecs": "20", "pages_to_scan": "500", "advisor_mode": "scan-time"}
-    journal.Journal(procfs.boot_id(), found).save(tmp_path / "journal")
+    original = {"run": "1", "sleep_millisecs": "20", "pages_to_scan": "500", "advisor_mode": "scan-time"}
+    journal.Journal(procfs.boot_id(), original).save(tmp_path / "journal")
     assert journal.restore(tmp_path / "journal", tmp_path)
     # pages_to_scan belongs to the advisor, and the kernel would refuse it.
     assert writes == [
@@ -64,7 +70,8 @@ def test_restore_unmerges_then_sets_the_advisor_then_tunables_then_run(tmp_path,
 def test_a_journal_from_another_boot_is_void(tmp_path, writes):
     journal.Journal("another boot", {"run": "1"}).save(tmp_path / "journal")
     assert not journal.restore(tmp_path / "journal", tmp_path)
-    assert not writes and not (tmp_path / "journal").exists()
+    assert not writes
+    assert not (tmp_path / "journal").exists()
 
 
 def test_a_damaged_journal_is_kept_and_explained(tmp_path):
@@ -97,7 +104,8 @@ def machine(root, packages, efficient=""):
 
 def test_the_2015_machine_shares_its_two_cores_with_everyone(tmp_path):
     placed = place(machine(tmp_path, [[[0, 2], [1, 3]]]), 2)
-    assert placed.guests == placed.balancer == placed.load == {0, 1, 2, 3} and placed.node is None
+    assert placed.guests == placed.balancer == placed.load == {0, 1, 2, 3}
+    assert placed.node is None
 
 
 def test_smt_off_keeps_the_same_physical_cores(tmp_path):
@@ -131,7 +139,9 @@ def test_only_mergeable_mappings_count_as_guest_ram():
 
 
 def test_sharing_is_level_only_after_a_pass_that_added_nothing():
-    assert not is_level([0, 0]) and not is_level([0, 900, 1000]) and is_level([0, 1000, 1001])
+    assert not is_level([0, 0])
+    assert not is_level([0, 900, 1000])
+    assert is_level([0, 1000, 1001])
 
 
 @pytest.mark.parametrize(
@@ -168,14 +178,14 @@ def test_a_guests_ram_is_found_whether_it_is_mergeable_or_not():
 def test_the_balancer_gets_cpus_enough_where_the_host_has_them(tmp_path):
     cores = machine(tmp_path, [[[n] for n in range(16)]])
     placed = place(cores, 4)
-    assert (len(placed.balancer), placed.balancer_vcpus) == (5, 4) and not placed.balancer & (
-        placed.guests | placed.load
-    )
+    assert (len(placed.balancer), placed.balancer_vcpus) == (5, 4)
+    assert not placed.balancer & (placed.guests | placed.load)
     assert place(cores[:4], 2).balancer_vcpus == place(cores, 4, balancer_with_guests=True).balancer_vcpus == 1
 
 
 def test_a_busy_max_page_sharing_keeps_the_journal_and_no_other_setting_from_going_back(tmp_path, monkeypatch):
-    ksm, write = Ksm(tree(tmp_path, OLD_KERNEL | {"max_page_sharing": 2}, "kernel/mm/ksm")), sysfs.write
+    ksm = Ksm(tree(tmp_path, OLD_KERNEL | {"max_page_sharing": 2}, "kernel/mm/ksm"))
+    write = sysfs.write
 
     def busy(path, value):
         if path.name == "max_page_sharing":
@@ -187,14 +197,17 @@ def test_a_busy_max_page_sharing_keeps_the_journal_and_no_other_setting_from_goi
     journal.Journal(procfs.boot_id(), {"max_page_sharing": "256", "run": "1"}).save(tmp_path / "journal")
     with pytest.raises(LabError, match="back but max_page_sharing"):
         journal.restore(tmp_path / "journal", tmp_path)
-    assert ksm.settings()["run"] == "1" and (tmp_path / "journal").exists()
+    assert ksm.settings()["run"] == "1"
+    assert (tmp_path / "journal").exists()
 
 
 def test_frequency_and_throttling_are_none_where_the_kernel_has_neither(tmp_path):
     cpus = frozenset({0})
-    assert counters.frequency_mhz(cpus, tmp_path) is None and counters.throttle_events(cpus, tmp_path) is None
+    assert counters.frequency_mhz(cpus, tmp_path) is None
+    assert counters.throttle_events(cpus, tmp_path) is None
     tree(tmp_path, {"cpufreq/scaling_cur_freq": 2400000, "thermal_throttle/core_throttle_count": 3}, f"{CPU}/cpu0")
-    assert counters.frequency_mhz(cpus, tmp_path) == 2400 and counters.throttle_events(cpus, tmp_path) == 3
+    assert counters.frequency_mhz(cpus, tmp_path) == 2400
+    assert counters.throttle_events(cpus, tmp_path) == 3
 
 
 def test_inspect_names_who_manages_ksm(tmp_path):
@@ -204,7 +217,10 @@ def test_inspect_names_who_manages_ksm(tmp_path):
         "etc",
     )
     named = " ".join(managers({"advisor_mode": "scan-time"}, tmp_path))
-    assert "ksm.service" in named and "qemu-kvm" in named and "advisor" in named and "tuned (profile" not in named
+    assert "ksm.service" in named
+    assert "qemu-kvm" in named
+    assert "advisor" in named
+    assert "tuned (profile" not in named
 
 
 def test_ksm_set_from_tmpfiles_is_noticed_unless_commented_out_or_masked(tmp_path):

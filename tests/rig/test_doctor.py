@@ -16,9 +16,9 @@ def doctor(tmp_path, broken=()):
     argv = ["unshare", "--mount", "sh", "-c", covers + 'exec "$@"', stand_in, *COMMAND, "doctor", "--json"]
     env = os.environ | {"KSMLAB_CACHE": str(tmp_path / "cache"), "PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
     done = subprocess.run(argv, capture_output=True, text=True, env=env, timeout=600)
-    found = json.loads(done.stdout)
-    assert done.returncode == (not found["ready"])
-    return found["ready"], {one["name"]: one["detail"] for one in found["requirements"] if not one["met"]}
+    answer = json.loads(done.stdout)
+    assert done.returncode == (not answer["ready"])
+    return answer["ready"], {line["name"]: line["detail"] for line in answer["requirements"] if not line["met"]}
 
 
 @pytest.mark.vm
@@ -33,4 +33,5 @@ def test_doctor_passes_without_an_image_and_leaves_nothing(tmp_path):
 def test_a_tool_that_is_there_but_does_not_work_is_found_out(tmp_path):
     ready, unmet = doctor(tmp_path, ["virt-install", "ab", "perf", "cpio"])
     broken = {name.split()[0] for name, detail in unmet.items() if "this one is broken" in detail}
-    assert not ready and broken >= {"virt-install", "ab", "perf", "an"}
+    assert not ready
+    assert broken >= {"virt-install", "ab", "perf", "an"}

@@ -98,8 +98,10 @@ def test_a_built_image_needs_neither_its_installer_nor_a_network(tmp_path):
 
 def test_every_refusal_is_named_and_none_twice(tmp_path):
     host = pretend_host(tmp_path, {"proc/700/comm": "ksmtuned", "dev/kvm": None})
-    said = [refusal.message.split()[0] for refusal in refusals(host, {"accel": "kvm", "varies": ["memory=192,256"]})]
-    assert said == ["ksmtuned", "--accel"]
+    first_words = [
+        refusal.message.split()[0] for refusal in refusals(host, {"accel": "kvm", "varies": ["memory=192,256"]})
+    ]
+    assert first_words == ["ksmtuned", "--accel"]
 
 
 def test_a_container_is_refused_since_it_hides_ksmd(tmp_path):
@@ -120,5 +122,5 @@ def test_doctor_has_every_line_of_the_table_in_its_order(tmp_path):
 def test_doctor_asks_for_the_emulators_ram_until_kvm_has_worked(tmp_path):
     host = pretend_host(tmp_path, FIVE_GIB | IN_A_VM)
     lines = doctor.checks_and_trials(experiment(host=for_plans(host)), host, None)
-    (refusal,) = requirements.unmet(check for check in lines if check.name == "RAM for 12 guests")
+    (refusal,) = requirements.unmet(check for check in lines if check.name == "RAM for 12 VMs")
     assert "needs 6336 MiB" in refusal.message
