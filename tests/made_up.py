@@ -1,4 +1,4 @@
-"""Made-up points, for tests of the analysis and of what is built on it."""
+"""Made-up rows, for tests of the analysis and of what is built on it."""
 
 import itertools
 import math
@@ -53,28 +53,34 @@ GRID = {"memory": [256, 192], "kernel_args": ["", "nokaslr"]}
 
 
 def grid_rows(*, counts=(1, 3), repeats=3, noise=0.01, seed=0):
-    """Twins over GRID. nokaslr makes a merged guest 12 MiB cheaper and 5% faster; 192 MiB makes any 10% slower."""
-    rng, rows = random.Random(seed), []
+    """Twins over GRID. nokaslr makes a merged VM 12 MiB cheaper and 5% faster; 192 MiB makes any 10% slower."""
+    rng = random.Random(seed)
+    rows = []
 
     def wobble():
         return math.exp(rng.gauss(0, noise))
 
-    cells = itertools.product(range(1, repeats + 1), GRID["memory"], GRID["kernel_args"], counts)
-    for block, (repeat, memory, kernel_args, vms) in enumerate(cells, 1):
+    blocks = itertools.product(range(1, repeats + 1), GRID["memory"], GRID["kernel_args"], counts)
+    for block, (repeat, memory, kernel_args, vms) in enumerate(blocks, 1):
         base = 1000 * 1.1**repeat * (0.9 if memory == 192 else 1) * wobble()
         for state in ("off", "merged"):
-            merged, helped = state == "merged", state == "merged" and kernel_args == "nokaslr"
+            merged = state == "merged"
+            helped = merged and kernel_args == "nokaslr"
             rps = base * (1.05 if helped else 1) * wobble()
             guest_mib = 150 - 12 * helped if merged else 220
-            own = {"baseline_rps": base, "baseline_p99_ms": 3e4 / base, "baseline_guest_cpu_ms_per_request": 900 / base}
-            own |= {"saved_mib": 70.0 * vms, "merge_curve": [(0, 0), (0.5, 20 * vms), (1, 70 * vms)]}
+            merged_fields = {
+                "baseline_rps": base,
+                "baseline_p99_ms": 3e4 / base,
+                "baseline_guest_cpu_ms_per_request": 900 / base,
+            }
+            merged_fields |= {"saved_mib": 70.0 * vms, "merge_curve": [(0, 0), (0.5, 20 * vms), (1, 70 * vms)]}
             rows.append(
                 Row(
                     **{"repeat": repeat, "block": block, "attempt": 1, "vms": vms, "ksm": state, "label": state},
                     **{"memory": memory, "kernel_args": kernel_args, "pairing": "twins", "balancer_merged": False},
                     **{"rps": rps, "p99_ms": 3e4 / rps, "guest_cpu_ms_per_request": 900 / rps, "complete": 50_000},
                     **{"pss_mib": (230 + guest_mib * vms) * wobble() ** 0.2, "ksm_overhead_mib": 2.0 * vms * merged},
-                    **(own if merged else {}),
+                    **(merged_fields if merged else {}),
                 )
             )
     return rows
@@ -97,8 +103,9 @@ OPERATOR = {
 
 
 def operator_rows(*, counts=(4, 8), repeats=3, speed=0.98, noise=0.002, shared=100, zeros=20, released=30, **fields):
-    """A guest has 300 MiB resident and a QEMU of 40, and the balancer 200 in all. The other sizes are a guest's too."""
-    rng, rows = random.Random(0), []
+    """A VM has 300 MiB resident and a QEMU of 40, and the balancer 200 in all. The other sizes are a VM's too."""
+    rng = random.Random(0)
+    rows = []
     for repeat, vms, state in itertools.product(range(1, repeats + 1), counts, ("off", "scanning")):
         on = state == "scanning"
         ram = 300 - on * (shared + released)
@@ -114,15 +121,15 @@ def operator_rows(*, counts=(4, 8), repeats=3, speed=0.98, noise=0.002, shared=1
 
 def ramp(seconds, *, reached=900, **levels):
     curve = [(0, 0), ((seconds or 600) / 2, reached / 10), (seconds or 600, reached)]
-    own = {"seconds_to_90_percent": seconds, "limit_seconds": 600, "ksmd_cpu_percent": 30}
-    return Ramp(levels=levels, vms=8, settings={}, curve=curve, saving_mib=1000, **own)
+    timing = {"seconds_to_90_percent": seconds, "limit_seconds": 600, "ksmd_cpu_percent": 30}
+    return Ramp(levels=levels, vms=8, settings={}, curve=curve, saving_mib=1000, **timing)
 
 
 def operator_run(folder, rows=None, ramps=None, *, vary=None, **info):
     plan = OPERATOR["plan"] | {"vary": vary or {}} | info.pop("plan", {})
     made = run(folder, operator_rows() if rows is None else rows, **OPERATOR | info | {"plan": plan})
-    for one in [ramp(20)] if ramps is None else ramps:
-        one.add_to(folder)
+    for timeline in [ramp(20)] if ramps is None else ramps:
+        timeline.add_to(folder)
     return made
 
 

@@ -1,4 +1,4 @@
-"""How much of their RAM the guests use, how many of them a host would hold, and what it should keep free."""
+"""How much of their RAM the guests use, how many VMs a host would hold, and what it should keep free."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,10 +13,11 @@ from lab.results.run import RunInfo
 
 @dataclass(frozen=True)
 class Touched:
-    """Of one unmerged web guest."""
+    """How much of its RAM one unmerged web VM uses."""
 
-    # What holds data, and what the host has given it: with huge pages, that includes zeros which it never touched.
+    # This much holds data.
     mib: float
+    # The host has given it this much. With huge pages, that includes zeros which the guest never touched.
     resident_mib: float
     of_mib: int
 
@@ -30,11 +31,13 @@ def touched_in(table: Table, label: str, info: RunInfo) -> Touched | None:
     guest_mib = info.guest_mib(table.setting)
     if not counts or not guest_mib:
         return None
-    data, resident = (table.mean(field, label, counts) for field in ("touched_mib", "resident_mib"))
+    data = table.mean("touched_mib", label, counts)
+    resident = table.mean("resident_mib", label, counts)
     if resident is not None:
         return None if data is None else Touched(data, resident, guest_mib)
     # Before format 3, touched_mib was all that is resident. Before format 2 there was only the sum with the balancer.
-    resident, ram = data, table.mean("guest_ram_mib", label, counts)
+    resident = data
+    ram = table.mean("guest_ram_mib", label, counts)
     if resident is None and ram is not None:
         resident = ram / (counts[0] + 1)
     if resident is None:
@@ -43,10 +46,11 @@ def touched_in(table: Table, label: str, info: RunInfo) -> Touched | None:
 
 
 def _without_zeros(table: Table, vms: int) -> Iterator[float]:
-    """Merging frees the zeros in huge pages, or counts them."""
-    for row in (row for label in table.cells for row in table.rows(label, [vms])):
-        if row.huge_pages and row.touched_mib is not None and row.zero_mib is not None:
-            yield row.touched_mib - row.zero_mib / vms
+    """Estimates a VM's data in an old run from its merged rows, in which the zeros are either freed or counted."""
+    for label in table.cells:
+        for row in table.rows(label, [vms]):
+            if row.huge_pages and row.touched_mib is not None and row.zero_mib is not None:
+                yield row.touched_mib - row.zero_mib / vms
 
 
 class RamLine(NamedTuple):
@@ -56,6 +60,7 @@ class RamLine(NamedTuple):
     guest_mib: float
 
     def fit(self, host_mib: int, extra_mib: float = 0) -> int:
+        """How many VMs fit in `host_mib`, if each needs `extra_mib` more than was measured."""
         return max(0, int((host_mib - self.fixed_mib) / (self.guest_mib + extra_mib)))
 
 
@@ -63,18 +68,18 @@ class RamLine(NamedTuple):
 class Fits:
     off: int
     ksm: int
-    # Guests that fill their RAM with data of their own, which leaves KSM nothing.
+    # This many fit if the guests fill their RAM with data of their own, which leaves KSM nothing.
     full: int | None
     host_mib: int
     host_reserve_mib: int
-    # In a RAM limit of `host_mib`, and true of that alone.
+    # Whether the counts were measured in a RAM limit of `host_mib`. They then hold for that limit alone.
     measured: bool = False
 
 
 @dataclass(frozen=True)
 class Reserve:
     mib: float
-    # For this many guests: as many as fit, or else as many as were measured.
+    # The reserve is for this many VMs: as many as fit, or else as many as were measured.
     vms: int
     # None if it is what a burst of writes took.
     share_of_saving: float | None
@@ -94,13 +99,16 @@ class Room(NamedTuple):
 
 
 def _lines(table: Table, saving: Saving) -> tuple[RamLine, RamLine] | None:
-    """Unmerged and merged. One count gives no slope: a guest's mean share then stands in, which understates KSM."""
+    """Returns the fleet's RAM as a line over the VM count, unmerged and merged.
+
+    One count gives no slope. A VM's mean share then stands in for it, which understates KSM's saving.
+    """
     if saving.next_guest:
-        off, merged = saving.next_guest.before, saving.next_guest.after
+        off = saving.next_guest.before
+        merged = saving.next_guest.after
     else:
-        off, merged = (
-            table.mean("per_guest_mib", state, [saving.vms]) or 0 for state in (saving.baseline, saving.label)
-        )
+        off = table.mean("per_guest_mib", saving.baseline, [saving.vms]) or 0
+        merged = table.mean("per_guest_mib", saving.label, [saving.vms]) or 0
         if merged:
             merged += (table.mean("ksm_overhead_mib", saving.label, [saving.vms]) or 0) / saving.vms
     if min(off, merged) <= 0 or not saving.with_qemu:
@@ -112,7 +120,7 @@ def _lines(table: Table, saving: Saving) -> tuple[RamLine, RamLine] | None:
 
 
 def _reserve(saving: Saving) -> Reserve:
-    """Zeros and the unused parts of huge pages are RAM that the guests have yet to use, so it will be wanted back."""
+    """How much of the saving to keep free. The guests will want back their zeros and unused parts of huge pages."""
     if saving.mib <= 0:
         return Reserve(0, saving.vms, 1)
     parts = saving.parts
@@ -122,6 +130,7 @@ def _reserve(saving: Saving) -> Reserve:
 
 
 def extrapolated(table: Table, saving: Saving | None, info: RunInfo) -> Room:
+    """Estimates how many VMs the run's host would hold, from what each further VM took in a sweep."""
     largest = max([*table.all_counts, *info.plan.get("vms", ())])
     host_mib = info.host.get("memory_mib")
     if saving is None:
@@ -131,16 +140,17 @@ def extrapolated(table: Table, saving: Saving | None, info: RunInfo) -> Room:
     if lines is None or not host_mib:
         return Room(largest, None, reserve)
     off, merged = lines
-    each_mib = (reserve.share_of_saving or 0) * max(0, off.guest_mib - merged.guest_mib)
-    own_mib = host_reserve_mib(host_mib)
-    room_mib = host_mib - own_mib
+    vm_reserve_mib = (reserve.share_of_saving or 0) * max(0, off.guest_mib - merged.guest_mib)
+    kept_for_host_mib = host_reserve_mib(host_mib)
+    room_mib = host_mib - kept_for_host_mib
     touched = touched_in(table, saving.baseline, info)
     full = off.fit(room_mib, max(0, touched.of_mib - touched.resident_mib)) if touched else None
-    fits = Fits(off.fit(room_mib), merged.fit(room_mib, each_mib), full, host_mib, own_mib)
-    return Room(largest, fits, Reserve(fits.ksm * each_mib, fits.ksm, reserve.share_of_saving))
+    fits = Fits(off.fit(room_mib), merged.fit(room_mib, vm_reserve_mib), full, host_mib, kept_for_host_mib)
+    return Room(largest, fits, Reserve(fits.ksm * vm_reserve_mib, fits.ksm, reserve.share_of_saving))
 
 
 def measured(off: Climb, ksm: Climb, saving: Saving | None) -> Room:
+    """How many VMs fitted in a density run's RAM limit, without KSM and with it."""
     count = survivors(ksm, [off])
     reserve = _reserve(saving) if saving else None
     if ksm.burst_mib:

@@ -1,4 +1,4 @@
-"""How many guests fit in a RAM limit, for each setting and state."""
+"""How many VMs fit in a RAM limit, for each setting and state."""
 
 import math
 import statistics
@@ -22,7 +22,7 @@ RIVALS: dict[str, Level] = {"swap": Swap.OFF.value, "free_page_reporting": False
 
 @dataclass(frozen=True, eq=False)
 class Climb:
-    """One state under one setting, as its guests grow in number. Its rows are those of all repeats, valid or not."""
+    """One state under one setting, as its VMs grow in number. Its rows are those of all repeats, valid or not."""
 
     setting: Setting
     label: str
@@ -51,6 +51,7 @@ class Climb:
 
     @cached_property
     def judged(self) -> list[Row]:
+        """The valid rows that say whether their VMs fit."""
         return [row for row in self.rows if row.valid and row.fits is not None]
 
     @cached_property
@@ -66,6 +67,7 @@ class Climb:
 
     @cached_property
     def fits(self) -> int:
+        """The largest count that fitted, below any that did not."""
         return max((row.vms for row in self.judged if row.vms < self.stops_at), default=0)
 
     @property
@@ -84,24 +86,29 @@ class Climb:
 
     @property
     def best_repeat(self) -> int:
-        repeats = {row.repeat for row in self.rows}
-        return max(Climb(self.setting, self.label, [r for r in self.rows if r.repeat == one]).fits for one in repeats)
+        """The most VMs that fitted in any single repeat."""
+        return max(
+            Climb(self.setting, self.label, [row for row in self.rows if row.repeat == repeat]).fits
+            for repeat in {row.repeat for row in self.rows}
+        )
 
     def curve(self, field: str) -> dict[int, float]:
         """Means over the repeats, by count. That of speeds is geometric, as everywhere."""
-        found: dict[int, list[float]] = {}
+        by_count: dict[int, list[float]] = {}
         for row in sorted(self.judged, key=lambda row: row.vms):
             if row.rps and (value := getattr(row, field)) is not None:
-                found.setdefault(row.vms, []).append(value)
+                by_count.setdefault(row.vms, []).append(value)
         mean = statistics.geometric_mean if field == "rps" else statistics.fmean
-        return {vms: mean(values) for vms, values in found.items()}
+        return {vms: mean(values) for vms, values in by_count.items()}
+
+    def _speeds_when_full(self) -> dict[int, float]:
+        return {row.repeat: row.rps for row in self.judged if row.vms == self.fits and row.rps}
 
     def speed_against(self, other: "Climb", confidence: Confidence) -> Interval | None:
-        """Each with as many guests as fit, paired by repeat."""
-        own, theirs = ({row.repeat: row.rps for row in one.judged if row.vms == one.fits} for one in (self, other))
-        return confidence.mean(
-            math.log(rps / base) for repeat, rps in own.items() if rps and (base := theirs.get(repeat))
-        )
+        """This climb's speed over the other's, each with as many VMs as fit, paired by repeat."""
+        speeds = self._speeds_when_full()
+        others = other._speeds_when_full()
+        return confidence.mean(math.log(speeds[repeat] / others[repeat]) for repeat in speeds if repeat in others)
 
 
 def climbs_of(rows: Iterable[Row], info: RunInfo, bursts: Sequence[Burst] = ()) -> list[Climb]:
@@ -111,20 +118,22 @@ def climbs_of(rows: Iterable[Row], info: RunInfo, bursts: Sequence[Burst] = ()) 
         grouped.setdefault((info.setting_of(row), row.label), []).append(row)
     planned_mib = info.plan.get("burst_mib")
     climbs = []
-    for (setting, label), own in grouped.items():
-        climb = Climb(setting, label, own)
-        if own[0].ksm.treatment.shares and isinstance(planned_mib, int):
+    for (setting, label), climb_rows in grouped.items():
+        climb = Climb(setting, label, climb_rows)
+        if climb_rows[0].ksm.treatment.shares and isinstance(planned_mib, int):
             climb = replace(climb, burst_mib=planned_mib)
         for burst in bursts:
             if climb.is_of(burst.levels, burst.label):
                 climb = replace(climb, burst=burst, burst_mib=burst.mib)
         if climb.judged:
             climbs.append(climb)
-    return sorted(climbs, key=lambda one: (place_in(info.grid, one.setting), list(State).index(one.state), one.label))
+    return sorted(
+        climbs, key=lambda climb: (place_in(info.grid, climb.setting), list(State).index(climb.state), climb.label)
+    )
 
 
 def without_ksm(climb: Climb, climbs: Iterable[Climb]) -> Climb | None:
-    return next((one for one in climbs if one.state is State.OFF and one.setting == climb.setting), None)
+    return next((other for other in climbs if other.state is State.OFF and other.setting == climb.setting), None)
 
 
 def survivors(climb: Climb, climbs: Iterable[Climb]) -> int:
@@ -136,17 +145,19 @@ def survivors(climb: Climb, climbs: Iterable[Climb]) -> int:
 
 
 def with_nothing(climb: Climb, climbs: Iterable[Climb]) -> Climb | None:
-    """The same guests in the same limit, with neither KSM nor a rival."""
-    plain = (one for one in climbs if one.state is State.OFF and not one.rivals)
-    return next((one for one in plain if one.differs_only_in_rivals(climb)), None)
+    """Finds the climb of the same VMs in the same limit, with neither KSM nor a rival."""
+    plain = (other for other in climbs if other.state is State.OFF and not other.rivals)
+    return next((other for other in plain if other.differs_only_in_rivals(climb)), None)
 
 
 def at_once(climb: Climb, climbs: Iterable[Climb]) -> int | None:
-    """Guests that start together are all unmerged, so as many fit as without KSM. With swap they might thrash."""
+    """How many VMs can start together. They are then all unmerged. With swap they might thrash, so it is unknown."""
     unmerged = without_ksm(climb, climbs)
     return unmerged.fits if unmerged and "swap" not in climb.rivals else None
 
 
 def ranked(climbs: Iterable[Climb]) -> list[Climb]:
-    """By limit, the most guests first; and of equals, the one that needs least."""
-    return sorted(climbs, key=lambda one: (one.limit_mib, -one.fits, one.state.treatment.shares, len(one.rivals)))
+    """Sorts by limit, and then the most VMs first. Among equals, the one that needs the fewest aids leads."""
+    return sorted(
+        climbs, key=lambda climb: (climb.limit_mib, -climb.fits, climb.state.treatment.shares, len(climb.rivals))
+    )

@@ -30,15 +30,16 @@ class Effect:
     # The settings, at the compared level, that it is averaged over.
     settings: tuple[Setting, ...]
     change: Interval
-    # The one that stands for its comparison and measure in a summary.
+    # Whether this effect stands for its comparison and measure in a summary.
     leads: bool
 
 
-# By setting, and by the count or counts that they are of.
+# The pairs that an effect averages. The key is their setting, and the VM counts at which they were measured.
 Parts = dict[tuple[Setting, tuple[int, ...]], Pairs]
 
 
 def _pooled(comparison: Comparison, measure: Measure, parts: Parts, *, leads: bool) -> Iterator[Effect]:
+    """Yields the effect that the parts give together, or nothing if they have no repeat in common."""
     if change := DESCRIPTIVE.change(measure.kind, averaged(parts.values())):
         counts = tuple(sorted({vms for _, spanned in parts for vms in spanned}))
         settings = tuple(dict.fromkeys(setting for setting, _ in parts))
@@ -46,12 +47,16 @@ def _pooled(comparison: Comparison, measure: Measure, parts: Parts, *, leads: bo
 
 
 def _by_count(comparison: Comparison, measure: Measure, parts: Parts, planned: Sequence[int]) -> Iterator[Effect]:
-    """At each count; and over the contrast's counts, except for the fleet's memory, which the largest stands for."""
+    """Yields the effect at each count. The leading one is over the planned counts or, for memory, at the largest."""
     counts = sorted({vms for (_, vms), pairs in parts.items() if pairs})
-    leading = counts[-1:] if measure.kind is Kind.DIFFERENCE else [vms for vms in counts if vms[0] in planned]
+    leading = [vms for vms in counts if vms[0] in planned]
+    if measure.kind is Kind.DIFFERENCE:
+        leading = counts[-1:]
     groups = [[vms] for vms in counts]
-    for group in [*groups, leading] if len(leading) > 1 else groups:
-        chosen = {place: pairs for place, pairs in parts.items() if pairs and place[1] in group}
+    if len(leading) > 1:
+        groups.append(leading)
+    for group in groups:
+        chosen = {(setting, vms): pairs for (setting, vms), pairs in parts.items() if pairs and vms in group}
         yield from _pooled(comparison, measure, chosen, leads=group == leading)
 
 
@@ -68,19 +73,24 @@ def _next_guest(
 
 def of_states(analysis: Analysis, finding: Finding) -> list[Effect]:
     """Each state against the baseline, under one setting."""
-    table, baseline, found = finding.table, analysis.baseline, list[Effect]()
-    for label in (label for label in analysis.states if label != baseline):
+    table = finding.table
+    baseline = analysis.baseline
+    effects: list[Effect] = []
+    for label in analysis.states:
+        if label == baseline:
+            continue
         comparison = Comparison(STATE_KEY, label, baseline, label)
         for measure in (*TIMED, Measure.FLEET):
             parts: Parts = {
                 (table.setting, (vms,)): table.pairs(measure, label, baseline, vms) for vms in table.counts(label)
             }
-            found += _by_count(comparison, measure, parts, finding.planned_counts)
-        found += _next_guest(comparison, [(table, table)], (baseline, label))
-    return found
+            effects += _by_count(comparison, measure, parts, finding.planned_counts)
+        effects += _next_guest(comparison, [(table, table)], (baseline, label))
+    return effects
 
 
 def _of_level(analysis: Analysis, comparison: Comparison) -> Iterator[Effect]:
+    """Compares each setting that has the level with the setting that differs from it only in having the first."""
     key, level, first, label = comparison
 
     def series(table: Table, measure: Measure, vms: int) -> dict[int, float]:
@@ -106,19 +116,19 @@ def _of_level(analysis: Analysis, comparison: Comparison) -> Iterator[Effect]:
 
 
 def of_levels(analysis: Analysis) -> dict[tuple[str, Level, Level], list[Effect]]:
-    """By factor, level and the factor's first level: the effects in each state that can feel it."""
+    """Returns the effects in each state that can feel the factor, by factor, level and the factor's first level."""
     if "run" in analysis.grid:
         # Repeats of different runs have nothing in common but their numbers.
         return {}
-    by_level = {
-        (key, level, first): [
-            effect
-            for label, state in analysis.states.items()
-            if state.treatment.scans or not FACTORS[key].needs_scanning
-            for effect in _of_level(analysis, Comparison(key, level, first, label))
-        ]
-        for key, (first, *others) in analysis.grid.items()
-        if key in FACTORS
-        for level in others
-    }
-    return {level: effects for level, effects in by_level.items() if effects}
+    by_level = {}
+    for key, (first, *others) in analysis.grid.items():
+        if key not in FACTORS:
+            continue
+        for level in others:
+            effects: list[Effect] = []
+            for label, state in analysis.states.items():
+                if state.treatment.scans or not FACTORS[key].needs_scanning:
+                    effects += _of_level(analysis, Comparison(key, level, first, label))
+            if effects:
+                by_level[key, level, first] = effects
+    return by_level

@@ -32,7 +32,7 @@ class Crossover:
 
 @dataclass(frozen=True)
 class Bottleneck:
-    """The part outside the guests that was at its limit most often, and in how many measurements any was."""
+    """The part outside the web VMs that was at its limit most often, and in how many measurements any was."""
 
     part: str
     flagged: int
@@ -44,11 +44,11 @@ class Bottleneck:
 
 
 def crossover(ratios: dict[int, Interval], alpha: float) -> Crossover | None:
-    """Named only if, after Holm's correction, the counts that differ from 1 change side exactly once."""
-    tested = [(vms, one) for vms, one in sorted(ratios.items()) if one.p_value is not None]
-    stands = intervals.holm([one.p_value or 0 for _, one in tested], alpha)
-    sides = [(vms, one.estimate > 1) for vms, one in itertools.compress(tested, stands)]
-    turns = [(a, b) for a, b in itertools.pairwise(sides) if a[1] != b[1]]
+    """Finds where the state changes sides. After Holm's correction, the clear counts must do so exactly once."""
+    tested = [(vms, ratio) for vms, ratio in sorted(ratios.items()) if ratio.p_value is not None]
+    stands = intervals.holm([ratio.p_value or 0 for _, ratio in tested], alpha)
+    sides = [(vms, ratio.estimate > 1) for vms, ratio in itertools.compress(tested, stands)]
+    turns = [(earlier, later) for earlier, later in itertools.pairwise(sides) if earlier[1] != later[1]]
     if len(turns) != 1:
         return None
     (before, _), (after, above) = turns[0]
@@ -92,14 +92,14 @@ class Finding:
 
     @cached_property
     def ratios(self) -> dict[str, dict[int, Interval]]:
+        """Each other state's speed over the baseline's, by label and VM count."""
+        return {label: self._ratios_of(label) for label in self.table.cells if label != self.baseline}
+
+    def _ratios_of(self, label: str) -> dict[int, Interval]:
         return {
-            label: {
-                vms: ratio
-                for vms in self.table.counts(label)
-                if (ratio := DESCRIPTIVE.change(Kind.RATIO, self.table.pairs(Measure.SPEED, label, self.baseline, vms)))
-            }
-            for label in self.table.cells
-            if label != self.baseline
+            vms: ratio
+            for vms in self.table.counts(label)
+            if (ratio := DESCRIPTIVE.change(Kind.RATIO, self.table.pairs(Measure.SPEED, label, self.baseline, vms)))
         }
 
     @cached_property
@@ -110,9 +110,13 @@ class Finding:
 
     @cached_property
     def verdict(self) -> Verdict:
+        """What the interval shows, unless retries may have biased it or a bottleneck may have hidden an effect."""
+        if self.failures.lopsided:
+            return Verdict.INCONCLUSIVE
         shown = intervals.verdict(self.effect)
-        hidden = shown is Verdict.SAME and self.bottleneck and self.bottleneck.can_hide_an_effect
-        return Verdict.INCONCLUSIVE if hidden or self.failures.lopsided else shown
+        if shown is Verdict.SAME and self.bottleneck and self.bottleneck.can_hide_an_effect:
+            return Verdict.INCONCLUSIVE
+        return shown
 
     @property
     def repeats_to_settle(self) -> int | None:
@@ -121,8 +125,8 @@ class Finding:
 
     @cached_property
     def crossover(self) -> Crossover | None:
-        selected = self.failures.lopsided or self.failures_at(self.table.all_counts).lopsided
-        return None if selected else crossover(self.ratios.get(self.label, {}), self.confidence.alpha)
+        is_biased = self.failures.lopsided or self.failures_at(self.table.all_counts).lopsided
+        return None if is_biased else crossover(self.ratios.get(self.label, {}), self.confidence.alpha)
 
 
 @dataclass(frozen=True)
@@ -148,6 +152,7 @@ class Analysis:
         return self.contrast.baseline or ""
 
     def _first(self, wanted: Callable[[Treatment], bool], preferred: str) -> str | None:
+        """Picks a label whose treatment is wanted: the preferred one, or else one that is a state's plain name."""
         labels = [label for label, state in self.states.items() if wanted(state.treatment)]
         return min(labels, key=lambda label: (label != preferred, label != self.states[label]), default=None)
 
@@ -171,8 +176,8 @@ class Analysis:
     @cached_property
     def smt_findings(self) -> list[Finding]:
         """With SMT off and on, under the headline's other settings; empty unless the run has both."""
-        settings = [self.headline.setting.at("smt", state) for state in ("off", "on")] if self.headline else []
-        return [self.by_setting[one] for one in settings] if set(settings) <= self.by_setting.keys() else []
+        settings = [self.headline.setting.at("smt", level) for level in ("off", "on")] if self.headline else []
+        return [self.by_setting[setting] for setting in settings] if set(settings) <= self.by_setting.keys() else []
 
     @cached_property
     def smt_effect(self) -> Interval | None:
@@ -181,7 +186,8 @@ class Analysis:
             return None
         off, on = self.smt_findings
         counts = sorted(set(on.counts) & set(off.counts))
-        without, with_smt = (one.table.contrast(self.label, self.baseline, counts) for one in (off, on))
+        without = off.table.contrast(self.label, self.baseline, counts)
+        with_smt = on.table.contrast(self.label, self.baseline, counts)
         return on.confidence.change(Kind.RATIO, paired(without, with_smt))
 
 
@@ -195,6 +201,7 @@ def _headline(findings: Sequence[Finding], contrast: Contrast, info: RunInfo) ->
 
 
 def analyse(rows: Sequence[Row], info: RunInfo) -> Analysis:
+    """Gives a finding for each setting that has valid rows, and picks the one that is the run's headline."""
     states = states_of(rows)
     grid = info.grid
     contrast = fix_contrast(

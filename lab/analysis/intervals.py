@@ -55,7 +55,9 @@ class Interval:
     @property
     def direction(self) -> int:
         """Of a ratio: 1 if the interval lies above 1, -1 if below, else 0."""
-        return 0 if self.low is None or self.high is None else (self.low > 1) - (self.high < 1)
+        if self.low is None or self.high is None:
+            return 0
+        return (self.low > 1) - (self.high < 1)
 
 
 @cache
@@ -113,7 +115,7 @@ class Confidence:
         return self.change(kind, {repeat: Pair(0, value) for repeat, value in enumerate(values)})
 
     def quotient(self, before: Interval, after: Interval) -> Interval:
-        """Of two ratios whose repeats are not paired, by Welch's method."""
+        """Divides two ratios whose repeats are not paired, with an interval by Welch's method."""
         ratio = after.estimate / before.estimate
         bare = Interval(Kind.RATIO, self, before.estimate, after.estimate, ratio, min(before.repeats, after.repeats))
         if before.error is None or after.error is None:
@@ -129,6 +131,7 @@ DESCRIPTIVE = Confidence(comparisons=1, extensions=0, finished=True)
 
 
 def verdict(ratio: Interval | None) -> Verdict:
+    """An interval wholly within the margin means the same speed, even if it excludes 1."""
     if ratio is None or ratio.low is None or ratio.high is None:
         return Verdict.INCONCLUSIVE
     if ratio.low >= 1 - MARGIN and ratio.high <= 1 + MARGIN:

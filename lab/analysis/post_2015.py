@@ -9,7 +9,7 @@ from lab.results.run import RunInfo
 from lab.results.settings import Setting
 
 CACHE_2015_MIB = 3
-# The post saw KSM ahead only where a guest had less of the cache than this.
+# The post saw KSM ahead only where a VM had less of the cache than this.
 ROOM_BELOW_MIB = CACHE_2015_MIB / KNEE_2015
 
 
@@ -25,7 +25,7 @@ class CacheConditions:
         return None if self.cache_mib is None else self.cache_mib / vms
 
     def with_room(self, counts: Sequence[int]) -> list[int]:
-        """The counts at which the guests took turns on their CPUs, and were as short of cache as in 2015."""
+        """The counts at which the VMs took turns on their CPUs, and were as short of cache as in 2015."""
         if self.cache_mib is None or self.guest_cpus is None:
             return []
         return [vms for vms in counts if vms > self.guest_cpus and self.cache_mib / vms < ROOM_BELOW_MIB]

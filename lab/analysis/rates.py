@@ -12,12 +12,14 @@ from lab.results.run import RunInfo
 from lab.results.timelines import Ramp
 
 KSM_KEYS = tuple(key for key, factor in FACTORS.items() if factor.scope is Scope.STATE)
-# Of the best saving among the rates.
+# A rate holds the saving if it keeps this share of the best saving among the rates.
 HELD = 0.9
 
 
 @dataclass(frozen=True, eq=False)
 class Rate:
+    """One tuning of ksmd, with what it saved and what it cost."""
+
     # The scanning state against the unmerged one, whatever the run's own contrast is.
     finding: Finding
     saving: Saving | None
@@ -44,37 +46,46 @@ class Rate:
 
     @property
     def pace(self) -> tuple[Level, ...]:
+        """The levels that decide how fast ksmd scans."""
         return tuple(self.finding.setting[key] for key in KSM_KEYS if FACTORS[key].needs_scanning)
 
 
 def rates_of(analysis: Analysis, ramps: Sequence[Ramp]) -> list[Rate]:
-    """The settings that differ from the headline in KSM's own keys alone."""
-    headline, label, baseline = analysis.headline, analysis.scanning, analysis.unmerged
+    """Returns a rate for each setting that differs from the headline in KSM's own keys alone."""
+    headline = analysis.headline
+    label = analysis.scanning
+    baseline = analysis.unmerged or ""
     if headline is None or label is None:
         return []
-    found = []
-    for one in analysis.findings:
-        table = one.table
-        if table.counts(label) and all(key in KSM_KEYS for key, _ in one.setting.stated ^ headline.setting.stated):
+    rates = []
+    for finding in analysis.findings:
+        table = finding.table
+        if table.counts(label) and all(key in KSM_KEYS for key, _ in finding.setting.stated ^ headline.setting.stated):
             rate = Rate(
-                replace(one, label=label, baseline=baseline or ""),
-                saving_in(table, label, baseline or "", one.confidence),
-                next((ramp for ramp in ramps if one.setting.levels(ramp.levels) == ramp.levels), None),
+                replace(finding, label=label, baseline=baseline),
+                saving_in(table, label, baseline, finding.confidence),
+                next((ramp for ramp in ramps if finding.setting.levels(ramp.levels) == ramp.levels), None),
                 table.mean("ksmd_cpu_percent", label, table.counts(label)[-1:]),
             )
-            found.append(rate)
+            rates.append(rate)
     # In an unfinished run, a rate that has not come to the largest count cannot be set beside one that has.
-    most = max((rate.saving.vms for rate in found if rate.saving), default=None)
-    return [rate for rate in found if (rate.saving and rate.saving.vms) == most]
+    largest_count = max((rate.saving.vms for rate in rates if rate.saving), default=None)
+    if largest_count is None:
+        return rates
+    return [rate for rate in rates if rate.saving and rate.saving.vms == largest_count]
 
 
 def holds(rate: Rate, rates: Sequence[Rate]) -> bool:
-    best = max(one.mib for one in rates)
+    """Whether the rate reaches the saving in time, and keeps nearly as much of it under load as the best rate."""
+    best = max(other.mib for other in rates)
     return not rate.too_slow and rate.mib >= best - (1 - HELD) * abs(best)
 
 
 def best_of(rates: Sequence[Rate]) -> Rate:
-    """The cheapest that holds the saving. Speed plays no part, so the choice does not bias its interval."""
+    """Picks the rate that holds the saving for the least CPU or, if none holds it, the one that comes nearest.
+
+    Speed plays no part, so the choice does not bias its interval.
+    """
     holding = [rate for rate in rates if holds(rate, rates)]
     if not holding:
         return max(rates, key=lambda rate: (not rate.too_slow, rate.reached_mib if rate.too_slow else rate.mib))
@@ -90,7 +101,7 @@ ADVISOR = "scan-time"
 
 
 def _checked(name: str, value: object) -> int | str | None:
-    """A run may come from anyone, and these values go into a file for root."""
+    """Returns the value only if it is safe in a file for root, since a run may come from anyone."""
     if name == "advisor_mode":
         return str(value) if value in ("none", ADVISOR) else None
     text = str(int(value) if isinstance(value, bool) else value)
@@ -98,7 +109,7 @@ def _checked(name: str, value: object) -> int | str | None:
 
 
 def tuning_of(info: RunInfo, rate: Rate) -> Tuning | None:
-    """None where the run does not say how fast ksmd ran."""
+    """The values of KSM's files under which the rate was measured, or None if the run does not say how fast."""
     shown = info.ksm_found | (rate.ramp.settings if rate.ramp else {})
     # A scanning state sets these whatever it finds.
     fixed = {"advisor_mode": "none", "smart_scan": 1, "run": 1}

@@ -36,29 +36,32 @@ def fault_of(row: Row) -> FailedIn | None:
 
 def _attempts(rows: Iterable[Row]) -> list[dict[str, FailedIn]]:
     """Each failed attempt at a block, with the fault of each label that failed in it."""
-    found: dict[object, dict[str, FailedIn]] = {}
+    attempts: dict[object, dict[str, FailedIn]] = {}
     for place, row in enumerate(rows):
         if fault := fault_of(row):
             attempt = place if row.block is None else (row.block, row.attempt, row.boot)
-            found.setdefault(attempt, {})[row.label] = fault
-    return list(found.values())
+            attempts.setdefault(attempt, {})[row.label] = fault
+    return list(attempts.values())
 
 
 def _at_fault(attempt: dict[str, FailedIn], label: str, baseline: str) -> str | None:
     """Which of the two failed alone. A failure of both says nothing about either."""
-    own = attempt.get(label)
-    baseline_failed = own is FailedIn.TWIN or attempt.get(baseline) is FailedIn.STATE
-    if own in (FailedIn.SHARED, FailedIn.BOOT) or (own is FailedIn.STATE) == baseline_failed:
+    fault = attempt.get(label)
+    baseline_failed = fault is FailedIn.TWIN or attempt.get(baseline) is FailedIn.STATE
+    if fault in (FailedIn.SHARED, FailedIn.BOOT) or (fault is FailedIn.STATE) == baseline_failed:
         return None
     return baseline if baseline_failed else label
 
 
 def failures(rows: Iterable[Row], label: str, baseline: str, counts: Collection[int]) -> Failures:
+    """Counts how often, at these VM counts, the state failed alone, and how often the baseline did."""
     failed = [row for row in rows if row.vms in counts]
     twins = any(row.pairing is Pairing.TWINS for row in failed)
     # Under twins the baseline meets every state. Only the slices that met this one had the same chance to fail.
-    attempts = [one for one in _attempts(failed) if not twins or label in one or one.keys() == {baseline}]
-    blamed = [_at_fault(one, label, baseline) for one in attempts]
+    attempts = [
+        attempt for attempt in _attempts(failed) if not twins or label in attempt or attempt.keys() == {baseline}
+    ]
+    blamed = [_at_fault(attempt, label, baseline) for attempt in attempts]
     return Failures(state=blamed.count(label), baseline=blamed.count(baseline))
 
 
@@ -72,8 +75,11 @@ class Retries:
 
 
 def retries_in(rows: Iterable[Row], baseline: str) -> Retries:
-    states, boots, shared = Counter[str](), 0, 0
+    states = Counter[str]()
+    boots = 0
+    shared = 0
     for attempt in _attempts(rows):
+        # If only the baseline failed, an empty label stands in for the state that did not.
         labels = attempt.keys() - {baseline} or {""}
         blamed = [name for name in {_at_fault(attempt, label, baseline) for label in labels} if name]
         states.update(blamed)

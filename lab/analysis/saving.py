@@ -1,6 +1,7 @@
 """What KSM saved: the difference in RAM used between an unmerged state and a merged one, with its parts."""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lab.analysis.intervals import Confidence, Interval, Kind, Pair
@@ -56,24 +57,37 @@ def used(table: Table, label: str, baseline: str, vms: int, confidence: Confiden
     return confidence.change(Kind.DIFFERENCE, pairs)
 
 
-def _parts(rows: list[tuple[Row, Row]]) -> Parts | None:
-    def mean(field: str, side: int) -> float | None:
-        values = [getattr(pair[side], field) for pair in rows]
-        return None if not values or None in values else statistics.fmean(values)
+def _mean(rows: Sequence[Row], field: str) -> float | None:
+    values = [getattr(row, field) for row in rows]
+    return None if None in values else statistics.fmean(values)
+
+
+def _parts(row_pairs: list[tuple[Row, Row]]) -> Parts | None:
+    """Splits the saving into its parts. Each pair is the unmerged row and the merged row of one repeat."""
+    if not row_pairs:
+        return None
+    unmerged, merged = zip(*row_pairs, strict=True)
 
     def fall(field: str) -> float | None:
-        before, after = mean(field, 0), mean(field, 1)
+        before = _mean(unmerged, field)
+        after = _mean(merged, field)
         return None if before is None or after is None else before - after
 
-    shared, zeros, overhead = (mean(field, 1) for field in ("saved_mib", "zero_mib", "ksm_overhead_mib"))
-    ram, whole = fall("guest_ram_mib"), fall("pss_mib")
+    shared = _mean(merged, "saved_mib")
+    zeros = _mean(merged, "zero_mib")
+    overhead = _mean(merged, "ksm_overhead_mib")
+    ram = fall("guest_ram_mib")
+    whole = fall("pss_mib")
     if shared is None or ram is None or whole is None:
         return None
     return Parts(shared - (zeros or 0), zeros, ram - shared, whole - ram, None if overhead is None else -overhead)
 
 
 def saving_in(table: Table, label: str, baseline: str, confidence: Confidence) -> Saving | None:
-    """At the largest count that both states have memory figures for. With swap, the VMs hold more than their RAM."""
+    """Returns the saving at the largest count for which both states have memory figures.
+
+    With swap there is none to give, since the VMs then hold more than the RAM that is measured.
+    """
     if table.setting["swap"] not in (None, Swap.OFF):
         return None
     for vms in reversed(table.counts(label)):
@@ -83,8 +97,10 @@ def saving_in(table: Table, label: str, baseline: str, confidence: Confidence) -
         return None
     whole = table.pairs(Measure.FLEET, label, baseline, vms)
     parts = _parts([rows for repeat, rows in table.beside(label, baseline, vms).items() if repeat in whole])
-    cost, ram, qemu = (
-        confidence.change(Kind.DIFFERENCE, slope_pairs(table, table, (baseline, label), measure)[0])
-        for measure in (Measure.FLEET, Measure.RAM, Measure.QEMU)
+
+    def slope(measure: Measure) -> Interval | None:
+        return confidence.change(Kind.DIFFERENCE, slope_pairs(table, table, (baseline, label), measure)[0])
+
+    return Saving(
+        label, baseline, vms, change, bool(whole), slope(Measure.FLEET), slope(Measure.RAM), slope(Measure.QEMU), parts
     )
-    return Saving(label, baseline, vms, change, bool(whole), cost, ram, qemu, parts)

@@ -1,4 +1,4 @@
-"""A run's points, arranged so that only like is compared with like."""
+"""A run's rows, arranged so that only like is compared with like."""
 
 import math
 import statistics
@@ -54,16 +54,20 @@ def scaled(row: Row, measure: Measure) -> float | None:
     if whole is None or row.pss_mib is None:
         return None
     if measure is Measure.WEB:
-        return row.per_guest_mib and whole - row.pss_mib + row.per_guest_mib * row.vms
+        if not row.per_guest_mib:
+            return row.per_guest_mib
+        return whole - row.pss_mib + row.per_guest_mib * row.vms
     if row.qemu_mib is None:
         return None
     return row.qemu_mib if measure is Measure.QEMU else whole - row.qemu_mib
 
 
 def scaled_twin(row: Row, measure: Measure) -> float | None:
+    """The logarithm of what the baseline's VMs measured in the slices that alternated with this row's."""
     return _log(getattr(row, f"baseline_{measure}"))
 
 
+# The key is the repeat.
 Pairs = dict[int, Pair]
 
 
@@ -72,32 +76,52 @@ def paired(before: Mapping[int, float], after: Mapping[int, float]) -> Pairs:
 
 
 def averaged(parts: Iterable[Pairs]) -> Pairs:
-    """By repeat, the mean over the parts that have any pair. A repeat that lacks one would average something else."""
+    """Averages the parts, such as VM counts, within each repeat. Empty parts are ignored.
+
+    A repeat that lacks one of the parts is left out, since its mean would be of something else.
+    """
     known = [part for part in parts if part]
-    whole = set.intersection(*map(set, known)) if known else set()
-    return {
-        repeat: Pair(*(sum(side) / len(known) for side in zip(*(part[repeat] for part in known), strict=True)))
-        for repeat in sorted(whole)
-    }
+    if not known:
+        return {}
+    means = {}
+    for repeat in sorted(set.intersection(*map(set, known))):
+        befores, afters = zip(*(part[repeat] for part in known), strict=True)
+        means[repeat] = Pair(sum(befores) / len(known), sum(afters) / len(known))
+    return means
 
 
 def _pair(measure: Measure, baseline: Row, row: Row) -> Pair | None:
-    before, after = scaled(baseline, measure), scaled(row, measure)
+    """Pairs two rows of one repeat, so that `after - before` is the effect of the state.
+
+    Under twins a state takes turns with a pool of reference VMs, and counts only against the turns that it met. That
+    cancels the host's drift. If `merged` served 950 req/s while the reference served 1,000, the pair is (1,000, 950),
+    whatever the reference's own row averaged over the whole block.
+
+    The baseline may itself be a state that met the reference: say `scanning`, with 720 against 800, or 0.9 of it.
+    Beside `merged` it would have served 0.9 * 1,000, so the pair is (900, 950). The values are logarithms, so the
+    code adds and subtracts where this example multiplies and divides.
+    """
+    before = scaled(baseline, measure)
+    after = scaled(row, measure)
     if before is None or after is None:
         return None
-    twinned = [one.baseline_rps is not None for one in (baseline, row)]
-    if measure not in TIMED or not (any(twinned) or row.pairing is Pairing.TWINS):
+    baseline_has_twin = baseline.baseline_rps is not None
+    row_has_twin = row.baseline_rps is not None
+    if measure not in TIMED:
         return Pair(before, after)
-    # Each row counts against the slices that it met. A row that met none is the twins' own baseline.
-    met_before = scaled_twin(baseline, measure) if twinned[0] else before
-    met_after = scaled_twin(row, measure) if twinned[1] else after
-    if met_before is None or met_after is None or not any(twinned):
+    if not (baseline_has_twin or row_has_twin):
+        # Under twins, two rows that both lack the reference's turns cannot be compared.
+        return None if row.pairing is Pairing.TWINS else Pair(before, after)
+    # A row without a twin is the reference itself.
+    reference_before = scaled_twin(baseline, measure) if baseline_has_twin else before
+    reference_after = scaled_twin(row, measure) if row_has_twin else after
+    if reference_before is None or reference_after is None:
         return None
-    return Pair(met_after + (before - met_before), after)
+    return Pair(reference_after + (before - reference_before), after)
 
 
 class Table:
-    """The points of one setting: the valid ones by label, VM count and repeat, and the others as they came."""
+    """The rows of one setting: the valid ones by label, VM count and repeat, and the others as they came."""
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
@@ -108,14 +132,14 @@ class Table:
         if not (row.valid and row.rps is not None and row.rps > 0):
             self.invalid.append(row)
             return
-        cell = self.cells.setdefault(row.label, {}).setdefault(row.vms, {})
-        if row.repeat in cell:
+        by_repeat = self.cells.setdefault(row.label, {}).setdefault(row.vms, {})
+        if row.repeat in by_repeat:
             raise BadInput(
                 f"two valid rows are both repeat {row.repeat} of {row.label[:40]} at {counted(row.vms, 'VM')},"
                 " under one setting",
                 "remove one from points.jsonl, or give it a repeat of its own",
             )
-        cell[row.repeat] = row
+        by_repeat[row.repeat] = row
 
     def counts(self, label: str) -> list[int]:
         return sorted(self.cells.get(label, {}))
@@ -125,11 +149,12 @@ class Table:
         return sorted({vms for by_count in self.cells.values() for vms in by_count})
 
     def rows(self, label: str, counts: Iterable[int]) -> list[Row]:
+        """The valid rows of one state at these VM counts, from all repeats."""
         return [row for vms in counts for row in self._at(label, vms).values()]
 
     def values(self, field: str, label: str, counts: Iterable[int]) -> list[float]:
-        found = (getattr(row, field) for row in self.rows(label, counts))
-        return [value for value in found if value is not None]
+        values = (getattr(row, field) for row in self.rows(label, counts))
+        return [value for value in values if value is not None]
 
     def mean(self, field: str, label: str, counts: Iterable[int]) -> float | None:
         values = self.values(field, label, counts)
@@ -139,22 +164,31 @@ class Table:
         return self.cells.get(label, {}).get(vms, {})
 
     def series(self, measure: Measure, label: str, vms: int) -> dict[int, float]:
-        found = {repeat: scaled(row, measure) for repeat, row in self._at(label, vms).items()}
-        return {repeat: value for repeat, value in found.items() if value is not None}
+        """The scaled values of one state at one VM count, by repeat."""
+        by_repeat = {repeat: scaled(row, measure) for repeat, row in self._at(label, vms).items()}
+        return {repeat: value for repeat, value in by_repeat.items() if value is not None}
 
     def slopes(self, label: str, counts: Sequence[int], measure: Measure) -> dict[int, float]:
-        """What one more guest costs, in each repeat that has the fleet's memory at all the counts."""
+        """What one more VM costs, in each repeat that has the fleet's memory at all the counts."""
         sizes = [self.series(measure, label, vms) for vms in counts]
-        whole = set.intersection(*map(set, sizes)) if len(sizes) > 1 else set()
-        return {r: statistics.linear_regression(counts, [size[r] for size in sizes]).slope for r in sorted(whole)}
+        complete_repeats = set.intersection(*map(set, sizes)) if len(sizes) > 1 else set()
+        return {
+            repeat: statistics.linear_regression(counts, [size[repeat] for size in sizes]).slope
+            for repeat in sorted(complete_repeats)
+        }
 
     def beside(self, label: str, baseline: str, vms: int) -> dict[int, tuple[Row, Row]]:
         """The baseline's row and the state's at one count, in each repeat in which both are valid."""
-        rows, bases = self._at(label, vms), self._at(baseline, vms)
+        rows = self._at(label, vms)
+        bases = self._at(baseline, vms)
         return {repeat: (bases[repeat], rows[repeat]) for repeat in sorted(rows.keys() & bases.keys())}
 
     def pairs(self, measure: Measure, label: str, baseline: str, vms: int) -> Pairs:
-        return {r: pair for r, rows in self.beside(label, baseline, vms).items() if (pair := _pair(measure, *rows))}
+        return {
+            repeat: pair
+            for repeat, rows in self.beside(label, baseline, vms).items()
+            if (pair := _pair(measure, *rows))
+        }
 
     def across(self, measure: Measure, label: str, baseline: str, counts: Iterable[int]) -> Pairs:
         """By repeat, the baseline's and the state's means over the counts."""
@@ -167,6 +201,7 @@ class Table:
 
 
 def tabulate(rows: Iterable[Row], info: RunInfo) -> list[Table]:
+    """Sorts the rows into one table for each setting."""
     tables: dict[Setting, Table] = {}
     for row in rows:
         setting = info.setting_of(row)
@@ -177,7 +212,10 @@ def tabulate(rows: Iterable[Row], info: RunInfo) -> list[Table]:
 
 
 def slope_pairs(before: Table, after: Table, labels: tuple[str, str], measure: Measure) -> tuple[Pairs, list[int]]:
-    """What one more VM takes on each side, and over which counts: the same, since the cost may vary with the size."""
+    """Pairs what one more VM takes in two tables, and returns the counts that this rests on.
+
+    Both sides use the same counts, since the cost of a VM may vary with the size of the fleet.
+    """
     counts = [
         vms
         for vms in after.all_counts
@@ -190,5 +228,5 @@ def states_of(rows: Iterable[Row]) -> dict[str, State]:
     states: dict[str, State] = {}
     for row in rows:
         if states.setdefault(row.label, row.ksm) is not row.ksm:
-            raise BadInput(f"the label '{row.label[:40]}' stands for two arms", "give each arm its own label")
+            raise BadInput(f"the label '{row.label[:40]}' stands for two states", "give each state its own label")
     return states

@@ -161,7 +161,7 @@ def _value(heading: Heading, text: str, mark: str) -> Any:
 
 
 def values_of(row: Sequence[tuple[Heading, str]], mark: str, planned: Mapping[str, Sequence[Level]]) -> dict[str, Any]:
-    """The row's known values. Their ranges are left to `Point`. Raises BadValue."""
+    """The row's known values. Their ranges are left to `Row`. Raises BadValue."""
     values: dict[str, Any] = {}
     for heading, text in row:
         key = heading.key

@@ -54,6 +54,7 @@ def described(target_parts: Sequence[str | None], server_parts: Sequence[str]) -
 
 
 def _name_workloads(old: Sequence[Values], new: Sequence[Values], note: Note) -> None:
+    """Names each new row's workload after what it requested, or as earlier rows with that target were named."""
     names = {row["target"]: row["workload"] for row in reversed(old) if row["target"]}
     targets = {row["target"] for row in (*old, *new) if row["target"]}
     # Rows that name no URL can be compared with the others only if those all have the same.
@@ -116,12 +117,12 @@ def _has_mean(row: Values) -> bool:
     return row["tool"] == "siege" and bool(row["concurrency"])
 
 
-def tell_apart(rows: Sequence[Entry], earlier: Sequence[Row], note: Note) -> None:
-    """Gives the new rows their `workload` and `clients`."""
-    old = [Values(point) for point in earlier]
-    new = [Values(row.values) for row in rows]
+def tell_apart(entries: Sequence[Entry], earlier: Sequence[Row], note: Note) -> None:
+    """Gives the new entries their `workload` and `clients`, in keeping with the rows that the run already has."""
+    old = [Values(row) for row in earlier]
+    new = [Values(entry.values) for entry in entries]
     _name_workloads(old, new, note)
     _part_servers(old, new, note)
     _part_siege_loads(old, new, note)
-    for row, values in zip(rows, new, strict=True):
-        row.values.update(values)
+    for entry, values in zip(entries, new, strict=True):
+        entry.values.update(values)

@@ -41,9 +41,9 @@ def joined_grid(questions: Iterable[Question]) -> dict[str, list[Level]]:
     return grid
 
 
-def require_one_contrast(asked: Mapping[Contrast, str], points: Sequence[Row]) -> None:
+def require_one_contrast(asked: Mapping[Contrast, str], rows: Sequence[Row]) -> None:
     """`asked` says where each contrast stands. One that names no states compares those that the rows suggest."""
-    states = {point.label: point.ksm for point in points}
+    states = {row.label: row.ksm for row in rows}
     places = {fix_contrast(contrast, states, (), (), ()): where for contrast, where in asked.items()}
     if len(places) > 1:
         raise BadInput(
@@ -87,6 +87,8 @@ class Labels:
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """One measurement as a file gives it, before it is checked and numbered and so becomes a Row."""
+
     where: str
     values: dict[str, Any]
     question: Question = field(default_factory=Question)

@@ -29,13 +29,13 @@ _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _FIGURES = attrgetter("vms", "label", "rps", "complete", "seconds")
 
 
-def _output_rows(runs: Sequence[SavedRun], name: str, labels: Labels) -> list[Entry]:
+def _output_entries(runs: Sequence[SavedRun], name: str, labels: Labels) -> list[Entry]:
     if not (labels.vms and labels.ksm):
         raise BadInput(
             f"{name}: {runs[0].reading.tool}'s output does not say how many VMs there were, or what KSM did",
             "label the file, as in --vms 4 --ksm merged",
         )
-    rows = []
+    entries = []
     for place, run in enumerate(runs, 1):
         where = f"{name}: run {place}"
         if run.side_by_side:
@@ -45,11 +45,12 @@ def _output_rows(runs: Sequence[SavedRun], name: str, labels: Labels) -> list[En
         values["problems"] = run.reading.problems
         values |= loads.described([path, *run.variant], [server])
         labels.apply(values, where)
-        rows.append(Entry(where, values))
-    return rows
+        entries.append(Entry(where, values))
+    return entries
 
 
-def _rows(path: Path, labels: Labels, note: Note) -> list[Entry]:
+def _entries(path: Path, labels: Labels, note: Note) -> list[Entry]:
+    """Reads a file as tables or as a load tool's saved output, whichever it holds."""
     name = str(path)
     text = COLOUR.sub("", read_text(path, MAX_FILE_BYTES))
     if text.count("\n") > MAX_LINES:
@@ -57,13 +58,13 @@ def _rows(path: Path, labels: Labels, note: Note) -> list[Entry]:
     # Notes round a tool's output can hold a table of their own, so a labelled file's whole runs come first.
     runs = saved_runs(text) if labels.vms and labels.ksm else []
     if any(run.reading.rps and run.reading.complete for run in runs):
-        return _output_rows(runs, name, labels)
+        return _output_entries(runs, name, labels)
     contents = sheet.find(text, name, labels)
     if contents.sheets:
-        return tables.rows_of(contents, name, labels, note)
+        return tables.entries_of(contents, name, labels, note)
     runs = runs or saved_runs(text)
     if runs:
-        return _output_rows(runs, name, labels)
+        return _output_entries(runs, name, labels)
     fix = "give a load tool's saved output, or a table with vms, ksm and rps; --column 'HEADING=KEY' names its columns"
     if path.suffix.lower() in _WORKBOOKS:
         fix = "save the sheet as CSV"
@@ -71,52 +72,58 @@ def _rows(path: Path, labels: Labels, note: Note) -> list[Entry]:
 
 
 def _read(path: Path, labels: Labels, note: Note) -> list[Entry]:
-    rows = _rows(path, labels, note)
-    for row in rows:
-        row.values.setdefault("source", path.name.encode(errors="replace").decode())
-    return rows
+    entries = _entries(path, labels, note)
+    for entry in entries:
+        entry.values.setdefault("source", path.name.encode(errors="replace").decode())
+    return entries
 
 
-def _point(row: Entry) -> Row:
-    defaults = {"repeat": 0, "label": row.values["ksm"], "environment": environment_of(row.values.get("accel"), None)}
-    values = defaults | row.values | {"valid": not row.values["problems"], "verified": False}
-    return validate(Row, values, lambda key: f"{row.where}: {key}".removesuffix(": "))
+def _as_row(entry: Entry) -> Row:
+    defaults = {
+        "repeat": 0,
+        "label": entry.values["ksm"],
+        "environment": environment_of(entry.values.get("accel"), None),
+    }
+    values = defaults | entry.values | {"valid": not entry.values["problems"], "verified": False}
+    return validate(Row, values, lambda key: f"{entry.where}: {key}".removesuffix(": "))
 
 
-def _points(rows: Sequence[Entry], earlier: Sequence[Row]) -> list[Row]:
-    """Without a repeat column, the nth row of one state at one count pairs with the nth of the other states."""
+def _numbered_rows(entries: Sequence[Entry], earlier: Sequence[Row]) -> list[Row]:
+    """Makes rows of the entries, each with a repeat that no other row of its state, count and setting has.
+
+    Without a repeat column, the nth row of one state at one count pairs with the nth of the other states.
+    """
     last_repeat: Counter[object] = Counter()
     taken: dict[object, str] = {}
     states: dict[str, str] = {}
 
-    def admit(point: Row, where: str, *, is_numbered: bool = True) -> Row:
-        series = (point.vms, point.label, *(stated_level(point, key) for key in KEYS))
+    def admit(row: Row, where: str, *, is_numbered: bool = True) -> Row:
+        series = (row.vms, row.label, *(stated_level(row, key) for key in KEYS))
         if not is_numbered:
-            point.repeat = last_repeat[series] + 1
-        if states.setdefault(point.label, point.ksm) != point.ksm:
+            row.repeat = last_repeat[series] + 1
+        if states.setdefault(row.label, row.ksm) != row.ksm:
             raise BadInput(
-                f"{where}: the label '{point.label[:40]}' stands for two states", "give each state its own label"
+                f"{where}: the label '{row.label[:40]}' stands for two states", "give each state its own label"
             )
-        if point.valid and (other := taken.setdefault((series, point.repeat), where)) != where:
+        if row.valid and (other := taken.setdefault((series, row.repeat), where)) != where:
             raise BadInput(
-                f"{where}: repeat {point.repeat} of {point.label[:40]} at {counted(point.vms, 'VM')} is also in"
-                f" {other}",
+                f"{where}: repeat {row.repeat} of {row.label[:40]} at {counted(row.vms, 'VM')} is also in {other}",
                 "give each its own repeat, or remove the repeat column",
             )
-        last_repeat[series] = max(last_repeat[series], point.repeat)
-        return point
+        last_repeat[series] = max(last_repeat[series], row.repeat)
+        return row
 
-    for place, point in enumerate(earlier, 1):
-        admit(point, f"row {place} of the run")
-    return [admit(_point(row), row.where, is_numbered="repeat" in row.values) for row in rows]
+    for place, row in enumerate(earlier, 1):
+        admit(row, f"row {place} of the run")
+    return [admit(_as_row(entry), entry.where, is_numbered="repeat" in entry.values) for entry in entries]
 
 
-def _say_what_is_not_compared(info: RunInfo, points: Sequence[Row], note: Note) -> None:
+def _say_what_is_not_compared(info: RunInfo, rows: Sequence[Row], note: Note) -> None:
     if not info.grid:
         return
     differences = [f"{key} ({some_of(map(_spelt, levels))})" for key, levels in info.grid.items()]
     note(f"the rows differ in {' and '.join(differences)}, and only those that agree are pooled or paired")
-    measured = {(info.setting_of(point), point.label) for point in points if point.valid}
+    measured = {(info.setting_of(row), row.label) for row in rows if row.valid}
     if len(measured) == len(dict(measured)):
         note("no two states were measured under the same setting, so there is no verdict")
 
@@ -138,36 +145,36 @@ def _stored(out: Path, *, append: bool) -> Run | None:
 def import_files(
     paths: Sequence[Path], out: Path, labels: Labels, *, append: bool, note: Note = lambda _: None
 ) -> list[Row]:
-    """Nothing is written unless everything can be."""
+    """Stores the files' measurements in the run `out`, and returns the new rows. It writes all or nothing."""
     if not append or out.is_file():
         require_unused(out)
     if twice := [path for path, count in Counter(map(os.path.realpath, paths)).items() if count > 1]:
         raise BadInput(f"{twice[0]} is given twice, so its rows would count twice", "give it once")
-    rows = [row for path in paths for row in _read(path, labels, note)]
-    asked = {row.question.contrast: row.where for row in rows if row.question.contrast}
-    grid = joined_grid(row.question for row in rows)
+    entries = [entry for path in paths for entry in _read(path, labels, note)]
+    asked = {entry.question.contrast: entry.where for entry in entries if entry.question.contrast}
+    grid = joined_grid(entry.question for entry in entries)
     # The repeats are numbered from the rows that are there, so nobody may add any meanwhile.
     with files.held(out):
         run = _stored(out, append=append)
         earlier = list(run or ())
-        if len(earlier) + len(rows) > MAX_ROWS:
+        if len(earlier) + len(entries) > MAX_ROWS:
             raise TooLarge(str(out))
-        loads.tell_apart(rows, earlier, note)
-        points = _points(rows, earlier)
+        loads.tell_apart(entries, earlier, note)
+        rows = _numbered_rows(entries, earlier)
         if run:
             asked[run.info.contrast] = str(out)
-        require_one_contrast(asked, [*earlier, *points])
+        require_one_contrast(asked, [*earlier, *rows])
         with interrupts.shielded():
             if run:
                 run.mend_tail()
-                run.append(*points)
+                run.append(*rows)
             else:
                 contrast = next(iter(asked), Contrast())
                 info = RunInfo(imported=True, contrast=contrast, plan={"vary": grid} if grid else {})
-                run = Run.create(out, info, points)
-    _say_what_is_not_compared(run.info, [*earlier, *points], note)
-    if set(map(_FIGURES, points)) <= set(map(_FIGURES, earlier)):
+                run = Run.create(out, info, rows)
+    _say_what_is_not_compared(run.info, [*earlier, *rows], note)
+    if set(map(_FIGURES, rows)) <= set(map(_FIGURES, earlier)):
         note(
             "the run has rows with just these figures already; if they are the same measurements, they now count twice"
         )
-    return points
+    return rows

@@ -1,4 +1,4 @@
-"""From a file's tables to rows."""
+"""From a file's tables to entries."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,7 +37,7 @@ def _load(row: Sequence[tuple[Heading, str]], workload: str | None) -> Mapping[s
     return {**loads.described([workload, *parts], servers), "workload": None}
 
 
-def _rows(sheet: Sheet, name: str, labels: Labels, mark: str) -> Iterator[Entry]:
+def _entries(sheet: Sheet, name: str, labels: Labels, mark: str) -> Iterator[Entry]:
     is_from_siege = sheet.is_from_siege
     names_runs = len(set(sheet.texts("run"))) > 1
     # A measured mean has decimals.
@@ -74,18 +74,18 @@ def _rows(sheet: Sheet, name: str, labels: Labels, mark: str) -> Iterator[Entry]
         yield Entry(where, values, question, title)
 
 
-def _part_by_title(rows: Sequence[Entry], name: str, note: Note) -> None:
+def _part_by_title(entries: Sequence[Entry], name: str, note: Note) -> None:
     """The same state and count under two headings were measured under two conditions, unless those say "Run 2"."""
     measured = set()
-    for row in rows:
+    for entry in entries:
         # siege's concurrency is a measured mean, and so no condition.
-        values = row.values | {"concurrency": None} if row.values.get("tool") == "siege" else row.values
-        measured.add((tuple(map(values.get, _WHAT_WAS_MEASURED)), row.title))
+        values = entry.values | {"concurrency": None} if entry.values.get("tool") == "siege" else entry.values
+        measured.add((tuple(map(values.get, _WHAT_WAS_MEASURED)), entry.title))
     if len(measured) == len(dict(measured)):
         return
-    for row in rows:
-        parts = [row.values.get("target") or row.values.get("workload"), row.title or "untitled"]
-        row.values.update(loads.described(parts, []), workload=None)
+    for entry in entries:
+        parts = [entry.values.get("target") or entry.values.get("workload"), entry.title or "untitled"]
+        entry.values.update(loads.described(parts, []), workload=None)
     note(f"{name}: rows under different headings are kept apart. If they are repeats, put them in one table")
 
 
@@ -96,7 +96,8 @@ def _unused_columns(sheet: Sheet) -> Iterator[str]:
             yield f"'{heading.text[:60]}'"
 
 
-def rows_of(contents: Contents, name: str, labels: Labels, note: Note) -> list[Entry]:
+def entries_of(contents: Contents, name: str, labels: Labels, note: Note) -> list[Entry]:
+    """Reads every table of a file, and tells the user what was left out."""
     sums = [place for sheet in contents.sheets for place in summaries.take_out(sheet)]
     sheets = [sheet for sheet in contents.sheets if sheet.records]
     if not sheets:
@@ -104,7 +105,9 @@ def rows_of(contents: Contents, name: str, labels: Labels, note: Note) -> list[E
     for sheet in sheets:
         columns.settle(sheet, name)
     mark = labels.decimal_mark or cells.decimal_mark(_figures(sheets), name, commas_separate=sheets[0].delimiter == ",")
-    rows = [row for sheet in sheets for row in _rows(sheet, name, labels, mark)]
+    entries: list[Entry] = []
+    for sheet in sheets:
+        entries += _entries(sheet, name, labels, mark)
     seen_headings = {heading.text.lower() for sheet in sheets for heading in sheet.header}
     to_say = {
         "left out, as summing up other rows": sums,
@@ -116,5 +119,5 @@ def rows_of(contents: Contents, name: str, labels: Labels, note: Note) -> list[E
     for what, places in to_say.items():
         if places:
             note(f"{name}: {what}: {some_of(places, MOST_NAMED)}")
-    _part_by_title(rows, name, note)
-    return rows
+    _part_by_title(entries, name, note)
+    return entries

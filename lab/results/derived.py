@@ -28,11 +28,12 @@ class _Written(BaseModel):
 
 # A list may come from anyone, and must not point out of its folder.
 _Name = Annotated[str, Field(pattern=r"^(paper/)?[^/\\\x00]+\.(html|png|svg|pdf|tex|conf)$")]
-# By the kind of output, and then by file.
-_LIST = TypeAdapter(dict[str, dict[_Name, _Written]])
+# The list holds what was written by the kind of output, and then by file.
+_Listing = dict[str, dict[_Name, _Written]]
+_LIST = TypeAdapter(_Listing)
 
 
-def _read_list(folder: Path) -> dict[str, dict[str, _Written]]:
+def _read_list(folder: Path) -> _Listing:
     try:
         return _LIST.validate_json((folder / LIST).read_bytes())
     except (FileNotFoundError, ValidationError):
@@ -50,6 +51,17 @@ def _digest(folder: Path, name: str) -> str | None:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _free_name(folder: Path, name: str, digest: str, listed: _Listing, kept: list[str]) -> str:
+    """Finds a name under which the content overwrites nobody's work. Each name passed over is added to `kept`."""
+    while True:
+        on_disk = _digest(folder, name)
+        is_ours = any(name in written and written[name].sha256 == on_disk for written in listed.values())
+        if is_ours or on_disk in (None, digest):
+            return name
+        kept.append(name)
+        name = Path(name).with_suffix(f".new{Path(name).suffix}").as_posix()
+
+
 def publish(
     folder: Path,
     kind: str,
@@ -59,33 +71,39 @@ def publish(
     quiet: bool = False,
     is_held: bool = False,
 ) -> dict[str, Path]:
-    """Write the files, and remove those of that kind that show another subject. Returns where each went.
+    """Write the files, and remove what an earlier output of this kind left behind. Returns where each file went.
 
-    Beside a file that must be kept, the new one is called NAME.new.SUFFIX. `is_held` says that the caller has locked
-    the folder already.
+    A file that the lab did not write, or that was changed since, is never touched: the new one goes beside it as
+    NAME.new.SUFFIX. `is_held` says that the caller has locked the folder already.
     """
+    places = {}
+    written = {}
+    # Both lists name other people's work: files that were in the way, and leftovers that could not be removed.
+    kept: list[str] = []
+    stale = []
     with nullcontext() if is_held else files.held(folder), interrupts.shielded():
-        everything = _read_list(folder)
-        before, now, places, kept = everything.get(kind, {}), {}, {}, []
-        own = {(name, one.sha256) for listed in everything.values() for name, one in listed.items()}
-        for name, content in contents.items():
-            digest, place = hashlib.sha256(content).hexdigest(), name
-            while (found := _digest(folder, place)) not in (None, digest) and (place, found) not in own:
-                kept.append(place)
-                place = Path(place).with_suffix(f".new{Path(place).suffix}").as_posix()
-            files.make_folder((folder / place).parent)
-            files.replace(folder / place, content)
-            now[place], places[name] = _Written(sha256=digest, subject=subject), folder / place
-        stale = []
-        for name in sorted(before.keys() - now.keys() - set(kept)):
-            found = _digest(folder, name)
-            if found and before[name].subject == subject and name.startswith("paper/"):
-                now[name] = before[name]
-            elif found == before[name].sha256:
+        listed = _read_list(folder)
+        for wanted_name, content in contents.items():
+            digest = hashlib.sha256(content).hexdigest()
+            name = _free_name(folder, wanted_name, digest, listed, kept)
+            path = folder / name
+            files.make_folder(path.parent)
+            files.replace(path, content)
+            written[name] = _Written(sha256=digest, subject=subject)
+            places[wanted_name] = path
+
+        for name, earlier in sorted(listed.get(kind, {}).items()):
+            if name in written or name in kept:
+                continue
+            on_disk = _digest(folder, name)
+            if on_disk and earlier.subject == subject and name.startswith("paper/"):
+                # The files for a paper are written only on request, and stay true while the subject is the same.
+                written[name] = earlier
+            elif on_disk == earlier.sha256:
                 (folder / name).unlink()
-            elif found:
+            elif on_disk:
                 stale.append(name)
-        files.replace(folder / LIST, _LIST.dump_json(everything | {kind: now}, indent=1) + b"\n")
+        files.replace(folder / LIST, _LIST.dump_json(listed | {kind: written}, indent=1) + b"\n")
     if kept and not quiet:
         log.warning(
             "kept %s in %s: this ksmlab did not write that, or it was changed since. What is new has .new in its name",

@@ -1,4 +1,7 @@
-"""Runs as one tidy table, in CSV or JSON."""
+"""Runs as one tidy table, in CSV or JSON.
+
+Every field of `Row` is a column. A column that is computed instead is named in DERIVED, and gets its value in `rows`.
+"""
 
 import csv
 import itertools
@@ -30,10 +33,13 @@ _RENAMED = {"seconds": "planned_seconds"}
 def labels_of(runs: Sequence[Run]) -> list[str]:
     """Each run's folder name, with as many of the folders above it as tell it from the others."""
     paths = [run.folder.resolve().parts[1:] for run in runs]
-    labels, seen = [], Counter[tuple[str, ...]]()
+    labels = []
+    seen = Counter[tuple[str, ...]]()
     for path in paths:
         others = set(paths) - {path}
-        depth = next((n for n in range(1, len(path)) if all(path[-n:] != one[-n:] for one in others)), len(path))
+        depth = 1
+        while any(path[-depth:] == other[-depth:] for other in others):
+            depth += 1
         seen[path] += 1
         label = "/".join(path[-depth:])
         labels.append(f"{label} ({seen[path]})" if paths.count(path) > 1 else label)
@@ -49,7 +55,10 @@ def _plan_keys(run: Run, setting: Setting) -> dict[str, Any]:
 
 
 def rows(*runs: Run) -> Iterator[dict[str, Any]]:
-    """All have the same keys. Each carries its run's contrast and grid, so that importing it asks the same question."""
+    """Yields the table's rows, which all have the same keys.
+
+    Each carries its run's contrast and grid, so that importing it asks the same question.
+    """
     # The runs are read twice, since the header needs every row, and a large run's rows need not fit in memory.
     unknown_keys: dict[str, Any] = {}
     plans: dict[tuple[Run, Setting], dict[str, Any]] = {}
@@ -58,8 +67,9 @@ def rows(*runs: Run) -> Iterator[dict[str, Any]]:
             unknown_keys |= row.model_extra or {}
             plans[run, run.info.setting_of(row)] = {}
     plans = {place: _plan_keys(*place) for place in plans}
-    keys = [key for plan in plans.values() for key in plan]
-    differing = [key for key in dict.fromkeys(keys) if len({repr(plan.get(key)) for plan in plans.values()}) > 1]
+    # A plan key gets a column only if it tells some of the rows apart.
+    keys = dict.fromkeys(itertools.chain.from_iterable(plans.values()))
+    differing = [key for key in keys if len({repr(plan.get(key)) for plan in plans.values()}) > 1]
     columns = dict.fromkeys([*COLUMNS, *differing, *unknown_keys])
 
     for run, label in zip(runs, labels_of(runs), strict=True):
@@ -68,7 +78,7 @@ def rows(*runs: Run) -> Iterator[dict[str, Any]]:
         for row in run:
             plan = plans[run, run.info.setting_of(row)]
             values = plan | row.model_dump(mode="json") | question
-            values["fleet_mib"] = row.fleet_mib and round(row.fleet_mib, 2)
+            values["fleet_mib"] = None if row.fleet_mib is None else round(row.fleet_mib, 2)
             values["configured_mib"] = plan["memory"]
             # Rows that were imported from a table of several runs stay apart.
             values["run"] = f"{label}/{values['run']}" if values.get("run") else label
@@ -87,7 +97,8 @@ def cell_text(value: Any) -> str:
 
 
 def write_csv(table: Iterator[dict[str, Any]], out: TextIO, columns_if_empty: Sequence[str] = COLUMNS) -> None:
-    writer, first = csv.writer(out, lineterminator="\n"), list(itertools.islice(table, 1))
+    writer = csv.writer(out, lineterminator="\n")
+    first = list(itertools.islice(table, 1))
     writer.writerow(map(cell_text, first[0] if first else columns_if_empty))
     writer.writerows(map(cell_text, row.values()) for row in itertools.chain(first, table))
 

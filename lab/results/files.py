@@ -13,13 +13,15 @@ from pathlib import Path
 from lab.errors import LabError
 from lab.plan.model import PRIVATE
 
-# As ssh, libvirt and QEMU put it.
+# In the messages of ssh, libvirt and QEMU, these words come before the name of a host or a user.
 _BEFORE_A_NAME = r"@|\b(?:[Cc]onnect(?:ion)? to(?: host)?|(?:closed|reset) by|[Hh]ostname:?|[Uu]ser(?:name)?[:=]) ?"
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 
 
 def _hand_over(target: int | Path) -> None:
-    uid, gid = os.environ.get("SUDO_UID", ""), os.environ.get("SUDO_GID", "")
+    """Give the file to the user who called sudo."""
+    uid = os.environ.get("SUDO_UID", "")
+    gid = os.environ.get("SUDO_GID", "")
     if uid.isdigit() and gid.isdigit() and os.geteuid() == 0:
         # Some file systems, such as a USB stick's, have no owners.
         with suppress(PermissionError):
@@ -34,7 +36,7 @@ def _failure(path: Path, error: OSError) -> LabError:
 
 def make_folder(folder: Path) -> None:
     try:
-        for missing in reversed([one for one in (folder, *folder.parents) if not one.is_dir()]):
+        for missing in reversed([path for path in (folder, *folder.parents) if not path.is_dir()]):
             missing.mkdir(exist_ok=True)
             _hand_over(missing)
     except OSError as error:
@@ -62,14 +64,15 @@ def _lock(folder: Path) -> int | None:
 @contextmanager
 def held(folder: Path) -> Iterator[None]:
     """Make the folder, and wait for whoever holds it. If it was made in vain, it is removed again."""
-    made, handle = [one for one in (folder, *folder.parents) if not one.exists()], None
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    handle = None
     try:
         handle = _lock(folder)
         yield
     except BaseException:
-        for one in made:
+        for path in made:
             with suppress(OSError):
-                one.rmdir()
+                path.rmdir()
         raise
     finally:
         if handle is not None:

@@ -28,5 +28,6 @@ def find_run(name: str) -> Path:
         if not own_runs():
             raise BadInput("latest: there is no run under results/", "give a run's folder, or try recorded-sweep")
         return own_runs()[-1]
-    named = [one for one in recordings() if one.name == path.name] + [one for one in own_runs() if one.name == name]
+    named = [folder for folder in recordings() if folder.name == path.name]
+    named += [folder for folder in own_runs() if folder.name == name]
     return named[0] if named else path

@@ -13,10 +13,10 @@ from lab.results.stored import Conditions, Count, Name, Number, Stored, Whole
 
 # The problem of a row that was valid until its block was measured again.
 REPLACED = "replaced by a later attempt at its block"
-# In a valid row. The analysis divides by the last six.
-_LEAST = dict.fromkeys(("complete", "concurrency", "clients", "seconds", "p50_ms", "p90_ms"), 0.0) | {
-    prefix + key: 1e-9 for prefix in ("", "baseline_") for key in ("rps", "p99_ms", "guest_cpu_ms_per_request")
-}
+# These are the least values that a valid row may hold. The analysis divides by some, which must not be tiny.
+_DIVISORS = ("rps", "p99_ms", "guest_cpu_ms_per_request")
+_LEAST = dict.fromkeys(("complete", "concurrency", "clients", "seconds", "p50_ms", "p90_ms"), 0.0)
+_LEAST |= dict.fromkeys([*_DIVISORS, *(f"baseline_{key}" for key in _DIVISORS)], 1e-9)
 
 
 class Environment(StrEnum):
@@ -39,7 +39,7 @@ class FailedIn(StrEnum):
 
 
 class FailedBy(StrEnum):
-    """Why a number of guests does not fit in a RAM limit."""
+    """Why a number of VMs does not fit in a RAM limit."""
 
     KILLED = "killed"
     # They all served, but waited for memory too much.
@@ -153,7 +153,7 @@ class Row(Stored):
     free_page_reporting: bool | None = None
     ram_limit: Count | None = None
     swap: Name | None = None
-    # A valid row of guests that do not fit has figures only if they still served.
+    # A valid row of VMs that do not fit has figures only if they still served.
     fits: bool | None = None
     failed_by: FailedBy | None = None
     charged_mib: Number | None = None
@@ -169,7 +169,9 @@ class Row(Stored):
         if info.mode == "json" and self.problems and "valid" not in self.model_fields_set:
             raise BadValue("valid is missing")
         # A row that failed keeps whatever was measured.
-        for key, least in _LEAST.items() if self.valid else ():
+        if not self.valid:
+            return self
+        for key, least in _LEAST.items():
             if (value := getattr(self, key)) and value < least:
                 raise BadValue(f"{key} cannot be {value}", "correct it, or leave it empty if it is unknown")
         return self

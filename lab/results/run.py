@@ -40,6 +40,7 @@ def _batches(rows: Sequence[Row]) -> Iterator[bytes]:
 
 
 def _is_torn(line: bytes, error: ValueError) -> bool:
+    """Whether the line is the file's last, and was cut short while it was being written."""
     is_last = not line.endswith(b"\n") and len(line) < MAX_LINE_BYTES
     return is_last and isinstance(error, ValidationError) and error.errors()[0]["type"] == "json_invalid"
 
@@ -101,7 +102,7 @@ class Run:
         return run
 
     def __iter__(self) -> Iterator[Row]:
-        """The points in the order measured. A last line that a kill has torn is passed over."""
+        """The rows in the order measured. A last line that a kill has torn is passed over."""
         if self._upgraded is not None:
             yield from self._upgraded
             return

@@ -39,9 +39,10 @@ class Setting:
 def stated_level(row: Row, key: str) -> Level:
     """The level that the row's own column gives."""
     if key == "concurrency":
+        if row.clients:
+            return row.clients
         # siege reports a measured mean, which differs between two loads of one setting.
-        is_as_asked = row.concurrency and row.tool != "siege"
-        return row.clients or (round(row.concurrency or 0) if is_as_asked else None)
+        return round(row.concurrency) if row.concurrency and row.tool != "siege" else None
     level = getattr(row, key, None)
     return level if isinstance(level, Level) else json.dumps(level)
 

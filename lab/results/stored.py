@@ -65,12 +65,14 @@ PlainParts = create_model(
 
 
 def explain(error: Exception) -> str:
+    """Says in a few words why a stored value could not be read."""
     if isinstance(error, BadValue | json.JSONDecodeError):
         return str(error)
     if not isinstance(error, ValidationError):
         return "it is not JSON"
     first = error.errors()[0]
-    key, cause = ".".join(str(part)[:40] for part in first["loc"]), first["msg"].removeprefix("Value error, ")[:100]
+    key = ".".join(str(part)[:40] for part in first["loc"])
+    cause = first["msg"].removeprefix("Value error, ")[:100]
     if first["type"] == "missing":
         return f"{key} is missing"
     return f"{key} cannot be {reprlib.repr(first['input'])}: {cause.lower()}" if key else cause

@@ -28,12 +28,12 @@ class _Timeline(Stored):
             ) from None
 
     def add_to(self, folder: Path) -> None:
-        lines = (f"{one.model_dump_json()}\n" for one in (*self.read(folder), self))
+        lines = (f"{timeline.model_dump_json()}\n" for timeline in (*self.read(folder), self))
         files.replace(folder / self.FILE, "".join(lines).encode())
 
 
 class Ramp(_Timeline):
-    """Freshly booted, warm and idle guests, from the moment when ksmd starts."""
+    """Freshly booted, warm and idle VMs, from the moment when ksmd starts."""
 
     FILE = "ramps.jsonl"
 
@@ -67,7 +67,7 @@ class Moment(Stored):
 
 
 class Burst(_Timeline):
-    """As many guests as fit in a RAM limit, each overwriting `mib` of its merged data under load."""
+    """As many VMs as fit in a RAM limit, each overwriting `mib` of its merged data under load."""
 
     FILE = "bursts.jsonl"
 
@@ -77,7 +77,7 @@ class Burst(_Timeline):
     mib: Count
     moments: list[Moment]
     deaths: Whole
-    # The guests that were left and, once it was over, met the rule for fitting.
+    # The VMs that were left and, once it was over, met the rule for fitting.
     fits: Whole
     seconds_writing: Amount
     # From the end of that until 90% of what was written was merged again. None if that was not seen.

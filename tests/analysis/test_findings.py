@@ -18,9 +18,9 @@ def of(rows, **contrast):
 
 def test_the_interval_is_students_t_on_the_log_scale():
     logs = [0.10, 0.02, 0.07, -0.01]
-    reference, found = stats.ttest_1samp(logs, 0), DESCRIPTIVE.mean(logs)
-    assert [found.low, found.high] == pytest.approx([math.exp(end) for end in reference.confidence_interval()])
-    assert found.p_value == pytest.approx(reference.pvalue)
+    reference, result = stats.ttest_1samp(logs, 0), DESCRIPTIVE.mean(logs)
+    assert [result.low, result.high] == pytest.approx([math.exp(end) for end in reference.confidence_interval()])
+    assert result.p_value == pytest.approx(reference.pvalue)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,8 @@ def test_verdicts(effect, noise, verdict):
 
 def test_two_repeats_give_no_interval_and_no_finding():
     analysis = of(curve_rows(lambda _: 2, repeats=2))
-    assert analysis.verdict == "inconclusive" and analysis.headline.ratios["merged"][6].low is None
+    assert analysis.verdict == "inconclusive"
+    assert analysis.headline.ratios["merged"][6].low is None
 
 
 def test_the_default_contrast_is_above_four_vms_or_else_everything():
@@ -56,17 +57,18 @@ def test_a_bottleneck_turns_same_into_inconclusive_but_leaves_a_difference():
     ("repeats", "flagged", "verdict"),
     [(3, 1, "same"), (3, 2, "inconclusive"), (20, 4, "same"), (20, 5, "inconclusive")],
 )
-def test_a_few_flagged_points_do_not_veto_same(repeats, flagged, verdict):
+def test_a_few_flagged_rows_do_not_veto_same(repeats, flagged, verdict):
     rows = curve_rows(noise=0.001, counts=[6], repeats=repeats)
     finding = of(changed(rows[:flagged], bottleneck="balancer") + rows[flagged:]).headline
     assert (finding.verdict, finding.bottleneck.part, finding.bottleneck.flagged) == (verdict, "balancer", flagged)
 
 
-def test_invalid_points_count_for_nothing_and_break_their_repeat():
+def test_invalid_rows_count_for_nothing_and_break_their_repeat():
     rows = curve_rows(lambda _: 1.1)
     rows[-1] = rows[-1].model_copy(update={"valid": False, "rps": 1e6})
     effect = of(rows).headline.effect
-    assert effect.repeats == 4 and effect.estimate == pytest.approx(1.1, abs=0.02)
+    assert effect.repeats == 4
+    assert effect.estimate == pytest.approx(1.1, abs=0.02)
 
 
 def test_each_smt_state_has_its_own_verdict_and_the_plan_names_the_headline():
@@ -93,7 +95,8 @@ def test_a_crossover_that_only_uncorrected_tests_show_is_not_named():
     def ratios(p_value):
         return {vms: replace(DESCRIPTIVE.mean([-0.1 if vms < 5 else 0.1]), p_value=p_value) for vms in range(1, 9)}
 
-    assert crossover(ratios(0.04), 0.05) is None and crossover(ratios(0.006), 0.05) == Crossover(4, 5, "faster")
+    assert crossover(ratios(0.04), 0.05) is None
+    assert crossover(ratios(0.006), 0.05) == Crossover(4, 5, "faster")
 
 
 def test_holm_stops_at_the_first_failure():
@@ -104,18 +107,18 @@ def test_no_row_overwrites_another():
     rows = curve_rows()
     with pytest.raises(BadInput, match="both repeat 1 of off at 1 VM,"):
         of([*rows, rows[0]])
-    with pytest.raises(BadInput, match="stands for two arms"):
+    with pytest.raises(BadInput, match="stands for two states"):
         of(rows + changed(rows[:1], ksm="scanning", repeat=9))
 
 
-def test_each_cell_of_a_grid_has_its_verdict_and_the_first_levels_lead():
+def test_each_setting_of_a_grid_has_its_verdict_and_the_first_levels_lead():
     analysis = analysed(grid_rows(repeats=8, noise=0.002), GRID)
-    found = [(*one.setting.levels(GRID).values(), one.verdict) for one in analysis.findings]
-    assert found == [(256, "", "same"), (256, "nokaslr", "faster"), (192, "", "same"), (192, "nokaslr", "faster")]
+    result = [(*finding.setting.levels(GRID).values(), finding.verdict) for finding in analysis.findings]
+    assert result == [(256, "", "same"), (256, "nokaslr", "faster"), (192, "", "same"), (192, "nokaslr", "faster")]
     assert analysis.headline is analysis.findings[0]
 
 
-def test_another_cell_never_stands_in_for_a_headline_without_data():
+def test_another_setting_never_stands_in_for_a_headline_without_data():
     rows = [row for row in grid_rows() if row.kernel_args]
     assert analysed(rows, GRID).headline is None
 
@@ -159,7 +162,7 @@ def test_lopsided_failures_withhold_the_finding_and_the_crossover(merged, off, v
     assert (finding.verdict, bool(finding.crossover), finding.repeats_to_settle) == (verdict, verdict == "faster", None)
 
 
-def test_a_failure_counts_once_and_against_the_arm_at_fault():
+def test_a_failure_counts_once_and_against_the_state_at_fault():
     rows = curve_rows() + failed("merged", 5, problems=[REPLACED]) + failed("merged", 6, 10, failed_in="boot")
     rows += failed("merged", 2, 20, failed_in="twin") + failed("off", 2, 20, failed_in="arm")
     rows += failed("scanning", 4, 30, failed_in="twin") + failed("off", 4, 30, failed_in="arm")
@@ -170,7 +173,8 @@ def test_a_failure_counts_once_and_against_the_arm_at_fault():
     assert retries_in(rows, "off") == Retries({"merged": 1, "off": 6}, boots=6, shared=3)
 
 
-def test_a_failure_of_both_pools_does_not_even_out_one_arms_failures():
+def test_a_failure_of_both_pools_does_not_even_out_one_states_failures():
     rows = curve_rows(lambda _: 1.2) + failed("merged", 5, failed_in="arm") + failed("off", 1, failed_in="arm")
     finding = of(changed(rows, pairing="twins")).headline
-    assert finding.failures == Failures(state=4, baseline=0) and finding.failures.lopsided
+    assert finding.failures == Failures(state=4, baseline=0)
+    assert finding.failures.lopsided

@@ -19,13 +19,14 @@ def test_it_includes_what_splitting_huge_pages_frees_and_its_parts_add_up():
     assert astuple(saving.parts) == (8 * 30, 8 * 20, 8 * 120, 0, -8 * 2)
 
 
-def test_only_repeats_with_both_arms_count():
+def test_only_repeats_with_both_states_count():
     rows = changed(operator_rows(), lambda row: (row.repeat, row.label) == (1, "off"), valid=False)
     saving = saved(changed(rows, lambda row: row.repeat == 1, pss_mib=9999, saved_mib=9999))
-    assert saving.used.repeats == 2 and saving.mib == pytest.approx(sum(astuple(saving.parts))) == 1024
+    assert saving.used.repeats == 2
+    assert saving.mib == pytest.approx(sum(astuple(saving.parts))) == 1024
 
 
-def test_the_unmerged_arm_is_its_baseline_whatever_the_contrast():
+def test_the_unmerged_state_is_its_baseline_whatever_the_contrast():
     rows = operator_rows()
     rows += changed(operator_rows(shared=110)[1::2], ksm="merged", label="merged")
     saving = saved(rows, label="scanning", baseline="merged")

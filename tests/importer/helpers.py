@@ -17,4 +17,4 @@ def imported(tmp_path, data, *, append=False, notes=None, columns=(), **labels):
 
 
 def seen(run, *keys):
-    return [tuple(getattr(point, key) for key in keys) for point in run]
+    return [tuple(getattr(row, key) for key in keys) for row in run]

@@ -22,7 +22,7 @@ TABLE = "vms,ksm,rps\n4,off,10\n4,on,11\n"
 
 
 def test_two_at_once_get_a_repeat_each(tmp_path, monkeypatch):
-    both_have_read, number = threading.Barrier(2), rows._points
+    both_have_read, number = threading.Barrier(2), rows._numbered_rows
 
     def number_together(*given):
         # Without the lock they meet here, and both count from the same rows.
@@ -30,13 +30,13 @@ def test_two_at_once_get_a_repeat_each(tmp_path, monkeypatch):
             both_have_read.wait(0.2)
         return number(*given)
 
-    monkeypatch.setattr(rows, "_points", number_together)
+    monkeypatch.setattr(rows, "_numbered_rows", number_together)
     (tmp_path / "a.csv").write_text(TABLE)
     with ThreadPoolExecutor() as pool:
         given = [tmp_path / "a.csv"], tmp_path / "run", rows.Labels()
         for done in [pool.submit(rows.import_files, *given, append=True) for _ in range(2)]:
             done.result()
-    assert [point.repeat for point in Run.open(tmp_path / "run")] == [1, 1, 2, 2]
+    assert [row.repeat for row in Run.open(tmp_path / "run")] == [1, 1, 2, 2]
 
 
 @pytest.mark.parametrize("writes", [0, 1])
@@ -50,7 +50,8 @@ def test_a_full_disk_leaves_nothing_that_blocks_the_next_try(tmp_path, monkeypat
     with monkeypatch.context() as patch, pytest.raises(LabError, match="No space"):
         patch.setattr(os, "fsync", sync)
         imported(tmp_path, TABLE)
-    assert not (tmp_path / "imported").exists() and len(list(imported(tmp_path, TABLE))) == 2
+    assert not (tmp_path / "imported").exists()
+    assert len(list(imported(tmp_path, TABLE))) == 2
 
 
 @pytest.mark.parametrize("first", [Contrast(label="merged", baseline="off"), Contrast()])
@@ -75,7 +76,8 @@ def test_the_same_figures_again_are_pointed_out(tmp_path):
     notes = []
     for text in (TABLE, TABLE.replace("10", "12"), TABLE):
         imported(tmp_path, text, append=True, notes=notes)
-    assert len(notes) == 1 and "count twice" in notes[0]
+    assert len(notes) == 1
+    assert "count twice" in notes[0]
 
 
 def test_the_next_command_can_be_pasted(tmp_path, capsys):
@@ -90,5 +92,5 @@ def test_a_run_that_an_older_release_imported_takes_more_rows(tmp_path):
     del info["grid"], info["fixed"]
     (folder / "run.json").write_text(json.dumps(info | {"format": 3}))
     run = imported(tmp_path, "vms,ksm,rps,connections\n4,off,12,\n4,off,30,64\n", append=True)
-    assert [point.repeat for point in run] == [1, 1, 2, 1]
+    assert [row.repeat for row in run] == [1, 1, 2, 1]
     assert run.info.grid == {"concurrency": [None, 64]}

@@ -38,9 +38,9 @@ def test_no_heading_of_the_table_hides_another():
 
 
 def test_a_number_in_a_heading_is_no_status_code(tmp_path):
-    said = run_import(tmp_path, table_with("RAM used of 512 MB", 480, 478, 300, 305))
+    output = run_import(tmp_path, table_with("RAM used of 512 MB", 480, 478, 300, 305))
     assert [row["valid"] for row in rows(tmp_path / "run")] == [True] * 4
-    assert "ignored columns: 'RAM used of 512 MB'" in said
+    assert "ignored columns: 'RAM used of 512 MB'" in output
 
 
 def test_a_rate_per_minute_is_stored_as_a_rate_a_second(tmp_path):
@@ -154,6 +154,6 @@ def test_swap_and_a_ram_limit_are_settings_with_a_verdict_each(tmp_path, key, le
 
 
 def test_an_exported_density_run_is_refused_since_it_lacks_its_burst(tmp_path):
-    said = run_import(tmp_path, ksmlab("export", ROOT / "tests/samples/run-format-3-density").stdout, status=2)
-    assert "lacks that run's burst" in said
-    assert "the run's own folder" in said
+    output = run_import(tmp_path, ksmlab("export", ROOT / "tests/samples/run-format-3-density").stdout, status=2)
+    assert "lacks that run's burst" in output
+    assert "the run's own folder" in output

@@ -81,7 +81,8 @@ def test_rows_with_errors_or_no_rate_are_kept_as_invalid(tmp_path):
 def test_saved_output_builds_a_run_file_by_file(tmp_path):
     imported(tmp_path, (text_of("ab", 10000, 5, 0) * 3).encode("utf-16"), vms=2, ksm="off")
     run = imported(tmp_path, text_of("ab", 12000, 5, 0) * 3, vms=2, ksm="merged", append=True)
-    assert [p.repeat for p in run] == [1, 2, 3] * 2 and Study.of(run).analysis.verdict == "faster"
+    assert [p.repeat for p in run] == [1, 2, 3] * 2
+    assert Study.of(run).analysis.verdict == "faster"
 
 
 def test_a_table_in_the_notes_does_not_hide_the_runs(tmp_path):
@@ -142,25 +143,25 @@ def test_the_runs_of_one_table_are_never_pooled_or_paired(tmp_path):
         made_up.run(tmp_path / name, made_up.curve_rows(lambda _, effect=effect: effect), plan={"cores": cores})
         for name, effect, cores in (("a", 1.2, 2), ("b", 0.8, 2), ("c", 0.8, 4))
     ]
-    found = document(Study.of(imported(tmp_path, exported(export.write_csv, *runs))))
-    assert [(one["run"], one["verdict"]) for one in found["verdicts"]] == [
+    answer = document(Study.of(imported(tmp_path, exported(export.write_csv, *runs))))
+    assert [(finding["run"], finding["verdict"]) for finding in answer["verdicts"]] == [
         ("a", "faster"),
         ("b", "slower"),
         ("c", "slower"),
     ]
-    assert found["effects"] == []
+    assert answer["effects"] == []
 
 
-def test_a_users_column_is_a_factor_only_if_arms_share_its_levels(tmp_path):
+def test_a_users_column_is_a_factor_only_if_states_share_its_levels(tmp_path):
     lines = "1,4,off,10,,900\n1,4,on,11,,410\n2,4,off,10,nokaslr,905\n2,4,on,12,nokaslr,380\n"
     analysis = Study.of(imported(tmp_path, "run,vms,ksm,rps,kernel_args,Memory (MB)\n" + lines)).analysis
     assert analysis.grid == {"kernel_args": ["", "nokaslr"]}
-    assert [one.effect.estimate for one in analysis.findings] == pytest.approx([1.1, 1.2])
+    assert [finding.effect.estimate for finding in analysis.findings] == pytest.approx([1.1, 1.2])
 
 
 def test_a_row_that_claims_to_be_valid_keeps_only_tolerable_errors(tmp_path):
     run = imported(tmp_path, "vms,ksm,rps,valid,complete,errors\n1,off,9,true,100000,10\n1,off,9,true,100000,11\n")
-    assert [point.valid for point in run] == [True, False]
+    assert [row.valid for row in run] == [True, False]
 
 
 def test_a_table_with_more_vms_than_a_sweep_may_have_is_reported(tmp_path):

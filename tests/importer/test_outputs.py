@@ -55,7 +55,7 @@ def test_runs_side_by_side_are_not_read_as_the_first_alone(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("one", "other"),
+    ("first", "other"),
     [
         (ab("/logo"), ab("/search")),
         (ab(), ab(host="b.test")),
@@ -69,10 +69,10 @@ def test_runs_side_by_side_are_not_read_as_the_first_alone(tmp_path):
     ids=range(8),
 )
 @pytest.mark.parametrize("appended", [False, True])
-def test_runs_under_two_loads_are_not_repeats(tmp_path, one, other, appended):
-    for text in [one, other, one, other] if appended else [(one + other) * 2]:
+def test_runs_under_two_loads_are_not_repeats(tmp_path, first, other, appended):
+    for text in [first, other, first, other] if appended else [(first + other) * 2]:
         run = imported(tmp_path, text, append=True, **OFF)
-    assert [point.repeat for point in run] == [1, 1, 2, 2]
+    assert [row.repeat for row in run] == [1, 1, 2, 2]
     assert ".test" not in (run.folder / "points.jsonl").read_text()
 
 
@@ -85,11 +85,12 @@ def test_runs_under_two_loads_are_not_repeats(tmp_path, one, other, appended):
     ],
     ids=range(3),
 )
-def test_arms_pair_only_under_one_load_and_any_doubt_is_said(tmp_path, off, merged, verdict, note):
+def test_states_pair_only_under_one_load_and_any_doubt_is_said(tmp_path, off, merged, verdict, note):
     notes = []
     imported(tmp_path, off, **OFF)
     run = imported(tmp_path, merged, append=True, notes=notes, **MERGED)
-    assert Study.of(run).analysis.verdict == verdict and note in " ".join(notes)
+    assert Study.of(run).analysis.verdict == verdict
+    assert note in " ".join(notes)
 
 
 def test_a_run_imported_without_urls_takes_more_rows_but_of_one_url_only(tmp_path):
@@ -119,4 +120,5 @@ def test_the_concurrency_can_be_given(tmp_path):
 )
 def test_a_rate_that_was_set_does_not_count(tmp_path, text, valid):
     run = imported(tmp_path, text, **OFF)
-    assert [point.valid for point in run] == valid and all(point.valid or "-R" in point.problems[0] for point in run)
+    assert [row.valid for row in run] == valid
+    assert all(row.valid or "-R" in row.problems[0] for row in run)

@@ -108,7 +108,7 @@ def test_every_column_is_used_or_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("heading", "one", "other"),
+    ("heading", "first", "other"),
     [
         ("Connections", 16, 128),
         ("-c", 1, 2),
@@ -123,10 +123,10 @@ def test_every_column_is_used_or_named(tmp_path):
         ("tool,concurrency", "siege,8", "siege,9"),
     ],
 )
-def test_two_loads_are_not_two_repeats(tmp_path, heading, one, other):
-    lines = "".join(f"4,{state},10,{load}\n" for state in ("off", "on") for load in (one, other, one))
+def test_two_loads_are_not_two_repeats(tmp_path, heading, first, other):
+    lines = "".join(f"4,{state},10,{load}\n" for state in ("off", "on") for load in (first, other, first))
     run = imported(tmp_path, f"vms,ksm,rps,{heading}\n{lines}")
-    assert [point.repeat for point in run] == [1, 1, 2] * 2
+    assert [row.repeat for row in run] == [1, 1, 2] * 2
     assert "a.test" not in (run.folder / "points.jsonl").read_text()
 
 
@@ -134,14 +134,15 @@ def test_two_loads_are_not_two_repeats(tmp_path, heading, one, other):
     ("first", "second", "repeats"), [("Static page", "PHP", [1, 1, 1, 1]), ("Run 1", "Run 2", [1, 1, 2, 2])]
 )
 def test_tables_under_two_headings_are_repeats_only_if_those_say_so(tmp_path, first, second, repeats):
-    assert [one.repeat for one in imported(tmp_path, f"# {first}\n\n{TABLE}\n# {second}\n\n{TABLE}")] == repeats
+    assert [row.repeat for row in imported(tmp_path, f"# {first}\n\n{TABLE}\n# {second}\n\n{TABLE}")] == repeats
 
 
 @pytest.mark.parametrize("cell", ["Average", "**Avg.**", "Mean of 2 runs", "TOTAL", "Std. dev.", "max", "Ø"])
 def test_a_row_that_sums_up_is_left_out_and_named(tmp_path, cell):
     notes = []
     run = imported(tmp_path, f"| Run | RPS |\n|-|-|\n| 1 | 10 |\n| 2 | 20 |\n| {cell} | 15 |\n", notes=notes, **OFF)
-    assert seen(run, "rps") == [(10,), (20,)] and "summing up other rows: line 5" in notes[0]
+    assert seen(run, "rps") == [(10,), (20,)]
+    assert "summing up other rows: line 5" in notes[0]
 
 
 @pytest.mark.parametrize("cell", ["", "Mittelwert"])
@@ -177,7 +178,7 @@ def test_sieges_log_is_parted_by_its_concurrency_and_its_marks(tmp_path):
     text = SIEGE_HEADER + logged(100) + logged(300, 63.2) + logged(101, 7.7) + "**** the search page ****\n" + logged(9)
     run = imported(tmp_path, text, **OFF)
     assert seen(run, "clients", "repeat") == [(8, 1), (63, 1), (8, 2), (8, 1)]
-    assert all("estimated" in point.warnings[0] for point in run)
+    assert all("estimated" in row.warnings[0] for row in run)
 
 
 def test_too_many_rows_are_refused_without_reading_the_rest(tmp_path, monkeypatch):

@@ -26,12 +26,12 @@ def damaged(folder, name, key, value):
     text = (SAMPLE / name).read_text()
     *before, last = [text] if name == "run.json" else text.splitlines(keepends=True)
     whole = table = json.loads(last)
-    *tables, own = key.split(".")
+    *tables, last_key = key.split(".")
     for part in tables:
         table = table[int(part) if isinstance(table, list) else part]
-    table[own] = value
+    table[last_key] = value
     if value is MISSING:
-        del table[own]
+        del table[last_key]
     (folder / name).write_text("".join(before) + json.dumps(whole))
     return folder
 
@@ -63,7 +63,9 @@ def test_damage_is_named_where_the_run_is_opened(tmp_path, name, key, value):
     with pytest.raises(BadInput) as caught:
         list(Run.open(damaged(tmp_path / "run", name, key, value)))
     where, _, what = caught.value.message.partition(" is damaged: ")
-    assert name in where and key.rpartition(".")[2] in what and len(what) < 200
+    assert name in where
+    assert key.rpartition(".")[2] in what
+    assert len(what) < 200
 
 
 def test_text_that_no_file_can_hold_is_named_by_its_place(tmp_path):

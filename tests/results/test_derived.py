@@ -15,7 +15,8 @@ def contents(folder):
 def test_its_own_files_are_replaced_without_a_word(tmp_path, caplog):
     for content in (b"old", b"new"):
         publish(tmp_path, "report", {"report.html": content})
-    assert contents(tmp_path) == {"report.html": b"new"} and not caplog.text
+    assert contents(tmp_path) == {"report.html": b"new"}
+    assert not caplog.text
 
 
 @pytest.mark.parametrize("was_its_own", [True, False])
@@ -34,7 +35,8 @@ def test_another_runs_files_go_unless_they_were_edited(tmp_path, caplog):
     publish(tmp_path, "chart", {"cache.png": b"c"})
     (tmp_path / "ramp.png").write_bytes(b"edited")
     publish(tmp_path, "report", {"report.html": b"b"}, "second")
-    assert contents(tmp_path).keys() == {"report.html", "ramp.png", "cache.png"} and "ramp.png" in caplog.text
+    assert contents(tmp_path).keys() == {"report.html", "ramp.png", "cache.png"}
+    assert "ramp.png" in caplog.text
 
 
 def test_the_same_runs_paper_outlasts_a_report_without_it(tmp_path):
@@ -59,5 +61,7 @@ def test_a_second_runs_report_leaves_no_settings_of_the_first_and_no_page_of_a_s
     ksmlab("report", ROOT / "tests/samples/run-format-2-operator", "--out", tmp_path)
     assert (tmp_path / "ksm.conf").exists()
     done = ksmlab("report", ROOT / "tests/samples/run-format-2", "--json", "--out", tmp_path)
-    assert "kept memory.png" in done.stderr and (tmp_path / "memory.png").read_text() == "mine"
-    assert not (tmp_path / "ksm.conf").exists() and not (tmp_path / "ramp.png").exists()
+    assert "kept memory.png" in done.stderr
+    assert (tmp_path / "memory.png").read_text() == "mine"
+    assert not (tmp_path / "ksm.conf").exists()
+    assert not (tmp_path / "ramp.png").exists()

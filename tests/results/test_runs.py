@@ -44,7 +44,8 @@ def test_a_real_run_with_huge_pages_saves_the_whole_fall_in_ram_and_keeps_its_ti
 
 def test_a_plan_with_every_key_of_format_1_opens():
     plan = make_plan(*read_plan(str(SAMPLES / "plan-format-1.toml")), Flags())
-    assert plan.states == {"off": "off", "again": "off", "merged": "merged"} and plan.contrast.vms == (2, 3)
+    assert plan.states == {"off": "off", "again": "off", "merged": "merged"}
+    assert plan.contrast.vms == (2, 3)
 
 
 def test_a_plan_with_the_keys_of_format_2_opens():
@@ -157,4 +158,5 @@ def test_a_deleted_folder_is_not_half_made_again(tmp_path):
     ):
         with pytest.raises(LabError, match="deleted or moved") as caught:
             write()
-        assert caught.value.exit_status == 1 and not run.folder.exists()
+        assert caught.value.exit_status == 1
+        assert not run.folder.exists()
