@@ -98,6 +98,13 @@ def _add_read_only_disk(domain: ET.Element, file: str) -> ET.Element:
     return disk
 
 
+def _pass_to_qemu(domain: ET.Element, *words: str) -> None:
+    """For the options of QEMU that libvirt has no element for."""
+    arguments = ET.SubElement(domain, f"{_QEMU}commandline")
+    for word in words:
+        ET.SubElement(arguments, f"{_QEMU}arg", value=word)
+
+
 def _put_on_bus_6(domain: ET.Element, card: ET.Element, pci_slot: str) -> None:
     """As on Proxmox's q35. The firmware numbers buses in order, so a bridge that follows five ports makes the sixth."""
     devices = _at(domain, "devices")
@@ -107,9 +114,7 @@ def _put_on_bus_6(domain: ET.Element, card: ET.Element, pci_slot: str) -> None:
     bridge = ET.SubElement(devices, "controller", type="pci", index="6", model="dmi-to-pci-bridge")
     ET.SubElement(bridge, "address", type="pci", bus="0", slot="30")
     # A slot that can be hot-plugged has a number of its own, and the guest would name the card after that.
-    arguments = ET.SubElement(domain, f"{_QEMU}commandline")
-    for word in ("-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"):
-        ET.SubElement(arguments, f"{_QEMU}arg", value=word)
+    _pass_to_qemu(domain, "-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off")
     ET.SubElement(card, "address", type="pci", bus="6", slot=pci_slot)
 
 
@@ -173,6 +178,8 @@ def xml_for(template: ET.Element, slot: Slot, spec: GuestSpec, placement: Placem
         ET.SubElement(ET.SubElement(domain, "memoryBacking"), "nosharepages")
     if spec.group:
         _at(domain, "devices/emulator").text = LIMITED_QEMU
+    if spec.plugin:
+        _pass_to_qemu(domain, "-plugin", f"{spec.plugin},log={slot.plugin_log}")
     if spec.free_page_reporting:
         _at(domain, "devices/memballoon").attrib.update(model="virtio", freePageReporting="on")
     if is_balancer:

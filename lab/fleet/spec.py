@@ -42,6 +42,8 @@ class GuestSpec:
     free_page_reporting: bool = False
     # The cgroup of a RAM limit.
     group: Path | None = None
+    # A plugin for the emulator, as a path in the sandbox. It writes to each slot's `plugin_log`.
+    plugin: str | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,10 @@ class Slot:
     @property
     def console(self) -> str:
         return f"{LAB}/console/{self.name}.log"
+
+    @property
+    def plugin_log(self) -> str:
+        return f"{LAB}/{self.name}.lines"
 
 
 BALANCER = Slot(0)
