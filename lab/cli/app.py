@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 from lab import __version__
-from lab.cli import host, hosts, importing, inspect, lesson, listing, plot, report, sweep
+from lab.cli import footprint, host, hosts, importing, inspect, lesson, listing, plot, report, sweep
 from lab.errors import BadInput
 from lab.plan.model import OTHER_NAMES
 from lab.words import flag_for
@@ -79,6 +79,11 @@ app.command()(host.doctor)
 app.command()(inspect.inspect)
 app.command()(host.restore)
 app.add_typer(host.image, name="image")
+app.add_typer(
+    footprint.app,
+    name="footprint",
+    epilog=_examples("ksmlab footprint show", "sudo ksmlab footprint trace --workload php --out results/php"),
+)
 app.add_typer(lesson.app, name="lesson")
 app.command(epilog=_examples("sudo ksmlab shell --vms 3", "sudo ksmlab shell -- virsh list"))(host.shell)
 
