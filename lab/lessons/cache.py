@@ -11,6 +11,7 @@ from lab.control.custody import Custody
 from lab.control.merging import FLAT_OUT, merge_until_level
 from lab.errors import LabError
 from lab.host.topology import place
+from lab.lessons import real_vms
 from lab.lessons.cache_slides import CacheFigures, Ratio, controls_hold, different_sets, identical_sets
 from lab.lessons.slides import Result, Show, Slide
 from lab.lessons.worker import Worker, scan_until_exact, start_worker
@@ -86,4 +87,5 @@ def teach(custody: Custody, show: Show) -> Result:
         set_mib=size / MIB, cache_mib=cache_kib / 1024, repeats=REPEATS, ratios=ratios, control_ratios=controls
     )
     show(different_sets(figures))
+    show(real_vms.slide())
     return {"host": facts, **figures.model_dump(), "controls_hold": controls_hold(figures)}

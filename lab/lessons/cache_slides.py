@@ -109,4 +109,5 @@ def different_sets(figures: CacheFigures) -> Slide:
         title="The control: different contents",
         text=" ".join(said),
         picture=_chart(controls, _top([*figures.ratios, *controls])),
+        predict="real web VMs take turns in a cache of 3 MiB. From how many on will KSM save them misses?",
     )

@@ -7,7 +7,7 @@ import pytest
 from lab import paths
 from lab.cli import lesson, screen
 from lab.errors import BadInput
-from lab.lessons import cache_slides, fleet, recordings
+from lab.lessons import cache_slides, fleet, real_vms, recordings
 from lab.lessons.cache_slides import CacheFigures
 from lab.lessons.dashboard import Frame, debrief, slide_of
 from lab.lessons.fleet import MOST_VMS
@@ -140,6 +140,10 @@ def test_the_shipped_cache_recording_holds_the_words_that_its_figures_give():
     shown = CacheFigures.model_validate(recording.model_dump())
     assert cache_slides.identical_sets(shown.ratios, shown.set_mib, shown.cache_mib) in slides
     assert cache_slides.different_sets(shown) in slides
+
+
+def test_the_shipped_cache_recording_ends_on_the_shipped_trace():
+    assert recordings.load("cache", None).slides[-1] == real_vms.slide()
 
 
 @pytest.mark.parametrize(
