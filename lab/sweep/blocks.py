@@ -14,6 +14,7 @@ from lab.results.row import FailedIn
 from lab.rig.evidence import FleetFacts
 from lab.rig.protocol import BrokenFleet, RunningFleet
 from lab.sweep import fits, rows, toggle, twins
+from lab.sweep.columns import Columns
 from lab.sweep.measurement import Measurement
 from lab.sweep.progress import Step
 from lab.sweep.sitting import Attempt, Sitting
@@ -77,7 +78,7 @@ def _begin_attempt(sitting: Sitting, block: Block) -> Attempt:
     if sitting.history.valid_rows(block):
         sitting.run.supersede(block.number)
     sitting.attempt = Attempt(block, sitting.history.last_attempt(block) + 1)
-    _announce(sitting, block, "getting the guests ready")
+    _announce(sitting, block, "getting the VMs ready")
     return sitting.attempt
 
 
@@ -129,6 +130,6 @@ def _announce(sitting: Sitting, block: Block, doing: str) -> None:
     sitting.progress.step(Step(block.repeat, block.setting.levels, block.vms), doing)
 
 
-def _conditions(sitting: Sitting, attempt: Attempt, label: str) -> rows.Columns:
+def _conditions(sitting: Sitting, attempt: Attempt, label: str) -> Columns:
     columns = rows.conditions(sitting.experiment, sitting.run.info, attempt.block, label, attempt.facts)
     return columns | {"attempt": attempt.number, "boot": sitting.boot_number}

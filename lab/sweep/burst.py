@@ -1,4 +1,4 @@
-"""Have as many guests as fit overwrite their merged data under load, and see how many are left."""
+"""Have as many VMs as fit overwrite their merged data under load, and see how many are left."""
 
 from lab.errors import FleetError
 from lab.load.reading import is_tolerable
@@ -16,7 +16,7 @@ RECOVERED_SHARE = 0.9
 
 
 def _saved_by_each_mib(strain: Strain) -> float:
-    """One copy of a page stays, however many guests are left."""
+    """The saving for each VM but the one that keeps the page, so that it does not change when a VM is killed."""
     return strain.saved_mib / max(1, strain.vms - 1)
 
 
@@ -52,18 +52,18 @@ class BurstTimeline(Timeline):
             if shortage and fits.failed_by(shortage, plan, booted=False, answered=False):
                 self.vms = max(1, self.vms - 1)
             raise
-        seen, has_recovered = self._watch(fleet)
+        strains, has_recovered = self._watch(fleet)
         left = self._survivors(fleet)
         self.leave(fleet, run)
-        moments = [_moment(one, seen[0].after.at_s) for one in seen]
-        written_s = next(moment.seconds for moment, one in zip(moments[1:], seen[1:], strict=True) if not one.writing)
+        moments = [_moment(strain, strains[0].after.at_s) for strain in strains]
+        written_s = next(moments[place].seconds for place in range(1, len(strains)) if not strains[place].writing)
         Burst(
             levels=self.levels,
             label=self.label,
             vms=self.vms,
             mib=plan.burst_mib,
             moments=moments,
-            deaths=left.after.kills if left else seen[-1].after.kills,
+            deaths=(left or strains[-1]).after.kills,
             fits=left.vms if left else 0,
             seconds_writing=written_s,
             seconds_to_recover=round(moments[-1].seconds - written_s, 2) if has_recovered else None,
@@ -71,28 +71,30 @@ class BurstTimeline(Timeline):
         return True
 
     def _watch(self, fleet: RunningFleet) -> tuple[list[Strain], bool]:
-        """Until all have written and, where the scanner runs, until it has recovered or its time is up."""
-        plan, first = self.setting.plan, fleet.strain(self.setting, STEP_S)
+        """Load the VMs in short steps while they write, and then while ksmd merges again.
+
+        Returns the steps, of which the first came before the writes, and whether the saving came back in time.
+        """
+        plan = self.setting.plan
+        first = fleet.strain(self.setting, STEP_S)
         recovered_mib = _saved_by_each_mib(first) - (1 - RECOVERED_SHARE) * plan.burst_mib
         fleet.overwrite(plan.burst_mib)
-        seen, waited_s = [first], 0.0
-        while True:
-            if len(seen) > 1 and not seen[-1].writing:
-                waited_s += seen[-1].after.at_s - seen[-2].after.at_s
-            seen.append(last := fleet.strain(self.setting, STEP_S))
-            elapsed_s = last.after.at_s - first.after.at_s
-            if last.writing:
-                if elapsed_s > plan.boot_timeout_seconds:
-                    raise FleetError(f"the VMs were still writing after {plan.boot_timeout_seconds} s")
-            elif last.vms < 2 or not plan.states[self.label].treatment.scans:
-                return seen, False
-            elif _saved_by_each_mib(last) >= recovered_mib:
-                return seen, True
-            elif waited_s >= plan.burst_limit_seconds:
-                return seen, False
+        strains = [first, fleet.strain(self.setting, STEP_S)]
+        while strains[-1].writing:
+            if strains[-1].after.at_s - first.after.at_s > plan.boot_timeout_seconds:
+                raise FleetError(f"the VMs were still writing after {plan.boot_timeout_seconds} s")
+            strains.append(fleet.strain(self.setting, STEP_S))
+        give_up_at_s = strains[-1].after.at_s + plan.burst_limit_seconds
+        while plan.states[self.label].treatment.scans and strains[-1].vms > 1:
+            if _saved_by_each_mib(strains[-1]) >= recovered_mib:
+                return strains, True
+            if strains[-1].after.at_s >= give_up_at_s:
+                break
+            strains.append(fleet.strain(self.setting, STEP_S))
+        return strains, False
 
     def _survivors(self, fleet: RunningFleet) -> Strain | None:
-        """Stop one guest after another until the rest fit."""
+        """Stop one VM after another until the rest fit."""
         plan = self.setting.plan
         while fleet.vms:
             # The first load only fills the RAM that has come free.

@@ -1,4 +1,4 @@
-"""Under a RAM limit: how guests are admitted, and the rule for whether they fit."""
+"""Under a RAM limit: how VMs are admitted, and the rule for whether they fit."""
 
 from lab.plan.experiment import PlannedSetting
 from lab.plan.model import Plan
@@ -9,7 +9,7 @@ from lab.rig.protocol import RunningFleet
 
 
 def admit(fleet: RunningFleet, setting: PlannedSetting, state: State, vms: int) -> FleetFacts:
-    """One at a time, each after the one before it has been warmed and, with KSM, merged."""
+    """Add VMs one at a time, each after the one before it has been warmed and, with KSM, merged."""
     for count in range(fleet.vms + 1, vms):
         fleet.resize(count)
         if state.treatment.merges:

@@ -7,7 +7,7 @@ from lab.host import counters
 from lab.host.topology import Placement
 from lab.results.row import Row
 from lab.results.run import RunInfo
-from lab.sweep.validity import RESTLESS
+from lab.sweep.cautions import RESTLESS
 
 WATCH_S = 0.5
 # Of one CPU. The kernel counts in ticks of 10 ms, so an idle host can show a few percent.
@@ -22,7 +22,8 @@ _REMEDIES = {
 def busy_cpus(placement: Placement) -> float:
     """How many of the lab's CPUs other programs keep busy."""
     cpus = placement.guests | placement.balancer | placement.load
-    before_s, started = counters.cpu_times_s(cpus)[0], time.monotonic()
+    before_s = counters.cpu_times_s(cpus)[0]
+    started = time.monotonic()
     time.sleep(WATCH_S)
     return (counters.cpu_times_s(cpus)[0] - before_s) / (time.monotonic() - started)
 

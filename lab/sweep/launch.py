@@ -27,7 +27,8 @@ _PAIRINGS = {
 
 def sweep(experiment: Experiment, out: Path, stored: Run | None, progress: Progress) -> list[Block]:
     """Run into `out`, or continue the `stored` run there. Return the blocks still without a valid result."""
-    plan, tools = experiment.plan, sorted({setting.plan.tool for setting in experiment.settings})
+    plan = experiment.plan
+    tools = sorted({setting.plan.tool for setting in experiment.settings})
     checks.root()
     peers = {}
     # Before the lab opens, so that no image is built for a host that cannot be reached.

@@ -27,7 +27,8 @@ def settled(experiment: Experiment, stored: Run | None, repeat_s: float) -> Expe
 
     A run never gets fewer than it had, or one could end it when the numbers please.
     """
-    plan, before = experiment.plan, int(stored.info.plan["repeats"]) if stored else 0
+    plan = experiment.plan
+    before = int(stored.info.plan["repeats"]) if stored else 0
     if plan.minutes:
         fitting = math.floor(60 * plan.minutes / repeat_s)
         wanted = (_whole_repeats(stored) if stored else 0) + max(1, fitting)
@@ -51,7 +52,8 @@ class Length:
         self._repeats_begun = max((row.repeat for row in run), default=0)
         if experiment.plan.repeats > self._repeats_before:
             self._store()
-        self._started = self._repeat_began = time.monotonic()
+        self._started = time.monotonic()
+        self._repeat_began = self._started
         self._repeats_s: list[float] = []
         accel = Accel(run.info.accel or Accel.TCG)
         self.after_blocks_s = [costs.timeline_s(timeline.setting, accel) for timeline in timelines]

@@ -10,8 +10,9 @@ from lab.rig.evidence import Sample
 from lab.rig.protocol import RunningFleet
 from lab.sweep.timeline import Timeline
 
+# A ramp is timed until it reaches this share of the whole saving.
 SHARE = 0.9
-# Looser than for a state: the last pages cannot move the time to 90%, and a slow pass is dear.
+# The share of the saving that a plateau may still gain. The last pages cannot move the time to 90%.
 LEVEL_TOLERANCE = 0.02
 # smart_scan skips a page for up to 8 passes, so only a longer plateau is sure to be the end.
 SURE_PASSES = 10
@@ -23,16 +24,20 @@ LATE_S = 0.1
 
 
 def is_level(samples: list[Sample], *, patient: bool) -> bool:
-    """ksmd may split only one huge page in a pass. That frees its zeros, which no counter of KSM shows."""
+    """Whether the VMs' RAM has stopped falling for long enough to end the scan."""
     start = samples[0]
     # The first sample after each pass. The first pass only takes checksums, so it starts no plateau.
-    ends = {one.full_scans: one for one in reversed(samples) if one.full_scans > start.full_scans + 1}
-    if not ends:
+    pass_ends = {sample.full_scans: sample for sample in reversed(samples) if sample.full_scans > start.full_scans + 1}
+    if not pass_ends:
         return False
-    last = ends[max(ends)]
+    last = pass_ends[max(pass_ends)]
     most_mib = last.ram_mib + LEVEL_TOLERANCE * abs(start.ram_mib - last.ram_mib)
-    first = ends[min(scans for scans, one in ends.items() if one.ram_mib <= most_mib and one.huge_mib <= last.huge_mib)]
-    return last.full_scans - first.full_scans >= SURE_PASSES or (not patient and last.at_s - first.at_s >= HASTY_S)
+    # ksmd may split only one huge page in a pass, which frees little. So a plateau must also have no such split.
+    plateau = [end for end in pass_ends.values() if end.ram_mib <= most_mib and end.huge_mib <= last.huge_mib]
+    first = min(plateau, key=lambda end: end.full_scans)
+    if last.full_scans - first.full_scans >= SURE_PASSES:
+        return True
+    return not patient and last.at_s - first.at_s >= HASTY_S
 
 
 class RampTimeline(Timeline):
@@ -61,21 +66,26 @@ class RampTimeline(Timeline):
         settings = fleet.start_scanning(self.setting)
         samples = self._sample_until_level(fleet, start)
         self.leave(fleet, run)
+
+        # A merge at full speed finishes the work, and so shows the whole saving.
         fleet.enter(State.MERGED, self.setting)
         saving_mib = start.ram_mib - fleet.sample().ram_mib
-        reached = next((one for one in samples if start.ram_mib - one.ram_mib >= SHARE * saving_mib > 0), None)
-        if not (reached or self.patient or samples[-1].at_s - start.at_s >= plan.ramp_limit_seconds):
+        reached = next((sample for sample in samples if start.ram_mib - sample.ram_mib >= SHARE * saving_mib > 0), None)
+        had_time_left = samples[-1].at_s - start.at_s < plan.ramp_limit_seconds
+        if not reached and had_time_left and not self.patient:
             self.patient = True
             return False
-        seconds = cpu_percent = None
+        seconds = None
+        cpu_percent = None
         if reached:
             seconds = round(reached.at_s - start.at_s, 2)
             cpu_percent = round(100 * (reached.ksmd_cpu_s - start.ksmd_cpu_s) / seconds, 2)
+        curve = [(round(sample.at_s - start.at_s, 2), round(start.ram_mib - sample.ram_mib, 2)) for sample in samples]
         ramp = Ramp(
             levels=self.levels,
             vms=fleet.vms,
             settings=settings,
-            curve=[(round(one.at_s - start.at_s, 2), round(start.ram_mib - one.ram_mib, 2)) for one in samples],
+            curve=curve,
             saving_mib=round(saving_mib, 2),
             seconds_to_90_percent=seconds,
             limit_seconds=plan.ramp_limit_seconds,

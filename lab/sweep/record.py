@@ -1,6 +1,7 @@
 """What a run stores of its experiment and its lab."""
 
 import tomllib
+from collections.abc import Set
 from dataclasses import asdict
 from pathlib import Path
 
@@ -23,15 +24,11 @@ def workload_copy(folder: Path, name: str | None) -> Path:
     return folder / ("workload.toml" if name is None else f"workloads/{name}.toml")
 
 
-def _attached(setting: PlannedSetting) -> dict[str, str]:
-    return {key: file.name for key in attachments.KEYS if (file := getattr(setting.serving, key))}
-
-
 def _without_paths(setting: PlannedSetting) -> str:
     """The workload as it was written; or, if it names files, with their digests in their place."""
     values = tomllib.loads(setting.workload.text)
-    named = {key: name for key, name in _attached(setting).items() if key in values}
-    return tomli_w.dumps(values | named) if named else setting.workload.text
+    digests = {key: getattr(setting.serving, key).name for key in attachments.KEYS if key in values}
+    return tomli_w.dumps(values | digests) if digests else setting.workload.text
 
 
 def workload_texts(experiment: Experiment, folder: Path) -> dict[Path, str]:
@@ -63,14 +60,16 @@ def _fleets(lab: Lab) -> list[FleetInfo]:
     digests = {folder: digest_of(folder) for folder in {image.folder for image in lab.images.values()}}
     fleets = []
     for setting, *_ in lab.experiment.settings_by_fleet:
-        image, placement = lab.images[setting], lab.placements[setting]
+        image = lab.images[setting]
+        placement = lab.placements[setting]
+        # A cached image is named after the first workload that it was built for, which may be a copy of this one.
+        corrections = {"digest": digests[image.folder], "workload": setting.serving.image_workload.name}
+        cpus = {part: sorted(value) if isinstance(value, Set) else value for part, value in asdict(placement).items()}
         fleets.append(
             FleetInfo(
                 levels=setting.fleet_levels,
-                # A cached image is named after the first workload that it was built for, which may be another's copy.
-                image=image.model_dump()
-                | {"digest": digests[image.folder], "workload": setting.serving.image_workload.name},
-                placement={k: sorted(v) if isinstance(v, frozenset) else v for k, v in asdict(placement).items()},
+                image=image.model_dump() | corrections,
+                placement=cpus,
                 caches_kib=lab.custody.host.facts_for(placement.guests)["caches_kib"],
                 kernel_args=f"{KERNEL_ARGS} {setting.plan.kernel_args}".strip(),
                 memory_mib=setting.memory_mib,
@@ -82,7 +81,8 @@ def _fleets(lab: Lab) -> list[FleetInfo]:
 
 
 def describe(lab: Lab, tool_versions: dict[str, str | None]) -> RunInfo:
-    experiment, fleets = lab.experiment, _fleets(lab)
+    experiment = lab.experiment
+    fleets = _fleets(lab)
     return RunInfo(
         commit=facts.commit(),
         plan=forms.stored(experiment),

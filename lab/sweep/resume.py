@@ -1,5 +1,6 @@
 """Whether, and with what, a stored run may be continued."""
 
+import math
 from collections.abc import Mapping
 
 from pydantic import TypeAdapter, ValidationError
@@ -20,7 +21,7 @@ from lab.sweep import record
 _START_ANEW = "start a new run with another --out; `report` compares the two"
 # By the format of a run.
 _OLDER_METHODS = {
-    **dict.fromkeys((1, 2), "KSM could touch the baseline's guests"),
+    **dict.fromkeys((1, 2), "KSM could touch the baseline's VMs"),
     3: "no rule held hyperthreading to the plan, and a burst or ramp that failed left no trace",
 }
 
@@ -68,19 +69,18 @@ def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> str:
 
 
 def require_same_plan(run: Run, experiment: Experiment) -> None:
-    # A key that the run's release did not have was, in effect, at its default.
-    old = Plan().model_dump(mode="json") | run.info.plan
+    old = run.info.plan
     new = forms.stored(experiment)
-    if old["load_host"] and not new["load_host"]:
+    if old.get("load_host") and not new["load_host"]:
         raise BadInput("--resume: the run had --load-host, whose value is not stored", "give it again")
     for key in attachments.KEYS:
-        if old[key] and new[key] and old[key] != new[key]:
+        if old.get(key) and new[key] and old[key] != new[key]:
             raise BadInput(
                 f"--resume: the {key.replace('_', ' ')} has changed: its digest began with {old[key]}, and now begins"
                 f" with {new[key]}",
                 "give it as it was, or choose another --out",
             )
-    # A run may grow. For the others, the image's digest and the workloads' text speak.
+    # A run may get more repeats. The other keys here are checked through the image's digest and the workloads' text.
     free = ("repeats", "description", "workload", "mirror", "gpg_key")
     changes = _differences({key: value for key, value in old.items() if key not in free}, new)
     texts = record.workload_texts(experiment, run.folder)
@@ -95,38 +95,32 @@ def require_same_plan(run: Run, experiment: Experiment) -> None:
 
 def kept(run: Run, experiment: Experiment) -> Kept:
     """The run's own images, where the cache still has them, and its own cores."""
-    info, cached = run.info, {image.key: image for image in cache.listing()}
-    stored = [(fleet.image, fleet.placement) for fleet in info.fleets]
-    if len(stored) != len(experiment.settings_by_fleet):
+    if len(run.info.fleets) != len(experiment.settings_by_fleet):
         raise _damaged(run, "run.json does not describe every fleet of its plan")
+    cached = {image.key: image for image in cache.listing()}
     images: dict[PlannedSetting, cache.Image] = {}
     placements: dict[PlannedSetting, Placement] = {}
     usable = {cpu for core in usable_cores() for cpu in core.cpus}
-    for settings, (image, cpus) in zip(experiment.settings_by_fleet, stored, strict=True):
+    for settings, fleet in zip(experiment.settings_by_fleet, run.info.fleets, strict=True):
         try:
-            placement = TypeAdapter(Placement).validate_python(cpus)
+            placement = TypeAdapter(Placement).validate_python(fleet.placement)
         except ValidationError:
             raise _damaged(run, "run.json: placement is not valid") from None
         if not placement.guests | placement.balancer | placement.load <= usable:
             raise LabError("--resume: the host has changed: some of the run's CPUs cannot be used", _START_ANEW)
         placements |= dict.fromkeys(settings, placement)
-        if found := cached.get(image.get("key", "")):
-            images |= dict.fromkeys(settings, found)
+        if image := cached.get(fleet.image.get("key", "")):
+            images |= dict.fromkeys(settings, image)
     return Kept(images, placements)
 
 
 def require_same_lab(old: RunInfo, new: RunInfo) -> None:
-    def digests(info: RunInfo) -> set[str | None]:
-        return {image.get("digest") for image in (info.image, *(fleet.image for fleet in info.fleets))}
-
-    if digests(old) != digests(new):
+    if [fleet.image.get("digest") for fleet in old.fleets] != [fleet.image.get("digest") for fleet in new.fleets]:
         raise LabError("--resume: the guest image has changed", _START_ANEW)
-
-    def machine(info: RunInfo) -> dict[str, object]:
-        found = info.host | info.versions | {"accel": info.accel}
-        # The RAM that the kernel reports differs a little from boot to boot.
-        same_ram = abs(info.host["memory_mib"] - old.host["memory_mib"]) < 0.01 * old.host["memory_mib"]
-        return found | ({"memory_mib": old.host["memory_mib"]} if same_ram else {})
-
-    if changes := _differences(machine(old), machine(new)):
+    before = old.host | old.versions | {"accel": old.accel}
+    now = new.host | new.versions | {"accel": new.accel}
+    # The RAM that the kernel reports differs a little from boot to boot.
+    if math.isclose(new.host["memory_mib"], old.host["memory_mib"], rel_tol=0.01):
+        del now["memory_mib"]
+    if changes := _differences(before, now):
         raise LabError(f"--resume: the host has changed: {changes}", _START_ANEW)

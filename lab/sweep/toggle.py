@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from lab.plan.schedule import Block
 from lab.rig.protocol import Load, RunningFleet
-from lab.sweep.measurement import Measurement, Observation, StateData, warm_up
+from lab.sweep.measurement import Measurement, Observation, StateData
+from lab.sweep.warm_up import warm_up
 
 
 def measure(fleet: RunningFleet, block: Block, last_rps: float | None) -> Iterator[Measurement]:
-    setting, pool = block.setting, block.state_pool
+    setting = block.setting
+    pool = block.state_pool
     for label in block.labels:
         state = setting.plan.states[label]
         start = fleet.enter(state, setting)

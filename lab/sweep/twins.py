@@ -11,7 +11,8 @@ from lab.plan.schedule import Block
 from lab.plan.states import State
 from lab.rig.evidence import LoadRun
 from lab.rig.protocol import Load, RunningFleet
-from lab.sweep.measurement import REQUESTS_PER_CLIENT, Measurement, Observation, StateData, warm_up
+from lab.sweep.measurement import Measurement, Observation, StateData
+from lab.sweep.warm_up import REQUESTS_PER_CLIENT, warm_up
 
 # The second half of the slices mirrors the first, so that each pool has every place in the order once.
 HALVES = 2
@@ -21,6 +22,9 @@ MOST_GROUPS = 50
 
 @dataclass(frozen=True)
 class Slicing:
+    """How a pool's load is cut up. In a group the pools A and B take four slices, as A, B, B, A."""
+
+    # In each half of the measurement.
     groups: int
     # One of the two is set. A counted slice leaves no request under way when it ends.
     requests: int | None = None
@@ -35,6 +39,7 @@ def slice_order(rng: random.Random, groups: int, first_pool: int) -> list[int]:
 
 
 def _groups(seconds: int, slice_s: float) -> int:
+    """How many give each pool about `seconds`. It has two slices in each group, in each half."""
     return min(MOST_GROUPS, max(1, round(seconds / (2 * HALVES * slice_s))))
 
 
@@ -46,19 +51,21 @@ def counted(seconds: int, slice_s: float, rps: float, concurrency: int) -> Slici
 
 
 def timed(seconds: int, slice_s: float) -> Slicing:
+    """Slices of whole seconds, for a tool that cannot stop after a number of requests."""
     whole_s = max(1, round(slice_s), math.ceil(seconds / (2 * HALVES * MOST_GROUPS)))
     return Slicing(_groups(seconds, whole_s), seconds=whole_s)
 
 
 # After a change of pool the caches hold the other's pages, and a merged pool has fewer to fetch again.
-# So the first requests go unmeasured: this share of a slice, and at least one for each guest.
+# So the first requests go unmeasured: this share of a slice, and at least one for each VM.
 LEAD_IN = 0.1
 # Through ssh, starting the tool takes a good part of a second.
 SHORTEST_REMOTE_S = 1.0
 
 
 def _slicing(setting: PlannedSetting, rps: float) -> Slicing:
-    plan, tool = setting.plan, TOOLS[setting.plan.tool]
+    plan = setting.plan
+    tool = TOOLS[plan.tool]
     assert plan.seconds is not None
     slice_s = max(plan.slice_seconds, tool.shortest_s, SHORTEST_REMOTE_S if plan.load_host else 0)
     if tool.counts:
@@ -70,7 +77,8 @@ def _meet(
     fleet: RunningFleet, block: Block, state: State, rng: random.Random, last_rps: float | None
 ) -> tuple[Observation, Observation]:
     """One state against the baseline. Returns what was seen of the state's pool, and of the baseline's."""
-    setting, pools = block.setting, (block.first_pool, 1 - block.first_pool)
+    setting = block.setting
+    pools = (block.first_pool, 1 - block.first_pool)
     start = fleet.enter(state, setting)
     warmups = {pool: warm_up(fleet, block, pool, last_rps) for pool in pools}
     rps = max(warmup.rps or 0 for warmup in warmups.values())
@@ -81,7 +89,8 @@ def _meet(
     lead_ins: dict[int, list[LoadRun]] = {pool: [] for pool in pools}
     before = {pool: fleet.observe(pool) for pool in pools}
     with fleet.counting(pools[0]) as first_events, fleet.counting(pools[1]) as second_events:
-        previous, is_spoilt = None, False
+        previous = None
+        is_spoilt = False
         for pool in slice_order(rng, slicing.groups, block.first_pool):
             # The row is lost, and each further slice might wait for a time-out.
             if is_spoilt and all(loads.values()):
@@ -89,7 +98,9 @@ def _meet(
             if pool != previous:
                 lead_ins[pool].append(fleet.load(setting, pool, lead_in))
             loads[pool].append(fleet.load(setting, pool, Load(slicing.seconds, slicing.requests, samples=True)))
-            previous, is_spoilt = pool, is_spoilt or bool(loads[pool][-1].outcome.reading.faults)
+            previous = pool
+            if loads[pool][-1].outcome.reading.faults:
+                is_spoilt = True
     after = {pool: fleet.observe(pool, with_data=True) for pool in pools}
     end = fleet.leave()
 
@@ -112,11 +123,11 @@ def _meet(
 
 
 def measure(fleet: RunningFleet, block: Block, rng: random.Random, last_rps: float | None) -> Iterator[Measurement]:
-    """One for each state, and last the baseline's, which covers its slices against them all."""
+    """A measurement for each state, and last the baseline's, which covers its slices against them all."""
     *labels, baseline = block.labels
     of_baseline = []
     for label in labels:
-        own, twin = _meet(fleet, block, block.setting.plan.states[label], rng, last_rps)
-        of_baseline.append(twin)
-        yield Measurement(label, StateData([own]), StateData([twin]))
+        of_state, of_twin = _meet(fleet, block, block.setting.plan.states[label], rng, last_rps)
+        of_baseline.append(of_twin)
+        yield Measurement(label, StateData([of_state]), StateData([of_twin]))
     yield Measurement(baseline, StateData(of_baseline))

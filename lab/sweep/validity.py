@@ -7,11 +7,9 @@ from lab.host.memory import PAGE_KIB
 from lab.load.reading import is_tolerable
 from lab.plan.experiment import PlannedSetting
 from lab.plan.model import Plan
-from lab.plan.states import State
 from lab.plan.values import Swap
 from lab.results.row import smt_problem
-from lab.rig.evidence import FleetFacts, StateEnd
-from lab.sweep import measurement
+from lab.rig.evidence import StateEnd
 from lab.sweep.measurement import Observation, StateData
 from lab.words import counted
 
@@ -19,13 +17,10 @@ from lab.words import counted
 AGREEMENT = 0.10
 # How far a backend's share may be from an even one, beyond the requests under way.
 SHARE_TOLERANCE = 0.05
-# Less swapping than this, none of it in a guest, is some other process's business.
+# Less swapping than this, none of it in a VM, is some other process's business.
 SWAP_TOLERANCE_PAGES = 256
 # Swapped out, a few pages that do not compress would all pass zswap by. So many would not.
 ZSWAP_SHOWS_FROM_MIB = 32
-SATURATED = 0.85
-CLIMB = 1.2
-RESTLESS = "guests were restless"
 
 
 # A rule gives each reason that it has against a measurement.
@@ -33,17 +28,20 @@ Rule = Callable[[StateData, PlannedSetting], Iterable[str]]
 
 
 def _for_each_observation(rule: Callable[[Observation, PlannedSetting], Iterable[str]]) -> Rule:
+    """Make a rule of a check that looks at one observation. The baseline of twins has several."""
     return lambda data, setting: (problem for seen in data.observations for problem in rule(seen, setting))
 
 
 @_for_each_observation
-def guests_are_sound(seen: Observation, _cell: PlannedSetting) -> list[str]:
+def vms_are_sound(seen: Observation, _setting: PlannedSetting) -> list[str]:
     return seen.troubles
 
 
 @_for_each_observation
-def scanner_is_as_planned(seen: Observation, _cell: PlannedSetting) -> Iterator[str]:
-    usage, first, last = seen.usage, seen.before.counters, seen.after.counters
+def scanner_is_as_planned(seen: Observation, _setting: PlannedSetting) -> Iterator[str]:
+    usage = seen.usage
+    first = seen.before.counters
+    last = seen.after.counters
     if seen.state.treatment.scans:
         # An older kernel has no pages_scanned, and one pass can outlast the measurement.
         if not (usage.pages_scanned or usage.full_scans or (usage.pages_scanned is None and usage.ksmd_cpu_s)):
@@ -57,15 +55,17 @@ def scanner_is_as_planned(seen: Observation, _cell: PlannedSetting) -> Iterator[
 
 @_for_each_observation
 def sharing_is_as_planned(seen: Observation, setting: PlannedSetting) -> Iterator[str]:
-    moments, start, min_retained = (seen.before, seen.after), seen.start, setting.plan.min_retained
+    moments = (seen.before, seen.after)
+    start = seen.start
+    min_retained = setting.plan.min_retained
     if not all(ram.rss_kib for moment in moments for ram in moment.memory.values()):
-        yield "a guest's RAM was not found among its QEMU's mappings"
+        yield "a VM's RAM was not found among its QEMU's mappings"
     if start is None and any(ram.mergeable for moment in moments for ram in moment.memory.values()):
         yield "the VMs that were to stay unmerged were mergeable"
     if start is None or not seen.state.treatment.shares:
         # The host's counters speak for an unmerged twin only through its mappings.
         if any(moment.saved_kib > 1024 or (start and moment.counters.pages_saved) for moment in moments):
-            yield "pages were merged although the arm is not"
+            yield "pages were merged although this state has none"
         return
     counted_kib = start.counters.pages_saved * PAGE_KIB
     if seen.retained is None or not counted_kib:
@@ -74,7 +74,7 @@ def sharing_is_as_planned(seen: Observation, setting: PlannedSetting) -> Iterato
         # A merged page that is swapped out leaves the mappings, and comes back unmerged. That is part of the result.
         return
     elif abs(counted_kib - start.saved_kib) > AGREEMENT * counted_kib:
-        yield f"KSM counts {counted_kib >> 10} MiB saved, but the guests' mappings show {start.saved_kib >> 10} MiB"
+        yield f"KSM counts {counted_kib >> 10} MiB saved, but the VMs' mappings show {start.saved_kib >> 10} MiB"
     elif seen.retained < min_retained:
         yield f"the load left {seen.retained:.0%} of the sharing, below the floor of {min_retained:.0%}"
 
@@ -85,47 +85,49 @@ def balancer_agrees(data: StateData, setting: PlannedSetting) -> Iterator[str]:
 
 
 def _backend_problems(seen: Observation, concurrency: int, requests: int) -> Iterator[str]:
-    served, names = seen.served, seen.names
-    total = sum(served.values())
-    even = total / len(names)
+    """HAProxy must have spread the load evenly over the fleet, and counted the replies that the load tool did."""
+    total = sum(seen.served.values())
+    even = total / len(seen.names)
     errors = {name: backend.errors - seen.before.backends[name].errors for name, backend in seen.after.backends.items()}
     if not is_tolerable(sum(errors.values()), requests):
         yield from (f"HAProxy counted {counted(count, 'error')} from {name}" for name, count in errors.items() if count)
-    for name, count in served.items():
-        if name not in names:
+    for name, count in seen.served.items():
+        if name not in seen.names:
             if count:
                 yield f"{name} served requests but is not in the fleet"
         elif not count or abs(count - even) > concurrency + SHARE_TOLERANCE * even:
             yield f"{name} served {counted(count, 'request')} where its share was {even:.0f}"
     readings = [load.outcome.reading for load in (*seen.loads, *seen.lead_ins)]
     if all(reading.complete is not None for reading in readings):
-        complete, failed = sum(one.complete or 0 for one in readings), sum(one.errors for one in readings)
+        complete = sum(reading.complete or 0 for reading in readings)
+        failed = sum(reading.errors for reading in readings)
         # A timed run abandons the requests under way, which HAProxy may still count.
         if not complete - failed <= total <= complete + 2 * concurrency * len(readings):
             yield f"HAProxy counted {total} good replies and the load tool {complete}"
 
 
 def disturbances(end: StateEnd, plan: Plan, planned_smt: str | None) -> list[str]:
-    """From outside the fleet, and so no state's fault."""
-    found = []
+    """What came from outside the fleet, and so is no state's fault."""
+    reasons = []
     if end.pause_s > plan.stall_seconds:
-        found.append(f"the lab itself stood still for {end.pause_s:.1f} s (stall_seconds is {plan.stall_seconds:g})")
+        reasons.append(f"the lab itself stood still for {end.pause_s:.1f} s (stall_seconds is {plan.stall_seconds:g})")
     if end.changed_settings:
-        found.append(f"someone changed KSM's settings: {', '.join(sorted(end.changed_settings))}")
-    found += [smt_problem(seen, planned_smt) for seen in sorted(end.smt_seen - {planned_smt})]
-    return found
+        reasons.append(f"someone changed KSM's settings: {', '.join(sorted(end.changed_settings))}")
+    reasons += [smt_problem(seen, planned_smt) for seen in sorted(end.smt_seen - {planned_smt})]
+    return reasons
 
 
 @_for_each_observation
-def nothing_swaps(seen: Observation, _cell: PlannedSetting) -> Iterator[str]:
-    in_swap = any(guest.swap_kib for guest in seen.after.memory.values())
+def nothing_swaps(seen: Observation, _setting: PlannedSetting) -> Iterator[str]:
+    in_swap = any(vm.swap_kib for vm in seen.after.memory.values())
     if in_swap or (seen.usage.swapped_pages or 0) > SWAP_TOLERANCE_PAGES:
         yield "the host swapped"
 
 
 @_for_each_observation
 def limit_is_as_planned(seen: Observation, setting: PlannedSetting) -> Iterator[str]:
-    kind, limit_mib = Swap(setting.plan.swap), setting.plan.ram_limit or 0
+    kind = Swap(setting.plan.swap)
+    limit_mib = setting.plan.ram_limit or 0
     for moment in (seen.before, seen.after):
         charge = moment.charge
         assert charge
@@ -145,39 +147,39 @@ def limit_is_as_planned(seen: Observation, setting: PlannedSetting) -> Iterator[
 
 
 @_for_each_observation
-def free_pages_are_reported(seen: Observation, _cell: PlannedSetting) -> Iterator[str]:
-    for name in (name for name in seen.names if name not in seen.after.reporting):
-        yield f"{name} does not report its free pages (that takes its driver virtio_balloon, and QEMU 7.2 to show it)"
+def free_pages_are_reported(seen: Observation, _setting: PlannedSetting) -> Iterator[str]:
+    for name in seen.names:
+        if name not in seen.after.reporting:
+            yield f"{name} does not report its free pages (that takes the driver virtio_balloon, and QEMU 7.2)"
 
 
 @_for_each_observation
-def has_no_huge_pages(seen: Observation, _cell: PlannedSetting) -> Iterator[str]:
-    if any(guest.huge_kib for guest in seen.after.memory.values()):
-        yield "guests had huge pages although the plan has none"
-
-
-def longest_gap_s(data: StateData) -> float:
-    return max(map(measurement.longest_gap_s, data.loads))
+def has_no_huge_pages(seen: Observation, _setting: PlannedSetting) -> Iterator[str]:
+    if any(vm.huge_kib for vm in seen.after.memory.values()):
+        yield "VMs had huge pages although the plan has none"
 
 
 def nothing_stalls(data: StateData, setting: PlannedSetting) -> Iterator[str]:
-    gap_s, stall_s = longest_gap_s(data), setting.plan.stall_seconds
-    if gap_s > stall_s:
-        yield f"no reply came for {gap_s:.1f} s (stall_seconds is {stall_s:g})"
+    stall_s = setting.plan.stall_seconds
+    if data.longest_gap_s > stall_s:
+        yield f"no reply came for {data.longest_gap_s:.1f} s (stall_seconds is {stall_s:g})"
 
 
-def load_is_answered(data: StateData, _cell: PlannedSetting) -> Iterator[str]:
-    reading, unmeasured = data.reading, data.unmeasured
-    yield from (fault for load in data.loads for fault in load.outcome.reading.faults)
-    if not is_tolerable(reading.errors, reading.complete or 0):
-        yield from reading.error_counts
-    yield from (f"in the warm-up, {complaint}" for one in unmeasured for complaint in one.complaints)
-    errors = sum(one.errors for one in unmeasured)
-    if not is_tolerable(errors, sum(one.complete or 0 for one in (reading, *unmeasured))):
+def load_is_answered(data: StateData, _setting: PlannedSetting) -> Iterator[str]:
+    for load in data.loads:
+        yield from load.outcome.reading.faults
+    if not is_tolerable(data.reading.errors, data.reading.complete or 0):
+        yield from data.reading.error_counts
+    for reading in data.unmeasured:
+        yield from (f"in the warm-up, {complaint}" for complaint in reading.complaints)
+    errors = sum(reading.errors for reading in data.unmeasured)
+    requests = sum(reading.complete or 0 for reading in (data.reading, *data.unmeasured))
+    if not is_tolerable(errors, requests):
         yield f"in the warm-up, {counted(errors, 'request')} failed or had a wrong reply"
 
 
-_SERVICE: list[Rule] = [guests_are_sound, nothing_stalls, load_is_answered]
+# The rules by which the VMs served their load at all.
+_SERVICE: list[Rule] = [vms_are_sound, nothing_stalls, load_is_answered]
 
 
 def was_answered(data: StateData, setting: PlannedSetting) -> bool:
@@ -201,47 +203,3 @@ def rules_for(setting: PlannedSetting) -> list[Rule]:
 def problems(data: StateData, setting: PlannedSetting) -> list[str]:
     """Every reason within the fleet why the measurement is invalid. `disturbances` has those from outside."""
     return list(dict.fromkeys(problem for rule in rules_for(setting) for problem in rule(data, setting)))
-
-
-def bottleneck(data: StateData, fleet: FleetFacts) -> str | None:
-    """The part other than the web guests that used all the CPU it could. A vCPU that polls is idle."""
-    outcomes, usage = [load.outcome for load in data.loads], data.usage
-    working_s, network_s = (
-        (usage.balancer_cpu_s or 0) - (data.balancer_polling_s or 0),
-        usage.balancer_network_cpu_s or 0,
-    )
-    busy_s = {
-        "load generator": sum((outcome.cpu_s or 0) / outcome.threads for outcome in outcomes),
-        "relay": sum(outcome.relay_cpu_s or 0 for outcome in outcomes),
-        "balancer": max(working_s / fleet.balancer_cpus, network_s, (working_s - network_s) / fleet.balancer_vcpus),
-    }
-    seconds = data.reading.seconds or usage.elapsed_s or 0
-    return next((part for part, cpu_s in busy_s.items() if cpu_s >= SATURATED * seconds > 0), None)
-
-
-def _was_climbing(seen: Observation) -> bool:
-    """Whether each third of the load was faster than the one before, and the last clearly so."""
-    loads, third = seen.loads, len(seen.loads) // 3
-    if third > 1:
-        parts = (loads[:third], loads[third:-third], loads[-third:])
-        rates = [sum(load.outcome.reading.rps or 0 for load in part) / len(part) for part in parts]
-    else:
-        rates = measurement.partial_rates(loads[0], 3) if len(loads) == 1 else []
-    return bool(rates) and rates[0] < rates[1] < rates[2] and rates[2] > CLIMB * rates[0]
-
-
-def warnings(data: StateData, plan: Plan, fleet: FleetFacts) -> list[str]:
-    """What a reader should know about a measurement that is still valid."""
-    held_back_by, last = bottleneck(data, fleet), data.observations[-1]
-    no_huge_pages = not any(guest.huge_kib for guest in last.after.memory.values())
-    found = {
-        f"the {held_back_by} was the bottleneck": held_back_by,
-        "the warm-up ended before the speed was steady": not all(seen.warmup.is_level for seen in data.observations),
-        "the speed was still climbing": all(map(_was_climbing, data.observations)),
-        "the CPU was throttled": data.usage.throttle_events,
-        "the host swapped a little, outside the guests": 0 < (data.usage.swapped_pages or 0) <= SWAP_TOLERANCE_PAGES,
-        "the guests got no huge pages": plan.huge_pages and last.state is State.OFF and no_huge_pages,
-        f"{RESTLESS}: they used CPU while no load ran": fleet.idle and fleet.idle.uses_cpu,
-        f"{RESTLESS}: they used their disks while no load ran": fleet.idle and fleet.idle.uses_disk,
-    }
-    return [warning for warning, applies in found.items() if applies]

@@ -27,7 +27,8 @@ EXPERIMENTS = st.builds(
 def test_every_measurement_is_scheduled_once_on_a_fleet_that_suits_it(planned):
     blocks = schedule(planned)
     cells = [(b.repeat, b.setting, b.vms, label) for b in blocks for label in b.labels]
-    assert len(cells) == len(set(cells)) == planned.plan.measurements and blocks == schedule(planned)
+    assert len(cells) == len(set(cells)) == planned.plan.measurements
+    assert blocks == schedule(planned)
     for _, group in itertools.groupby(blocks, lambda block: block.fleet):
         own = list(group)
         sizes = [block.vms for block in own]
@@ -43,8 +44,10 @@ def test_every_arm_takes_every_place_and_follows_every_other_equally_often(size)
     orders = [counterbalanced(range(size), turn) for turn in range(2 * size)]
     places = Counter(pair for order in orders for pair in enumerate(order))
     follows = Counter(pair for order in orders for pair in itertools.pairwise(order))
-    assert len(places) == size * size and set(places.values()) == {2}
-    assert len(follows) == size * (size - 1) and set(follows.values()) == {2}
+    assert len(places) == size * size
+    assert set(places.values()) == {2}
+    assert len(follows) == size * (size - 1)
+    assert set(follows.values()) == {2}
 
 
 def leaders(blocks, vms, what):

@@ -36,7 +36,9 @@ def counts(folder, *keys):
 def test_each_arm_grows_until_a_guest_is_killed_which_is_a_result_and_is_not_retried(tmp_path):
     rig = LimitedRig()
     rows, unfinished = sweep(tmp_path, limited(), rig)
-    assert not unfinished and all(row.valid for row in rows) and rig.boots == 2
+    assert not unfinished
+    assert all(row.valid for row in rows)
+    assert rig.boots == 2
     # With KSM, eight take 760 MiB, and a ninth needs 200 more before it can be merged.
     assert counts(tmp_path, "fits", "at_least", "failed_by", "fits_at_once") == {
         "off": (4, False, "killed", 4),
@@ -50,7 +52,8 @@ def test_each_arm_grows_until_a_guest_is_killed_which_is_a_result_and_is_not_ret
     assert report["retries"] == {"arms": {"off": 0, "scanning": 0}, "boots": 0, "shared": 0}
     assert report["advice"]["fits"].items() >= {"off": 4, "ksm": 8, "host_mib": 900, "measured": True}.items()
     again = LimitedRig()
-    assert sweep(tmp_path, limited(), again) == (rows, []) and not again.boots
+    assert sweep(tmp_path, limited(), again) == (rows, [])
+    assert not again.boots
 
 
 def test_guests_are_admitted_one_merge_at_a_time_between_the_counts_too(tmp_path):
@@ -70,7 +73,8 @@ def test_if_no_count_fails_the_answer_is_at_least(tmp_path):
 @pytest.mark.parametrize(("percent", "fits"), [(5, 5), (6, 6), (1, 4)])
 def test_guests_that_stall_do_not_fit_and_two_more_counts_show_the_fall(tmp_path, percent, fits):
     rows, _ = sweep(tmp_path, limited(ksm="off", swap="host", sets=[f"max_stall_percent={percent}"]), LimitedRig())
-    assert [row.failed_by for row in rows] == [None] * fits + ["stalled"] * 3 and all(row.rps for row in rows)
+    assert [row.failed_by for row in rows] == [None] * fits + ["stalled"] * 3
+    assert all(row.rps for row in rows)
     assert [row.memory_stall_percent for row in rows[3:6]] == [0, 2, 6]
     assert counts(tmp_path, "fits", "failed_by") == {"off": (fits, "stalled")}
 
@@ -118,12 +122,14 @@ def test_a_rival_that_the_kernel_does_not_confirm_gives_no_result(tmp_path, swap
     rig = LimitedRig()
     rig.charge = lambda: replace(LimitedRig.charge(rig), **wrong)
     rows, unfinished = sweep(tmp_path, limited(ksm="off", vms="1", swap=swap), rig)
-    assert unfinished and all(problem in row.problems[0] and row.fits is None for row in rows)
+    assert unfinished
+    assert all(problem in row.problems[0] and row.fits is None for row in rows)
 
 
 def test_a_guest_that_does_not_report_its_free_pages_gives_no_result(tmp_path):
     rows, unfinished = sweep(tmp_path, limited(ksm="off", vms="1", free_page_reporting=True), LimitedRig())
-    assert unfinished and "web1 does not report its free pages" in rows[0].problems[0]
+    assert unfinished
+    assert "web1 does not report its free pages" in rows[0].problems[0]
 
 
 def test_an_interrupted_fleet_is_grown_again_and_goes_on(tmp_path):
@@ -143,7 +149,8 @@ def test_a_burst_leaves_as_many_as_survive_it_and_sets_the_advised_reserve(tmp_p
     report = reported(tmp_path)
     bursts = {one["label"]: one["burst"] for one in report["density"]}
     # Each then takes 140 MiB beside the 60 that stay shared.
-    assert bursts["off"] is None and bursts["merged"]["seconds_to_recover"] is None
+    assert bursts["off"] is None
+    assert bursts["merged"]["seconds_to_recover"] is None
     assert [bursts["scanning"][key] for key in ("vms", "deaths", "fits", "seconds_to_recover")] == [8, 2, 6, 10]
     assert [one["vms"] for one in bursts["merged"]["moments"]] == [8, 6]
     assert (report["advice"]["fits"]["ksm"], report["advice"]["reserve_mib"]) == (6, 360)
@@ -169,7 +176,8 @@ def test_rivals_are_ranked_and_drawn(tmp_path):
         ("off", "zswap", 5, False),
         ("off", "off", 4, False),
     ]
-    assert report["density"][0]["speed"]["ratio"] == pytest.approx(0.9) and (run / "burst.png").exists()
+    assert report["density"][0]["speed"]["ratio"] == pytest.approx(0.9)
+    assert (run / "burst.png").exists()
     assert "With no side channel, KSM off + zswap holds 5." in report["summary"]["Rivals"]
     assert sum(len(f"{topic} {text}".split()) for topic, text in report["summary"].items()) <= 120
     ksmlab("plot", run, "--out", tmp_path / "slide.svg")

@@ -38,17 +38,22 @@ def interrupt(_):
 @pytest.mark.parametrize(("repeat_s", "repeats"), [(10, 30), (70, 4), (900, 1)])
 def test_the_repeats_follow_the_hosts_real_pace(run_it, tmp_path, repeat_s, repeats):
     found, info = run_it(repeat_s, minutes="5"), Run.open(tmp_path).info
-    assert found["repeats"] == info.plan["repeats"] == repeats and info.measurements == 4 * repeats
-    assert found["finished"] and found["confidence"] == 0.95 and "minutes" not in info.plan
+    assert found["repeats"] == info.plan["repeats"] == repeats
+    assert info.measurements == 4 * repeats
+    assert found["finished"]
+    assert found["confidence"] == 0.95
+    assert "minutes" not in info.plan
 
 
 def test_an_extended_run_has_the_blocks_of_a_longer_one_and_a_wider_interval(run_it, tmp_path, tmp_path_factory):
     assert run_it(repeats=3)["confidence"] == 0.95
     before = list(Run.open(tmp_path))
     found = run_it(repeats=5)
-    assert found["confidence"] == 0.9875 and "was extended" in found["summary"]["Note"]
+    assert found["confidence"] == 0.9875
+    assert "was extended" in found["summary"]["Note"]
     found = run_it(minutes="4")
-    assert (found["repeats"], found["extensions"]) == (7, 2) and found["confidence"] > 0.995
+    assert (found["repeats"], found["extensions"]) == (7, 2)
+    assert found["confidence"] > 0.995
     rows, whole = (
         list(Run.open(tmp_path)),
         sweep(tmp_path_factory.mktemp("whole"), experiment(**SMALL, repeats=7), ScriptedRig())[0],
@@ -68,7 +73,8 @@ def test_an_interrupted_run_has_a_wider_interval_until_it_is_finished_and_cannot
     with pytest.raises(Interrupted):
         run_it(rig=ScriptedRig(before=once(interrupt, "boot", 5)), repeats=6)
     found = document(Study.of(Run.open(tmp_path)))
-    assert found["confidence"] == 0.999 and "is unfinished" in found["summary"]["Note"]
+    assert found["confidence"] == 0.999
+    assert "is unfinished" in found["summary"]["Note"]
     with pytest.raises(BadInput, match="cannot be cut to 4"):
         run_it(repeats=4)
     found = run_it(minutes="0.1")

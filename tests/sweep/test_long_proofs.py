@@ -31,7 +31,8 @@ def test_the_api_and_php_workloads_serve_and_merge_as_levels_of_one_sweep(tmp_pa
     flags = ("--vary", "workload=api,php", "--vms", 2, "--ksm", "off,merged", "--seconds", 2)
     ksmlab("sweep", quick_plan(tmp_path), *flags, "--out", tmp_path / "run")
     valid = {(row["workload"], row["ksm"]): row for row in rows(tmp_path / "run") if row["valid"]}
-    assert len(valid) == 4 and all(valid[name, "merged"]["saved_mib"] > 40 for name in ("api", "php"))
+    assert len(valid) == 4
+    assert all(valid[name, "merged"]["saved_mib"] > 40 for name in ("api", "php"))
     assert (
         len({fleet["image"]["digest"] for fleet in json.loads((tmp_path / "run/run.json").read_text())["fleets"]}) == 2
     )
@@ -42,8 +43,10 @@ def test_twins_work_with_every_tool(tmp_path):
     flags = ("--pairing", "twins", "--vary", "tool=siege,wrk", "--vms", 1, "--ksm", "off,unmerged", "--seconds", 4)
     ksmlab("sweep", quick_plan(tmp_path), *flags, "--out", tmp_path / "run")
     valid = {row["tool"]: row for row in rows(tmp_path / "run") if row["valid"] and row["ksm"] == "unmerged"}
-    assert valid["siege"]["baseline_rps"] > 0 and valid["siege"]["p99_ms"] is None
-    assert valid["wrk"]["baseline_rps"] > 0 and 0 < valid["wrk"]["p50_ms"] < valid["wrk"]["p99_ms"]
+    assert valid["siege"]["baseline_rps"] > 0
+    assert valid["siege"]["p99_ms"] is None
+    assert valid["wrk"]["baseline_rps"] > 0
+    assert 0 < valid["wrk"]["p50_ms"] < valid["wrk"]["p99_ms"]
 
 
 def test_twins_find_nothing_where_nothing_is(tmp_path):
@@ -52,7 +55,8 @@ def test_twins_find_nothing_where_nothing_is(tmp_path):
     found = verdict(tmp_path / "run")
     # From the 95% interval of six repeats to the 99% one.
     assert abs(math.log(found["ratio"])) < math.log(found["high"] / found["ratio"]) * 4.032 / 2.571
-    assert found["low"] > 0.92 and found["high"] < 1.08
+    assert found["low"] > 0.92
+    assert found["high"] < 1.08
 
 
 def test_a_slowdown_planted_on_the_arms_pool_is_found_at_about_its_size(tmp_path):
@@ -77,7 +81,8 @@ def test_a_slowdown_planted_on_the_arms_pool_is_found_at_about_its_size(tmp_path
     found, planted = verdict(tmp_path / "run"), stopped_s / total_s
     print(f"planted: stopped for {planted:.1%} of the time")
     # The balancer goes on with its part of the work while the pool is stopped, so a little less is lost.
-    assert found["verdict"] == "slower" and 1 - found["ratio"] == pytest.approx(planted, rel=1 / 3)
+    assert found["verdict"] == "slower"
+    assert 1 - found["ratio"] == pytest.approx(planted, rel=1 / 3)
 
 
 def test_common_data_merges_and_a_guests_own_data_does_not(tmp_path):

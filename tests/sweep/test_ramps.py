@@ -56,9 +56,13 @@ def level(freed, pass_s, patient=False, huge=lambda _: 0):
 
 
 def test_one_level_pass_ends_only_a_slow_and_hasty_scan():
-    assert level([0, 99, 100], 30) and not level([0, 99, 100], 30, patient=True)
-    assert not level([0], 30) and not level([0, 0], 30) and not level([0, 80, 100], 30)
-    assert not level([0, *[80] * 9, 100], 0.5) and level([0, *[100] * 11], 0.5, patient=True)
+    assert level([0, 99, 100], 30)
+    assert not level([0, 99, 100], 30, patient=True)
+    assert not level([0], 30)
+    assert not level([0, 0], 30)
+    assert not level([0, 80, 100], 30)
+    assert not level([0, *[80] * 9, 100], 0.5)
+    assert level([0, *[100] * 11], 0.5, patient=True)
 
 
 def test_a_scan_goes_on_while_it_splits_one_huge_page_a_pass():

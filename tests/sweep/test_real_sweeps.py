@@ -61,19 +61,21 @@ def test_a_sweep_agrees_with_the_kernels_own_counters(tmp_path):
     for place, row in valid:
         run, sharing, scans, running = seen[place][0]
         assert run == (row["ksm"] == "scanning")
-        assert (
-            sorted(running) == ["balancer", *(f"web{n + 1}" for n in range(row["vms"]))] and 0 not in running.values()
-        )
+        assert sorted(running) == ["balancer", *(f"web{n + 1}" for n in range(row["vms"]))]
+        assert 0 not in running.values()
         assert row["pages_sharing"] == pytest.approx(sharing, rel=0.05 * run)
         assert row["saved_mib"] == pytest.approx(sharing / 256, rel=0.1)
         assert (sharing > 2000 and scans >= 3) if row["ksm"] != "off" else sharing == scans == 0
         assert row["ksm"] == "off" or 0 < row["zero_mib"] < row["saved_mib"]
         assert (row["ksmd_cpu_percent"] > 0.1) == (row["ksm"] == "scanning")
-        assert row["environment"] == "emulated" and row["huge_mib"] == 0 and row["page_faults_per_request"] is not None
+        assert row["environment"] == "emulated"
+        assert row["huge_mib"] == 0
+        assert row["page_faults_per_request"] is not None
         raw = out / f"raw/block{row['block']:04}-try{row['attempt']}-{row['label']}.txt"
         assert f"Requests per second:    {row['rps']:.2f}" in raw.read_text()
 
-    assert "EMULATED" in (tmp_path / "log").read_text() and "\x1b" not in (tmp_path / "log").read_text()
+    assert "EMULATED" in (tmp_path / "log").read_text()
+    assert "\x1b" not in (tmp_path / "log").read_text()
     assert {"report.html", "throughput.png", "memory.png", "ratio.svg"} <= {path.name for path in out.iterdir()}
     for path in (out, *out.rglob("*")):
         assert path.stat().st_uid == 1234
@@ -104,7 +106,8 @@ def test_a_killed_sweep_resumes_without_losing_or_doubling_a_row(tmp_path):
 
     ksmlab("sweep", "--resume", "--out", out)
     after = rows(out)
-    assert [row["rps"] for row in after[: len(kept)]] == [row["rps"] for row in kept] and after[0] == kept[0]
+    assert [row["rps"] for row in after[: len(kept)]] == [row["rps"] for row in kept]
+    assert after[0] == kept[0]
     assert "replaced" in after[len(kept) - 1]["problems"][0]
     assert sorted((row["concurrency"], row["ksm"]) for row in after if row["valid"]) == [
         (c, state) for c in (4, 8) for state in ("merged", "off")
@@ -117,11 +120,14 @@ def test_the_curve_grows_on_a_terminal_and_ctrl_c_gives_the_report_so_far(tmp_pa
     words = [*COMMAND, "sweep", "curve", "--guest=debian", "--accel=tcg", "--seconds=1s", "--out", out]
     with terminal(tmp_path, shlex.join(map(str, words))) as (screen, press):
         until(lambda: "o KSM off" in screen(), 120)
-        assert "The curves so far" in (out / "report.html").read_text() and "Speed: " not in screen()
+        assert "The curves so far" in (out / "report.html").read_text()
+        assert "Speed: " not in screen()
         press("C-c")
         until(lambda: "status=130" in screen(), 60)
-        assert "Speed: " in screen() and "--resume" in screen()
-    assert "KSM cut" in (out / "report.html").read_text() and host_state() == before
+        assert "Speed: " in screen()
+        assert "--resume" in screen()
+    assert "KSM cut" in (out / "report.html").read_text()
+    assert host_state() == before
 
 
 def test_twins_keep_one_pool_and_the_balancer_out_of_ksms_reach(tmp_path):
@@ -146,15 +152,20 @@ def test_twins_keep_one_pool_and_the_balancer_out_of_ksms_reach(tmp_path):
 
     valid = {row["ksm"]: row for row in rows(out) if row["valid"]}
     off = valid.pop("off")
-    assert off["saved_mib"] == off["pages_sharing"] == 0 and off["slices"] == sum(r["slices"] for r in valid.values())
-    assert sorted(valid) == ["merged", "scanning"] and off["pairing"] == "twins"
+    assert off["saved_mib"] == off["pages_sharing"] == 0
+    assert off["slices"] == sum(r["slices"] for r in valid.values())
+    assert sorted(valid) == ["merged", "scanning"]
+    assert off["pairing"] == "twins"
     assert 20 < off["touched_mib"] < off["resident_mib"]
     for state, row in valid.items():
-        assert row["saved_mib"] == pytest.approx(row["pages_sharing"] / 256, rel=0.1) and row["saved_mib"] > 40
+        assert row["saved_mib"] == pytest.approx(row["pages_sharing"] / 256, rel=0.1)
+        assert row["saved_mib"] > 40
         # The idle pool is in neither row.
         assert row["guest_ram_mib"] + row["saved_mib"] == pytest.approx(off["guest_ram_mib"], rel=0.05)
-        assert (row["ksmd_cpu_percent"] > 0.1) == (state == "scanning") and row["baseline_rps"] > 0
-        assert 0 < row["p50_ms"] < row["p99_ms"] and row["balancer_merged"] is False
+        assert (row["ksmd_cpu_percent"] > 0.1) == (state == "scanning")
+        assert row["baseline_rps"] > 0
+        assert 0 < row["p50_ms"] < row["p99_ms"]
+        assert row["balancer_merged"] is False
         raw = (out / f"raw/block0001-try{row['attempt']}-{state}.txt").read_text()
         replies, times = (re.findall(rf"{name}: +([\d.]+)", raw) for name in ("Complete requests", "taken for tests"))
         assert row["rps"] == pytest.approx(sum(map(float, replies)) / sum(map(float, times)), rel=0.005)
@@ -174,11 +185,14 @@ def test_a_shrinking_siege_sweep_applies_ksms_other_settings_and_puts_them_back(
                 )
             time.sleep(0.2)
     assert child.returncode == 0, (tmp_path / "log").read_text()
-    assert (64, 9, True) in seen and host_state() == before
+    assert (64, 9, True) in seen
+    assert host_state() == before
     valid = [row for row in rows(out) if row["valid"]]
-    assert [row["vms"] for row in valid] == [1, 1, 2, 2, 2, 2, 1, 1] and {row["tool"] for row in valid} == {"siege"}
+    assert [row["vms"] for row in valid] == [1, 1, 2, 2, 2, 2, 1, 1]
+    assert {row["tool"] for row in valid} == {"siege"}
     for row in valid:
-        assert row["merge_passes"] >= 3 and (row["saved_mib"] > 0) == (row["ksm"] == "scanning")
+        assert row["merge_passes"] >= 3
+        assert (row["saved_mib"] > 0) == (row["ksm"] == "scanning")
         assert row["ksm"] == "unmerged" or 5 < row["zero_mib"] <= row["saved_mib"]
     grown, shrunk = (row["guest_ram_mib"] for row in valid if (row["vms"], row["ksm"]) == (1, "unmerged"))
     assert shrunk == pytest.approx(grown, rel=0.1)
@@ -208,13 +222,19 @@ def test_each_disturbance_invalidates_with_its_reason_and_a_short_pause_is_only_
             until(lambda done=done: len(rows(out)) > done, 25)
         assert child.wait(300) == 0
     stalled, stopped, changed, dead, hung, slow = rows(out)
-    assert stalled["problems"][0].startswith("no reply came for") and stalled["longest_gap_seconds"] > 3
+    assert stalled["problems"][0].startswith("no reply came for")
+    assert stalled["longest_gap_seconds"] > 3
     assert stopped["problems"][0].startswith("the lab itself stood still for 3")
     assert changed["problems"] == ["someone changed KSM's settings: sleep_millisecs"]
-    assert dead["problems"] == ["web1 died"] and dead["context_switches_per_request"] is None
-    assert hung["problems"][0].startswith("web1 ") and hung["problems"][0].endswith("for over 7 s")
-    assert slow["valid"] and slow["boot"] == 3 and slow["longest_gap_seconds"] > 0
-    assert "QEMU's log ends" in (out / "raw/consoles-boot1.txt").read_text() and host_state() == before
+    assert dead["problems"] == ["web1 died"]
+    assert dead["context_switches_per_request"] is None
+    assert hung["problems"][0].startswith("web1 ")
+    assert hung["problems"][0].endswith("for over 7 s")
+    assert slow["valid"]
+    assert slow["boot"] == 3
+    assert slow["longest_gap_seconds"] > 0
+    assert "QEMU's log ends" in (out / "raw/consoles-boot1.txt").read_text()
+    assert host_state() == before
 
 
 @pytest.mark.long
@@ -234,9 +254,12 @@ def test_a_dead_libvirtd_gets_a_fresh_fleet_and_ctrl_c_leaves_nothing_of_twins_w
             time.sleep(0.02)
         assert child.wait(60) == 130
     by_state = {row["ksm"]: row for row in rows(out) if row["valid"]}
-    assert rows(out)[0]["failed_in"] == "boot" and by_state["off"]["boot"] == 2
-    assert by_state["off"]["huge_mib"] > by_state["merged"]["huge_mib"] and by_state["merged"]["roles_swapped"] is False
-    assert "--resume" in (tmp_path / "log").read_text() and host_state() == before
+    assert rows(out)[0]["failed_in"] == "boot"
+    assert by_state["off"]["boot"] == 2
+    assert by_state["off"]["huge_mib"] > by_state["merged"]["huge_mib"]
+    assert by_state["merged"]["roles_swapped"] is False
+    assert "--resume" in (tmp_path / "log").read_text()
+    assert host_state() == before
 
 
 def test_ctrl_c_ends_the_lab_under_a_parent_that_collects_no_orphans(tmp_path):
@@ -257,14 +280,16 @@ def test_ctrl_c_while_libvirt_starts_the_guests_ends_cleanly(tmp_path):
         child.send_signal(signal.SIGINT)
         assert child.wait(60) == 130
     # What libvirt's own library prints when it is handed a connection that was freed.
-    assert "virObject" not in log.read_text() and host_state() == before
+    assert "virObject" not in log.read_text()
+    assert host_state() == before
 
 
 def test_a_guest_that_fails_to_boot_is_named_with_its_console(tmp_path):
     before = host_state()
     plan = quick_plan(tmp_path, 'kernel_args = "rdinit=/nothing"\nattempts = 2')
     error = ksmlab("sweep", plan, "--vms", 1, "--out", tmp_path / "run", status=1).stderr
-    assert ("error: balancer" in error or "error: web1" in error) and "Kernel panic - not syncing" in error
+    assert "error: balancer" in error or "error: web1" in error
+    assert "Kernel panic - not syncing" in error
     assert [row["boot"] for row in rows(tmp_path / "run")] == [1, 2]
     assert host_state() == before
 
@@ -291,10 +316,13 @@ def test_the_shell_has_a_guests_console_and_hands_the_terminal_back(tmp_path):
 def test_doctor_tries_kvm_by_booting_and_auto_remembers(tmp_path):
     found = json.loads(ksmlab("doctor", "--json", "--guest", "debian").stdout)
     kvm = next(one for one in found["requirements"] if one["name"].startswith("KVM"))
-    assert found["ready"] and (kvm["met"] or kvm["fix"])
+    assert found["ready"]
+    assert kvm["met"] or kvm["fix"]
     inside = "virsh list --name; virsh dumpxml web1 | head -1; curl -so /dev/null -w '%{http_code}' $LAB_URL; exit 7"
     before = host_state()
     done = ksmlab("shell", "--vms", 1, "--guest", "debian", "--cores", 1, "--", "sh", "-c", inside, status=7)
-    assert "web1" in done.stdout and done.stdout.endswith("200") and host_state() == before
+    assert "web1" in done.stdout
+    assert done.stdout.endswith("200")
+    assert host_state() == before
     assert ("type='kvm'" in done.stdout) == kvm["met"] == ("emulating" not in done.stderr)
     assert "whether KVM works" not in done.stderr

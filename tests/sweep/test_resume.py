@@ -92,13 +92,15 @@ def test_a_run_that_cannot_be_resumed_is_blamed_and_not_the_flags(begun, damage,
     (begun / "run.json").write_text(json.dumps(info))
     with pytest.raises(BadInput, match=named) as caught:
         resumed(begun)
-    assert str(begun) in caught.value.message and "the flags" not in caught.value.message
+    assert str(begun) in caught.value.message
+    assert "the flags" not in caught.value.message
 
 
 def test_a_dry_run_of_a_resume_shows_what_is_left_and_meets_the_damage(begun, tmp_path):
     flags = ("sweep", "--resume", "--dry-run", "--out")
     text = ksmlab(*flags, begun).stdout
-    assert "3 of 72 blocks are finished" in text and "207 measurements" in text
+    assert "3 of 72 blocks are finished" in text
+    assert "207 measurements" in text
     (begun / "points.jsonl").write_text("{}\n")
     assert "line 1 is damaged" in ksmlab(*flags, begun, status=2).stderr
     made_up.run(tmp_path / "imported", [], imported=True)

@@ -36,10 +36,12 @@ def test_every_arm_gets_one_row_at_every_count_as_the_fleet_grows_and_shrinks(tm
     rows, left = sweep(
         tmp_path, small(pairing=pairing, vms="1,2,4", ksm="off,merged,scanning,unmerged", repeats=2), rig
     )
-    assert not left and all(row.valid and row.pairing == pairing for row in rows)
+    assert not left
+    assert all(row.valid and row.pairing == pairing for row in rows)
     assert len(set(valid(rows))) == len(rows) == 24
     # The last fleet is the ramp's.
-    assert rig.called("resize") == [(1,), (2,), (4,), (4,), (2,), (1,), (4,)] and rig.boots == 3
+    assert rig.called("resize") == [(1,), (2,), (4,), (4,), (2,), (1,), (4,)]
+    assert rig.boots == 3
     assert all((row.saved_mib > 0) == (row.ksm in ("merged", "scanning")) for row in rows)
 
 
@@ -62,9 +64,12 @@ def test_each_level_is_applied_and_stated_and_only_its_scope_is_redone(tmp_path,
 def test_an_invalid_arm_has_its_whole_block_measured_again(tmp_path, pairing):
     rig = ScriptedRig(before=once(lambda rig: rig.changed.add("run"), "leave", nth=1 if pairing == "twins" else 2))
     rows, left = sweep(tmp_path, small(pairing=pairing), rig)
-    assert not left and valid(rows) == ALL and rig.boots == 1
+    assert not left
+    assert valid(rows) == ALL
+    assert rig.boots == 1
     assert [row.attempt for row in rows] == [1, 1, 2, 2, 1, 1]
-    assert rows[1].problems == ["someone changed KSM's settings: run"] and rows[1].failed_in == "shared"
+    assert rows[1].problems == ["someone changed KSM's settings: run"]
+    assert rows[1].failed_in == "shared"
     assert rows[0].problems == ([REPLACED] if pairing == "toggle" else rows[1].problems)
 
 
@@ -72,14 +77,19 @@ def test_an_invalid_arm_has_its_whole_block_measured_again(tmp_path, pairing):
 def test_retries_are_bounded_and_the_sweep_goes_on(tmp_path, pairing):
     rig = ScriptedRig(before=lambda rig, call, *_: rig.changed.add("run") if call == "leave" and rig.vms == 1 else None)
     rows, left = sweep(tmp_path, small(pairing=pairing, attempts=2), rig)
-    assert [block.vms for block in left] == [1] and max(row.attempt for row in rows) == 2 and valid(rows) == ALL[2:]
+    assert [block.vms for block in left] == [1]
+    assert max(row.attempt for row in rows) == 2
+    assert valid(rows) == ALL[2:]
 
 
 @both_pairings
 def test_a_guest_that_dies_under_load_leaves_no_figures_and_gets_a_fresh_fleet(tmp_path, pairing):
     rows, left = sweep(tmp_path, small(pairing=pairing), ScriptedRig(before=once(kill(Slot(1)), "load", nth=2)))
-    assert not left and valid(rows) == ALL and {row.boot for row in rows if row.valid} == {2}
-    assert rows[0].problems == ["web1 died"] and rows[0].rps is rows[0].context_switches_per_request is None
+    assert not left
+    assert valid(rows) == ALL
+    assert {row.boot for row in rows if row.valid} == {2}
+    assert rows[0].problems == ["web1 died"]
+    assert rows[0].rps is rows[0].context_switches_per_request is None
     assert "its last words" in (tmp_path / "raw/consoles-boot1.txt").read_text()
 
 
@@ -91,7 +101,9 @@ def test_a_failed_boot_is_tried_again_with_a_fresh_fleet(tmp_path, pairing, call
 
     rig = ScriptedRig(before=once(fail, call, nth))
     rows, left = sweep(tmp_path, small(pairing=pairing), rig)
-    assert not left and valid(rows) == ALL and rig.boots == 2
+    assert not left
+    assert valid(rows) == ALL
+    assert rig.boots == 2
     assert [(row.failed_in, row.problems) for row in rows if not row.valid] == [
         ("boot", ["libvirt could not start web1"])
     ]
@@ -106,7 +118,8 @@ def test_guests_that_never_boot_end_the_sweep_but_one_count_that_does_not_only_c
         sweep(tmp_path / "never", small(), rig)
     assert rig.boots == 3
     rows, left = sweep(tmp_path / "some", small(vms="1,2,3"), failing_from(2))
-    assert [block.vms for block in left] == [2] and {row.vms for row in rows if row.valid} == {1, 3}
+    assert [block.vms for block in left] == [2]
+    assert {row.vms for row in rows if row.valid} == {1, 3}
 
 
 @both_pairings
@@ -121,7 +134,8 @@ def test_an_interrupted_sweep_resumes_in_its_order_without_losing_or_doubling_a_
     resumed, whole = (sweep(tmp_path / name, planned, ScriptedRig())[0] for name in ("cut", "whole"))
     assert [(row.block, row.label) for row in resumed if row.valid] == [(row.block, row.label) for row in whole]
     finished = ScriptedRig()
-    assert sweep(tmp_path / "cut", planned, finished) == (resumed, []) and not finished.calls
+    assert sweep(tmp_path / "cut", planned, finished) == (resumed, [])
+    assert not finished.calls
 
 
 def test_a_folder_deleted_meanwhile_stops_the_sweep_and_stays_gone(tmp_path):
@@ -140,14 +154,17 @@ def test_the_warm_up_goes_on_until_the_rate_is_level_within_a_bound(
     )
     rig = ScriptedRig(rate=lambda rig, _: 100 * 2 ** min(rig.clock_s, levels_at_s - 1))
     (row,), _ = sweep(tmp_path, small(vms="1", ksm="off"), rig)
-    assert row.warmup_spent_seconds == spent_s and row.warmup_rps > 0 and row.valid
+    assert row.warmup_spent_seconds == spent_s
+    assert row.warmup_rps > 0
+    assert row.valid
     assert ("the warm-up ended before the speed was steady" in row.warnings) == warned
 
 
 def test_errors_in_the_warm_up_count(tmp_path):
     rig = ScriptedRig(before=once(lambda rig: setattr(rig, "errors", 50), "load"))
     (row, _), _ = sweep(tmp_path, small(vms="1", ksm="off"), rig)
-    assert row.problems == ["in the warm-up, 50 requests failed or had a wrong reply"] and row.warmup_errors == 50
+    assert row.problems == ["in the warm-up, 50 requests failed or had a wrong reply"]
+    assert row.warmup_errors == 50
     assert (tmp_path / "raw/block0001-try1-off.warmup.txt").exists()
 
 
@@ -167,4 +184,5 @@ def test_the_console_of_a_users_disk_is_kept_only_after_a_failure_and_for_its_ow
     assert not list(tmp_path.glob("sound/raw/consoles*"))
     sweep(tmp_path / "broken", planned, ScriptedRig(before=once(kill(Slot(1)), "load")))
     (kept,) = tmp_path.glob("broken/raw/consoles*")
-    assert kept.stat().st_mode & 0o777 == 0o600 and "its last words" in kept.read_text()
+    assert kept.stat().st_mode & 0o777 == 0o600
+    assert "its last words" in kept.read_text()

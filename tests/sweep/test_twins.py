@@ -24,7 +24,8 @@ def test_an_effect_is_found_at_its_size_under_a_drift_that_toggle_takes_for_one(
         return 1000 * math.exp(-0.02 * rig.clock_s) * (1.05 if rig.shares(pool) else 1)
 
     merged, off = twins(tmp_path / "twins", ScriptedRig(rate))
-    assert merged.rps / merged.baseline_rps == pytest.approx(1.05, abs=0.002) and off.rps == merged.baseline_rps
+    assert merged.rps / merged.baseline_rps == pytest.approx(1.05, abs=0.002)
+    assert off.rps == merged.baseline_rps
     toggled = {row.label: row.rps for row in twins(tmp_path / "toggle", ScriptedRig(rate), pairing="toggle")}
     assert abs(toggled["merged"] / toggled["off"] - 1.05) > 0.05
 
@@ -33,7 +34,8 @@ def test_an_effect_is_found_at_its_size_under_a_drift_that_toggle_takes_for_one(
 def test_an_after_effect_of_merging_never_reaches_the_baseline(tmp_path, pairing):
     rig = ScriptedRig(lambda rig, pool: 960 if rig.was_merged and pool == rig.pool and not rig.shares(pool) else 1000)
     rows = twins(tmp_path, rig, repeats=4, vms="1,2", pairing=pairing)
-    assert {row.rps for row in rows} == {1000} and not any(row.roles_swapped for row in rows)
+    assert {row.rps for row in rows} == {1000}
+    assert not any(row.roles_swapped for row in rows)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -94,7 +96,8 @@ def test_a_fault_in_the_baselines_slices_invalidates_the_arm_without_being_blame
             rig.errors = 5
 
     merged, off = twins(tmp_path / "errors", ScriptedRig(before=spoil), attempts=1)
-    assert (merged.failed_in, off.failed_in) == ("twin", "arm") and merged.problems[0].startswith("in its twin")
+    assert (merged.failed_in, off.failed_in) == ("twin", "arm")
+    assert merged.problems[0].startswith("in its twin")
     rig = ScriptedRig(before=once(lambda rig: setattr(rig, "dead", Slot(1, 1 - rig.pool)), "observe"))
     assert [row.failed_in for row in twins(tmp_path / "death", rig, attempts=1)] == ["twin", "arm"]
 
@@ -111,7 +114,8 @@ def test_a_fault_in_the_baselines_slices_invalidates_the_arm_without_being_blame
 def test_a_failure_that_both_pools_share_is_neither_arms(tmp_path, spoil):
     twins(tmp_path, ScriptedRig(before=once(spoil, "observe")), attempts=1)
     rows = list(Run.open(tmp_path))
-    assert rows[0].failed_in == "shared" and failures(rows, "merged", "off", [2]) == Failures(0, 0)
+    assert rows[0].failed_in == "shared"
+    assert failures(rows, "merged", "off", [2]) == Failures(0, 0)
     assert retries_in(rows, "off") == Retries(Counter(), boots=0, shared=1)
 
 

@@ -9,7 +9,7 @@ from lab.load.generator import ToolRun
 from lab.load.reading import Reading
 from lab.plan.states import State
 from lab.rig.evidence import FleetFacts, LoadRun, Snapshot, StateEnd, StateStart, Traffic, Usage
-from lab.sweep import measurement, rows, validity
+from lab.sweep import rows, validity, warm_up
 from lab.sweep.measurement import Measurement, Observation, StateData, Warmup
 from tests.experiments import experiment
 
@@ -56,7 +56,8 @@ def row(**changes):
 
 
 def test_a_clean_measurement_has_nothing_against_it():
-    assert problems() == problems(TWIN) == "" and row().warnings == []
+    assert problems() == problems(TWIN) == ""
+    assert row().warnings == []
 
 
 @pytest.mark.parametrize(
@@ -78,7 +79,7 @@ def test_a_clean_measurement_has_nothing_against_it():
         ({"loads": [burst(usage={"swapped_pages": 1000})]}, "swapped"),
         ({"start": replace(REACHED, saved_kib=0)}, "nothing was merged"),
         ({"start": replace(REACHED, saved_kib=SAVED_KIB * 3 // 2)}, "mappings show"),
-        ({"state": State.OFF}, "although the arm is not"),
+        ({"state": State.OFF}, "although this state has none"),
         ({"state": State.SCANNING}, "did not scan"),
         ({"end": StateEnd(frozenset({"run"}))}, "someone changed"),
         ({"troubles": ["web1 ran out of memory"]}, "out of memory"),
@@ -99,7 +100,7 @@ def test_each_fault_invalidates_with_its_reason(change, reason):
     ("change", "reason"),
     [
         ({"after": snapshot(saved_kib=0)}, "were mergeable"),
-        ({"before": snapshot((0, 0), mergeable=False)}, "although the arm is not"),
+        ({"before": snapshot((0, 0), mergeable=False)}, "although this state has none"),
         ({"loads": [burst(usage={"pages_scanned": 1})]}, "ksmd ran"),
     ],
 )
@@ -131,7 +132,8 @@ def test_a_saturated_part_is_named():
 def test_halt_polling_is_not_work():
     busy = [burst(usage={"balancer_cpu_s": 9.5, "guest_cpu_s": 10})]
     found = row(loads=busy, before=snapshot((0, 0), polled_s=1), after=snapshot(polled_s=7))
-    assert found.bottleneck is None and found.balancer_cpu_ms_per_request == 3.5
+    assert found.bottleneck is None
+    assert found.balancer_cpu_ms_per_request == 3.5
     assert (found.guest_cpu_ms_per_request, found.guest_halt_poll_ms_per_request) == (4, 6)
 
 
@@ -141,5 +143,7 @@ def test_a_counter_that_ran_backwards_is_unknown_not_negative():
 
 def test_a_climbing_rate_is_told_from_a_steady_one():
     climbing, steady = burst(traffic=traffic(received=lambda at_s: 100 * at_s**2)), burst(traffic=traffic())
-    assert row(loads=[climbing]).warnings == ["the speed was still climbing"] and not row(loads=[steady]).warnings
-    assert measurement.is_level([steady]) and not measurement.is_level([climbing])
+    assert row(loads=[climbing]).warnings == ["the speed was still climbing"]
+    assert not row(loads=[steady]).warnings
+    assert warm_up.is_level([steady])
+    assert not warm_up.is_level([climbing])

@@ -77,7 +77,8 @@ def show_log(tmp_path):
 
 class TestKvm:
     def test_this_is_an_ordinary_host(self):
-        assert psutil.Process(1).name() == "systemd" and Path("/sys/fs/cgroup/cgroup.controllers").exists()
+        assert psutil.Process(1).name() == "systemd"
+        assert Path("/sys/fs/cgroup/cgroup.controllers").exists()
         assert "libvirtd (enforce)" in Path("/sys/kernel/security/apparmor/profiles").read_text()
         virsh("net-start", "default")
         assert "virbr0" in psutil.net_if_stats()
@@ -93,9 +94,8 @@ class TestKvm:
         virsh("start", "someones-vm", "--paused")
         assert "VM someones-vm" in ksmlab("sweep", "demo", status=1).stderr
         seen = json.loads(ksmlab("inspect", "--json").stdout)
-        assert [one["name"] for one in seen["processes"]] == ["someones-vm"] and seen["counters"][
-            "pages_scanned"
-        ] is None
+        assert [one["name"] for one in seen["processes"]] == ["someones-vm"]
+        assert seen["counters"]["pages_scanned"] is None
         assert "paused" in virsh("domstate", "someones-vm")
         virsh("destroy", "someones-vm")
 
@@ -107,8 +107,10 @@ class TestKvm:
             with sweep(tmp_path, "--vms", "1,2", "--cores", 1) as child:
                 until(lambda: counter("pages_sharing") > 2000, 1500, child)
                 for qemu in guests(child).values():
-                    assert qemu.username() == "libvirt-qemu" and "kvm" in qemu.cmdline()
-                assert len(guests(child)) >= 2 and system_libvirt() == libvirt_before
+                    assert qemu.username() == "libvirt-qemu"
+                    assert "kvm" in qemu.cmdline()
+                assert len(guests(child)) >= 2
+                assert system_libvirt() == libvirt_before
                 assert child.wait(1500) == 0
             assert (system_libvirt(), host_state()) == (libvirt_before, before)
         valid = {(row["vms"], row["ksm"]): row for row in rows(tmp_path / "run") if row["valid"]}
@@ -125,7 +127,8 @@ class TestKvm:
         with sweep(tmp_path, "--vms", 1, "--ksm", "off,merged", "--huge-pages", "--cores", 1) as child:
             assert child.wait(1500) == 0
         valid = {row["ksm"]: row for row in rows(tmp_path / "run") if row["valid"]}
-        assert {row["accel"] for row in valid.values()} == {"kvm"} and valid["off"]["boot"] != valid["merged"]["boot"]
+        assert {row["accel"] for row in valid.values()} == {"kvm"}
+        assert valid["off"]["boot"] != valid["merged"]["boot"]
         assert valid["off"]["huge_mib"] > valid["merged"]["huge_mib"]
 
     def test_twins_keep_their_roles_under_kvm_and_halt_polling_is_read(self, tmp_path):
@@ -137,9 +140,11 @@ class TestKvm:
             ("kvm", "twins", False)
         }
         assert valid["merged"]["baseline_rps"] == valid["off"]["rps"]
-        assert valid["merged"]["saved_mib"] > 10 and valid["off"]["saved_mib"] == 0
+        assert valid["merged"]["saved_mib"] > 10
+        assert valid["off"]["saved_mib"] == 0
         for row in valid.values():
-            assert row["guest_halt_poll_ms_per_request"] >= 0 and row["balancer_halt_poll_ms_per_request"] >= 0
+            assert row["guest_halt_poll_ms_per_request"] >= 0
+            assert row["balancer_halt_poll_ms_per_request"] >= 0
 
 
 def scopes():
@@ -159,7 +164,9 @@ class TestLimit:
             run("systemctl", "daemon-reload")
             assert child.wait(1500) == 0
         (row,) = (row for row in rows(tmp_path / "run") if row["valid"])
-        assert row["fits"] and row["accel"] == "kvm" and row["huge_mib"] > 0
+        assert row["fits"]
+        assert row["accel"] == "kvm"
+        assert row["huge_mib"] > 0
         assert row["charged_mib"] == pytest.approx(row["per_guest_mib"], abs=25)
         until(lambda: not scopes(), 60)
 
@@ -202,19 +209,22 @@ class TestSmt:
         before = host_state()
         with sweep(tmp_path, "--vms", 1, "--ksm", "off,merged", "--smt", "on,off", *one_fleet) as child:
             assert child.wait(3000) == 0
-        assert smt() == ("on", "0-3") and host_state() == before
+        assert smt() == ("on", "0-3")
+        assert host_state() == before
         assert {(row["smt"], row["ksm"], row["guest_cpus"]) for row in rows(tmp_path / "run") if row["valid"]} == {
             (state, arm, cpus) for state, cpus in (("on", "0-3"), ("off", "0,2")) for arm in ("off", "merged")
         }
         drawn = (tmp_path / "run/throughput.svg").read_text()
-        assert "SMT on" in drawn and "SMT off" in drawn
+        assert "SMT on" in drawn
+        assert "SMT off" in drawn
 
     def test_off_takes_the_siblings_offline_and_kill_9_brings_back_the_cpus_that_were_online(self, tmp_path):
         assert smt() == ("on", "0-3")
         (CPU / "cpu1/online").write_text("0")
         before = host_state()
         with sweep(tmp_path, "--vms", 1, "--ksm", "merged", "--smt", "off", "--cores", 1) as child:
-            assert cpus_of_guests_and_ksmd(child) == {"2"} and smt() == ("off", "0,2")
+            assert cpus_of_guests_and_ksmd(child) == {"2"}
+            assert smt() == ("off", "0,2")
             child.kill()
         until(lambda: not JOURNAL.exists(), 300)
         assert smt() == ("on", "0,2-3")
@@ -224,7 +234,9 @@ class TestSmt:
         (CPU / "smt/control").write_text("off")
         before = host_state()
         with sweep(tmp_path, "--vms", 1, "--ksm", "merged", "--smt", "on", "--cores", 1) as child:
-            assert cpus_of_guests_and_ksmd(child) == {"2-3"} and smt() == ("on", "0-3")
+            assert cpus_of_guests_and_ksmd(child) == {"2-3"}
+            assert smt() == ("on", "0-3")
             child.terminate()
             assert child.wait(300) == 130
-        assert smt() == ("off", "0,2") and host_state() == before
+        assert smt() == ("off", "0,2")
+        assert host_state() == before

@@ -112,4 +112,5 @@ def test_the_installed_product(work, machine):
             print(f"[{machine}] {line.rstrip()}", flush=True)
             lines.append(line)
     summaries = [line for line in lines if line.startswith("=") and " passed" in line]
-    assert summaries and not any(word in summaries[-1] for word in ("failed", "error", "skipped"))
+    assert summaries
+    assert not any(word in summaries[-1] for word in ("failed", "error", "skipped"))

@@ -83,7 +83,8 @@ def test_a_process_that_thrashes_is_ended_within_seconds(monkeypatch):
                 assert child.wait(60) == -9
             finally:
                 child.kill()
-            assert watch.shortage().stall_percent >= 1 and not cgroup.charge(GROUP).kills
+            assert watch.shortage().stall_percent >= 1
+            assert not cgroup.charge(GROUP).kills
     finally:
         GROUP.rmdir()
 
@@ -108,20 +109,27 @@ def test_more_vms_fit_with_ksm_all_inside_the_limit_and_nothing_else_is_killed(t
                 inside.add({qemu.pid for qemu in web} == set(map(int, read("cgroup.procs").split())))
                 if (KSM / "pages_sharing").read_text() == "0\n" and (KSM / "run").read_text() == "0\n":
                     checked.append((int(read("memory.current")) / 2**20, sum(map(pss_mib, web))))
-        assert child.returncode == 0 and larger.poll() is None
+        assert child.returncode == 0
+        assert larger.poll() is None
     report = json.loads(ksmlab("report", run, "--json").stdout)
     print(report["summary"], checked)
     fits = {one["label"]: one["fits"] for one in report["density"]}
-    assert fits["scanning"] > fits["off"] > 0 and report["private_kernel"] and "2" not in modes and inside == {True}
+    assert fits["scanning"] > fits["off"] > 0
+    assert report["private_kernel"]
+    assert "2" not in modes
+    assert inside == {True}
     # Pss also has a share of QEMU's code, which is cached outside the limit.
     measured = [(row["charged_mib"], row["per_guest_mib"] * row["vms"]) for row in rows(run) if row["fits"]]
-    assert checked and all(charged == pytest.approx(pss, abs=25) for charged, pss in checked + measured)
+    assert checked
+    assert all(charged == pytest.approx(pss, abs=25) for charged, pss in checked + measured)
 
 
 def test_zswap_takes_what_does_not_fit_and_a_burst_splits_merged_data(tmp_path):
     flags = ("--ram-limit", "420M", "--vms", 2, "--ksm", "merged", "--swap", "zswap", "--workload", "hot-data")
     ksmlab("sweep", *QUICK, *flags, "--burst-mib", 32, "--set", "max_stall_percent=50", "--out", tmp_path / "run")
     (row,), burst = rows(tmp_path / "run"), json.loads((tmp_path / "run/bursts.jsonl").read_text())
-    assert 0 < row["zswap_mib"] < row["swap_mib"] and row["charged_mib"] <= 420
+    assert 0 < row["zswap_mib"] < row["swap_mib"]
+    assert row["charged_mib"] <= 420
     first, last = burst["moments"][0], burst["moments"][-1]
-    assert first["saved_mib"] - last["saved_mib"] > 16 and (burst["deaths"], burst["seconds_to_recover"]) == (0, None)
+    assert first["saved_mib"] - last["saved_mib"] > 16
+    assert (burst["deaths"], burst["seconds_to_recover"]) == (0, None)

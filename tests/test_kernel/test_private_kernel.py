@@ -34,14 +34,17 @@ def test_a_command_gets_its_words_its_folder_and_its_own_ksm_and_gives_its_statu
     folder.mkdir()
     script = f'echo 1 >/sys/kernel/mm/ksm/run; echo "$1" | tee here; touch {outside}; exit 7'
     done = private("sh", "-c", script, "sh", "two\n'$words'", cwd=folder)
-    assert (done.returncode, done.stdout) == (7, "two\n'$words'\n") and "Read-only" in done.stderr
-    assert (folder / "here").read_text() == done.stdout and not outside.exists()
+    assert (done.returncode, done.stdout) == (7, "two\n'$words'\n")
+    assert "Read-only" in done.stderr
+    assert (folder / "here").read_text() == done.stdout
+    assert not outside.exists()
 
 
 def test_a_run_that_was_made_in_tmp_is_not_lost(tmp_path):
     done = private("sh", "-c", "mkdir /var/tmp/my-run; echo kept >/var/tmp/my-run/run.json", cwd=tmp_path)
     (saved,) = tmp_path.glob("results/my-run-*/run.json")
-    assert saved.read_text() == "kept\n" and saved.parent.name in done.stderr
+    assert saved.read_text() == "kept\n"
+    assert saved.parent.name in done.stderr
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 3), (signal.SIGKILL, -9)])
@@ -51,7 +54,8 @@ def test_no_process_stays_behind(tmp_path, number, status):
         until((tmp_path / "ready").exists, 900, child)
         family = psutil.Process(child.pid).children(recursive=True)
         child.send_signal(number)
-        assert child.wait(60) == status and len(family) > 3
+        assert child.wait(60) == status
+        assert len(family) > 3
 
     def is_gone(process):
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -104,7 +108,9 @@ def test_two_kernels_sweep_at_once(image, tmp_path):
         done = ksmlab("hosts", "sweep", quick_plan(tmp_path), "-i", inventory, *flags, command=bed.command())
         seen = json.loads(ksmlab("hosts", "inspect", "-i", inventory, "--json", command=bed.command()).stdout)
     found = json.loads(done.stdout)
-    assert not found["failed"] and all(found["hosts"][name]["saving"]["mib"] > 10 for name in ("one", "other"))
+    assert not found["failed"]
+    assert all(found["hosts"][name]["saving"]["mib"] > 10 for name in ("one", "other"))
     began = [json.loads((tmp_path / "out" / name / "run.json").read_text())["started"] for name in found["hosts"]]
     assert max(began) < min(rows(tmp_path / "out" / name)[0]["time"] for name in found["hosts"])
-    assert not seen["same_machine"] and {host["state"] for host in seen["hosts"].values()} == {"stopped"}
+    assert not seen["same_machine"]
+    assert {host["state"] for host in seen["hosts"].values()} == {"stopped"}
