@@ -86,10 +86,12 @@ def show(experiment: Experiment, host: Host, stored: Run | None, out: Path) -> N
     count = sum(len(block.labels) for block in blocks)
     tools = alternatives([setting.plan.tool for setting in settings])
     print(f"\n{counted(count, 'measurement')} of {length} with {tools}, in {counted(len(blocks), 'block')}")
-    kinds = [setting.plan.disk or f"{setting.plan.guest}, workload {setting.workload.name}" for setting in settings]
+    systems: list[object] = []
+    for setting in settings:
+        systems.append(setting.plan.disk or f"{setting.plan.guest}, workload {setting.workload.name}")
     sizes = alternatives([setting.memory_mib for setting in settings])
     cores = alternatives([setting.plan.cores for setting in settings])
-    print(printable(f"VMs: {alternatives([*kinds])}, {sizes} MiB each, on {cores} core{'' if cores == '1' else 's'}"))
+    print(printable(f"VMs: {alternatives(systems)}, {sizes} MiB each, on {cores} core{'' if cores == '1' else 's'}"))
     print(
         f"Huge pages: {alternatives([FACTORS['huge_pages'].spell_level(setting.huge_pages) for setting in settings])}"
     )

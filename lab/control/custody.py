@@ -83,6 +83,7 @@ class Custody:
 
     def check_alone(self, among: list[int] | None = None) -> None:
         """Stop ksmd and refuse if a process that is not the lab's has mergeable memory. `among` narrows the search."""
+        # A process is the lab's if it is owned, or lives in the PID namespace of an owned sandbox.
         owned = {identity.pid for identity in self.found.owned if identity.alive()}
         lab_namespaces = {procfs.pid_namespace(pid) for pid in owned} - {procfs.pid_namespace(os.getpid()), None}
         pids = procfs.pids() if among is None else among

@@ -40,8 +40,9 @@ class Guest:
     last_answer: str = "no answer"
     # This says why the VM was given up, once it has been.
     hang: str | None = None
-    # Its CPU time when it was first seen stopped, and when that was.
-    _stopped: tuple[float | None, float] = (None, 0)
+    # These hold QEMU's CPU time when it was first seen stopped, and when that was.
+    _stopped_cpu_s: float | None = None
+    _stopped_at_s: float = 0
 
     def console(self) -> str:
         return plain(sysfs.text_of(self.hypervisor.box.path(self.slot.console)))
@@ -70,9 +71,10 @@ class Guest:
         if state in procfs.STOPPED:
             cpu_s = procfs.cpu_seconds(self.qemu.pid)
             now = time.monotonic()
-            if cpu_s != self._stopped[0]:
-                self._stopped = cpu_s, now
-            elif now - self._stopped[1] > self.hang_limit_s:
+            if cpu_s != self._stopped_cpu_s:
+                self._stopped_cpu_s = cpu_s
+                self._stopped_at_s = now
+            elif now - self._stopped_at_s > self.hang_limit_s:
                 self.hang = f"{self.slot.name} was stopped by a signal for over {self.hang_limit_s:g} s"
         return self.hang
 
@@ -125,7 +127,7 @@ class Guest:
         return "VIRTIO_BALLOON_F_REPORTING" in str(status.get("guest-features"))
 
     def keyboard(self) -> BinaryIO:
-        """Its serial console, on which the lab's own image has a shell. QEMU reads it only while it is open."""
+        """Open the serial console, on which the lab's own image has a shell. QEMU reads it only while it is open."""
         terminal = self.hypervisor.box.path(
             ET.fromstring(self.domain.XMLDesc()).findall(".//serial/source")[0].attrib["path"]
         )
@@ -140,7 +142,7 @@ _LONGER = "a slow boot needs --set boot_timeout_seconds=SECONDS"
 
 
 def boot_failure(guest: Guest, spec: GuestSpec, *, has_address: bool | None) -> FleetError:
-    """`has_address` is None for the lab's own image, which needs no DHCP."""
+    """Explain why a VM did not come up. `has_address` is None for the lab's own image, which needs no DHCP."""
     name = guest.slot.name
     waited = f"{spec.boot_timeout_s:g} s"
     trouble = guest.trouble()

@@ -28,7 +28,7 @@ class Fleet:
         self.placement = placement
         self.balancer = Balancer(self.box, spec.hang_limit_s)
         self.guests: dict[Slot, Guest] = {}
-        # The size of a right reply, as a guest gave it to the lab itself.
+        # This is the size of a right reply, as a VM gave it to the lab itself.
         self.reply_bytes = 0
         self._hypervisor = hypervisor
         self._clones = copies
@@ -78,7 +78,7 @@ class Fleet:
 
     def troubles(self, pool: int | None = None) -> list[str]:
         """List what has gone wrong in the balancer and in one pool, or in all."""
-        guests = (guest for slot, guest in list(self.guests.items()) if slot == BALANCER or pool in (None, slot.pool))
+        guests = [guest for slot, guest in list(self.guests.items()) if slot == BALANCER or pool in (None, slot.pool)]
         return [trouble for guest in guests if (trouble := guest.trouble())]
 
     def require_alive(self) -> None:
@@ -134,8 +134,10 @@ class Fleet:
         mergeable = self.layout.merges_balancer if slot == BALANCER else slot.pool == self.layout.merging_pool
         template = self._template if slot == BALANCER else self._web_template
         xml = domain.xml_for(template, slot, self.spec, self.placement, mergeable=mergeable)
-        started, pid = self._hypervisor.start(slot.name, xml)
-        self.guests[slot] = Guest(slot, self._hypervisor, started, Identity.of(pid), mergeable, self.spec.hang_limit_s)
+        libvirt_domain, pid = self._hypervisor.start(slot.name, xml)
+        self.guests[slot] = Guest(
+            slot, self._hypervisor, libvirt_domain, Identity.of(pid), mergeable, self.spec.hang_limit_s
+        )
         return self.guests[slot]
 
     def remove(self, guests: list[Guest]) -> None:
@@ -155,7 +157,7 @@ class Fleet:
                 starting += self.start(next_slots)
                 slots = slots[len(next_slots) :]
             else:
-                # Asking costs the guests CPU too, so a slow boot is asked less often.
+                # Asking costs the VMs CPU too, so a slow boot is asked less often.
                 time.sleep(max(0.05, (time.monotonic() - starting[0].started) / 100))
             are_up = process.for_each(self._is_up, starting, at_once=at_once)
             starting = [guest for guest, is_up in zip(starting, are_up, strict=True) if not is_up]

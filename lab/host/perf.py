@@ -27,7 +27,7 @@ class Counts:
 
 
 def _spell(events: Sequence[str]) -> str:
-    """Guest mode and the host's, both by name: some versions of perf leave guest mode out by default."""
+    """Ask for both guest and host mode by name, since some versions of perf leave guest mode out by default."""
     return ",".join(f"{event}:GH" for event in events)
 
 

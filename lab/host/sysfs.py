@@ -15,7 +15,7 @@ PROC = Path("/proc")
 def optional(path: Path | str) -> str | None:
     """A file's text, or None if this kernel lacks it. Any other failure is an error, never an empty value."""
     try:
-        # Unbuffered bytes cost a third of what text does, and some of these are read while the guests are measured.
+        # Unbuffered bytes cost a third of what text does, and some of these are read while the VMs are measured.
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123
             return file.readall().decode(errors="replace").strip()
     except (FileNotFoundError, ProcessLookupError):

@@ -1,1 +1,1 @@
-"""The live lab: guests, KSM and load behind one small protocol, for sweeps, the shell and lessons."""
+"""The live lab: VMs, KSM and load behind one small protocol, for sweeps, the shell and lessons."""

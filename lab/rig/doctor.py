@@ -177,7 +177,7 @@ def _trials_with_guests(setting: PlannedSetting, image: Image | None, host: Host
 def checks_and_trials(experiment: Experiment, host: Host, image: Image | None) -> Iterator[Check]:
     """The table that a sweep goes through, with a line for each program, and with the trials where they belong."""
     setting = experiment.settings[0]
-    # Until a guest has booted with KVM, the RAM must do for the emulator, which needs more.
+    # Until a VM has booted with KVM, the RAM must do for the emulator, which needs more.
     in_doubt = replace(host, kvm_trial=host.kvm_trial or {"accel": Accel.TCG})
     yield Check("root", checks.root)
     for check in requirements.table(experiment, in_doubt, [] if image else [setting], RESULTS):
@@ -185,7 +185,7 @@ def checks_and_trials(experiment: Experiment, host: Host, image: Image | None) -
             yield from (_program(name, required=True) for name in packages.in_group("core"))
             yield from (_program(name, required=not image) for name in packages.in_group(setting.plan.guest))
         elif check.name == requirements.ALONE and os.geteuid() != 0:
-            # Only root sees everyone's memory, so nobody else is told that all is well.
+            # Only root sees everyone's memory, so for other users this line fails for lack of root.
             yield Check(check.name, checks.root)
         else:
             yield check

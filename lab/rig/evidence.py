@@ -71,10 +71,10 @@ class Snapshot:
     all_served: int = 0
     # The web VMs' RAM that holds anything but zeros.
     data_kib: float | None = None
-    # Under a RAM limit: its group, and the VMs that are on the wrong side of it.
+    # Under a RAM limit, these are its group and the VMs that are on the wrong side of it.
     charge: Charge | None = None
     misplaced: Sequence[str] = ()
-    # The guests whose own kernels report their free pages.
+    # These are the VMs whose guest kernels report their free pages.
     reporting: Sequence[str] = ()
 
     @property
@@ -125,7 +125,7 @@ class Traffic(NamedTuple):
 
 
 def silence_s(traffic: list[Traffic]) -> float:
-    """For how long nothing has come back, once the load has begun."""
+    """Return for how long no segment has come back. The time before the first request does not count."""
     last = traffic[-1]
     since = last
     for earlier in reversed(traffic):

@@ -41,7 +41,7 @@ from lab.rig.protocol import BrokenFleet, Load
 from lab.rig.writing import Writers
 
 CONSOLE_BYTES = 65536
-# While ksmd is stopped, nobody else's memory is at risk, and a look at the guests and settings can wait this long.
+# While ksmd is stopped, nobody else's memory is at risk, and a look at the VMs and settings can wait this long.
 WATCH_EVERY_S = 1.0
 
 
@@ -275,12 +275,13 @@ class LiveRig:
                 )
                 spec = replace(spec, group=limit.group)
             guests = running.enter_context(fleet(spec, layout, placement, custody.own))
-            generators = [
-                running.enter_context(opened_to(self._peer, guests.box, (BALANCER.address, port), placement.load))
-                if self._peer
-                else Local(guests.box, placement.load)
-                for port in POOL_PORTS[: layout.pools]
-            ]
+            generators: list[Generator] = []
+            for port in POOL_PORTS[: layout.pools]:
+                if self._peer:
+                    tunnel = opened_to(self._peer, guests.box, (BALANCER.address, port), placement.load)
+                    generators.append(running.enter_context(tunnel))
+                else:
+                    generators.append(Local(guests.box, placement.load))
             live = LiveFleet(lab, guests, generators, self._events, limit, running)
             try:
                 yield live

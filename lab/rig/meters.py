@@ -12,7 +12,7 @@ from lab.load.reading import total
 from lab.plan.values import Accel
 from lab.rig.evidence import Idle, Snapshot, Usage
 
-# Pages read in a pool to see how much of its RAM holds data. That gives the share to about one point in a hundred.
+# This many pages of a pool are read to see how much of its RAM holds data, to about one percentage point.
 DATA_SAMPLES = 4096
 
 
@@ -99,7 +99,7 @@ def await_free_page_reports(fleet: Fleet, guests: list[Guest]) -> None:
         fleet.require_alive()
 
 
-# Rest must last this long: after a boot, and between blocks.
+# The VMs must stay quiet for this long after a boot, and between blocks.
 AFTER_BOOT_S = 6
 BETWEEN_BLOCKS_S = 2
 BETWEEN_BLOCKS_LIMIT_S = 10

@@ -7,12 +7,16 @@ import sys
 import pytest
 
 from lab import __version__
+from lab.cli.sweep import sweep
 from lab.plan.model import Plan
 from lab.results.row import Row
+from lab.rig import preparation, requirements
+from tests.host.pretend import CPU, pretend_host
 from tests.support import COMMAND, ROOT, ksmlab
 
 # Only the answer of geteuid is changed, since another user may be unable to read this checkout.
 WITHOUT_ROOT = [sys.executable, "-c", "import os; os.geteuid = lambda: 1000; from lab.cli.main import main; main()"]
+SHORT = {"vms": "2", "repeats": "1"}
 
 
 def test_version_help_and_completion():
@@ -22,12 +26,31 @@ def test_version_help_and_completion():
     assert ksmlab(env=env).stdout.split() == ["sweep"]
 
 
-def test_dry_run_needs_no_root_and_gives_schedule_ram_and_time():
+def test_a_dry_run_needs_no_root():
     text = ksmlab("sweep", "original-2015", "--dry-run", "--vms", "1-3", command=WITHOUT_ROOT, cwd=ROOT).stdout
     assert "36 measurements of 100000 requests" in text
-    assert "RAM needed" in text
-    assert "estimated time" in text
-    assert "differs" in text
+
+
+@pytest.mark.parametrize(
+    ("changes", "arguments"),
+    [
+        pytest.param({}, SHORT | {"requests": "100000"}, id="requests"),
+        pytest.param({}, SHORT | {"vms": "250", "varies": ["kernel_args=,nokaslr", "memory=192,65536"]}, id="grid"),
+        pytest.param({}, SHORT | {"cores": "1024"}, id="too-few-cores"),
+        pytest.param({}, SHORT | {"smt": "on,off"}, id="smt"),
+        pytest.param({f"sys/{CPU}/smt/control": "notsupported"}, SHORT | {"smt": "on,off"}, id="no-smt"),
+    ],
+)
+def test_what_a_dry_run_prints(tmp_path, monkeypatch, capsys, snapshot, changes, arguments):
+    """The host is a pretend one, and the checks that would ask this machine are left out."""
+    host = pretend_host(tmp_path / "root", changes)
+    unmet = requirements.unmet
+    monkeypatch.setattr(preparation, "current_host", lambda: host)
+    monkeypatch.setattr(requirements, "unmet", lambda table: unmet(check for check in table if not check.is_live))
+    monkeypatch.setenv("KSMLAB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("COLUMNS", "120")
+    sweep(**arguments, seed="1", out=tmp_path / "run", dry_run=True)
+    assert capsys.readouterr().out == snapshot
 
 
 @pytest.mark.parametrize("words", [["sweep"], ["restore"], ["shell"], ["image", "build"], ["lesson", "pages"]], ids=str)
@@ -62,24 +85,6 @@ def test_the_docs_name_every_plan_key_and_every_column():
     for page, model in (("reference.md", Plan), ("run-format.md", Row)):
         documented = set(re.findall(r"`\[?(\w+)\]?`", (ROOT / "docs" / page).read_text()))
         assert set(model.model_fields) <= documented
-
-
-def test_dry_run_shows_the_grid_and_warns_of_too_little_ram():
-    text = ksmlab(
-        "sweep", "--dry-run", "--vms", 250, "--vary", "kernel_args=,nokaslr", "--vary", "memory=192,65536"
-    ).stdout
-    assert "The grid has 4 settings" in text
-    assert "guest RAM 192 MiB, kernel arguments none" in text
-    assert "warning: that is more RAM" in text
-    assert "Pairing: toggle, because twins would need" in text
-
-
-def test_dry_run_says_what_would_refuse_the_sweep_here():
-    assert "would refuse it: the VMs are to share 1024 cores" in ksmlab("sweep", "--dry-run", "--cores", 1024).stdout
-
-
-def test_dry_run_names_a_lack_of_ram_as_a_refusal():
-    assert "would refuse it: too little RAM" in ksmlab("sweep", "--dry-run", "--vms", 250, "--memory", 65536).stdout
 
 
 @pytest.mark.parametrize("closing", [">&-", "2>&-", "<&- >&- 2>&-"])

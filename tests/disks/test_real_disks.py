@@ -78,13 +78,13 @@ def test_too_little_room_for_overlays_is_refused(tiny, tmp_path):
 
 def test_copies_serve_and_merge_and_kill_9_leaves_the_disk_unwritten_and_no_overlay(tiny, tmp_path):
     before = digest(tiny)
-    found = host_state()
+    host_before = host_state()
     flags = ("--disk", tiny, *SMALL, "--vcpus", 2, "--vms", "2,9", "--ksm", "off,merged")
     with started("sweep", quick_plan(tmp_path), *flags, "--out", tmp_path / "run", log=tmp_path / "log") as child:
         until(lambda: sum(row["valid"] for row in rows(tmp_path / "run")) == 2, child=child)
         assert "2,sockets=2,cores=1,threads=1" in guests(child)["web1"].cmdline()
         child.kill()
-    until(lambda: not JOURNAL.exists() and host_state() == found)
+    until(lambda: not JOURNAL.exists() and host_state() == host_before)
     valid = {row["ksm"]: row for row in rows(tmp_path / "run") if row["valid"]}
     assert valid["off"]["guest_ram_mib"] - valid["merged"]["guest_ram_mib"] > 20
     assert {(row["guest"], row["workload"]) for row in valid.values()} == {("disk", "disk")}
@@ -146,8 +146,8 @@ def sweep_saves(disk, tmp_path, *flags):
 
 @pytest.mark.long
 def test_an_installed_system_with_one_machine_id_and_a_page_of_varying_length(folder, tmp_path):
-    found = sweep_saves(building.installed(folder)[0], tmp_path, "--set", "interface=ens18")
-    assert (found["format"], found["firmware"]) == ("raw", "bios")
+    stored_disk = sweep_saves(building.installed(folder)[0], tmp_path, "--set", "interface=ens18")
+    assert (stored_disk["format"], stored_disk["firmware"]) == ("raw", "bios")
 
 
 @pytest.mark.long

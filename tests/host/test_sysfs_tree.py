@@ -26,7 +26,7 @@ OLD_KERNEL = {
 
 @pytest.fixture(autouse=True)
 def no_processes(monkeypatch):
-    """Or this machine's own VMs, ksmd and ksmtuned would be part of the made-up host."""
+    """Hide this machine's own VMs, ksmd and ksmtuned, which are no part of the made-up host."""
     monkeypatch.setattr(procfs, "pids", lambda proc=None: [])
 
 
@@ -42,13 +42,11 @@ def test_an_older_kernel_has_missing_counters_not_zeros(tmp_path):
     ksm = Ksm(tree(tmp_path, OLD_KERNEL, "kernel/mm/ksm"))
     ksm.apply({"smart_scan": "0", "advisor_mode": "none", "pages_to_scan": "5"})
     assert ksm.settings() == {"pages_to_scan": "5", "sleep_millisecs": "7", "run": "1"}
-    original = ksm.counters()
-    assert (original.pages_saved, original.ksm_zero_pages, original.pages_scanned, original.general_profit) == (
-        9,
-        None,
-        None,
-        None,
-    )
+    read = ksm.counters()
+    assert read.pages_saved == 9
+    assert read.ksm_zero_pages is None
+    assert read.pages_scanned is None
+    assert read.general_profit is None
 
 
 def test_restore_unmerges_then_sets_the_advisor_then_tunables_then_run(tmp_path, writes):

@@ -8,7 +8,7 @@ from lab.fleet.accelerator import Acceleration
 from lab.plan.values import Accel
 from tests.host.pretend import pretend_host
 
-SLOW = Acceleration(Accel.TCG, "no guest booted with it in 30 s")
+SLOW = Acceleration(Accel.TCG, "no VM booted with it in 30 s")
 BOOTED = Acceleration(Accel.KVM, "booted")
 
 
