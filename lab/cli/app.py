@@ -14,8 +14,12 @@ from lab.words import flag_for
 
 
 class _TakesAPlan(TyperCommand):
+    """A command that knows what people call a plan's key by mistake, such as --ram for --memory, and says so."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        unknown = {word.partition("=")[0] for word in args} - {flag for one in self.params for flag in one.opts}
+        unknown = {word.partition("=")[0] for word in args}
+        for parameter in self.params:
+            unknown -= set(parameter.opts)
         for other, key in OTHER_NAMES.items():
             if flag_for(other) in unknown:
                 raise BadInput(f"there is no flag {flag_for(other)}", f"did you mean {flag_for(key)}?")
@@ -87,10 +91,10 @@ app.add_typer(
 app.add_typer(lesson.app, name="lesson")
 app.command(epilog=_examples("sudo ksmlab shell --vms 3", "sudo ksmlab shell -- virsh list"))(host.shell)
 
-many = typer.Typer(help="Inspect or sweep many hosts at once, through Ansible.", no_args_is_help=True)
-many.command(epilog=_examples("ksmlab hosts inspect -i hosts.ini --become --estimate"))(hosts.inspect)
-many.command(cls=_TakesAPlan, epilog=_examples("ksmlab hosts sweep verdict -i spare.ini --become --out results/cpus"))(
-    hosts.sweep
-)
-many.command()(hosts.playbooks)
-app.add_typer(many, name="hosts")
+hosts_app = typer.Typer(help="Inspect or sweep many hosts at once, through Ansible.", no_args_is_help=True)
+hosts_app.command(epilog=_examples("ksmlab hosts inspect -i hosts.ini --become --estimate"))(hosts.inspect)
+hosts_app.command(
+    cls=_TakesAPlan, epilog=_examples("ksmlab hosts sweep verdict -i spare.ini --become --out results/cpus")
+)(hosts.sweep)
+hosts_app.command()(hosts.playbooks)
+app.add_typer(hosts_app, name="hosts")

@@ -1,4 +1,4 @@
-"""A guest's libvirt XML. virt-install describes one guest; the others differ only in name, address and CPUs."""
+"""A VM's libvirt XML. virt-install is slow, so it describes one VM, and every VM's XML is an edited copy of that."""
 
 import copy
 import xml.etree.ElementTree as ET
@@ -19,21 +19,24 @@ OWN_HOME = {"HOME": f"{LAB}/home", "XDG_CACHE_HOME": f"{LAB}/home"}
 # Nothing here weakens a guest's security defaults: KASLR and the mitigations stay as shipped.
 # SELinux is the exception, since the image has neither a policy nor labels. The clock checks misfire on a crowded core.
 BASE_ARGS = "console=ttyS0 quiet panic=-1 reboot=t selinux=0 no_timer_check tsc=reliable"
-# Probes, self-tests and tracing that only cost boot time. Two more shortcuts would bend the result: an uncompressed
-# kernel loses KASLR, and so shares more; acpi=off loses the APIC and MSI, and so changes the cost of every interrupt.
+# These skip probes, self-tests and tracing that only cost boot time. Two more shortcuts would bend the result: an
+# uncompressed kernel loses KASLR, and so shares more; acpi=off loses the APIC and MSI, and so changes the cost of every
+# interrupt.
 QUICK_ARGS = (
     "cryptomgr.notests pci=lastbus=0 8250.nr_uarts=1 i8042.nokbd i8042.noaux "
     "initcall_blacklist=trace_eval_init,init_blk_tracer,tracer_init_tracefs,init_kprobe_trace,slab_sysfs_init"
 )
 KERNEL_ARGS = f"{BASE_ARGS} {QUICK_ARGS}"
-# The emulator would keep all the code that it has translated, most of which ran once, during the boot.
+# Without a limit the emulator would keep all the code that it has translated, most of which ran only in the boot.
 EMULATOR_CACHE_MIB = 32
 _QEMU = "{http://libvirt.org/schemas/domain/qemu/1.0}"
 
 
 def virt_install_options(accel: Accel) -> dict[str, str]:
+    """The options for a VM that boots the lab's own image."""
     return {
-        "connect": "qemu:///system",  # inside the sandbox's mounts, that is the lab's own libvirtd
+        # Inside the sandbox's mounts, this is the lab's own libvirtd.
+        "connect": "qemu:///system",
         "name": "guest",
         "virt-type": "kvm" if accel is Accel.KVM else "qemu",
         "arch": "x86_64",
@@ -46,7 +49,7 @@ def virt_install_options(accel: Accel) -> dict[str, str]:
         "boot": f"kernel={IMAGE}/kernel,initrd={IMAGE}/initrd,kernel_args=quiet",
         # Not `path=`: virt-install looks that up through libvirt's storage driver, which a host may lack.
         "disk": f"type=file,source.file={IMAGE}/root.img,driver.type=raw,bus=virtio,readonly=on",
-        # QEMU's own virtio-net: vhost's threads would escape the pinning and the CPU accounting.
+        # QEMU itself carries the network, because vhost's threads would escape the pinning and the CPU accounting.
         "network": f"bridge={BRIDGE},model=virtio,driver.name=qemu,rom.bar=off",
         "serial": f"pty,log.file={LAB}/console/guest.log",
         "controller": "usb,model=none",
@@ -58,8 +61,11 @@ def virt_install_options(accel: Accel) -> dict[str, str]:
 
 
 def disk_options(spec: GuestSpec) -> dict[str, str]:
-    """A user's disk gets the machine that virt-install gives a current system, or the older one for a name in ens."""
-    return {key: value for key, value in virt_install_options(spec.accel).items() if key != "events"} | {
+    """The options for a VM that boots a user's disk."""
+    options = virt_install_options(spec.accel)
+    del options["events"]
+    return options | {
+        # A guest calls its network card ens3 or the like only on the older machine, pc.
         "machine": "pc" if _pci_slot(spec) else "q35",
         # Some distributions need x86-64-v3. Five-level paging only slows the emulator.
         "cpu": "host-passthrough" if spec.accel is Accel.KVM else "mode=maximum,disable=la57,disable=svm",
@@ -77,11 +83,13 @@ def _pci_slot(spec: GuestSpec) -> int | None:
 
 
 def describe(box: Sandbox, options: dict[str, str]) -> ET.Element:
-    argv = ["virt-install", "--import", "--print-xml", "--dry-run", *(f"--{k}={v}" for k, v in options.items())]
+    """The XML that virt-install writes for these options. It starts nothing."""
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    argv = ["virt-install", "--import", "--print-xml", "--dry-run", *flags]
     try:
         return ET.fromstring(process.run([*box.enter(mounts=True), *argv], timeout_s=300, env=OWN_HOME))
     except LabError as error:
-        raise SandboxFailed(f"virt-install could not describe a guest: {error}", "run `ksmlab doctor`") from None
+        raise SandboxFailed(f"virt-install could not describe a VM: {error}", "run `ksmlab doctor`") from None
 
 
 def _at(domain: ET.Element, path: str) -> ET.Element:
@@ -91,6 +99,7 @@ def _at(domain: ET.Element, path: str) -> ET.Element:
 
 
 def _add_read_only_disk(domain: ET.Element, file: str) -> ET.Element:
+    """Add a second disk, which is the template's own with another file."""
     disk = copy.deepcopy(_at(domain, "devices/disk"))
     _at(disk, "source").set("file", file)
     _at(disk, "target").set("dev", "vdb")
@@ -99,14 +108,17 @@ def _add_read_only_disk(domain: ET.Element, file: str) -> ET.Element:
 
 
 def _pass_to_qemu(domain: ET.Element, *words: str) -> None:
-    """For the options of QEMU that libvirt has no element for."""
+    """Add options of QEMU for which libvirt has no element."""
     arguments = ET.SubElement(domain, f"{_QEMU}commandline")
     for word in words:
         ET.SubElement(arguments, f"{_QEMU}arg", value=word)
 
 
 def _put_on_bus_6(domain: ET.Element, card: ET.Element, pci_slot: str) -> None:
-    """As on Proxmox's q35. The firmware numbers buses in order, so a bridge that follows five ports makes the sixth."""
+    """Put the network card where Proxmox's q35 has it, so that the guest calls it enp6s18 or the like.
+
+    The firmware numbers buses in order, so a bridge that follows five ports makes the sixth.
+    """
     devices = _at(domain, "devices")
     devices[:] = [device for device in devices if not (device.tag == "controller" and device.get("type") == "pci")]
     for index in range(1, 6):
@@ -119,7 +131,10 @@ def _put_on_bus_6(domain: ET.Element, card: ET.Element, pci_slot: str) -> None:
 
 
 def _boot_the_disk(domain: ET.Element, slot: Slot, spec: GuestSpec, disk: OwnDisk) -> None:
-    files, system, card = f"{OVERLAYS}/{slot.name}", _at(domain, "os"), _at(domain, "devices/interface")
+    """Have the VM boot its own overlay on a user's disk, with cloud-init's seed as a second disk."""
+    files = f"{OVERLAYS}/{slot.name}"
+    system = _at(domain, "os")
+    card = _at(domain, "devices/interface")
     overlay = _at(domain, "devices/disk")
     seed = _add_read_only_disk(domain, f"{files}.seed")
     overlay.remove(_at(overlay, "readonly"))
@@ -144,9 +159,18 @@ def _boot_the_disk(domain: ET.Element, slot: Slot, spec: GuestSpec, disk: OwnDis
         ET.SubElement(system, "nvram").text = f"{files}.nvram"
 
 
+def _kernel_args(slot: Slot, spec: GuestSpec) -> str:
+    """The command line of the lab's own image. Its init reads the words that begin with ksmlab_."""
+    data_mib = {"unique": spec.workload.unique_mib, "common": spec.workload.common_mib}
+    data_args = [f"ksmlab_{kind}_mib={mib}" for kind, mib in data_mib.items() if mib and slot != BALANCER]
+    return " ".join([KERNEL_ARGS, slot.kernel_args, *data_args, spec.kernel_args]).strip()
+
+
 def xml_for(template: ET.Element, slot: Slot, spec: GuestSpec, placement: Placement, *, mergeable: bool) -> str:
+    """The XML of the VM in a slot. KSM can reach its RAM only if it is `mergeable`."""
     is_balancer = slot == BALANCER
     if is_balancer:
+        # The balancer always boots the lab's own image, outside any RAM limit and without the web VMs' extras.
         spec = GuestSpec(
             spec.image,
             spec.accel,
@@ -158,15 +182,14 @@ def xml_for(template: ET.Element, slot: Slot, spec: GuestSpec, placement: Placem
     domain = copy.deepcopy(template)
     domain.remove(_at(domain, "uuid"))
     _at(domain, "name").text = slot.name
-    _at(domain, "memory").text = _at(domain, "currentMemory").text = str(spec.memory_mib * 1024)
+    for tag in ("memory", "currentMemory"):
+        _at(domain, tag).text = str(spec.memory_mib * 1024)
     _at(domain, "vcpu").set("cpuset", spell_cpus(placement.balancer if is_balancer else placement.guests))
     _at(domain, "vcpu").text = str(spec.vcpus)
     if spec.disk:
         _boot_the_disk(domain, slot, spec, spec.disk)
     else:
-        data = {"unique": spec.workload.unique_mib, "common": spec.workload.common_mib}
-        own = [f"ksmlab_{kind}_mib={mib}" for kind, mib in data.items() if mib and not is_balancer]
-        _at(domain, "os/cmdline").text = " ".join([KERNEL_ARGS, slot.kernel_args, *own, spec.kernel_args]).strip()
+        _at(domain, "os/cmdline").text = _kernel_args(slot, spec)
     _at(domain, "devices/interface/mac").set("address", slot.mac)
     _at(domain, "devices/serial/log").set("file", slot.console)
     if placement.node is not None:

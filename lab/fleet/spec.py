@@ -1,4 +1,4 @@
-"""What the guests of a fleet are, and where each sits."""
+"""What the VMs of a fleet are, and where each sits."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +25,7 @@ class OwnDisk:
 
 @dataclass(frozen=True)
 class GuestSpec:
-    """What every web guest of a fleet is made from."""
+    """What every web VM of a fleet is made from."""
 
     image: Path
     accel: Accel
@@ -35,24 +35,25 @@ class GuestSpec:
     kernel_args: str = ""
     boot_timeout_s: float = 180
     vcpus: int = 1
-    # If there is one, only the balancer boots the image.
+    # With a disk, the web VMs boot that, and only the balancer boots the image.
     disk: OwnDisk | None = None
-    # A guest that does nothing for this long is given up.
+    # A VM that does nothing for this long is given up.
     hang_limit_s: float = 60
     free_page_reporting: bool = False
-    # The cgroup of a RAM limit.
+    # Under a RAM limit, this is the cgroup that the web VMs join.
     group: Path | None = None
-    # A plugin for the emulator, as a path in the sandbox. It writes to each slot's `plugin_log`.
+    # The emulator loads this plugin, from a path in the sandbox. It writes to each slot's `plugin_log`.
     plugin: str | None = None
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A fleet's pools of web guests, and whose RAM KSM may touch."""
+    """A fleet's pools of web VMs, and whose RAM KSM may touch."""
 
+    # The most web VMs that one pool can hold.
     slots: int
     pools: int = 1
-    # None for guests that boot without custody of KSM, which must then stay out of its reach.
+    # KSM may merge this pool. It is None where the lab has no custody of KSM, which must then reach no VM.
     merging_pool: int | None = 0
     merges_balancer: bool = False
 
@@ -62,7 +63,7 @@ class Layout:
 
 @dataclass(frozen=True, order=True)
 class Slot:
-    """A guest's place on the lab's network. Number 0 is the balancer."""
+    """A VM's place on the lab's network. Number 0 is the balancer."""
 
     number: int
     pool: int = 0
@@ -81,10 +82,12 @@ class Slot:
 
     @property
     def kernel_args(self) -> str:
+        """These tell the lab's own guest its name and its address."""
         return f"ksmlab_name={self.name} ksmlab_address={self.address}/{PREFIX_LENGTH}"
 
     @property
     def console(self) -> str:
+        """The file in the sandbox to which its serial console is logged."""
         return f"{LAB}/console/{self.name}.log"
 
     @property

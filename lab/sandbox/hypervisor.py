@@ -22,7 +22,7 @@ _SYSTEM_PACKAGES = ("/usr/lib/python3/dist-packages", f"/usr/lib64/python{_VERSI
 
 def bindings(module: str = "libvirt") -> ModuleType:
     """libvirt-python, from this environment or else the distribution's, which virt-install brings along."""
-    own_path = list(sys.path)
+    original_path = list(sys.path)
     sys.path += [folder for folder in _SYSTEM_PACKAGES if Path(folder, "libvirt.py").exists()]
     try:
         return importlib.import_module(module)
@@ -32,11 +32,14 @@ def bindings(module: str = "libvirt") -> ModuleType:
             "install python3-libvirt and ksmlab with the system's Python, or install ksmlab with its [libvirt] extra",
         ) from None
     finally:
-        sys.path[:] = own_path
+        sys.path[:] = original_path
 
 
 class Hypervisor:
-    """Has no close(), which would free the connection under calls still in flight. The bindings close it after them."""
+    """Starts and stops VMs, and asks their QEMUs.
+
+    It has no close(), which would free the connection under calls still in flight. The bindings close it after them.
+    """
 
     def __init__(self, box: Sandbox) -> None:
         self.box = box
@@ -51,6 +54,7 @@ class Hypervisor:
             raise SandboxFailed(f"{error}\n{process.tail(log)}", "run `ksmlab doctor`") from None
 
     def _call(self, what: str, call: Callable[[], T]) -> T:
+        """Make a call to libvirt with a deadline. `what` completes "libvirt could not ..." if it fails."""
         logging.getLogger(__name__).debug("libvirt: %s", what)
         try:
             return process.within(f"libvirt to {what}", call, timeout_s=TIMEOUT_S)
@@ -67,11 +71,14 @@ class Hypervisor:
 
     def ask_qemu(self, name: str, domain: Any, command: str, **arguments: object) -> Any:
         """A QMP command's result; None if this QEMU refuses it."""
-        monitor, request = bindings("libvirt_qemu"), json.dumps({"execute": command, "arguments": arguments})
+        monitor = bindings("libvirt_qemu")
+        request = json.dumps({"execute": command, "arguments": arguments})
         answer = self._call(f"reach {name}'s QEMU", lambda: monitor.qemuMonitorCommand(domain, request, 0))
         return json.loads(answer).get("return")
 
     def stop(self, name: str, domain: Any) -> None:
+        """End a VM at once. One that has ended already is no error."""
+
         def destroy() -> None:
             try:
                 domain.destroy()

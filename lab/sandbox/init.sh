@@ -8,7 +8,7 @@ umask 022
 # libvirtd gives up on a hugetlbfs that is listed but covered, as systemd's /dev/hugepages will be.
 umount --all --lazy --types hugetlbfs || true
 
-# Opened first, because the mounts below may cover them.
+# The two folders are opened first, because the mounts below may cover them.
 exec 3<"$image" 4<"$config"
 mount -t tmpfs -o mode=755,size=512m ksmlab /run
 mkdir -p /run/lock /run/lab/image /run/lab/home /run/lab/load /run/lab/console /run/lab/dev /run/lab/cgroup
@@ -37,7 +37,7 @@ fi
 # virsh would start this agent, which complains that the sandbox has no polkit.
 [ ! -e /usr/bin/pkttyagent ] || mount --bind /etc/libvirt/libvirtd.conf /usr/bin/pkttyagent
 
-# QEMU's driver, and storage for virt-install: the others would look at the host's devices and firewall.
+# libvirtd gets only QEMU's driver, and storage for virt-install. The others would look at the host's devices and firewall.
 mkdir /run/lab/drivers
 for driver in /usr/lib*/libvirt/connection-driver/*.so /usr/lib/*/libvirt/connection-driver/*.so; do
     case $driver in *_qemu.so | *_storage.so) ln -sf "$driver" /run/lab/drivers/ ;; esac

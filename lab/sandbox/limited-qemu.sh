@@ -1,5 +1,6 @@
 #!/bin/sh
-# The emulator of a guest under a RAM limit. Charges do not follow a process, so it joins the group before it is QEMU.
+# Start QEMU for a VM under a RAM limit. Memory stays charged to the cgroup in which it was first used, so this joins
+# the limit's cgroup before it becomes QEMU.
 # libvirt also starts it, with other arguments, to ask what it can do.
 case $* in
     "-name guest="*)

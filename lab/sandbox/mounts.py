@@ -26,17 +26,25 @@ def _owned_by_qemu(file: os.stat_result) -> Iterator[int]:
             yield namespace.fileno()
 
 
+def _qemu_may_read(file: os.stat_result) -> bool:
+    uid, gid = qemu_user()
+    if file.st_uid == uid:
+        return bool(file.st_mode & stat.S_IRUSR)
+    if file.st_gid == gid:
+        return bool(file.st_mode & stat.S_IRGRP)
+    return bool(file.st_mode & stat.S_IROTH)
+
+
 @contextmanager
 def read_only(fd: int, path: Path) -> Iterator[int]:
     """A mount through which QEMU's user can read the open file, and nobody can write it."""
-    file, (uid, gid) = os.fstat(fd), qemu_user()
-    needed = stat.S_IRUSR if file.st_uid == uid else stat.S_IRGRP if file.st_gid == gid else stat.S_IROTH
+    file = os.fstat(fd)
     with ExitStack() as cleanup:
         mount = libc.bind(fd)
         cleanup.callback(os.close, mount)
         libc.restrict(mount, read_only=True)
-        # virt-install makes disks that only root may read.
-        if not file.st_mode & needed:
+        # virt-install makes disks that only root may read. The mount then shows QEMU's user as their owner.
+        if not _qemu_may_read(file):
             try:
                 with _owned_by_qemu(file) as owners:
                     libc.restrict(mount, read_only=True, owners_fd=owners)
@@ -51,19 +59,25 @@ def read_only(fd: int, path: Path) -> Iterator[int]:
 
 @contextmanager
 def writable(folder: Path) -> Iterator[int]:
+    """A mount through which the folder can be written."""
     with ExitStack() as cleanup:
-        cleanup.callback(os.close, fd := os.open(folder, os.O_PATH))
-        cleanup.callback(os.close, mount := libc.bind(fd))
+        fd = os.open(folder, os.O_PATH)
+        cleanup.callback(os.close, fd)
+        mount = libc.bind(fd)
+        cleanup.callback(os.close, mount)
         libc.restrict(mount, read_only=False)
         yield mount
 
 
 def attach(box: Sandbox, mount: int, inside: str) -> None:
-    place = box.path(inside)
-    place.mkdir() if stat.S_ISDIR(os.fstat(mount).st_mode) else place.touch()
+    """Have a mount from `read_only` or `writable` appear in the sandbox, at the path `inside`."""
+    if stat.S_ISDIR(os.fstat(mount).st_mode):
+        box.path(inside).mkdir()
+    else:
+        box.path(inside).touch()
 
     def move() -> None:
-        # The thread that enters the sandbox ends here.
+        # A thread that has entered the sandbox's mounts stays there, so a throw-away one does this.
         with (PROC / f"{box.pid}/ns/mnt").open("rb") as namespace:
             libc.enter_mounts(namespace.fileno())
         libc.move_mount(mount, inside)

@@ -20,7 +20,7 @@ from lab.host.sysfs import PROC
 BRIDGE = "lab0"
 OWN_ADDRESS = "10.77.0.1"
 PREFIX_LENGTH = 16
-# Paths as seen from inside.
+# These paths are as the sandbox sees them.
 LAB = "/run/lab"
 IMAGE = f"{LAB}/image"
 # Under AppArmor, libvirtd may run a script only from its folder of hooks.
@@ -29,7 +29,7 @@ LIBVIRT_SOCKET = "/run/libvirt/libvirt-sock"
 
 
 class SandboxFailed(FleetError):
-    """The sandbox or its libvirtd did not come up. That says nothing about any guest or accelerator."""
+    """The sandbox or its libvirtd did not come up. That says nothing about any VM or accelerator."""
 
 
 def qemu_user() -> tuple[int, int]:
@@ -45,6 +45,7 @@ def qemu_user() -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class Sandbox:
+    # The host's number for the sandbox's PID 1.
     pid: int
 
     def path(self, inside: str) -> Path:
@@ -56,12 +57,20 @@ class Sandbox:
         return f"qemu+unix:///system?socket={self.path(LIBVIRT_SOCKET)}"
 
     def enter(self, *, mounts: bool = False) -> list[str]:
-        """The prefix that runs a command on the lab's network, or wholly in the sandbox, with which it then ends."""
-        return ["nsenter", f"--target={self.pid}", "--net", *(["--pid", "--mount", "--uts"] if mounts else [])]
+        """The prefix that runs a command on the lab's network.
+
+        With `mounts`, the command also sees the sandbox's files and processes, and ends when the sandbox does.
+        """
+        prefix = ["nsenter", f"--target={self.pid}", "--net"]
+        if mounts:
+            prefix += ["--pid", "--mount", "--uts"]
+        return prefix
 
     def connect(self, address: str, port: int, timeout_s: float) -> socket.socket:
+        """Open a TCP connection on the lab's network."""
+
         def make() -> socket.socket:
-            # A socket stays in the namespace where it was made, and this thread ends here.
+            # A socket stays in the namespace where it was made, so a throw-away thread enters that and makes it.
             with (PROC / f"{self.pid}/ns/net").open("rb") as namespace:
                 libc.enter_network(namespace.fileno())
             return socket.socket()
@@ -76,7 +85,7 @@ class Sandbox:
         return connection
 
     def host_pid(self, inner_pid: int) -> int:
-        """Translate a PID that libvirt gave."""
+        """The host's number for a process of the sandbox, such as a QEMU whose PID libvirt gave."""
         namespace = procfs.pid_namespace(self.pid)
         for pid in reversed(procfs.pids()):
             inside = procfs.pid_namespace(pid) == namespace
@@ -85,26 +94,31 @@ class Sandbox:
         raise FleetError(f"process {inner_pid} of the sandbox has ended")
 
     def tcp_segments(self) -> tuple[int, int]:
-        """Sent and received so far by the load generator's side. Reading them disturbs no guest."""
+        """How many TCP segments the load tool's side has sent and received. Reading that disturbs no VM."""
         with open(f"{PROC}/{self.pid}/net/snmp", "rb", buffering=0) as file:  # noqa: PTH123 (quicker, under load)
             rows = [line.split() for line in file.readall().decode().splitlines() if line[:4] == "Tcp:"]
+        # The first row has the counters' names, and the second their values.
         counts = dict(zip(*rows, strict=True))
         return int(counts["OutSegs"]), int(counts["InSegs"])
 
     def libvirtd_listens(self) -> bool:
+        """Whether libvirtd is ready. Raises if it has ended, so that nobody waits for it in vain."""
         if self.path(LIBVIRT_SOCKET).exists():
             return True
-        # Until a guest starts, PID 1 has only libvirtd and the `cat` in which it waits.
+        # Until a VM starts, PID 1 has only libvirtd and the `cat` in which it waits.
         with contextlib.suppress(psutil.NoSuchProcess):
-            if all(one.name() == "cat" for one in psutil.Process(self.pid).children()):
+            if all(child.name() == "cat" for child in psutil.Process(self.pid).children()):
                 raise LabError("the lab's libvirtd ended as it started")
         return False
 
 
 def _stop(child: process.Child) -> None:
-    """unshare returns only when PID 1 has, and PID 1 only when everything in its namespace is gone."""
+    """End the sandbox by closing its stdin, and wait until nothing in it is left.
+
+    `child` is unshare, which returns only when PID 1 has, and PID 1 only when everything in its namespace is gone.
+    """
     assert child.stdin is not None
-    namespaces = {procfs.pid_namespace(one.pid) for one in psutil.Process(child.pid).children()} - {None}
+    namespaces = {procfs.pid_namespace(init.pid) for init in psutil.Process(child.pid).children()} - {None}
     child.stdin.close()
 
     def ended() -> bool:
@@ -121,7 +135,7 @@ def _stop(child: process.Child) -> None:
 
 @contextlib.contextmanager
 def sandbox(image: Path, accel: str, *, huge_pages: bool, group: Path | None = None) -> Iterator[Sandbox]:
-    """A guest whose emulator is LIMITED_QEMU starts in the cgroup `group`."""
+    """Run init.sh in new namespaces until the block ends. A VM whose emulator is LIMITED_QEMU joins cgroup `group`."""
     here = Path(__file__).parent
     argv = [
         *("unshare", "--net", "--mount", "--pid", "--ipc", "--uts", "--fork", "--kill-child", "--mount-proc"),
@@ -130,7 +144,7 @@ def sandbox(image: Path, accel: str, *, huge_pages: bool, group: Path | None = N
     ]
     with interrupts.Cleanup() as cleanup:
         libc.allow_huge_pages(huge_pages)
-        # In many containers PID 1 collects no orphans.
+        # The lab collects its own orphans, because in many containers PID 1 does not.
         libc.adopt_orphans()
         with interrupts.shielded():
             child = process.spawn(
@@ -138,12 +152,12 @@ def sandbox(image: Path, accel: str, *, huge_pages: bool, group: Path | None = N
             )
             cleanup.callback(_stop, child)
         assert child.stdout is not None
-        said = b""
-        while not said.endswith(b"ready\n"):
-            chunk = os.read(child.stdout.fileno(), 4096) if select.select([child.stdout], [], [], 120)[0] else b""
+        output = b""
+        while not output.endswith(b"ready\n"):
+            readable, _, _ = select.select([child.stdout], [], [], 120)
+            chunk = os.read(child.stdout.fileno(), 4096) if readable else b""
             if not chunk:
-                raise SandboxFailed(
-                    f"the sandbox did not start\n{process.tail(said.decode(errors='replace'))}", "run `ksmlab doctor`"
-                )
-            said += chunk
+                last_lines = process.tail(output.decode(errors="replace"))
+                raise SandboxFailed(f"the sandbox did not start\n{last_lines}", "run `ksmlab doctor`")
+            output += chunk
         yield Sandbox(psutil.Process(child.pid).children()[0].pid)
