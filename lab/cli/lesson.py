@@ -45,17 +45,25 @@ def _require_root(name: str) -> None:
 def _teach(
     name: str, teach: "Callable[..., Result]", as_json: bool, *, own_keys: bool = False, asks: bool = False
 ) -> "Recording | None":
-    """None if the viewer quit early. A lesson that `asks` gets the means to, before those to show a slide."""
+    """Run a lesson on the screen, or unseen for its JSON. Returns None if the viewer quit early.
+
+    `teach` is given the function that shows a slide. If the lesson `asks` the class, the function that asks comes
+    before that. A lesson with `own_keys` reads the keyboard itself while its picture moves.
+    """
     from lab.cli.screen import screen
     from lab.lessons import slides
 
     if as_json:
-        recording = slides.record(name, partial(teach, None) if asks else teach, lambda _: None)
+        if asks:
+            teach = partial(teach, None)
+        recording = slides.record(name, teach, lambda _: None)
         print_json(recording.model_dump(mode="json"))
         return recording
     with screen() as display:
-        teach = partial(teach, display.ask) if asks else teach
+        if asks:
+            teach = partial(teach, display.ask)
         return slides.record(name, teach, display.show_leaving_keys if own_keys else display.show)
+    # The screen ends its block quietly when the viewer quits.
     return None
 
 
@@ -122,7 +130,7 @@ def fleet(
     try:
         experiment = one_pool_from(None, flags | {"common_mib": DATA_MIB}, sets or ())
     except BadInput:
-        # A disk of one's own, or a small guest, has no room for data to overwrite.
+        # A disk of one's own, or a small VM, has no room for data to overwrite.
         experiment = one_pool_from(None, flags, sets or ())
     with open_lab(experiment) as lab:
         _teach("fleet", lambda show: teach(lab, show, keys), as_json, own_keys=True)

@@ -25,17 +25,24 @@ MIB = 1 << 20
 
 
 def set_bytes(last_level_kib: int) -> int:
-    """One set fits the last-level cache with room to spare; a few do not. Capped, so that the lesson stays short."""
-    return min(max(last_level_kib * 1024 // 3, MIB // 4), 24 * MIB) // mmap.PAGESIZE * mmap.PAGESIZE
+    """The size of a working set: a third of the cache, so that one fits with room to spare and a few do not.
+
+    It is capped, so that the lesson stays short.
+    """
+    size = min(max(last_level_kib * 1024 // 3, MIB // 4), 24 * MIB)
+    return size - size % mmap.PAGESIZE
 
 
 def _log_ratio(custody: Custody, worker: Worker, copies: int, size: int, identical: bool, turn: int) -> float:
+    """Read fresh sets merged and unmerged, in the order that `turn` gives. Returns the log of the speeds' ratio."""
     worker.call("hold_sets", copies=copies, size=size, identical=identical)
     speed = {}
     for state in counterbalanced(("unmerged", "merged"), turn):
         custody.unmerge()
-        expected = (copies - 1) * size // mmap.PAGESIZE if identical and state == "merged" else 0
+        expected = 0
         if state == "merged":
+            if identical:
+                expected = (copies - 1) * size // mmap.PAGESIZE
             scan_until_exact(
                 custody.ksm, lambda: merge_until_level(custody, FLAT_OUT | {"use_zero_pages": "0"}), expected
             )
@@ -55,18 +62,19 @@ def teach(custody: Custody, show: Show) -> Result:
         raise LabError("the kernel does not say how large this CPU's caches are", "use `lesson cache --replay`")
     cache_kib = facts["caches_kib"][max(facts["caches_kib"])]
     size = set_bytes(cache_kib)
+    # The worker needs room for a few more sets while it makes them.
     checks.enough_ram((max(COPIES) + 4) * size // MIB + RESERVE_MIB)
 
     def measure(worker: Worker, identical: bool) -> list[Ratio]:
-        logs = defaultdict(list)
+        log_ratios = defaultdict(list)
         for turn in range(REPEATS):
             show(Slide(title="Measuring", text=f"Repeat {turn + 1} of {REPEATS}, each with fresh memory.", seconds=0.3))
             for place_in_turn, copies in enumerate(COPIES):
-                logs[copies].append(_log_ratio(custody, worker, copies, size, identical, turn + place_in_turn))
+                log_ratios[copies].append(_log_ratio(custody, worker, copies, size, identical, turn + place_in_turn))
         return [
             Ratio.model_validate({"copies": copies, "ratio": gain.estimate, "low": gain.low, "high": gain.high})
             for copies in COPIES
-            if (gain := DESCRIPTIVE.mean(logs[copies]))
+            if (gain := DESCRIPTIVE.mean(log_ratios[copies]))
         ]
 
     show(

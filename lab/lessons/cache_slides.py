@@ -24,7 +24,11 @@ class Ratio(BaseModel):
 
     def side(self, margin: float = 1) -> int:
         """1 for a clear gain and -1 for a clear loss, by the figures as they are shown; otherwise 0."""
-        return (round(self.low, 2) > margin) - (round(self.high, 2) < 1 / margin)
+        if round(self.low, 2) > margin:
+            return 1
+        if round(self.high, 2) < 1 / margin:
+            return -1
+        return 0
 
 
 Ratios = Annotated[list[Ratio], Field(min_length=1, max_length=100)]
@@ -39,6 +43,7 @@ class CacheFigures(BaseModel):
 
 
 def _chart(ratios: Sequence[Ratio], top: float) -> list[str]:
+    """A bar for each ratio, on a scale that ends at `top`."""
     lines = [f"copies  {'merged speed / unmerged speed':<{BAR_WIDTH}}  ratio  95% interval"]
     for row in ratios:
         bar = list(("#" * round(row.ratio / top * BAR_WIDTH)).ljust(BAR_WIDTH))
@@ -56,6 +61,7 @@ def _at(ratios: Sequence[Ratio]) -> str:
 
 
 def _why(first: Ratio, set_mib: float, cache_mib: float) -> str:
+    """Explain the first gain by the size of the cache, or say that the size does not explain it."""
     needed = f"{first.copies} unmerged sets need {first.copies * set_mib:.0f} MiB"
     if first.copies * set_mib <= cache_mib:
         return (
@@ -68,46 +74,51 @@ def _why(first: Ratio, set_mib: float, cache_mib: float) -> str:
 def identical_sets(ratios: Sequence[Ratio], set_mib: float, cache_mib: float) -> Slide:
     if gains := [row for row in ratios if row.copies > 1 and row.side() > 0]:
         peak = max(gains, key=lambda row: row.ratio)
-        said = [f"Merged was faster at {_at(gains)}: {peak.ratio:.2f} times as fast at N = {peak.copies}."]
-        said.append(_why(gains[0], set_mib, cache_mib))
+        sentences = [f"Merged was faster at {_at(gains)}: {peak.ratio:.2f} times as fast at N = {peak.copies}."]
+        sentences.append(_why(gains[0], set_mib, cache_mib))
     else:
         most = max(row.copies for row in ratios)
         fit = "overflow" if most * set_mib > cache_mib else "still fit in"
-        said = [f"No clear gain showed here. {most} unmerged sets {fit} the {cache_mib:g} MiB cache."]
+        sentences = [f"No clear gain showed here. {most} unmerged sets {fit} the {cache_mib:g} MiB cache."]
     if losses := [row for row in ratios if row.copies > 1 and row.side() < 0]:
-        said.append(f"Merged was slower at {_at(losses)}.")
-    is_off = any(row.copies == 1 and row.side() for row in ratios)
-    said.append(f"N = 1 is a control, with nothing to merge{', yet its interval misses 1' if is_off else ''}.")
+        sentences.append(f"Merged was slower at {_at(losses)}.")
+    control_misses_1 = any(row.copies == 1 and row.side() for row in ratios)
+    sentences.append(
+        f"N = 1 is a control, with nothing to merge{', yet its interval misses 1' if control_misses_1 else ''}."
+    )
     return Slide(
         title="Identical working sets",
-        text=" ".join(said),
+        text=" ".join(sentences),
         picture=_chart(ratios, _top(ratios)),
         predict="now the same, but every set has different contents. What will the chart look like?",
     )
 
 
 def controls_hold(figures: CacheFigures) -> bool:
+    """Whether merging made no clear difference wherever there was nothing to merge."""
     controls = [*(row for row in figures.ratios if row.copies == 1), *figures.control_ratios]
     return not any(row.side(CONTROL_MARGIN) for row in controls)
 
 
 def different_sets(figures: CacheFigures) -> Slide:
     controls = figures.control_ratios
-    said = ["ksmd scanned just as before but could merge nothing."]
-    off = [row for row in controls if row.side()]
-    said.append(f"Yet the interval misses 1 at {_at(off)}." if off else "No N shows a clear gain or loss.")
+    sentences = ["ksmd scanned just as before but could merge nothing."]
+    misses_1 = [row for row in controls if row.side()]
+    sentences.append(
+        f"Yet the interval misses 1 at {_at(misses_1)}." if misses_1 else "No N shows a clear gain or loss."
+    )
     if not controls_hold(figures):
-        which = "That" if any(row.side(CONTROL_MARGIN) for row in off) else "The first chart's control, N = 1,"
-        said.append(f"{which} is too far off for chance: distrust this run, and try a quieter host.")
-    elif off:
-        said.append("Noise can move a control that little.")
-    said.append(
+        which = "That" if any(row.side(CONTROL_MARGIN) for row in misses_1) else "The first chart's control, N = 1,"
+        sentences.append(f"{which} is too far off for chance: distrust this run, and try a quieter host.")
+    elif misses_1:
+        sentences.append("Noise can move a control that little.")
+    sentences.append(
         "This loop only reads shared memory, which is the mechanism's best case. A web server also computes, waits and"
         " writes; `ksmlab sweep` measures that."
     )
     return Slide(
         title="The control: different contents",
-        text=" ".join(said),
+        text=" ".join(sentences),
         picture=_chart(controls, _top([*figures.ratios, *controls])),
         predict="real web VMs take turns in a cache of 3 MiB. From how many on will KSM save them misses?",
     )

@@ -12,17 +12,16 @@ from lab.results.derived import publish
 def draw(recording: Recording, folder: Path) -> Path:
     result = recording.model_dump()
     notes = [
-        "The mechanism's best case, not a web server's gain. No guests; 95% intervals.",
+        "The mechanism's best case, not a web server's gain. No VMs; 95% intervals.",
         f"{recording.hardware}; sets of {result['set_mib']:.1f} MiB, cache of {result['cache_mib']:g} MiB.",
     ]
     with picture("cache", Words("Reading N working sets on one core", caveats=notes), [""], SCREEN) as made:
         axes = made.panels[0]
         for place, key, label in ((0, "control_ratios", "different sets"), (1, "ratios", "identical sets")):
-            copies, ratios, lows, highs = (
-                [row[name] for row in result[key]] for name in ("copies", "ratio", "low", "high")
-            )
-            axes.plot(copies, ratios, label=label, **pen(place))
-            axes.vlines(copies, lows, highs, color=pen(place)["color"])
+            rows = result[key]
+            copies = [row["copies"] for row in rows]
+            axes.plot(copies, [row["ratio"] for row in rows], label=label, **pen(place))
+            axes.vlines(copies, [row["low"] for row in rows], [row["high"] for row in rows], color=pen(place)["color"])
         axes.set_xscale("log", base=2)
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
         axes.set(xticks=copies, xlabel="copies (N)", ylabel="speed, merged / not", ylim=(0, None))

@@ -36,12 +36,14 @@ class GuestBar(BaseModel):
     name: str
     resident_mib: float
     pss_mib: float
-    # Of the requests.
+    # Its share of the requests. The balancer has none.
     share: float | None
     qemu_mib: float
 
 
 class Frame(BaseModel):
+    """One second of the fleet."""
+
     # Recordings keep the older word for a state.
     arm: str
     status: str
@@ -49,48 +51,51 @@ class Frame(BaseModel):
     saved_mib: float
     ksmd_cpu_percent: float
     guests: list[GuestBar]
-    # How often the guests have overwritten their data so far.
+    # How often the VMs have overwritten their data so far.
     writes: int = 0
 
     @property
     def web(self) -> list[GuestBar]:
-        return [guest for guest in self.guests if guest.name != "balancer"]
+        return [vm for vm in self.guests if vm.name != "balancer"]
 
     @property
     def ram_mib(self) -> float:
-        return sum(guest.pss_mib for guest in self.guests)
+        return sum(vm.pss_mib for vm in self.guests)
 
 
 def _picture(frame: Frame) -> list[str]:
-    largest = max((max(guest.resident_mib, guest.pss_mib) for guest in frame.guests), default=1) or 1
+    largest = max((max(vm.resident_mib, vm.pss_mib) for vm in frame.guests), default=1) or 1
     lines = [
         f"{_STATES.get(frame.arm, frame.arm):<13} in use {frame.ram_mib:>4.0f} MiB  saved {frame.saved_mib:>4.0f} MiB"
         f"  ksmd {frame.ksmd_cpu_percent:>3.0f}% CPU  {frame.rps:>6.0f} req/s",
         "",
         f"{'VM':<9}{'. in use  # saved by merging':<{BAR_WIDTH + 2}}used MiB  saved MiB  requests",
     ]
-    for guest in frame.guests:
-        cost, whole = (round(mib / largest * BAR_WIDTH) for mib in (guest.pss_mib, guest.resident_mib))
-        share = "" if guest.share is None else f"{guest.share:.0%}"
-        figures = f"{guest.pss_mib:>10.0f}{guest.resident_mib - guest.pss_mib:>11.0f}{share:>10}"
-        lines.append(f"{guest.name:<9}{('.' * cost).ljust(whole, '#'):<{BAR_WIDTH}}{figures}")
+    for vm in frame.guests:
+        used = "." * round(vm.pss_mib / largest * BAR_WIDTH)
+        bar = used.ljust(round(vm.resident_mib / largest * BAR_WIDTH), "#")
+        share = "" if vm.share is None else f"{vm.share:.0%}"
+        lines.append(
+            f"{vm.name:<9}{bar:<{BAR_WIDTH}}{vm.pss_mib:>10.0f}{vm.resident_mib - vm.pss_mib:>11.0f}{share:>10}"
+        )
     return lines
 
 
 def slide_of(frame: Frame, title: str, *, has_keys: bool) -> Slide:
+    picture = _picture(frame)
+    below = [frame.status] if frame.status else []
+    question = ""
     # No key is read while the fleet or the state changes.
-    is_listening = has_keys and not (frame.status and frame.arm == CHANGING)
-    below = [line for line in (frame.status, (KEYS if is_listening else "")) if line]
-    return Slide(
-        title=title,
-        picture=_picture(frame) + ([""] if below else []) + below,
-        predict=(_QUESTIONS.get(frame.arm, "") if is_listening else ""),
-        seconds=1,
-    )
+    if has_keys and not (frame.status and frame.arm == CHANGING):
+        below.append(KEYS)
+        question = _QUESTIONS.get(frame.arm, "")
+    if below:
+        picture += ["", *below]
+    return Slide(title=title, picture=picture, predict=question, seconds=1)
 
 
 def _one_more(before: Frame, after: Frame) -> str:
-    """As a report gives it: what the fleet grew by, and not a VM's mean share."""
+    """Say what a new VM took as a report does: by what the fleet grew, and not by a VM's mean share."""
     newest = after.web[-1]
     return (
         f"One more VM took {after.ram_mib - before.ram_mib:.0f} MiB instead of {newest.resident_mib:.0f}, plus about"
@@ -99,23 +104,27 @@ def _one_more(before: Frame, after: Frame) -> str:
 
 
 def debrief(frames: Sequence[Frame]) -> Slide:
-    """Only what these frames show."""
+    """The last slide, which says only what these frames show."""
     steady = [frame for frame in frames if frame.arm != CHANGING and frame.web]
-    merged, said = [frame for frame in steady if frame.arm != State.OFF], []
-    if merged:
+    sentences = []
+    if merged := [frame for frame in steady if frame.arm != State.OFF]:
         best = max(merged, key=lambda frame: frame.saved_mib)
-        said.append(f"Merging saved up to {best.saved_mib:.0f} of {best.ram_mib + best.saved_mib:.0f} MiB.")
-    steps = [(a, b) for a, b in itertools.pairwise(steady) if a.arm == b.arm != State.OFF]
-    # A new VM is followed by a merge, which would also undo an earlier write.
-    said += [_one_more(a, b) for a, b in steps if len(b.web) == len(a.web) + 1 and not a.writes][:1]
-    said += [
-        f"When the VMs wrote, the saving fell from {a.saved_mib:.0f} to {b.saved_mib:.0f} MiB: a host must keep RAM for"
-        " that."
-        for a, b in steps
-        if b.writes > a.writes and b.saved_mib < a.saved_mib and b.arm == State.MERGED
-    ][:1]
-    said.append(
+        sentences.append(f"Merging saved up to {best.saved_mib:.0f} of {best.ram_mib + best.saved_mib:.0f} MiB.")
+    steps = [(before, after) for before, after in itertools.pairwise(steady) if before.arm == after.arm != State.OFF]
+    for before, after in steps:
+        # A new VM is followed by a merge, which would also undo an earlier write.
+        if len(after.web) == len(before.web) + 1 and not before.writes:
+            sentences.append(_one_more(before, after))
+            break
+    for before, after in steps:
+        if after.writes > before.writes and after.saved_mib < before.saved_mib and after.arm == State.MERGED:
+            sentences.append(
+                f"When the VMs wrote, the saving fell from {before.saved_mib:.0f} to {after.saved_mib:.0f} MiB: a host"
+                " must keep RAM for that."
+            )
+            break
+    sentences.append(
         "The speed drifts with the host whatever KSM does, so it shows nothing here. `ksmlab sweep curve`"
         " compares speeds fairly."
     )
-    return Slide(title="What you saw", text=" ".join(said))
+    return Slide(title="What you saw", text=" ".join(sentences))

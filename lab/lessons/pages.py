@@ -14,15 +14,21 @@ from lab.lessons.slides import Result, Show, Slide
 from lab.lessons.worker import Worker, scan_until_exact, start_worker
 
 NAMES = "ABC"
-COMMON, OWN, WRITTEN = 24, 8, 8
-# About a second a pass, so that the eye can follow.
+# Each process holds COMMON pages that all have and OWN that only it has. A writes to WRITTEN of the common ones.
+COMMON = 24
+OWN = 8
+WRITTEN = 8
+# ksmd takes about a second a pass, so that the eye can follow.
 SLOWLY = FLAT_OUT | {"pages_to_scan": "4", "sleep_millisecs": "40", "use_zero_pages": "0"}
 FRAME_S = 0.1
 
 
 @dataclass
 class Board:
+    """Draws the processes' pages as the kernel has them, and checks its counters at each step."""
+
     custody: Custody
+    # By its name, each process and the address of its pages.
     addresses: dict[str, tuple[Worker, int]]
     steps: list[Result] = field(default_factory=list)
 
@@ -30,9 +36,10 @@ class Board:
         lines = [f"{'':11}{f'{COMMON} pages, the same in all three':<{2 * COMMON + 2}}{OWN} of its own"]
         for name, (worker, address) in self.addresses.items():
             area = range(address, address + (COMMON + OWN) * mmap.PAGESIZE)
-            settings = ["#" if merged else "." for merged in merged_pages(worker.child.pid, area)]
-            lines.append(f"process {name}  {' '.join(settings[:COMMON])}   {' '.join(settings[COMMON:])}")
-        counters, run = self.custody.ksm.counters(), self.custody.ksm.settings()["run"]
+            marks = ["#" if merged else "." for merged in merged_pages(worker.child.pid, area)]
+            lines.append(f"process {name}  {' '.join(marks[:COMMON])}   {' '.join(marks[COMMON:])}")
+        counters = self.custody.ksm.counters()
+        run = self.custody.ksm.settings()["run"]
         figures = f"run={run}   full_scans={counters.full_scans}   pages_shared={counters.pages_shared}"
         return [
             *lines,
@@ -45,7 +52,8 @@ class Board:
         """Let ksmd make three passes, and return the picture from just before it was stopped."""
         ksm = self.custody.ksm
         # The pass under way may be partial; after it, one takes checksums and one merges.
-        goal, watch = ksm.counters().full_scans + 3, self.custody.newcomer_watch()
+        goal = ksm.counters().full_scans + 3
+        watch = self.custody.newcomer_watch()
         self.custody.scan(SLOWLY)
 
         def done() -> bool:
@@ -54,12 +62,13 @@ class Board:
             return ksm.counters().full_scans >= goal
 
         process.wait_for("ksmd to finish three passes", done, timeout_s=60, every_s=FRAME_S)
-        # Stopped before any slide waits: a scanner left running could reach memory that appears meanwhile.
+        # ksmd stops before any slide waits, since a scanner left running could reach memory that appears meanwhile.
         scanning = self.picture()
         ksm.run(STOP)
         return scanning
 
     def verify(self, step: str, shared: int, sharing: int) -> None:
+        """Record the step, and end the lesson if the kernel's counters are not what its slides will say."""
         counters = self.custody.ksm.counters()
         expected = {"expected_pages_shared": shared, "expected_pages_sharing": sharing}
         self.steps.append(
@@ -78,7 +87,10 @@ def teach(custody: Custody, show: Show) -> Result:
     custody.unmerge()
     with interrupts.Cleanup() as cleanup:
         workers = {name: cleanup.enter_context(start_worker(custody)) for name in NAMES}
-        board = Board(custody, {n: (one, one.call("hold_pages", common=COMMON, own=OWN)) for n, one in workers.items()})
+        addresses = {
+            name: (worker, worker.call("hold_pages", common=COMMON, own=OWN)) for name, worker in workers.items()
+        }
+        board = Board(custody, addresses)
 
         def slide(title: str, text: str, predict: str = "") -> None:
             show(Slide(title=title, text=text, picture=board.picture(), predict=predict))

@@ -15,9 +15,9 @@ class Slide(BaseModel):
     text: str = Field(default="", max_length=MOST_CHARS)
     # Lines to show as they are: a map, a chart or a dashboard.
     picture: list[str] = Field(default_factory=list, max_length=1000)
-    # Asked before the next slide gives it away.
+    # A question for the class, which the next slide answers.
     predict: str = Field(default="", max_length=MOST_CHARS)
-    # Set on the frames of something moving: how long this one stays. Other slides wait for a key.
+    # A frame of something moving stays this long. Other slides wait for a key.
     seconds: float | None = Field(default=None, ge=0, le=60)
 
 
@@ -36,6 +36,7 @@ class Recording(BaseModel, extra="allow"):
 
 
 def record(name: str, teach: Callable[[Show], Result], show: Show) -> Recording:
+    """Teach a lesson, and keep each slide that it shows."""
     from lab.host.record import current_host
 
     slides: list[Slide] = []

@@ -9,9 +9,9 @@ from lab.control.merging import merge_until_level
 from lab.lessons.slides import Result, Show, Slide
 from lab.lessons.worker import start_worker
 
-# One key each.
+# The pages are named by the keys with which the class picks one.
 PAGES = "0123456789abcdef"
-# A write can also be slow because something else took the CPU. That does not happen to one page in most rounds.
+# A write can also be slow because something else took the CPU. The median of several rounds leaves that out.
 ROUNDS = 7
 BAR_WIDTH = 56
 # Shows a slide, and waits for one of the keys.
@@ -19,8 +19,10 @@ Ask = Callable[[Slide, str], str | None]
 
 
 def _time_the_writes(custody: Custody, secret: int, *, with_ksm: bool) -> list[float]:
-    """Each page's median, in nanoseconds. The contents are drawn afresh, so that no other process can hold one."""
-    seed, rounds = secrets.token_hex(16), []
+    """The median time of the spy's write to each page, in nanoseconds."""
+    # The contents are drawn afresh, so that no process outside the lesson can hold one of the pages.
+    seed = secrets.token_hex(16)
+    rounds = []
     with start_worker(custody) as keeper, start_worker(custody) as spy:
         keeper.call("hold_candidates", seed=seed, numbers=[secret])
         for _ in range(ROUNDS):
@@ -41,7 +43,7 @@ def _histogram(times_ns: list[float], top_ns: float) -> list[str]:
 
 
 def teach(custody: Custody, ask: Ask | None, show: Show) -> Result:
-    """Without `ask`, the page is drawn by lot."""
+    """The class picks the keeper's page through `ask`. Without that, it is drawn by lot."""
     custody.unmerge()
     show(
         Slide(
@@ -72,12 +74,12 @@ def teach(custody: Custody, ask: Ask | None, show: Show) -> Result:
         )
     )
     custody.unmerge()
-    plain = _time_the_writes(custody, secret, with_ksm=False)
-    blind_guess = plain.index(max(plain))
+    unmerged = _time_the_writes(custody, secret, with_ksm=False)
+    blind_guess = unmerged.index(max(unmerged))
     show(
         Slide(
             title=f"KSM off: the spy says page {PAGES[blind_guess]}, and the keeper holds {PAGES[secret]}",
-            picture=_histogram(plain, max(*merged, *plain)),
+            picture=_histogram(unmerged, max(*merged, *unmerged)),
             text=f"No page is shared, so the spy can only guess, and is right once in {len(PAGES)} times.",
         )
     )
@@ -86,5 +88,5 @@ def teach(custody: Custody, ask: Ask | None, show: Show) -> Result:
         "guess": guess,
         "guess_without_ksm": blind_guess,
         "timings_ns": merged,
-        "timings_without_ksm_ns": plain,
+        "timings_without_ksm_ns": unmerged,
     }

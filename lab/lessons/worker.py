@@ -21,11 +21,15 @@ class Worker:
     child: process.Child
 
     def call(self, name: str, **arguments: Any) -> Any:
-        requests, answers = self.child.stdin, self.child.stdout
-        assert requests is not None and answers is not None
+        """Have the worker run a method of `worker_process.Pages`, and return its result."""
+        requests = self.child.stdin
+        answers = self.child.stdout
+        assert requests is not None
+        assert answers is not None
         requests.write(json.dumps({"call": name, **arguments}).encode() + b"\n")
         requests.flush()
-        answer = answers.readline() if select.select([answers], [], [], TIMEOUT_S)[0] else b""
+        readable, _, _ = select.select([answers], [], [], TIMEOUT_S)
+        answer = answers.readline() if readable else b""
         if not answer:
             raise LabError(f"the lesson's worker process gave no answer to {name}", "check that the host has free RAM")
         return json.loads(answer)

@@ -28,18 +28,19 @@ class Pages:
         return area
 
     def hold_pages(self, common: int, own: int) -> int:
-        """Pages that are the same in every worker, then pages of its own. Returns their address."""
+        """Hold pages that are the same in every worker, and then pages of its own. Returns their address."""
         area = self._hold(random.Random(0).randbytes(common * PAGE) + os.urandom(own * PAGE))
         return ctypes.addressof(ctypes.c_char.from_buffer(area))
 
     def hold_candidates(self, seed: str, numbers: list[int]) -> None:
-        """In place of what it held: pages that are the same in every worker that has the seed."""
+        """Drop what it held, and hold these of the pages that every worker makes from the same seed."""
         self.areas.clear()
         self._hold(b"".join(random.Random(f"{seed} {number}").randbytes(PAGE) for number in numbers))
 
     def write(self, pages: list[int]) -> list[int]:
         """Change one byte of each page; return how many nanoseconds each write took."""
-        area, times_ns = self.areas[0], []
+        area = self.areas[0]
+        times_ns = []
         for page in pages:
             changed = area[page * PAGE] ^ 1
             started = time.perf_counter_ns()
@@ -48,6 +49,7 @@ class Pages:
         return times_ns
 
     def hold_sets(self, copies: int, size: int, identical: bool) -> None:
+        """Drop what it held, and hold working sets of `size` bytes: all alike, or with no page in common."""
         import numpy as np
 
         self.areas.clear()

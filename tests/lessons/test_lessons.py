@@ -60,7 +60,8 @@ def test_the_spy_is_right_with_ksm_and_no_better_than_chance_without():
     right, lucky = (sum(run[key] == run["secret"] for run in runs) for key in ("guess", "guess_without_ksm"))
     print(f"right in {right} of 20 runs with KSM, and in {lucky} without")
     # By chance, 7 or more would come once in 10,000 tries.
-    assert right >= 19 and lucky < 7
+    assert right >= 19
+    assert lucky < 7
 
 
 @pytest.mark.kernel
@@ -71,7 +72,9 @@ def test_cache_merges_exactly_what_it_expects_and_records_the_cache_that_it_used
     # The lesson ends with an error if the kernel's count is off by a page.
     result = json.loads(ksmlab("lesson", "cache", "--json", command=command, cwd=ROOT).stdout)
     assert [row["copies"] for row in result["ratios"]] == [row["copies"] for row in result["control_ratios"]]
-    assert result["cache_mib"] * 1024 == max(result["host"]["caches_kib"].items())[1] and host_state() == before
+    assert result["slides"][-1]["title"] == "Real VMs, in a model of the cache"
+    assert result["cache_mib"] * 1024 == max(result["host"]["caches_kib"].items())[1]
+    assert host_state() == before
 
 
 @pytest.mark.kernel
@@ -81,7 +84,8 @@ def test_cache_is_a_positive_control(odd_settings):
     before = host_state()
     result = json.loads(ksmlab("lesson", "cache", "--json").stdout)
     assert any(row["low"] > 1 for row in result["ratios"] if row["copies"] > 1)
-    assert result["controls_hold"] and len(result["control_ratios"]) == len(result["ratios"])
+    assert result["controls_hold"]
+    assert len(result["control_ratios"]) == len(result["ratios"])
     assert host_state() == before
 
 
@@ -99,10 +103,11 @@ def test_the_dashboard_follows_its_keys(image, odd_settings, tmp_path):
         shows("KSM off", "web1", "100%")
         press("m")
         shows("KSM on ", "keys:")
-        one_guest = counter("pages_sharing")
+        with_one_vm = counter("pages_sharing")
         press("+")
         shows("web2", "keys:")
-        assert counter("pages_sharing") > one_guest > 0 and counter("run") == 0
+        assert counter("pages_sharing") > with_one_vm > 0
+        assert counter("run") == 0
         saved_mib = int(re.search(r"saved +(\d+)", screen())[1])
         press("w")
         until(lambda: "keys:" in screen() and int(re.search(r"saved +(\d+)", screen())[1]) < saved_mib - 55, 120)
@@ -120,7 +125,7 @@ def test_the_dashboard_follows_its_keys(image, odd_settings, tmp_path):
 
 @pytest.mark.vm
 @pytest.mark.long
-def test_a_frame_names_an_arm_only_if_it_held_throughout(image):
+def test_a_frame_names_a_state_only_if_it_held_throughout(image):
     tour = ksmlab("lesson", "fleet", "--vms", 1, "--guest", "debian", "--accel", "tcg", "--json")
     frames = json.loads(tour.stdout)["frames"]
     assert {frame["arm"] for frame in frames} == {"off", "changing", "merged", "scanning"}

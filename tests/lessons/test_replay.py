@@ -24,10 +24,12 @@ def fits(slide, banner="RECORDING"):
 @pytest.mark.parametrize("name", ["pages", "timing", "cache", "fleet"])
 def test_a_recording_is_marked_as_one_asks_first_names_no_dead_keys_and_fits_80x24(name, capsys):
     slides = recordings.load(name, None).slides
-    assert slides[0].predict and all(map(fits, slides))
+    assert slides[0].predict
+    assert all(map(fits, slides))
     getattr(lesson, name)(replay=True)
     shown = capsys.readouterr().out
-    assert shown.startswith("RECORDING") and not re.search("keys:|[Pp]ress", shown)
+    assert shown.startswith("RECORDING")
+    assert not re.search("keys:|[Pp]ress", shown)
     getattr(lesson, name)(replay=True, as_json=True)
     assert json.loads(capsys.readouterr().out)["replay"] is True
 
@@ -37,13 +39,16 @@ def test_the_fullest_dashboard_fits_and_names_keys_only_while_they_are_read(stat
     guests = [{"name": "balancer", "resident_mib": 256, "pss_mib": 10, "share": 1, "qemu_mib": 60}] * (MOST_VMS + 1)
     frame = Frame(arm=state, status="No more.", rps=123456, saved_mib=2000, ksmd_cpu_percent=100, guests=guests)
     live = slide_of(frame, "t", has_keys=True)
-    assert fits(live, "") and "keys:" in live.picture[-1] and "press" in live.predict
+    assert fits(live, "")
+    assert "keys:" in live.picture[-1]
+    assert "press" in live.predict
     busy = slide_of(frame.model_copy(update={"arm": "changing", "status": "booting"}), "t", has_keys=True)
     assert not re.search("keys:|press", str([busy, slide_of(frame, "t", has_keys=False)]))
 
 
 def test_the_fleets_replay_waits_before_each_step_and_at_its_end(monkeypatch):
-    shown, waited = [], []
+    shown = []
+    waited = []
 
     class Display:
         def update(self, group, refresh):
@@ -59,12 +64,14 @@ def test_the_fleets_replay_waits_before_each_step_and_at_its_end(monkeypatch):
         ("scanning", "next, a VM is removed"),
         ("scanning", "next, KSM is turned off"),
     ]
-    assert all(words in waited[-1] for words in ("One more VM took", "the saving fell", "drifts", "The end"))
+    assert "What you saw" in waited[-1]
+    assert "The end" in waited[-1]
 
 
 def test_the_tour_asks_before_each_step_what_the_shipped_recording_asks(monkeypatch):
     monkeypatch.setattr(fleet, "TOUR_PAUSE_S", 0)
-    recording, happened = recordings.load("fleet", None), []
+    recording = recordings.load("fleet", None)
+    happened = []
     room = fleet.Classroom(None, None, happened.append, "t", has_keys=False, frames=[Frame(**recording.frames[0])])
     for key in room.tour():
         happened.append(key)
@@ -74,7 +81,8 @@ def test_the_tour_asks_before_each_step_what_the_shipped_recording_asks(monkeypa
 
 
 def test_left_shows_the_slide_before_and_never_the_answer(monkeypatch):
-    shown, keys = [], iter([screen.BACK, " ", screen.BACK, " ", " ", "q"])
+    shown = []
+    keys = iter([screen.BACK, " ", screen.BACK, " ", " ", "q"])
 
     class Display:
         def update(self, group, refresh):
@@ -85,12 +93,17 @@ def test_left_shows_the_slide_before_and_never_the_answer(monkeypatch):
     assert "".join(shown) == "aababc"
 
 
-def test_the_debrief_counts_what_the_fleet_grew_by_and_not_a_mean_share():
+def test_the_debrief_counts_what_the_fleet_grew_by_and_not_a_mean_share(snapshot):
     def frame(*used_mib):
         guests = [{"name": "web", "resident_mib": 100, "pss_mib": mib, "share": 0, "qemu_mib": 60} for mib in used_mib]
         return Frame(arm="merged", status="", rps=1, saved_mib=80, ksmd_cpu_percent=0, guests=guests)
 
-    assert "took 21 MiB instead of 100, plus about 60 for QEMU" in debrief([frame(60, 60), frame(47, 47, 47)]).text
+    assert debrief([frame(60, 60), frame(47, 47, 47)]).text == snapshot
+
+
+def test_the_shipped_fleet_recording_ends_on_the_words_that_its_frames_give():
+    recording = recordings.load("fleet", None)
+    assert recording.slides[-1] == debrief([Frame(**frame) for frame in recording.frames])
 
 
 @pytest.mark.system
@@ -112,26 +125,21 @@ def figures(identical, different=(1, 1, 1)):
 
 
 @pytest.mark.parametrize(
-    ("found", "said", "unsaid"),
+    ("measured", "controls_hold"),
     [
-        (
-            figures((1, 1, 3)),
-            "faster at N = 4: 3.00 times as fast at N = 4. 4 unmerged sets need 40 MiB, and overflow",
-            "misses",
-        ),
-        (figures((1, 2, 3)), "2 unmerged sets need 20 MiB, which the 32 MiB cache should hold", "overflow"),
-        (figures((1, 1.01, 0.8)), "No clear gain showed here. 4 unmerged sets overflow", "was faster"),
-        (figures((1, 0.8, 2)), "slower at N = 2", "No clear gain"),
-        (figures((3, 1, 2)), "The first chart's control, N = 1, is too far off", "3.00 times"),
-        (figures((1, 1, 2), (1, 1.08, 1)), "misses 1 at N = 2. Noise", "No N shows"),
-        (figures((1, 1, 2), (1, 1, 0.7)), "misses 1 at N = 4. That is too far off", "No N shows"),
+        pytest.param(figures((1, 1, 3)), True, id="a gain once the sets overflow"),
+        pytest.param(figures((1, 2, 3)), True, id="a gain while they should fit"),
+        pytest.param(figures((1, 1.01, 0.8)), True, id="no gain"),
+        pytest.param(figures((1, 0.8, 2)), True, id="a loss and a gain"),
+        pytest.param(figures((3, 1, 2)), False, id="a gain with one copy"),
+        pytest.param(figures((1, 1, 2), (1, 1.08, 1)), True, id="a control a little off"),
+        pytest.param(figures((1, 1, 2), (1, 1, 0.7)), False, id="a control far off"),
     ],
-    ids=range(7),
 )
-def test_the_cache_lesson_says_what_its_figures_show(found, said, unsaid):
-    slides = cache_slides.identical_sets(found.ratios, 10, 32), cache_slides.different_sets(found)
-    text = " ".join(slide.text for slide in slides)
-    assert said in text and unsaid not in text and cache_slides.controls_hold(found) == ("distrust" not in text)
+def test_the_cache_lesson_says_what_its_figures_show(measured, controls_hold, snapshot):
+    slides = cache_slides.identical_sets(measured.ratios, 10, 32), cache_slides.different_sets(measured)
+    assert "\n".join(slide.text for slide in slides) == snapshot
+    assert cache_slides.controls_hold(measured) == controls_hold
 
 
 def test_the_shipped_cache_recording_holds_the_words_that_its_figures_give():
