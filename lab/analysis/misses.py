@@ -3,6 +3,7 @@
 It gives misses, never a speed. Nothing in it is fitted to a measurement.
 """
 
+import itertools
 import math
 import os
 from collections.abc import Sequence
@@ -80,6 +81,7 @@ class Replay:
     """The lines that up to `most_vms` VMs touch. They replay the traced guests in turn, each in pages of its own."""
 
     def __init__(self, guests: Sequence[TracedGuest], most_vms: int, seed: int, *, merged: bool) -> None:
+        # For each VM, the lines of each of its requests.
         self._vms: list[list[Numbers]] = []
         # For each shared page, the copy that KSM keeps: the first VM's that has it.
         kept = np.full(1 + max(guest.shared.max() for guest in guests), FRAMES, np.uint32)
@@ -99,12 +101,15 @@ class Replay:
                     f"with {vm + 1} VMs, this trace passes the model's limit of {MOST_REPLAYED:,} lines",
                     "ask for fewer --vms or a smaller --cache, or trace a lighter page",
                 )
+        # For each page, its frame in the host's RAM, which decides the sets that its lines fall into.
         self._frames = np.random.default_rng(seed).integers(FRAMES, size=next_page, dtype=np.uint32)
 
     def misses(self, vms: int, cache_mib: float) -> float:
-        """Of one request, in the steady state."""
+        """The mean misses of a request, once the first `vms` VMs have warmed the cache."""
         rounds = _counted_rounds(vms)
-        requests = [own[number] for number in range(WARM_UP_ROUNDS + rounds) for own in self._vms[:vms]]
+        requests = []
+        for number in range(WARM_UP_ROUNDS + rounds):
+            requests += [of_a_vm[number] for of_a_vm in self._vms[:vms]]
         lines = np.concatenate(requests)
         sets = _moved(lines, self._frames) % round(cache_mib * 1024 * LINES_PER_KIB / WAYS)
         return count_misses(lines, sets, sum(map(len, requests[: WARM_UP_ROUNDS * vms]))) / (rounds * vms)
@@ -119,10 +124,11 @@ class Footprint:
 
 
 def footprint(guests: Sequence[TracedGuest]) -> Footprint:
-    touched = [len(lines) for guest in guests for lines in guest.requests]
-    shared = [
-        np.count_nonzero(guest.shared.take(lines // LINES_PER_PAGE)) for guest in guests for lines in guest.requests
-    ]
+    touched: list[int] = []
+    shared = []
+    for guest in guests:
+        touched += map(len, guest.requests)
+        shared += [np.count_nonzero(guest.shared.take(lines // LINES_PER_PAGE)) for lines in guest.requests]
     return Footprint(np.mean(touched).item() / LINES_PER_KIB, np.mean(shared).item() / LINES_PER_KIB)
 
 
@@ -153,6 +159,7 @@ def default_counts(cache_mib: float, request_kib: float) -> Sequence[int]:
 
 
 def _curve(off: dict[int, float], on: dict[int, float], touched: Footprint, shown: Sequence[int]) -> Curve:
+    """Find where the lines part, also between two counts, and then keep only the counts that are `shown`."""
     saved = np.interp(range(max(off) + 1), list(off), [off[vms] - on[vms] for vms in off], left=0)
     parted = np.flatnonzero(saved >= PARTING_SHARE * touched.request_kib * LINES_PER_KIB).tolist()
     return Curve({vms: off[vms] for vms in shown}, {vms: on[vms] for vms in shown}, min(parted, default=None), max(off))
@@ -165,11 +172,12 @@ def predict(trace: Trace, caches_mib: Sequence[float], vms: Sequence[int] = (), 
     counts = {mib: sorted({*default_counts(mib, request_kib), *vms}) for mib in caches_mib}
 
     def play(case: tuple[str, bool]) -> dict[float, dict[int, float]]:
+        """One fleet's misses with KSM or without, by the cache and then by the number of VMs."""
         kernel_args, merged = case
         replay = Replay(trace.fleets[kernel_args], max(map(max, counts.values())), seed, merged=merged)
         return {mib: {count: replay.misses(count, mib) for count in counts[mib]} for mib in counts}
 
-    cases = [(kernel_args, merged) for kernel_args in footprints for merged in (False, True)]
+    cases = list(itertools.product(footprints, (False, True)))
     # NumPy lets other threads run while it works.
     misses = dict(zip(cases, process.for_each(play, cases, at_once=min(len(cases), os.cpu_count() or 1)), strict=True))
     curves: dict[float, dict[str, Curve]] = {mib: {} for mib in counts}

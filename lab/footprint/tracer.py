@@ -1,4 +1,4 @@
-"""Boot guests with the plugin, send them requests one at a time, and then let ksmd merge them."""
+"""Boot VMs with the plugin, send them requests one at a time, and then let ksmd merge them."""
 
 import logging
 import time
@@ -26,8 +26,8 @@ PLUGIN = f"{LAB}/plugin.so"
 LEAD_IN_REQUESTS = 5
 # A slow or large page gets fewer requests, so that a trace stays short.
 MOST_SECONDS = 45
-# The plan keys of a trace. The model places pages one by one, so the guests have no huge ones. A host's
-# own max_page_sharing could keep three guests from one frame, so it gets the kernel's default.
+# The plan keys of a trace. The model places pages one by one, so the VMs have no huge ones. A host's
+# own max_page_sharing could keep three VMs from one frame, so it gets the kernel's default.
 PLAN = {
     "vms": GUESTS,
     "accel": "tcg",
@@ -40,7 +40,7 @@ VARY = ["kernel_args=nokaslr,"]
 
 
 def _ram(guest: Guest) -> range:
-    """Where its QEMU has mapped the guest's RAM. The smaller areas are its firmware."""
+    """Where its QEMU has mapped the VM's RAM. The smaller areas are its firmware."""
     return max(guest.ram().areas, key=len)
 
 
@@ -53,7 +53,7 @@ def _request(fleet: Fleet, guest: Guest) -> None:
 
 
 def _send_requests(fleet: Fleet, logs: list[Log]) -> None:
-    """The guests take turns, so that each has finished with a request before its next begins."""
+    """The VMs take turns, so that each has finished with a request before its next begins."""
     for guest, log in zip(fleet.web(), logs, strict=True):
         log.start(_ram(guest))
     for guest in fleet.web() * LEAD_IN_REQUESTS:
@@ -70,7 +70,7 @@ def _send_requests(fleet: Fleet, logs: list[Log]) -> None:
 
 
 def _frames(guest: Guest) -> Numbers:
-    """For each page of the guest's RAM, the host's frame if others map it too, or else 0."""
+    """For each page of the VM's RAM, the host's frame if others map it too, or else 0."""
     numbers = []
     for window in frames.windows(guest.qemu.pid, [_ram(guest)]):
         shared = dict(window.shared())
@@ -85,14 +85,17 @@ def _within(pages: Numbers, lines: Numbers) -> Numbers:
 
 
 def combine(logged: list[tuple[list[Numbers], Numbers]], host_frames: list[Numbers]) -> list[TracedGuest]:
-    """A page is shared if every guest has its frame, at a page that no request wrote."""
+    """A page is shared if every VM has its frame, at a page that no request wrote.
+
+    For each VM, `logged` has what `Log.read` gave, and `host_frames` what `_frames` did.
+    """
     for (_, written), own_frames in zip(logged, host_frames, strict=True):
         own_frames[written] = 0
     common = np.union1d([0], reduce(np.intersect1d, host_frames))
     guests = []
     for (requests, _), own_frames in zip(logged, host_frames, strict=True):
         pages = np.unique(np.concatenate(requests) // LINES_PER_PAGE)
-        # Shared frames are stored by their rank, which says nothing of the host. The first is 0, for a guest's own.
+        # Shared frames are stored by their rank, which says nothing of the host. The first is 0, for a VM's own.
         ranks = np.searchsorted(common, own_frames[pages]) * np.isin(own_frames[pages], common)
         guests.append(TracedGuest(pages, ranks.astype(np.uint32), [_within(pages, lines) for lines in requests]))
     return guests
