@@ -38,7 +38,8 @@ def _print_one(result: Result) -> None:
     if drawn := chart(result, out):
         out.print()
         out.print(drawn)
-    for table in result.short_tables[0]:
+    short_tables, _ = result.short_tables
+    for table in short_tables:
         _print_table(table)
         if why := tables.own_turns(study):
             out.print(why)
@@ -46,20 +47,16 @@ def _print_one(result: Result) -> None:
     print_statements(result.summary())
     run = study.run
     # Advice has its own next step, and a shipped recording is not the user's to extend.
-    if (
-        run.info.finished
-        and result.wants_more_repeats
-        and not result.advice
-        and run.folder.resolve() not in recordings()
-    ):
+    needs_more = run.info.finished and result.wants_more_repeats and not result.advice
+    if needs_more and run.folder.resolve() not in recordings():
         command = printable(f"{resume_command(run.folder)} --minutes 30")
         out.print(Text.assemble(("Run it longer: ", "bold"), command), soft_wrap=True)
 
 
 def show(studies: Sequence[Study], *, full: bool) -> None:
     if full:
-        for one in labelled(studies):
-            _print_in_full(*one)
+        for run in labelled(studies):
+            _print_in_full(*run)
     if len(studies) == 1:
         _print_one(result_of(studies[0]))
         return

@@ -15,7 +15,10 @@ _MARKS = (
     ("x", "blue+"),
     ("+", "red+"),
     ("v", "green+"),
-    *zip("#^=%", ("magenta+", "cyan+") * 2, strict=True),
+    ("#", "magenta+"),
+    ("^", "cyan+"),
+    ("=", "magenta+"),
+    ("%", "cyan+"),
 )
 _TOGETHER = "*"
 _ROWS = 9
@@ -23,20 +26,22 @@ _ASCII = str.maketrans("─│┌┐└┘┤┬·", "-|++++++.")
 
 
 def _round_up(value: float) -> float:
-    """To a number whose half is round too."""
+    """Round the top of an axis up to a number whose half is round too."""
     step = 2 * 10 ** math.floor(math.log10(max(value, 10)) - 1)
     return float(step * max(1, math.ceil(value / step)))
 
 
 def _panel(title: str, curves: Lines, counts: list[int], width: int) -> str:
-    top = _round_up(max(value for curve in curves.values() for value in curve.values()))
+    top = _round_up(max(max(curve.values()) for curve in curves.values() if curve))
     plotext.clear_figure()
     plotext.theme("clear")
     plotext.limit_size(False, False)
     plotext.plot_size(width, _ROWS + 5)
     plotext.title(title)
     plotext.xlabel("VMs")
-    plotext.xticks(counts[:: -1 - len(counts) * 4 // width])
+    # The ticks start from the largest count, and skip counts where the labels would touch.
+    stride = 1 + len(counts) * 4 // width
+    plotext.xticks(counts[::-stride])
     plotext.xlim(counts[0] - 0.3, counts[-1] + 0.3)
     plotext.ylim(0, top)
     plotext.yticks([0, top / 2, top], ["0", f"{top / 2:,.0f}", f"{top:,.0f}"])
@@ -45,14 +50,15 @@ def _panel(title: str, curves: Lines, counts: list[int], width: int) -> str:
     for curve, (mark, colour) in zip(curves.values(), _MARKS, strict=False):
         on_rows = {vms: round(value / top * (_ROWS - 1)) * top / (_ROWS - 1) for vms, value in curve.items()}
         plotext.plot(list(on_rows), list(on_rows.values()), marker="·", color=colour)
-        marks |= {place: (_TOGETHER, "default") if place in marks else (mark, colour) for place in on_rows.items()}
+        for place in on_rows.items():
+            marks[place] = (_TOGETHER, "default") if place in marks else (mark, colour)
     for (vms, value), (mark, colour) in marks.items():
         plotext.scatter([vms], [value], marker=mark, color=colour)
     return str(plotext.build())
 
 
 def chart(result: Result, console: Console) -> Text:
-    """Empty if there is nothing to draw yet."""
+    """Draw the result's panels and their key. The text is empty if there is nothing to draw yet."""
     shown = {title: lines for title, lines in result.chart.items() if any(lines.values())}
     if not shown:
         return Text()

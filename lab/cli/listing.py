@@ -17,18 +17,21 @@ def _first_sentence(text: str) -> str:
 
 
 def _shipped(folder: Path) -> list[list[str]]:
+    """The name and the first sentence of each TOML file in the folder."""
     files = sorted(folder.glob("*.toml"), key=lambda file: file.stem)
     return [[file.stem, _first_sentence(tomllib.loads(file.read_text())["description"])] for file in files]
 
 
 def _about(folder: Path) -> str:
+    """Describe a run in one line."""
     from lab.results.run import Run
 
     try:
         info = Run.open(folder).info
     except LabError:
         return "cannot be read; `report` says why"
-    plan, parts = info.plan, [info.started[:10]]
+    plan = info.plan
+    parts = [info.started[:10]]
     if info.imported:
         parts.append("imported")
     elif plan.keys() >= {"vms", "ksm", "repeats"}:
@@ -54,5 +57,5 @@ def list_() -> None:
         (["Workload", "for `--workload NAME`"], _shipped(paths.IMAGES / "workloads")),
         (["Run", "for `report RUN`; `latest` is the newest of your own"], runs),
     ):
-        print_table(heading, ([visible(setting) for setting in row] for row in rows), left=(0, 1))
+        print_table(heading, ([visible(text) for text in row] for row in rows), left=(0, 1))
         out.print()

@@ -1,5 +1,6 @@
 """ksmlab plot"""
 
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +20,11 @@ def _words(flag: str, given: str) -> list[str]:
 
 
 def _label(word: str, known: list[str]) -> str:
-    for label in (word, word.lower(), State.MERGED if word.lower() == "on" else None):
+    """Find the state that a word of --ksm names, in any case and with `on` for `merged`."""
+    spellings = [word, word.lower()]
+    if word.lower() == "on":
+        spellings.append(State.MERGED)
+    for label in spellings:
         if label in known:
             return label
     raise BadInput(f"--ksm: no run has '{word[:40]}'", nearest(word[:40], known))
@@ -46,17 +51,15 @@ def plot(
     if kind not in ("png", "svg", "pdf"):
         raise BadInput(f"--out: {out.name} does not say which kind of picture", "end it in .png, .svg or .pdf")
     medium = {"slide": SLIDE, "column": COLUMN}[options.choice("--size", size, ("slide", "column"))]
-    asked = (
-        []
-        if show is None
-        else [options.choice("--show", one, list(curves.QUANTITIES)) for one in _words("--show", show)]
-    )
+    names = []
+    if show is not None:
+        names = [options.choice("--show", word, list(curves.QUANTITIES)) for word in _words("--show", show)]
     studies = [Study.of(run) for run in options.open_runs(runs)]
-    known = list(dict.fromkeys(label for study in studies for label in study.analysis.states))
+    known = list(dict.fromkeys(chain.from_iterable(study.analysis.states for study in studies)))
     labels = None if ksm is None else [_label(word, known) for word in _words("--ksm", ksm)]
-    made = several.slide(studies, medium.only(kind), list(dict.fromkeys(asked)), title=title, labels=labels)
-    if made.is_empty:
+    picture = several.slide(studies, medium.only(kind), list(dict.fromkeys(names)), title=title, labels=labels)
+    if picture.is_empty:
         raise BadInput("there is nothing of that kind to draw", "`report --full` shows what a run has")
     files.make_folder(out.parent)
-    files.replace(out, made.files[kind])
+    files.replace(out, picture.files[kind])
     say(f"The picture is {out}")

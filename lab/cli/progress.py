@@ -25,7 +25,7 @@ from lab.sweep.progress import Step
 from lab.words import counted, duration
 
 log = logging.getLogger(__name__)
-# Of the sweep's time, the most that drawing may take.
+# Drawing may take at most this share of the sweep's time.
 DRAWING_SHARE = 0.02
 
 
@@ -38,21 +38,29 @@ class _BarUnderChart(rich.progress.Progress):
 
 class SweepProgress:
     def __init__(self, bars: _BarUnderChart, folder: Path) -> None:
-        self._folder, self._drawing_s = folder, 0.0
-        self._bars, self._task = bars, bars.add_task("", total=None, left="")
+        self._folder = folder
+        self._drawing_s = 0.0
+        self._bars = bars
+        self._task = bars.add_task("", total=None, left="")
         self._costs_s: list[float] = []
         self._done = 0
-        self._started = self._last_done = time.monotonic()
+        self._started = time.monotonic()
+        self._last_done = self._started
         self._warned: set[str] = set()
 
     def expect(self, costs_s: Sequence[float]) -> None:
+        """Take the estimated seconds of each block that is still to come."""
         if not self._done:
-            self._started = self._last_done = time.monotonic()
+            self._started = time.monotonic()
+            self._last_done = self._started
         self._costs_s[self._done :] = costs_s
 
     def _left_s(self) -> float:
-        """Rich's own estimate would need steps of one size, and several of them a minute."""
-        pace = (self._last_done - self._started) / sum(self._costs_s[: self._done]) if self._done else 1
+        """Estimate the seconds left. Rich's own estimate would need steps of one size, several of them a minute."""
+        # The pace is the real time over the estimated time of the blocks that are done.
+        pace = 1.0
+        if self._done:
+            pace = (self._last_done - self._started) / sum(self._costs_s[: self._done])
         elapsed_s = time.monotonic() - self._started
         # A block that overruns shows the host to be slower than thought, before it ends.
         pace = max(pace, elapsed_s / sum(self._costs_s[: self._done + 1]))
@@ -60,11 +68,13 @@ class SweepProgress:
 
     def step(self, step: Step, doing: str) -> None:
         where = [f"repeat {step.repeat}" if step.repeat else "", factors.spell(step.levels), counted(step.vms, "VM")]
-        line, left = printable(f"{', '.join(filter(None, where))}: {doing}"), f"about {duration(self._left_s())} left"
+        line = printable(f"{', '.join(filter(None, where))}: {doing}")
+        left = f"about {duration(self._left_s())} left"
         if self._bars.disable:
             say(f"[{self._done + 1}/{len(self._costs_s)}, {left}] {line}")
         with contextlib.suppress(OSError):
-            done_s, total_s = sum(self._costs_s[: self._done]), sum(self._costs_s)
+            done_s = sum(self._costs_s[: self._done])
+            total_s = sum(self._costs_s)
             self._bars.update(self._task, description=line, completed=done_s, total=total_s, left=left, refresh=True)
 
     def measured(self, row: Row) -> None:
@@ -76,9 +86,10 @@ class SweepProgress:
             say(f"  {what}: they do not fit: {density.CAUSES[row.failed_by]}")
         if row.rps is None:
             return
-        for warning in (one for one in hazards.of_a_row(row) if one not in self._warned):
-            self._warned.add(warning)
-            log.warning(warning)
+        for warning in hazards.of_a_row(row):
+            if warning not in self._warned:
+                self._warned.add(warning)
+                log.warning(warning)
         label = "" if row.environment == Environment.HARDWARE else f" ({row.environment})"
         if self._bars.disable:
             say(f"  {what}: {row.rps:,.1f} requests/s, {row.fleet_mib:,.0f} MiB{label}")
@@ -90,7 +101,7 @@ class SweepProgress:
             self._draw()
 
     def _draw(self) -> None:
-        """No verdict is shown, so that nobody is tempted to stop when the numbers please."""
+        """Redraw the page and the chart. They show no verdict, so that nobody stops when the numbers please."""
         began = time.monotonic()
         if self._drawing_s > DRAWING_SHARE * (began - self._started):
             return

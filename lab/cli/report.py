@@ -45,7 +45,8 @@ def report(
     from lab.report.markdown import render
     from lab.report.study import Study
 
-    studies, folder = [Study.of(run) for run in opened], out or _default_folder(opened, runs[0] if runs else "")
+    studies = [Study.of(run) for run in opened]
+    folder = out or _default_folder(opened, runs[0] if runs else "")
     written = page.write(studies, folder, for_a_paper=paper)
     if as_json:
         print_json(documents(studies))
@@ -68,14 +69,18 @@ def export(
     """Print one row per measurement, the invalid ones too. Several runs make one table."""
     from lab.results import export
 
-    is_json, opened = options.choice("--format", kind, ("csv", "json")) == "json", options.open_runs(runs)
+    is_json = options.choice("--format", kind, ("csv", "json")) == "json"
+    opened = options.open_runs(runs)
     if summary:
         from lab.report import means
 
-        rows, columns = means.rows(opened), means.COLUMNS
+        rows = means.rows(opened)
+        columns = means.COLUMNS
     else:
-        rows, columns = export.rows(*opened), export.COLUMNS
-    whole = io.StringIO()  # a damaged line must not leave half a table on stdout
+        rows = export.rows(*opened)
+        columns = export.COLUMNS
+    # The table is printed only once it is whole, so that a damaged line cannot leave half of it on stdout.
+    whole = io.StringIO()
     if is_json:
         export.write_json(rows, whole)
     else:

@@ -20,12 +20,17 @@ from lab.report.study import Study, labelled
 from lab.report.text import fields, provenance
 from lab.report.text.advice import next_steps, reasons
 
-# Release 1 gave these whether they varied or not.
+# These levels are given whether they vary or not, because programs written for release 1 read them.
 _ALWAYS_STATED = ("smt", "concurrency", "tool", "keep_alive", "accel", "guest", "workload", "huge_pages")
 
 
 def _setting(study: Study, finding: Finding) -> dict[str, Any]:
     return finding.setting.levels([*_ALWAYS_STATED, *study.analysis.grid])
+
+
+def _negated(change: float | None) -> float | None:
+    """Turn a change in RAM into a saving. Zero stays as it is, so that it is not written as -0.0."""
+    return -change if change else change
 
 
 def _saving(saving: Saving | None) -> dict[str, Any] | None:
@@ -36,8 +41,8 @@ def _saving(saving: Saving | None) -> dict[str, Any] | None:
         "baseline": saving.baseline,
         "vms": saving.vms,
         "mib": saving.mib,
-        "low": saving.used.high and -saving.used.high,
-        "high": saving.used.low and -saving.used.low,
+        "low": _negated(saving.used.high),
+        "high": _negated(saving.used.low),
         "repeats": saving.used.repeats,
         "share": saving.share,
         "before_mib": saving.used.before,
@@ -50,14 +55,15 @@ def _saving(saving: Saving | None) -> dict[str, Any] | None:
     }
 
 
-def _touched(found: Touched | None) -> dict[str, Any] | None:
-    return asdict(found) | {"little": found.is_little} if found else None
+def _touched(touched: Touched | None) -> dict[str, Any] | None:
+    return asdict(touched) | {"little": touched.is_little} if touched else None
 
 
 def _pace(rate: Rate | None) -> dict[str, Any]:
+    ramp = rate.ramp if rate else None
     return {
-        "seconds_to_90_percent": rate and rate.ramp and rate.ramp.seconds_to_90_percent,
-        "ramp_limit_seconds": rate and rate.ramp and rate.ramp.limit_seconds,
+        "seconds_to_90_percent": ramp and ramp.seconds_to_90_percent,
+        "ramp_limit_seconds": ramp and ramp.limit_seconds,
         "ksmd_cpu_percent": rate and rate.ksmd_cpu_percent,
         "saving": _saving(rate.saving) if rate else None,
     }
@@ -69,13 +75,13 @@ def _cost(cost: Cost | None) -> dict[str, Any]:
 
 def _advice(result: Result, advice: Advice) -> dict[str, Any]:
     study = result.study
-    said = reasons(advice)
+    sentences = reasons(advice)
     fits = advice.room.fits
     reserve = advice.room.reserve
     return {
         "enable": advice.enable,
-        "reasons": list(said.values()),
-        "reason_codes": list(said),
+        "reasons": list(sentences.values()),
+        "reason_codes": list(sentences),
         "next_steps": next_steps(study, advice),
         "settings": advice.tuning,
         "files": list(result.settings_files),
@@ -126,19 +132,32 @@ def _verdict(study: Study, finding: Finding) -> dict[str, Any]:
     }
 
 
-def _chance(study: Study, finding: Finding) -> dict[str, Any]:
-    chance, counts = study.cache_conditions(finding), finding.table.all_counts
+def _cache_conditions(study: Study, finding: Finding) -> dict[str, Any]:
+    cache = study.cache_conditions(finding)
+    counts = finding.table.all_counts
     return {
-        "cache_mib": chance.cache_mib,
+        "cache_mib": cache.cache_mib,
         "vms": counts[-1],
-        "cache_per_guest_mib": chance.cache_per_guest_mib(counts[-1]),
-        "vms_with_room": chance.with_room(counts),
-        "kaslr": chance.kaslr,
+        "cache_per_guest_mib": cache.cache_per_guest_mib(counts[-1]),
+        "vms_with_room": cache.with_room(counts),
+        "kaslr": cache.kaslr,
     }
 
 
+def _ratios(study: Study) -> list[dict[str, Any]]:
+    ratios = []
+    for finding in study.analysis.findings:
+        for label, state in study.analysis.states.items():
+            for vms, ratio in finding.ratios.get(label, {}).items():
+                ratios.append(
+                    {"vms": vms, "ksm": state, "label": label, **_setting(study, finding), **fields.ratio(ratio)}
+                )
+    return ratios
+
+
 def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
-    analysis, headline = study.analysis, study.analysis.headline
+    analysis = study.analysis
+    headline = study.analysis.headline
     result = result_of(study)
     failed = retries_in(study.rows, analysis.baseline)
     return {
@@ -156,12 +175,7 @@ def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
         "touched": _touched(study.touched.get(headline.setting)) if headline else None,
         "advice": result.advice and _advice(result, result.advice),
         "commit": study.run.info.commit,
-        "ratios": [
-            {"vms": vms, "ksm": state, "label": label, **_setting(study, finding), **fields.ratio(found)}
-            for finding in analysis.findings
-            for label, state in analysis.states.items()
-            for vms, found in finding.ratios.get(label, {}).items()
-        ],
+        "ratios": _ratios(study),
         "pairing": study.pairing,
         "pairing_reason": study.run.info.pairing_reason,
         "balancer_merged": any(study.balancer_merged) if study.balancer_merged else None,
@@ -171,7 +185,7 @@ def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
             "shared": failed.shared,
         },
         "tolerated_errors": sum(row.errors or 0 for row in study.valid),
-        "chance": headline and _chance(study, headline),
+        "chance": headline and _cache_conditions(study, headline),
         "effects": [],
         "arm_effects": fields.effects(study, study.state_effects.values()),
         "without_result": [gap._asdict() for gap in result.gaps],
@@ -183,8 +197,9 @@ def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
 
 
 def documents(studies: Sequence[Study]) -> dict[str, Any]:
-    each = [document(*one) for one in labelled(studies)]
-    if len(each) == 1:
-        return each[0]
+    """The document of one run or, for several, theirs side by side with their differences."""
+    runs = [document(*run) for run in labelled(studies)]
+    if len(runs) == 1:
+        return runs[0]
     changed = {row[0]: row[1:] for row in provenance.differences(studies).rows}
-    return {"runs": each, "differences": changed, "summary": dict(several.summary(studies))}
+    return {"runs": runs, "differences": changed, "summary": dict(several.summary(studies))}

@@ -8,19 +8,14 @@ from lab.report.templating import fill
 from lab.report.text import provenance, tables
 
 
-def _section(study: Study, name: str, prefix: str) -> str:
-    result = result_of(study)
-    shown, key = result.tables
-    origin = provenance.origin(study)
-    return fill(
-        "report.md",
-        name=name,
-        origin=origin,
-        summary=result.summary(prefix),
-        tables=shown + tables.rates(study),
-        key=key,
-    )
-
-
 def render(studies: Sequence[Study]) -> str:
-    return "\n".join(_section(*run) for run in labelled(studies))
+    sections = []
+    for study, name, prefix in labelled(studies):
+        result = result_of(study)
+        shown, key = result.tables
+        shown += tables.rates(study)
+        origin = provenance.origin(study)
+        sections.append(
+            fill("report.md", name=name, origin=origin, summary=result.summary(prefix), tables=shown, key=key)
+        )
+    return "\n".join(sections)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from lab.analysis.findings import Finding
@@ -20,38 +21,40 @@ COLUMNS: tuple[str, ...] = (
 class Means:
     vms: int
     rps: Interval
-    # Over the baseline, which itself has none.
+    # This is the ratio to the baseline's speed, so the baseline itself has none.
     ratio: Interval | None
     ram_mib: Interval | None
 
 
 def of_state(study: Study, finding: Finding, label: str) -> list[Means]:
-    table, found = finding.table, []
+    table = finding.table
+    curve = []
     for vms in table.counts(label):
         rps = DESCRIPTIVE.mean(table.series(Measure.SPEED, label, vms).values())
         assert rps
         ram = DESCRIPTIVE.mean(table.values(study.ram_field, label, [vms]), Kind.DIFFERENCE)
-        found.append(Means(vms, rps, finding.ratios.get(label, {}).get(vms), ram))
-    return found
+        curve.append(Means(vms, rps, finding.ratios.get(label, {}).get(vms), ram))
+    return curve
 
 
 def _row(study: Study, name: str, finding: Finding, label: str, means: Means) -> dict[str, Any]:
     first = finding.table.rows(label, [means.vms])[0]
+    fleet_mib = means.ram_mib if study.ram_field is Measure.FLEET else None
     values: list[object] = [name, means.vms, label, first.ksm, means.rps.repeats]
-    for interval in (means.rps, means.ratio, means.ram_mib if study.ram_field is Measure.FLEET else None):
-        values += [interval.estimate, interval.low, interval.high] if interval else [None] * 3
+    for interval in (means.rps, means.ratio, fleet_mib):
+        values += [interval.estimate, interval.low, interval.high] if interval else [None, None, None]
     return dict(zip(COLUMNS, [*values, first.environment], strict=True))
 
 
 def rows(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:
-    """For `export --summary`. A varied key has a column of its own."""
+    """The rows of `export --summary`. Each key that a run varies has a column of its own."""
     studies = [Study.of(run) for run in runs]
-    keys = list(dict.fromkeys(key for study in studies for key in study.analysis.grid))
+    keys = list(dict.fromkeys(chain.from_iterable(study.analysis.grid for study in studies)))
     for study, name, _ in labelled(studies):
         for finding in study.analysis.findings:
             levels = finding.setting.at("memory", study.run.info.guest_mib(finding.setting)).levels(keys)
             # Rows that were imported from a table of several runs stay apart.
-            own_name = "/".join(str(part) for part in (name, levels.pop("run", None)) if part)
+            run_name = "/".join(str(part) for part in (name, levels.pop("run", None)) if part)
             for label in study.analysis.states:
-                for one in of_state(study, finding, label):
-                    yield _row(study, own_name, finding, label, one) | levels
+                for means in of_state(study, finding, label):
+                    yield _row(study, run_name, finding, label, means) | levels

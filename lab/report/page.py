@@ -56,17 +56,17 @@ def render(template: str, **values: object) -> bytes:
 
 def _section(study: Study, name: str, prefix: str) -> Section:
     result = result_of(study)
-    view = View(study, View.of(study).findings[:MOST_PANELS])
-    every = pictures.by_setting(view) + result.own_pictures(view) + pictures.across_settings(view)
-    made = {picture.name: picture for picture in every}
-    lead = result.lead_pictures(
-        View(study, view.findings[:1], SCREEN.only("svg")), made if len(view.findings) < 2 else {}
-    )
-    return Section(result, name, prefix, made, lead)
+    view = View(study, study.lead_first[:MOST_PANELS])
+    drawn = pictures.by_setting(view) + result.own_pictures(view) + pictures.across_settings(view)
+    by_name = {picture.name: picture for picture in drawn}
+    # The top of the page shows only the leading setting, so the pictures can be reused only if there is no other.
+    reusable = by_name if len(view.findings) < 2 else {}
+    lead = result.lead_pictures(View(study, view.findings[:1], SCREEN.only("svg")), reusable)
+    return Section(result, name, prefix, by_name, lead)
 
 
 def write(studies: Sequence[Study], folder: Path, *, for_a_paper: bool = False) -> Path:
-    """Several runs stand side by side, each with its own analysis; they are never pooled."""
+    """Write the report and return the page's path. Several runs stand side by side, and are never pooled."""
     sections = [_section(*run) for run in labelled(studies)]
     compared = several.picture(studies, SCREEN) if len(studies) > 1 else None
     contents = {PAGE: render("report.html.j2", sections=sections, comparison=compared)}
@@ -87,8 +87,8 @@ def write(studies: Sequence[Study], folder: Path, *, for_a_paper: bool = False) 
 
 
 def write_so_far(study: Study) -> Path:
-    """For a run that is under way: the curves alone, with no interval and no verdict."""
-    view = View(study, View.of(study).findings[: curves.MOST_COLUMNS], SCREEN.only("svg"), with_intervals=False)
+    """Write the page of a run that is under way: the curves alone, with no interval and no verdict."""
+    view = View(study, study.lead_first[: curves.MOST_COLUMNS], SCREEN.only("svg"), with_intervals=False)
     drawn = result_of(study).lead_pictures(view, {})
     text = render("so_far.html.j2", study=study, pictures=drawn)
     return publish(study.run.folder, "report", {PAGE: text}, study.digest, quiet=True)[PAGE]

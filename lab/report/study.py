@@ -27,6 +27,8 @@ from lab.results.timelines import Burst, GivenUp, Ramp
 
 @dataclass(frozen=True)
 class Study:
+    """What a run stored and what the analysis makes of it. Every report is made from this."""
+
     run: Run
     rows: list[Row]
     analysis: Analysis
@@ -37,7 +39,7 @@ class Study:
     @classmethod
     def of(cls, run: Run) -> Self:
         rows = list(run)
-        # Guests that did not serve in their RAM limit have no speed, and are no failed measurement either.
+        # VMs that did not serve in their RAM limit have no speed, and are no failed measurement either.
         measured = [row for row in rows if row.rps is not None or not row.failed_by]
         try:
             analysis = analyse(measured, run.info)
@@ -47,7 +49,7 @@ class Study:
 
     @property
     def digest(self) -> str:
-        """Changes with anything that a report shows."""
+        """A hash that changes whenever anything that a report shows does."""
         parts = [self.run.info, *self.rows, *self.ramps, *self.bursts, *self.given_up]
         return hashlib.sha256("".join(part.model_dump_json() for part in parts).encode()).hexdigest()[:16]
 
@@ -61,7 +63,7 @@ class Study:
 
     @cached_property
     def emulated(self) -> bool:
-        return self.run.info.accel == Accel.TCG or any(p.environment == Environment.EMULATED for p in self.rows)
+        return self.run.info.accel == Accel.TCG or any(row.environment == Environment.EMULATED for row in self.rows)
 
     @cached_property
     def in_private_kernel(self) -> bool:
@@ -84,40 +86,44 @@ class Study:
 
     @cached_property
     def pairing(self) -> Pairing | None:
-        """None where imported rows do not say, or disagree."""
+        """How the states were paired. It is None where imported rows do not say, or disagree."""
         return next((pairing for pairing in Pairing if pairing == self.run.info.fixed.get("pairing")), None)
 
     @cached_property
     def balancer_merged(self) -> set[bool]:
+        """Whether the balancer was merged. The set has both answers if the settings differ."""
         return {row.balancer_merged for row in self.rows if row.balancer_merged is not None}
 
     @cached_property
     def caveats(self) -> list[str]:
-        """Short enough to stand on a picture."""
+        """The warnings that go with the numbers wherever they appear. Each is short enough for a picture."""
+        caveats = []
+        if self.emulated:
+            caveats.append("EMULATED: speeds describe QEMU's emulator, not KVM.")
+        if self.in_private_kernel:
+            caveats.append("PRIVATE KERNEL: read only the counts; its swap is unrealistically fast.")
+        if self.nested:
+            caveats.append("NESTED: the host is itself a virtual machine.")
+        if self.run.info.imported:
+            caveats.append("IMPORTED: not verified by the lab.")
         huge_pages = {row.huge_pages for row in self.rows}
-        found = {
-            "EMULATED: speeds describe QEMU's emulator, not KVM.": self.emulated,
-            "PRIVATE KERNEL: read only the counts; its swap is unrealistically fast.": self.in_private_kernel,
-            "NESTED: the host is itself a virtual machine.": self.nested,
-            "IMPORTED: not verified by the lab.": self.run.info.imported,
-            f"{'Some guests' if True in huge_pages else 'Guests'} had no huge pages, which leaves out one of KSM's"
-            " costs.": False in huge_pages and self.run.info.host_has_huge_pages,
-            "BIASED, PERHAPS: one side failed and was retried far more than the other.": any(
-                finding.failures.lopsided for finding in self.analysis.findings
-            ),
-        }
-        return [caveat for caveat, applies in found.items() if applies]
+        if False in huge_pages and self.run.info.host_has_huge_pages:
+            which = "Some VMs" if True in huge_pages else "The VMs"
+            caveats.append(f"{which} had no huge pages, which leaves out one of KSM's costs.")
+        if any(finding.failures.lopsided for finding in self.analysis.findings):
+            caveats.append("BIASED, PERHAPS: one side failed and was retried far more than the other.")
+        return caveats
 
     def has(self, field: str) -> bool:
         return any(getattr(row, field) is not None for row in self.valid)
 
     @cached_property
     def ram_field(self) -> str:
-        """Imported rows may have the guests' RAM without their QEMUs'."""
+        """The field that holds the RAM in use. Imported rows may have the guests' RAM without QEMU's own."""
         return "guest_ram_mib" if self.has("guest_ram_mib") and not self.has("pss_mib") else Measure.FLEET
 
     def name_of(self, setting: Setting, but: Collection[str] = ()) -> str:
-        """What tells this setting from the run's others; empty if there are none."""
+        """Name the levels that tell this setting from the run's others. With one setting the name is empty."""
         return spell(setting.levels(key for key in self.analysis.grid if key not in but))
 
     def cache_conditions(self, finding: Finding) -> CacheConditions:
@@ -125,11 +131,12 @@ class Study:
 
     @cached_property
     def savings(self) -> dict[Setting, Saving]:
-        analysis = self.analysis
+        merged = self.analysis.merged or ""
+        unmerged = self.analysis.unmerged or ""
         return {
             finding.setting: saving
-            for finding in analysis.findings
-            if (saving := saving_in(finding.table, analysis.merged or "", analysis.unmerged or "", finding.confidence))
+            for finding in self.analysis.findings
+            if (saving := saving_in(finding.table, merged, unmerged, finding.confidence))
         }
 
     def saved_mib(self, finding: Finding, label: str | None) -> dict[int, float]:
@@ -142,24 +149,33 @@ class Study:
 
     @cached_property
     def touched(self) -> dict[Setting, Touched]:
+        """How much of their RAM the unmerged VMs hold data in, for each setting."""
         label = self.analysis.unmerged or ""
         return {
-            f.setting: touched for f in self.analysis.findings if (touched := touched_in(f.table, label, self.run.info))
+            finding.setting: touched
+            for finding in self.analysis.findings
+            if (touched := touched_in(finding.table, label, self.run.info))
         }
 
     @cached_property
     def rates(self) -> list[Rate]:
+        """The scan speeds that were measured."""
         return rates_of(self.analysis, self.ramps)
 
     @cached_property
     def rate(self) -> Rate | None:
-        """The advised one."""
+        """The scan speed that the advice chose."""
         return best_of(self.rates) if self.rates else None
 
     @cached_property
     def alternatives(self) -> set[Setting]:
         """The settings among which the advice chose, if the contrast is about its state."""
         return {rate.finding.setting for rate in self.rates if rate.finding.label == self.analysis.label}
+
+    @property
+    def lead_first(self) -> list[Finding]:
+        """The finding of every setting, with the one that the summary speaks of first."""
+        return sorted(self.analysis.findings, key=lambda finding: finding is not self.lead)
 
     @property
     def lead(self) -> Finding | None:
@@ -177,30 +193,35 @@ class Study:
         return {finding.setting: effects.of_states(self.analysis, finding) for finding in self.analysis.findings}
 
     def leading(self, finding: Finding, label: str) -> dict[Measure, Effect]:
-        """What the state does to each measure that the run has."""
-        found = self.state_effects[finding.setting]
-        return {effect.measure: effect for effect in found if effect.leads and effect.comparison.label == label}
+        """The leading effect of the state on each measure that the run has."""
+        state_effects = self.state_effects[finding.setting]
+        return {effect.measure: effect for effect in state_effects if effect.leads and effect.comparison.label == label}
 
 
 class Labelled(NamedTuple):
     study: Study
     name: str
-    # Of its files, in a report on several runs.
+    # This starts the names of the run's files in a report on several runs.
     prefix: str
 
 
 def labelled(studies: Sequence[Study]) -> list[Labelled]:
+    """Give each run the name and the prefix that tell it from the others."""
     names = labels_of([study.run for study in studies])
-    return [
-        Labelled(study, name, f"run{place}-" if len(studies) > 1 else "")
-        for place, (study, name) in enumerate(zip(studies, names, strict=True), 1)
-    ]
+    runs = []
+    for place, (study, name) in enumerate(zip(studies, names, strict=True), 1):
+        prefix = f"run{place}-" if len(studies) > 1 else ""
+        runs.append(Labelled(study, name, prefix))
+    return runs
 
 
 def caveats_of(studies: Sequence[Study]) -> list[str]:
-    """Each once, after the runs' names where it does not hold for all."""
-    each, found = labelled(studies), []
-    for caveat in dict.fromkeys(caveat for study in studies for caveat in study.caveats):
-        names = [one.name[-30:] for one in each if caveat in one.study.caveats]
-        found.append(caveat if len(names) == len(each) else f"{', '.join(names)}: {caveat}")
-    return found
+    """List each caveat once. One that holds for only some of the runs starts with their names."""
+    names_by_caveat: dict[str, list[str]] = {}
+    for study, name, _ in labelled(studies):
+        for caveat in study.caveats:
+            names_by_caveat.setdefault(caveat, []).append(name[-30:])
+    return [
+        caveat if len(names) == len(studies) else f"{', '.join(names)}: {caveat}"
+        for caveat, names in names_by_caveat.items()
+    ]

@@ -26,16 +26,17 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&#~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=w
 
 
 def markdown(text: str) -> str:
-    """On one line, and read as text by CommonMark and by GitHub's extensions."""
-    return _MARKUP.sub(r"\\\g<0>", "".join(one if one.isprintable() else " " for one in text).strip())
+    """Put the text on one line, and escape whatever CommonMark or GitHub's extensions would read as mark-up."""
+    line = "".join(character if character.isprintable() else " " for character in text)
+    return _MARKUP.sub(r"\\\g<0>", line.strip())
 
 
 def _latex_character(character: str) -> str:
     if character.isspace():
         return " "
     # pdfLaTeX stops at a character that its default font lacks. It has the accented letters of Latin-1.
-    accented = character <= "\xff" and unicodedata.normalize("NFD", character)[0].isascii()
-    if character.isprintable() and accented:
+    is_in_font = character <= "\xff" and unicodedata.normalize("NFD", character)[0].isascii()
+    if character.isprintable() and is_in_font:
         return _LATEX.get(character, character)
     return f"{{[}}U+{ord(character):04X}{{]}}"
 

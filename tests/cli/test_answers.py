@@ -19,7 +19,7 @@ from tests.support import ROOT, ksmlab
 SAMPLES = ROOT / "tests/samples"
 RUNS = {
     "recorded": lambda _: Run.open(ROOT / "results/recorded-sweep"),
-    "three arms": lambda _: Run.open(SAMPLES / "run-format-1-sweep"),
+    "three states": lambda _: Run.open(SAMPLES / "run-format-1-sweep"),
     "operator": lambda _: Run.open(SAMPLES / "run-format-2-operator"),
     "yes": operator_run,
     "rates": made_up.rates_run,
@@ -34,8 +34,11 @@ RUNS = {
 def test_the_default_is_a_picture_one_table_and_at_most_120_plain_words(tmp_path, capsys, name):
     answers.show([Study.of(RUNS[name](tmp_path))], full=False)
     picture, table, prose = capsys.readouterr().out.strip("\n").split("\n\n")
-    assert "requests a second" in picture and "o KSM off" in picture and "req/s" in table
-    assert prose.startswith("Memory") and len(prose.split()) <= 115
+    assert "requests a second" in picture
+    assert "o KSM off" in picture
+    assert "req/s" in table
+    assert prose.startswith("Memory")
+    assert len(prose.split()) <= 115
     assert not {"arm", "arms", "twin", "twins", "slice", "slices", "pool", "block"} & set(prose.lower().split())
     assert max(map(len, f"{picture}\n{table}".splitlines())) <= 80
 
@@ -45,13 +48,14 @@ def test_full_adds_every_finding(tmp_path, capsys):
     assert "Effect of guest RAM 192 MiB" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("speed", "said"), [(0.98, "No clear difference"), (1.2, "KSM does better for speed: +22")])
-def test_a_comparison_says_how_the_results_differ(tmp_path, speed, said):
+@pytest.mark.parametrize(("speed", "verdict"), [(0.98, "No clear difference"), (1.2, "KSM does better for speed: +22")])
+def test_a_comparison_says_how_the_results_differ(tmp_path, speed, verdict):
     rows = operator_rows(speed=speed, shared=50)
     runs = [operator_run(tmp_path / "a"), operator_run(tmp_path / "b", rows, plan={"vcpus": 2})]
     words = dict(several.summary([Study.of(run) for run in runs]))
     assert words["b against a"].startswith("With 8 VMs KSM saved 624 MiB instead of 1,024.")
-    assert said in words["b against a"] and words["They differ in"] == "vcpus."
+    assert verdict in words["b against a"]
+    assert words["They differ in"] == "vcpus."
 
 
 def test_runs_are_listed_and_latest_is_the_newest(tmp_path):
@@ -68,7 +72,8 @@ def test_runs_are_listed_and_latest_is_the_newest(tmp_path):
 def test_the_summary_has_the_plotted_numbers_with_their_spread(tmp_path):
     operator_run(tmp_path, operator_rows(memory=400) + operator_rows(memory=800), vary={"memory": [400, 800]})
     rows = list(csv.DictReader(io.StringIO(ksmlab("export", tmp_path, "--summary").stdout)))
-    assert len(rows) == 8 and rows[0]["ratio"] == ""
+    assert len(rows) == 8
+    assert rows[0]["ratio"] == ""
     last = rows[-1]
     assert [last[key] for key in ("memory", "label", "vms", "repeats", "fleet_mib")] == [
         "800",
@@ -84,12 +89,14 @@ def test_the_summary_has_the_plotted_numbers_with_their_spread(tmp_path):
 
 
 def test_a_plot_keeps_text_as_text_and_draws_only_what_is_asked(tmp_path):
-    title, out = "<b>Ours</b> & $x$", tmp_path / "new/slide.SVG"
+    title = "<b>Ours</b> & $x$"
+    out = tmp_path / "new/slide.SVG"
     ksmlab(
         "plot", SAMPLES / "run-format-1-sweep", "--out", out, "--title", title, "--ksm", "off,on", "--show", "latency"
     )
     texts = {element.text for element in ET.parse(out).iterfind(".//{*}text")}
-    assert {title, "KSM on", "Latency"} <= texts and not {"KSM scanning", "Memory"} & texts
+    assert {title, "KSM on", "Latency"} <= texts
+    assert not {"KSM scanning", "Memory"} & texts
     assert any(text.startswith("EMULATED") for text in texts)
 
 
@@ -107,4 +114,5 @@ def test_a_plot_keeps_text_as_text_and_draws_only_what_is_asked(tmp_path):
     ids=range(7),
 )
 def test_a_slip_is_named_and_nothing_is_written(tmp_path, words, fix):
-    assert fix in ksmlab(*words, cwd=tmp_path, status=2).stderr and not list(tmp_path.iterdir())
+    assert fix in ksmlab(*words, cwd=tmp_path, status=2).stderr
+    assert not list(tmp_path.iterdir())

@@ -1,3 +1,5 @@
+"""What a sweep shows while it runs."""
+
 import base64
 import itertools
 import re
@@ -34,7 +36,9 @@ def test_time_left_follows_the_hosts_pace(tmp_path, monkeypatch, capsys, ended_a
 
 def test_the_page_grows_between_the_loads_and_shows_no_verdict(tmp_path, monkeypatch):
     monkeypatch.setattr(progress, "DRAWING_SHARE", 1)
-    planned, page, seen = experiment("curve", vms="1", repeats=5), tmp_path / "report.html", []
+    planned = experiment("curve", vms="1", repeats=5)
+    page = tmp_path / "report.html"
+    seen = []
 
     def look(rig, call, *_):
         if page.exists():
@@ -44,9 +48,11 @@ def test_the_page_grows_between_the_loads_and_shows_no_verdict(tmp_path, monkeyp
         rig = ScriptedRig(lambda rig, pool: 2000 if rig.shares(pool) else 1000, before=look)
         runner.sweep(planned, rig, begin(tmp_path, planned), shown)
     changed_before = {call for (_, old), (call, new) in itertools.pairwise(seen) if old != new}
-    assert changed_before == {"boot"} and "has 8 of its 10 measurements" in seen[-1][1]
+    assert changed_before == {"boot"}
+    assert "has 8 of its 10 measurements" in seen[-1][1]
     pictures = [base64.b64decode(data).decode() for data in re.findall('base64,([^"]+)', seen[-1][1])]
-    assert len(pictures) == 2 and not re.search("faster|interval", " ".join([*pictures, seen[-1][1]]))
+    assert len(pictures) == 2
+    assert not re.search("faster|interval", " ".join([*pictures, seen[-1][1]]))
     assert Run.open(tmp_path).info.finished
 
 
@@ -54,7 +60,8 @@ def test_a_bottleneck_is_named_at_its_first_row_with_the_remedy(tmp_path, caplog
     with progress.showing(tmp_path) as shown:
         for row in made_up.curve_rows(bottleneck="load generator", pss_mib=100):
             shown.measured(row)
-    assert len(caplog.messages) == 1 and "fix: use --tool wrk" in caplog.messages[0]
+    assert len(caplog.messages) == 1
+    assert "fix: use --tool wrk" in caplog.messages[0]
 
 
 @pytest.mark.parametrize(
@@ -62,5 +69,5 @@ def test_a_bottleneck_is_named_at_its_first_row_with_the_remedy(tmp_path, caplog
     [("powersave", 0, "cpupower"), ("performance", 0.9, "`top`"), ("performance", 0.05, None), (None, 0, None)],
 )
 def test_a_host_that_would_spoil_the_run_is_named_with_the_remedy(governor, busy, remedy):
-    said = list(hazards.of_the_host(RunInfo(host={"governor": governor}), busy))
-    assert [remedy in text for text in said] == ([True] if remedy else [])
+    warnings = list(hazards.of_the_host(RunInfo(host={"governor": governor}), busy))
+    assert [remedy in text for text in warnings] == ([True] if remedy else [])

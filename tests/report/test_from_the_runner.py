@@ -22,9 +22,12 @@ def test_a_gain_at_one_level_is_found_there(tmp_path):
     def rate(rig, pool):
         return 1100 if rig.shares(pool) and rig.setting.plan.kernel_args else 1000
 
-    found = reported(tmp_path, ScriptedRig(rate), repeats=3, varies=["kernel_args=,nokaslr"])
-    assert [(one["kernel_args"], one["verdict"]) for one in found["verdicts"]] == [("", "same"), ("nokaslr", "faster")]
-    speeds = {one["label"]: one["estimate"] for one in found["effects"] if one["measure"] == "rps"}
+    report = reported(tmp_path, ScriptedRig(rate), repeats=3, varies=["kernel_args=,nokaslr"])
+    assert [(entry["kernel_args"], entry["verdict"]) for entry in report["verdicts"]] == [
+        ("", "same"),
+        ("nokaslr", "faster"),
+    ]
+    speeds = {entry["label"]: entry["estimate"] for entry in report["effects"] if entry["measure"] == "rps"}
     assert speeds == pytest.approx({"off": 1, "merged": 1.1}, abs=0.002)
 
 
@@ -33,9 +36,9 @@ def test_a_gain_at_one_level_is_found_there(tmp_path):
 )
 def test_a_death_counts_against_the_pool_that_it_was_in(tmp_path, in_the_state, blamed):
     rig = ScriptedRig(before=once(lambda rig: setattr(rig, "dead", Slot(1, rig.pool ^ (not in_the_state))), "observe"))
-    found = reported(tmp_path, rig, repeats=1)
-    assert found["retries"]["arms"] == blamed
-    assert found["verdicts"][0]["failures"] == {"arm": blamed["merged"], "baseline": blamed["off"]}
+    report = reported(tmp_path, rig, repeats=1)
+    assert report["retries"]["arms"] == blamed
+    assert report["verdicts"][0]["failures"] == {"arm": blamed["merged"], "baseline": blamed["off"]}
 
 
 @pytest.mark.parametrize(("states", "is_said"), [("off,merged", False), ("off,merged,scanning", True)])

@@ -1,3 +1,5 @@
+"""The facts of a run, how they differ from another's, and the command that repeats it."""
+
 import json
 import shlex
 import shutil
@@ -27,9 +29,9 @@ def test_what_differs_has_the_workloads_ram_and_text(tmp_path):
     copy = shutil.copytree(OLD, tmp_path / "copy")
     assert differing(Run.open(OLD), Run.open(copy)) == {}
     (copy / "workload.toml").write_text("memory = 512")
-    found = differing(Run.open(OLD), Run.open(copy))
-    assert found["plan.memory"] == ["256", "512"]
-    assert "workload.toml" in found
+    differences = differing(Run.open(OLD), Run.open(copy))
+    assert differences["plan.memory"] == ["256", "512"]
+    assert "workload.toml" in differences
 
 
 @pytest.mark.parametrize(
@@ -63,26 +65,35 @@ def test_the_levels_stand_once_among_the_facts(tmp_path):
 
 
 def test_what_differs_has_every_key_of_the_plan_the_host_and_the_rows(tmp_path):
-    one = made_up.run(tmp_path / "a", [], plan={"vary": {"kernel_args": ["", "a,b"]}}, host={"cpu": "x", "os": "y"})
-    two = Run.create(tmp_path / "b", RunInfo(imported=True, host={"cpu": "z", "os": "y"}), made_up.curve_rows(cores=4))
-    found = differing(one, two)
-    assert found["plan.vary.kernel_args"] == [',"a,b"', "not set"] and found["rows.cores"][1] == "4"
-    assert "host.cpu" in found and "host.os" not in found
+    measured = made_up.run(
+        tmp_path / "a", [], plan={"vary": {"kernel_args": ["", "a,b"]}}, host={"cpu": "x", "os": "y"}
+    )
+    imported = Run.create(
+        tmp_path / "b", RunInfo(imported=True, host={"cpu": "z", "os": "y"}), made_up.curve_rows(cores=4)
+    )
+    differences = differing(measured, imported)
+    assert differences["plan.vary.kernel_args"] == [',"a,b"', "not set"]
+    assert differences["rows.cores"][1] == "4"
+    assert "host.cpu" in differences
+    assert "host.os" not in differences
 
 
 def test_a_format_1_run_is_repeated_toggled_and_private_settings_are_asked_for():
     run = Run.open(OLD)
     run.info.plan |= dict.fromkeys(("mirror", "load_host", "gpg_key"), "(private)")
     command, notes = provenance.repetition(Study.of(run))
-    assert "--pairing toggle" in command and "private" not in command
-    assert "--load-host, --mirror, --gpg-key" in notes[-2] and "balancer" in notes[-1]
+    assert "--pairing toggle" in command
+    assert "private" not in command
+    assert "--load-host, --mirror, --gpg-key" in notes[-2]
+    assert "balancer" in notes[-1]
 
 
 def test_users_text_stays_one_word_of_the_command(tmp_path):
     run = made_up.run(tmp_path / "$(id) 'x", [], plan={"workload": "mine", "kernel_args": "a; b"})
     (run.folder / "workload.toml").write_text("")
     words = shlex.split(provenance.repetition(Study.of(run)).command)
-    assert "./$(id) 'x/workload.toml" in words and "kernel_args=a; b" in words
+    assert "./$(id) 'x/workload.toml" in words
+    assert "kernel_args=a; b" in words
 
 
 @pytest.mark.parametrize(
@@ -116,7 +127,9 @@ def test_the_repeat_command_gives_the_same_experiment(tmp_path, monkeypatch, giv
     (tmp_path / "static.toml").unlink()
     again = experiment_of(shlex.split(provenance.repetition(Study.of(run)).command)[3:])
     assert forms.stored(again) == forms.stored(first) | {"mirror": None, "load_host": None}
-    assert [cell.workload.text for cell in again.settings] == [cell.workload.text for cell in first.settings]
+    assert [setting.workload.text for setting in again.settings] == [
+        setting.workload.text for setting in first.settings
+    ]
 
 
 def test_the_repeat_command_runs_as_printed():

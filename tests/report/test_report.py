@@ -72,10 +72,16 @@ def without_pictures(*runs):
 def test_the_page_opens_offline_and_fits_the_screen(tmp_path, width):
     study = Study.of(Run.open(ROOT / "tests/samples/run-format-1-sweep"))
     seen = in_chromium(page.write([study], tmp_path).parent, width)
-    assert seen["overflow"] == 0 and len(seen["images"]) == 7 and all(seen["images"])
-    assert not any(seen["hidden"]) and len(seen["lead"]) == 2 and (width < 1280 or max(seen["lead"]) < 800)
-    assert seen["text"].count("EMULATED") == 1 and seen["text"].index("EMULATED") < seen["text"].index("req/s")
-    assert "extrapolation" in seen["text"] and "not available" not in seen["text"]
+    assert seen["overflow"] == 0
+    assert len(seen["images"]) == 7
+    assert all(seen["images"])
+    assert not any(seen["hidden"])
+    assert len(seen["lead"]) == 2
+    assert width < 1280 or max(seen["lead"]) < 800
+    assert seen["text"].count("EMULATED") == 1
+    assert seen["text"].index("EMULATED") < seen["text"].index("req/s")
+    assert "extrapolation" in seen["text"]
+    assert "not available" not in seen["text"]
 
 
 def test_a_grid_gets_a_panel_for_each_level_and_every_picture_its_caveats(tmp_path):
@@ -83,10 +89,14 @@ def test_a_grid_gets_a_panel_for_each_level_and_every_picture_its_caveats(tmp_pa
     run = made_up.run(tmp_path, made_up.changed(rows, huge_pages=False), accel="tcg")
     text = page.write([Study.of(run)], tmp_path).read_text()
     pictures = {path.stem: path.read_text() for path in tmp_path.glob("*.svg")}
-    assert len(pictures) == 8 and text.count("<img") == 8 + 3 and "kernel arguments nokaslr against none" in text
+    assert len(pictures) == 8
+    assert text.count("<img") == 8 + 3
+    assert "kernel arguments nokaslr against none" in text
     for name, picture in pictures.items():
-        assert ">EMULATED" in picture and "no huge pages" in picture
-        assert "kernel arguments nokaslr" in picture and (name == "effects" or "kernel arguments none" in picture), name
+        assert ">EMULATED" in picture
+        assert "no huge pages" in picture
+        assert "kernel arguments nokaslr" in picture
+        assert name == "effects" or "kernel arguments none" in picture
         assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -109,15 +119,20 @@ def hostile_runs(folder):
 
 def test_runs_are_compared_not_pooled_and_users_text_stays_text(tmp_path):
     text = without_pictures(*hostile_runs(tmp_path))
-    assert "<script" not in text and HOSTILE in html.unescape(text)
-    assert "% faster:" in text and "% slower:" in text and "not verified by the lab" in text
+    assert "<script" not in text
+    assert HOSTILE in html.unescape(text)
+    assert "% faster:" in text
+    assert "% slower:" in text
+    assert "not verified by the lab" in text
 
 
 @pytest.mark.system
 def test_users_text_stays_text_in_a_browser_and_in_pictures(tmp_path):
     studies = [Study.of(run) for run in hostile_runs(tmp_path)]
     seen = in_chromium(page.write(studies, tmp_path / "both").parent, 360)
-    assert seen["scripts"] == seen["overflow"] == 0 and all(seen["images"]) and HOSTILE in seen["text"]
+    assert seen["scripts"] == seen["overflow"] == 0
+    assert all(seen["images"])
+    assert HOSTILE in seen["text"]
     assert not any(seen["hidden"])
     assert ET.parse(tmp_path / "both/run2-effects.svg").getroot().tag.endswith("svg")
 
@@ -126,5 +141,6 @@ def test_users_text_stays_text_in_a_browser_and_in_pictures(tmp_path):
 def test_a_partial_run_reports_what_it_has(tmp_path, kept):
     run = made_up.grid_run(tmp_path, made_up.grid_rows()[:kept], measurements=48)
     text = without_pictures(run) if kept else page.write([Study.of(run)], tmp_path).read_text()
-    assert ("Too early to say" in text or "Not measured" in text) and f"{kept} of the 48 planned" in text
+    assert "Too early to say" in text or "Not measured" in text
+    assert f"{kept} of the 48 planned" in text
     assert document(Study.of(run))["verdict"] == "inconclusive"

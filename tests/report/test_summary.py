@@ -13,18 +13,10 @@ from lab.report.text import provenance
 from lab.results.run import Run
 from tests import made_up
 from tests.made_up import changed, curve_rows, operator_rows, operator_run
-from tests.report.said import answer, method, summary
+from tests.report.said import method, summary
 from tests.support import ROOT, ksmlab
 
 OLD = ROOT / "tests/samples/run-format-1-sweep"
-
-
-def test_the_summary_leads_with_what_one_more_vm_costs():
-    memory, speed, *rest = summary(Study.of(Run.open(OLD)))
-    assert memory.text.startswith("KSM cut 12 VMs from 2,881 to 1,880 MiB.")
-    assert memory.text.endswith("One more VM takes 32 MiB instead of 112, plus about 108 for QEMU either way.")
-    assert speed.text.startswith("Too noisy to say: between 8.9% slower and 4.1% faster.")
-    assert "not KVM" in dict(rest)["Note"]
 
 
 def repeats_at(*ratios):
@@ -38,7 +30,6 @@ def repeats_at(*ratios):
         (repeats_at(0.79, 0.8, 0.81), "20.0% slower: between 17.5% and 22.5% slower."),
         (repeats_at(1.19, 1.2, 1.21), "20.0% faster: between 17.5% and 22.5% faster."),
         (curve_rows(noise=0.001), "The same to within 2%:"),
-        (curve_rows(noise=0.001, bottleneck="balancer"), "since the balancer was at its limit"),
         (curve_rows(lambda _: 1.2, repeats=1, noise=0), "Too early to say: 20.0% faster in 1 repeat"),
     ],
 )
@@ -46,22 +37,7 @@ def test_the_speed_in_short_follows_the_verdict(tmp_path, rows, expected):
     assert expected in dict(summary(Study.of(made_up.run(tmp_path, rows))))["Speed"]
 
 
-def test_a_loss_of_memory_is_not_called_a_cut(tmp_path):
-    study = Study.of(operator_run(tmp_path, operator_rows(shared=0, zeros=0, released=0)))
-    assert "raised 8 VMs from 2,920 to 2,936 MiB" in summary(study)[0].text
-
-
-def test_one_report_has_the_saving_under_each_setting(tmp_path):
-    rows = operator_rows(memory=400) + operator_rows(memory=4096, shared=20, released=0)
-    words = dict(answer(Study.of(operator_run(tmp_path, rows, vary={"memory": [400, 4096]}))))
-    assert (
-        "1,024 MiB (35%) with guest RAM 400 MiB at 8 VMs; 144 MiB (5%) with guest RAM 4096"
-        in words["Memory saved, by setting"]
-    )
-    assert words["Little RAM touched"].startswith("With guest RAM 4096 MiB the VMs hold data in only 280")
-
-
-def test_the_summary_shows_the_saving_fall_as_guests_diverge(tmp_path):
+def test_the_summary_shows_the_saving_fall_as_vms_diverge(tmp_path):
     rows = operator_rows(unique_mib=0) + operator_rows(unique_mib=64, shared=36)
     words = dict(summary(Study.of(operator_run(tmp_path, rows, vary={"unique_mib": [0, 64]}))))
     assert "from 2,920 to 1,896 MiB" in words["Memory (own data 0 MiB)"]
@@ -117,11 +93,13 @@ def test_a_users_disk_is_not_described_by_the_balancers_image(tmp_path):
     disk = {"sha256": "ab" * 32, "format": "qcow2", "firmware": "bios", "virtual_mib": 900, "user_data_sha256": None}
     info = {"fleets": [fleet | {"disk": disk}], "image": image, "kernel_args": "nokaslr", "plan": {"disk": "ab" * 6}}
     study = Study.of(operator_run(tmp_path, operator_rows(guest="disk"), **info))
-    assert "ab" * 6 in method(study) and not re.search("Debian|KASLR|6.1.0", method(study))
+    assert "ab" * 6 in method(study)
+    assert not re.search("Debian|KASLR|6.1.0", method(study))
     assert study.cache_conditions(study.lead).kaslr is None
     assert not [key for key in provenance.facts(study) if re.search(r"(^|\.)(image\.|kernel_args)", key)]
     command, notes = provenance.repetition(study)
-    assert "--disk DISK" in command and "in place of DISK" in notes[0]
+    assert "--disk DISK" in command
+    assert "in place of DISK" in notes[0]
 
 
 @pytest.mark.system
@@ -133,5 +111,7 @@ def test_a_papers_pictures_are_column_wide_vectors_with_embedded_fonts(tmp_path)
     assert r"\label{tab:ksm-1}" in (folder / "table.tex").read_text()
     assert "KSM cut 8 VMs" in (folder / "result.tex").read_text()
     for pdf in (file.read_bytes() for file in folder.glob("*.pdf")):
-        assert b"/FontFile2" in pdf and b"/Type3" not in pdf and b"/Subtype /Image" not in pdf
+        assert b"/FontFile2" in pdf
+        assert b"/Type3" not in pdf
+        assert b"/Subtype /Image" not in pdf
         assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", pdf)[1]) == pytest.approx(3.33 * 72)

@@ -44,11 +44,13 @@ _STYLE: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Medium:
+    """Where a picture is shown, which sets its width in inches, its type size in points and its formats."""
+
     inches: float
     points: float
     formats: tuple[str, ...]
     dpi: int
-    # None if it grows with the panels.
+    # The height is None if it grows with the panels.
     high_inches: float | None = None
     # A paper's caption has the title and the notes.
     has_caption: bool = False
@@ -62,7 +64,7 @@ class Medium:
 
     @property
     def characters(self) -> int:
-        """About how many fit in a line."""
+        """About how many characters fit in a line."""
         return int(self.inches * 72 / (0.56 * self.points))
 
     @property
@@ -79,7 +81,7 @@ PAPER = replace(COLUMN, has_caption=True)
 
 
 def pen(index: int) -> dict[str, Any]:
-    """The first is wide and pale, so that it still shows where another line lies on it."""
+    """The colour, marker and dash of a line. The first is wide and pale, so that it shows under another line."""
     style: dict[str, Any] = {
         "color": _COLOURS[index % 8],
         "marker": _MARKERS[index % 8],
@@ -96,7 +98,7 @@ class Picture:
     name: str
     title: str
     panels: list[Axes] = field(default_factory=list)
-    # By their format.
+    # The finished picture is kept here in each format, such as "svg".
     files: dict[str, bytes] = field(default_factory=dict)
     is_empty: bool = False
     # Width over height without the caveats at its foot, for a page that has said them already.
@@ -104,15 +106,20 @@ class Picture:
 
 
 def files_of(pictures: Iterable[Picture], prefix: str = "") -> dict[str, bytes]:
-    return {f"{prefix}{one.name}.{kind}": content for one in pictures for kind, content in one.files.items()}
+    files = {}
+    for drawn in pictures:
+        for kind, content in drawn.files.items():
+            files[f"{prefix}{drawn.name}.{kind}"] = content
+    return files
 
 
 def short(text: str, width: int = 28) -> str:
-    """A user's label, fit for a legend. Matplotlib would hide one that starts with an underscore."""
+    """Make a user's label fit for a legend. Matplotlib would hide one that starts with an underscore."""
     text = "".join(character if character.isprintable() else " " for character in text)
     # Labels that begin alike are told apart by their ends.
-    half = (width - 3) // 2
-    text = text if len(text) <= width else f"{text[:half]}...{text[-half:]}"
+    if len(text) > width:
+        half = (width - 3) // 2
+        text = f"{text[:half]}...{text[-half:]}"
     return f" {text}" if text.startswith("_") else text
 
 
@@ -127,10 +134,14 @@ def count_axis(axes: Axes, counts: Sequence[int]) -> None:
 
 
 def share_scale(panels: Sequence[Axes]) -> None:
-    """Panels of one quantity can be compared by eye only on one scale."""
-    limits = [end for axes in panels if axes.has_data() for end in axes.get_ylim()]
-    for axes in panels if limits else ():
-        axes.set_ylim(min(limits), max(limits))
+    """Give the panels one vertical scale, so that they can be compared by eye."""
+    limits: list[float] = []
+    for axes in panels:
+        if axes.has_data():
+            limits += axes.get_ylim()
+    if limits:
+        for axes in panels:
+            axes.set_ylim(min(limits), max(limits))
 
 
 def _render(figure: Figure, kind: str, title: str) -> bytes:
@@ -155,33 +166,37 @@ class Words:
 
     title: str
     subtitle: str = ""
-    # What the lines and bands are.
+    # The key says what the lines and bands are.
     key: str = ""
     caveats: Sequence[str] = ()
 
 
 def _write(place: Callable[..., Text], text: str, medium: Medium, size: float, **style: Any) -> Text:
-    """`size` is a multiple of the medium's own. Bold letters are wider."""
+    """Wrap the text and add it with `place`. `size` is a multiple of the medium's own type size."""
+    # Bold letters are wider.
     room = medium.characters / size * (0.88 if "fontweight" in style else 0.95)
     return place(_wrapped(text, room), x=0.008, ha="left", fontsize=size * medium.points, in_layout=bool(text), **style)
 
 
 def _add_legend(part: SubFigure, panels: Sequence[Axes], medium: Medium) -> list[Artist]:
-    entries = {text: handle for axes in panels for handle, text in zip(*axes.get_legend_handles_labels(), strict=True)}
+    entries: dict[str, Artist] = {}
+    for axes in panels:
+        handles, texts = axes.get_legend_handles_labels()
+        entries.update(zip(texts, handles, strict=True))
     if not entries:
         return []
     across = max(1, medium.characters // (max(map(len, entries)) + 7))
     return [part.legend(entries.values(), entries, ncols=across, loc="outside upper left")]
 
 
-def _panel_lines(made: Picture, rows: float | None) -> float:
+def _panel_lines(drawn: Picture, rows: float | None) -> float:
     """How many lines of text high a panel should be, with its title and its labels."""
-    title = max(len(axes.get_title("left").splitlines()) for axes in made.panels)
-    if made.is_empty:
-        return title + 4
+    title_lines = max(len(axes.get_title("left").splitlines()) for axes in drawn.panels)
+    if drawn.is_empty:
+        return title_lines + 4
     if rows:
-        return title + 3.5 + 1.5 * rows
-    return title + (14 if len(made.panels) == 1 else 12)
+        return title_lines + 3.5 + 1.5 * rows
+    return title_lines + (14 if len(drawn.panels) == 1 else 12)
 
 
 @contextmanager
@@ -194,7 +209,9 @@ def picture(
     columns: int = 1,
     rows: float | None = None,
 ) -> Iterator[Picture]:
-    """The files are made as the block ends. `rows` sizes a panel for that many labelled rows."""
+    """Lend empty panels to a `with` block, and make the files as it ends. `rows` sizes a panel for that many labelled
+    rows.
+    """
     with matplotlib.rc_context(medium.style), warnings.catch_warnings():
         # The user sees both in the picture, and Matplotlib's advice is for programmers.
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
@@ -204,14 +221,14 @@ def picture(
         plots = body.add_subfigure(body.add_gridspec()[0])
         titles = panel_titles or [""]
         grid = plots.add_gridspec(math.ceil(len(titles) / columns), columns)
-        made = Picture(name, words.title, [plots.add_subplot(grid[place]) for place in range(len(titles))])
+        drawn = Picture(name, words.title, [plots.add_subplot(grid[place]) for place in range(len(titles))])
         room = medium.characters / columns - (26 if rows else 14)
-        for axes, title in zip(made.panels, titles, strict=True):
+        for axes, title in zip(drawn.panels, titles, strict=True):
             lines = "\n".join(_wrapped(line, room) for line in title.splitlines()).splitlines()
             axes.set_title("\n".join(lines[:6]), loc="left")
-        yield made
-        made.is_empty = not any(axes.has_data() for axes in made.panels)
-        for axes in made.panels:
+        yield drawn
+        drawn.is_empty = not any(axes.has_data() for axes in drawn.panels)
+        for axes in drawn.panels:
             axes.set_ylabel(textwrap.fill(axes.get_ylabel(), 22))
             if not axes.has_data():
                 axes.text(0.5, 0.5, "not in this run", ha="center", transform=axes.transAxes)
@@ -222,19 +239,19 @@ def picture(
         around = [
             _write(figure.suptitle, shown.title, medium, 1.3, fontweight="bold"),
             _write(body.suptitle, shown.subtitle, medium, 1),
-            *_add_legend(plots, made.panels, medium),
+            *_add_legend(plots, drawn.panels, medium),
             _write(body.supxlabel, shown.key, medium, 0.8, color="#505050"),
             caveats,
         ]
         words_inches = sum(artist.get_window_extent().height for artist in around) / medium.dpi
-        panels_inches = (2 + grid.nrows * _panel_lines(made, rows)) * medium.line_inches
+        panels_inches = (2 + grid.nrows * _panel_lines(drawn, rows)) * medium.line_inches
         figure.set_figheight(medium.high_inches or words_inches + panels_inches)
         # A figure that was given the engine would be laid out again for each file.
         padding = 0.3 * medium.line_inches
         ConstrainedLayoutEngine(h_pad=padding, w_pad=padding, hspace=0).execute(figure)
         foot = caveats.get_window_extent().y1 if shown.caveats else 0
-        made.cropped_aspect = figure.bbox.width / (figure.bbox.height - foot)
+        drawn.cropped_aspect = figure.bbox.width / (figure.bbox.height - foot)
 
         description = short(" ".join([f"{words.title}.", *words.caveats]), 2000)
-        made.files = {kind: _render(figure, kind, description) for kind in medium.formats}
-        made.panels = []
+        drawn.files = {kind: _render(figure, kind, description) for kind in medium.formats}
+        drawn.panels = []

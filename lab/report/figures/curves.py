@@ -19,7 +19,7 @@ from lab.report.figures.canvas import Medium, Picture, Words, count_axis, pictur
 from lab.report.figures.view import View
 from lab.report.study import Study, caveats_of, labelled
 from lab.report.text import findings
-from lab.report.text.phrases import number, state_name
+from lab.report.text.phrases import joined, number, state_name
 from lab.words import counted, listed
 
 log = logging.getLogger(__name__)
@@ -32,6 +32,7 @@ def draw_line(axes: Axes, values: Mapping[Any, float], legend: str, style: Mappi
 
 
 def from_zero(axes: Axes, counts: Sequence[int], label: str, top: float | None = None) -> None:
+    """Label the axes, and start the vertical one at zero."""
     count_axis(axes, counts)
     axes.set(ylabel=label, ylim=(0, top or 1.08 * axes.get_ylim()[1]))
     axes.yaxis.set_major_formatter(lambda value, _: number(value))
@@ -40,7 +41,7 @@ def from_zero(axes: Axes, counts: Sequence[int], label: str, top: float | None =
 def draw_throughput(axes: Axes, view: View, finding: Finding) -> None:
     top = 0.0
     for label, legend, style in view.series:
-        rates = {one.vms: one.rps for one in means.of_state(view.study, finding, label)}
+        rates = {mean.vms: mean.rps for mean in means.of_state(view.study, finding, label)}
         speeds = {vms: rate.estimate for vms, rate in rates.items()}
         draw_line(axes, speeds, legend, style)
         top = max([top, *speeds.values()])
@@ -48,16 +49,20 @@ def draw_throughput(axes: Axes, view: View, finding: Finding) -> None:
         if band:
             places, lows, highs = zip(*band, strict=True)
             if len(band) == 1:
-                places, lows, highs = (places[0] - 0.1, places[0] + 0.1), lows * 2, highs * 2
+                # A band at a single count would have no width.
+                places = (places[0] - 0.1, places[0] + 0.1)
+                lows *= 2
+                highs *= 2
             axes.fill_between(places, lows, highs, color=style["color"], alpha=0.16, linewidth=0)
-    # A band from few repeats can be far taller than the data.
-    from_zero(axes, finding.table.all_counts, "requests a second", min(max(axes.get_ylim()[1], 1.15 * top), 1.6 * top))
+    # The axis is cut off, because a band from few repeats can be far taller than the data.
+    limit = min(max(axes.get_ylim()[1], 1.15 * top), 1.6 * top)
+    from_zero(axes, finding.table.all_counts, "requests a second", limit)
 
 
 def draw_means(axes: Axes, view: View, finding: Finding, field: str, unit: str) -> None:
     for label, legend, style in view.series:
-        found = {vms: finding.table.mean(field, label, [vms]) for vms in finding.table.counts(label)}
-        draw_line(axes, {vms: mean for vms, mean in found.items() if mean is not None}, legend, style)
+        by_count = {vms: finding.table.mean(field, label, [vms]) for vms in finding.table.counts(label)}
+        draw_line(axes, {vms: mean for vms, mean in by_count.items() if mean is not None}, legend, style)
     from_zero(axes, finding.table.all_counts, unit)
 
 
@@ -82,8 +87,8 @@ def draw_saving(axes: Axes, view: View, finding: Finding) -> None:
 
 
 def draw_changes(axes: Axes, ratios: Mapping[int, Interval], legend: str, style: dict[str, Any]) -> None:
-    """Without intervals a line would look like a finding, so such changes are loose, hollow marks."""
-    spans = [(vms, one.low - 1, one.high - 1) for vms, one in ratios.items() if one.low and one.high]
+    """Draw changes in speed. Without intervals they are loose, hollow marks, as a line would look like a finding."""
+    spans = [(vms, ratio.low - 1, ratio.high - 1) for vms, ratio in ratios.items() if ratio.low and ratio.high]
     if spans:
         places, lows, highs = zip(*spans, strict=True)
         axes.vlines(places, lows, highs, color=style["color"], alpha=0.55)
@@ -94,6 +99,7 @@ def draw_changes(axes: Axes, ratios: Mapping[int, Interval], legend: str, style:
 
 
 def mark_no_change(axes: Axes, counts: Sequence[int]) -> None:
+    """Draw the line of no change, and the stripe within which speeds count as the same."""
     if axes.has_data():
         axes.axhline(0, color="black", linewidth=1)
         axes.axhspan(-MARGIN, MARGIN, color="#999999", alpha=0.25, linewidth=0)
@@ -113,7 +119,7 @@ def draw_ratio(axes: Axes, view: View, finding: Finding) -> None:
 class Quantity(NamedTuple):
     title: str
     draw: Callable[..., None]
-    # What its marks mean, once a run has intervals.
+    # The key says what its marks mean, once a run has intervals.
     key: str = ""
 
 
@@ -134,26 +140,30 @@ QUANTITIES = {
 
 
 def _means_of(studies: Sequence[Study]) -> str:
+    """Say how many repeats the means are of."""
     repeats = sorted({study.repeats for study in studies})
     most = counted(repeats[-1], "repeat")
-    return f"Means of {most if len(repeats) == 1 else f'{repeats[0]} to {most}'}."
+    if len(repeats) == 1:
+        return f"Means of {most}."
+    return f"Means of {repeats[0]} to {most}."
 
 
 def _marks(view: View, names: Sequence[str]) -> str:
+    """Say what the bands and bars of these quantities mean, if the run has any."""
     has_intervals = view.with_intervals and view.study.repeats >= MIN_REPEATS
-    return " ".join(QUANTITIES[name].key for name in names if has_intervals and QUANTITIES[name].key)
+    return joined(*(QUANTITIES[name].key for name in names)) if has_intervals else ""
 
 
 def key_for(view: View, name: str) -> str:
-    return f"{_means_of([view.study])} {_marks(view, [name])}".rstrip()
+    return joined(_means_of([view.study]), _marks(view, [name]))
 
 
 def each_setting(view: View, name: str, title: str, draw: Callable[[Axes, View, Finding], None], key: str) -> Picture:
-    with view.picture(name, title, key=key) as made:
-        for axes, finding in zip(made.panels, view.findings, strict=False):
+    with view.picture(name, title, key=key) as drawn:
+        for axes, finding in zip(drawn.panels, view.findings, strict=False):
             draw(axes, view, finding)
-        share_scale(made.panels)
-    return made
+        share_scale(drawn.panels)
+    return drawn
 
 
 def alone(view: View, name: str) -> Picture:
@@ -165,11 +175,13 @@ class Column(NamedTuple):
     """One run or setting in a picture that sets them side by side."""
 
     setting: str
-    # The picture's heading and the line below it, if this column is alone; and what stands above it if it is not.
+    # If this column is alone, these are the picture's heading and the line below it.
     title: tuple[str, str]
+    # If there are several columns, this stands above each.
     verdict: str
-    # What draws each quantity, and what the marks mean.
+    # Each quantity has a function that draws it.
     draw: Mapping[str, Callable[[Axes], None]]
+    # The key says what the marks mean.
     key: str
     saving: Saving | None = None
 
@@ -192,12 +204,12 @@ def _column(view: View, finding: Finding, names: Sequence[str]) -> Column:
 
 def columns_of(view: View, names: Sequence[str]) -> list[Column]:
     """A column for each setting of the view, in the order of the plan."""
-    every = view.study.analysis.findings
-    if len(view.findings) < len(every):
+    all_findings = view.study.analysis.findings
+    if len(view.findings) < len(all_findings):
         log.warning(
             "%s has more settings than fit side by side; the pictures of `report` have more", view.study.run.name
         )
-    return [_column(view, finding, names) for finding in every if finding in view.findings]
+    return [_column(view, finding, names) for finding in all_findings if finding in view.findings]
 
 
 def _common_title(columns: Sequence[Column]) -> str:
@@ -219,12 +231,14 @@ def side_by_side(
     """Quantities beside each other; or, for several runs or settings, a column for each, as far as there is room."""
     if len(studies) > MOST_COLUMNS:
         raise BadInput(f"{len(studies)} runs are more than the {MOST_COLUMNS} that fit side by side", "give fewer")
-    columns, headings = [], []
+    columns = []
+    headings = []
     for study, run_name, _ in labelled(studies):
-        view = View(study, View.of(study).findings[: MOST_COLUMNS // len(studies)], medium, labels)
+        view = View(study, study.lead_first[: MOST_COLUMNS // len(studies)], medium, labels)
         for column in columns_of(view, names):
             columns.append(column)
-            headings.append(short(", ".join(filter(None, [run_name if len(studies) > 1 else "", column.setting])), 60))
+            heading = joined(run_name if len(studies) > 1 else "", column.setting, by=", ")
+            headings.append(short(heading, 60))
     if len(columns) == 1:
         words = columns[0].title
         titles = [QUANTITIES[name].title for name in names]
@@ -232,7 +246,9 @@ def side_by_side(
     else:
         words = _common_title(columns), ""
         titles = [f"{heading}\n{column.verdict}" for heading, column in zip(headings, columns, strict=True)]
-        titles += ([""] * len(columns) if medium.high_inches else headings) * (len(names) - 1)
+        # On a slide the lower panels stand under their column's heading. In a single column each repeats it.
+        lower_titles = [""] * len(columns) if medium.high_inches else headings
+        titles += lower_titles * (len(names) - 1)
         across = len(columns)
     if not (across and medium.high_inches):
         across = 1
@@ -240,16 +256,17 @@ def side_by_side(
         medium = replace(medium, points=min(medium.points, 14 - across))
     if title is not None:
         words = title, ""
-    keys = dict.fromkeys([_means_of(studies), *(column.key for column in columns)])
-    key = " ".join(filter(None, keys))
-    with picture("curve", Words(*words, key, caveats_of(studies)), titles, medium, columns=across) as made:
+    key = joined(_means_of(studies), *dict.fromkeys(column.key for column in columns))
+    with picture("curve", Words(*words, key, caveats_of(studies)), titles, medium, columns=across) as drawn:
         for place, name in enumerate(names):
-            panels = made.panels[place * len(columns) : (place + 1) * len(columns)]
+            panels = drawn.panels[place * len(columns) : (place + 1) * len(columns)]
             for axes, column in zip(panels, columns, strict=True):
                 column.draw[name](axes)
             share_scale(panels)
-        for axes in made.panels[:-across] if across > 1 else ():
-            axes.set_xlabel("")
-        for axes in made.panels if across > 2 else ():
-            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    return made
+        if across > 1:
+            for axes in drawn.panels[:-across]:
+                axes.set_xlabel("")
+        if across > 2:
+            for axes in drawn.panels:
+                axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    return drawn

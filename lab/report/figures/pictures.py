@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import chain
 
 from matplotlib.axes import Axes
 
@@ -12,26 +13,28 @@ from lab.report.figures.view import MOST_PANELS, MOST_STATES, View
 from lab.report.study import Study, caveats_of, labelled
 from lab.words import counted
 
-# From few VMs to many. No state has these colours.
+# These colours go from few VMs to many, and no state has them.
 _PURPLES = ("#c2a5cf", "#9970ab", "#762a83", "#40004b")
 
 
 def is_cut(study: Study) -> bool:
+    """Whether the run has more settings or states than its pictures show."""
     return len(study.analysis.findings) > MOST_PANELS or len(study.analysis.states) > MOST_STATES
 
 
 def _draw_merges(axes: Axes, view: View, finding: Finding) -> None:
+    """Draw how the merge progressed, for up to four evenly spread numbers of VMs."""
     counts = sorted({row.vms for row in view.study.valid if row.merge_curve})
     shown = sorted({counts[round(part * (len(counts) - 1) / 3)] for part in range(4) if counts})
     for colour, vms in zip(_PURPLES[-len(shown) :], shown, strict=False):
-        rows = (row for label in finding.table.cells for row in finding.table.rows(label, [vms]))
+        rows = chain.from_iterable(finding.table.rows(label, [vms]) for label in finding.table.cells)
         curve = next((row.merge_curve for row in rows if row.merge_curve), [])
         curves.draw_line(axes, dict(curve), counted(vms, "VM"), {"color": colour})
     axes.set(xlabel="seconds, scanner at full speed", ylabel="MiB merged")
 
 
 def _first_known(view: View, name: str, title: str, units: Mapping[str, str]) -> Picture:
-    """Of the fields in `units`, the first that the run has."""
+    """Draw the first of the fields in `units` that the run has."""
     field = next((field for field in units if view.study.has(field)), next(iter(units)))
     return curves.each_setting(view, name, title, partial(curves.draw_means, field=field, unit=units[field]), "")
 
@@ -49,27 +52,30 @@ def by_setting(view: View) -> list[Picture]:
 
 def across_settings(view: View) -> list[Picture]:
     study = view.study
-    drawings = {
-        settings.saving: len(study.savings) > 1,
-        settings.trade: len(study.rates) > 1,
-        settings.ramps: any(rate.ramp for rate in study.rates),
-    }
-    return [draw(view) for draw, applies in drawings.items() if applies]
+    drawn = []
+    if len(study.savings) > 1:
+        drawn.append(settings.saving(view))
+    if len(study.rates) > 1:
+        drawn.append(settings.trade(view))
+    if any(rate.ramp for rate in study.rates):
+        drawn.append(settings.ramps(view))
+    return drawn
 
 
 def comparison(studies: Sequence[Study], medium: Medium) -> Picture:
     """Each run's own comparison, as one line."""
     words = Words("What KSM does in each run", key=curves.QUANTITIES["ratio"].key, caveats=caveats_of(studies))
-    with picture("comparison", words, ["Memory", "Speed"], medium) as made:
-        (memory, speed), counts = made.panels, set[int]()
-        for place, (study, name, _) in enumerate(labelled(studies), 1):
+    with picture("comparison", words, ["Memory", "Speed"], medium) as drawn:
+        (memory, speed) = drawn.panels
+        counts = set[int]()
+        for place, (study, name, _) in enumerate(labelled(studies)):
             if (lead := study.lead) is None:
                 continue
-            style = pen(1 + (place - 1) % 7)
+            style = pen(1 + place % 7)
             curves.draw_line(memory, study.saved_mib(lead, study.analysis.merged), short(name), style)
             curves.draw_changes(speed, lead.ratios.get(lead.label, {}), short(name), style)
             counts.update(lead.table.all_counts)
         curves.mark_saving(memory, sorted(counts))
         curves.mark_no_change(speed, sorted(counts))
         speed.set_ylabel("change in speed")
-    return made
+    return drawn

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from lab.analysis.findings import Finding
 from lab.plan.states import State
@@ -26,15 +26,10 @@ class View:
     study: Study
     findings: Sequence[Finding]
     medium: Medium = SCREEN
-    # None for all.
+    # Only the states with these labels are shown; None shows all.
     labels: Collection[str] | None = None
     # A run that is under way shows no intervals, which would invite a verdict.
     with_intervals: bool = True
-
-    @classmethod
-    def of(cls, study: Study) -> Self:
-        """Every setting, with the one that the summary speaks of first."""
-        return cls(study, sorted(study.analysis.findings, key=lambda one: one is not study.lead))
 
     @property
     def titles(self) -> list[str]:
@@ -42,20 +37,16 @@ class View:
 
     @property
     def series(self) -> list[Series]:
-        """A state has the same pen in every picture of every run. The user's own labels take those that are left."""
-        states = list(State)
+        """The states to draw. Each has the same pen in every picture, and the user's own labels take those left."""
+        pens: dict[str, int] = {state: index for index, state in enumerate(State)}
+        taken = {pens.get(label) for label in self.study.analysis.states}
+        free = (index for index in range(MOST_STATES) if index not in taken)
         labels = [label for label in self.study.analysis.states if self.labels is None or label in self.labels]
-        free = (
-            index
-            for index in range(MOST_STATES)
-            if index >= len(states) or states[index] not in self.study.analysis.states
-        )
-        return [
-            Series(
-                label, short(state_name(label)), pen(states.index(State(label)) if label in states else next(free, 7))
-            )
-            for label in labels[:MOST_STATES]
-        ]
+        series = []
+        for label in labels[:MOST_STATES]:
+            index = pens[label] if label in pens else next(free, MOST_STATES - 1)
+            series.append(Series(label, short(state_name(label)), pen(index)))
+        return series
 
     def picture(
         self, name: str, title: str, titles: Sequence[str] | None = None, *, key: str = "", rows: float | None = None

@@ -12,15 +12,15 @@ from lab.report.text import findings
 from lab.report.text.phrases import Statement, at_least, change, mib, state_name, stated, vms
 from lab.words import duration, listed
 
-# Those that quote no figure of the run.
+# These reasons quote no figure of the run.
 _PLAIN_REASONS = {
     Reason.NO_COMPARISON: "The run has no valid pair of KSM scanning and KSM off to compare.",
     Reason.NO_MEMORY: "The run does not have the RAM in use both with KSM and without.",
     Reason.FEW_REPEATS: f"Fewer than {MIN_REPEATS} repeats give no interval.",
-    Reason.EMULATED: "The guests were emulated, so there is no advice on speed.",
+    Reason.EMULATED: "The VMs were emulated, so there is no advice on speed.",
     Reason.RETRIES: "One side failed far more often than the other, so its speed may be biased.",
-    Reason.BOTTLENECK: "Something outside the guests was at its limit, which can hide a loss of speed.",
-    Reason.NO_HUGE_PAGES: "The guests had no huge pages, which leaves out one of KSM's costs.",
+    Reason.BOTTLENECK: "Something outside the VMs was at its limit, which can hide a loss of speed.",
+    Reason.NO_HUGE_PAGES: "The VMs had no huge pages, which leaves out one of KSM's costs.",
     Reason.NOT_HELD: "No scan speed that was measured both reached the saving in time and held it.",
     Reason.UNTIMED: "The run did not time this scan speed from an unmerged start, so it may be too slow.",
     Reason.UNMEASURED: "A planned burst of writes, or a number of VMs, has no result.",
@@ -29,16 +29,16 @@ _PLAIN_REASONS = {
 
 
 def _share_saved(advice: Advice) -> str:
-    assert advice.rate and advice.rate.saving
+    assert advice.rate
+    assert advice.rate.saving
     saving = advice.rate.saving
     costs = {"what one more VM costs": saving.next_guest, f"the RAM of {vms([saving.vms])}": saving.used}
-    return listed(
-        [
-            f"{-cost.estimate / cost.before:.0%} of {what}" if cost.estimate < 0 < cost.before else f"none of {what}"
-            for what, cost in costs.items()
-            if cost
-        ]
-    )
+    shares = []
+    for what, cost in costs.items():
+        if cost:
+            share = f"{-cost.estimate / cost.before:.0%}" if cost.estimate < 0 < cost.before else "none"
+            shares.append(f"{share} of {what}")
+    return listed(shares)
 
 
 def _speeds(advice: Advice) -> str:
@@ -49,9 +49,10 @@ def _latencies(advice: Advice) -> str:
     return listed([f"{change(cost.p99)} with {vms(cost.counts)}" for cost in advice.costs if cost.p99])
 
 
-def reason(advice: Advice, which: Reason) -> str:
-    speed, latency = _speeds(advice), _latencies(advice)
-    match which:
+def _explain(advice: Advice, reason: Reason) -> str:
+    speed = _speeds(advice)
+    latency = _latencies(advice)
+    match reason:
         case Reason.SAVES:
             return f"It saves {_share_saved(advice)}."
         case Reason.SAVES_LITTLE:
@@ -71,14 +72,15 @@ def reason(advice: Advice, which: Reason) -> str:
                 return "The run has no 99th percentile of latency."
             return f"The 99th percentile of latency changes by {latency}, so it may rise more than {WORTH:.0%}."
         case Reason.UNTOUCHED:
-            return f"These {advice.touched and findings.little_data(advice.touched)}"
-    return _PLAIN_REASONS[which]
+            assert advice.touched
+            return f"These {findings.little_data(advice.touched)}"
+    return _PLAIN_REASONS[reason]
 
 
 def reasons(advice: Advice) -> dict[Reason, str]:
-    """Those that decide come first."""
-    ordered = sorted(advice.reasons, key=lambda one: list(Enable).index(one.allows))
-    return {one: reason(advice, one) for one in ordered}
+    """Put each reason in a sentence. The reasons that decide the advice come first."""
+    ordered = sorted(advice.reasons, key=lambda reason: list(Enable).index(reason.allows))
+    return {reason: _explain(advice, reason) for reason in ordered}
 
 
 _MORE_REPEATS = "Run it longer, with --resume and more --repeats."
@@ -90,7 +92,7 @@ _REMEDIES = {
     Reason.LATENCY: "Try a lower pages_to_scan.",
     Reason.EMULATED: "Run it on a host with KVM.",
     Reason.RETRIES: "Remove the cause of the failures, which the page lists.",
-    Reason.BOTTLENECK: "Give the guests fewer --cores.",
+    Reason.BOTTLENECK: "Give the VMs fewer --cores.",
     Reason.NO_HUGE_PAGES: "Run it anew with --huge-pages.",
     Reason.UNMEASURED: "Measure what is missing, with --resume.",
     Reason.NOT_HELD: "Try a higher pages_to_scan.",
@@ -98,36 +100,40 @@ _REMEDIES = {
 
 
 def next_steps(study: Study, advice: Advice) -> list[str]:
-    """What could settle an `unsure`."""
+    """Say what could settle an `unsure`."""
     if advice.enable is not Enable.UNSURE:
         return []
     steps = []
     if not (advice.rate and boots_own_disk(study.run.info, advice.rate.finding.setting)):
         steps.append(
-            "These guests cannot speak for yours: sweep with --disk FILE, or run `ksmlab inspect --estimate` where"
+            "These VMs cannot speak for yours: sweep with --disk FILE, or run `ksmlab inspect --estimate` where"
             " yours run."
         )
     elif Reason.UNTOUCHED in advice.reasons:
         steps.append("For VMs that have run for long, use `ksmlab inspect --estimate`.")
-    steps += dict.fromkeys(_REMEDIES[one] for one in advice.reasons if one in _REMEDIES)
+    steps += dict.fromkeys(_REMEDIES[reason] for reason in advice.reasons if reason in _REMEDIES)
     return steps or ["Run `ksmlab sweep operator` to its end."]
 
 
 def name_of(study: Study, rate: Rate) -> str:
-    """What tells it from the other rates."""
+    """Name the levels that tell this scan speed from the others."""
     return spell(rate.finding.setting.levels(key for key in study.analysis.grid if key in KSM_KEYS))
 
 
-def _decision(study: Study, advice: Advice, said: list[str]) -> str:
-    others = [key for key in study.analysis.grid if key not in KSM_KEYS]
-    scopes = [spell(advice.rate.finding.setting.levels(others))] if advice.rate and others else []
-    if (label := study.analysis.scanning) != study.analysis.label:
-        scopes.insert(0, state_name(label or ""))
+def _decision(study: Study, advice: Advice, sentences: list[str]) -> str:
+    """Say yes, no or unsure, with the state and the levels that it holds for, and then the sentences."""
+    scopes = []
+    if study.analysis.scanning != study.analysis.label:
+        scopes.append(state_name(study.analysis.scanning or ""))
+    other_keys = [key for key in study.analysis.grid if key not in KSM_KEYS]
+    if advice.rate and other_keys:
+        scopes.append(spell(advice.rate.finding.setting.levels(other_keys)))
     scope = f" (with {', '.join(scopes)})" if scopes else ""
-    return " ".join([f"{advice.enable.capitalize()}{scope}.", *said])
+    return " ".join([f"{advice.enable.capitalize()}{scope}.", *sentences])
 
 
 def pace(advice: Advice) -> str | None:
+    """The advised scan speed, in the kernel's names."""
     if advice.tuning is None:
         return None
     if advice.tuning.get("advisor_mode") == ADVISOR:
@@ -135,27 +141,32 @@ def pace(advice: Advice) -> str | None:
     return ", ".join(f"{key} {advice.tuning[key]}" for key in ("pages_to_scan", "sleep_millisecs"))
 
 
-def ramp(rate: Rate) -> str:
+def _time_to_the_saving(rate: Rate) -> str:
     if rate.ramp is None:
         return "The time to 90% of the saving was not measured at this scan speed."
-    seconds, start = rate.ramp.seconds_to_90_percent, f"Idle and from an unmerged start, {vms([rate.ramp.vms])}"
+    seconds = rate.ramp.seconds_to_90_percent
+    start = f"Idle and from an unmerged start, {vms([rate.ramp.vms])}"
     if seconds is None:
         return f"{start} had not reached 90% of the saving in {duration(rate.watched_seconds)}."
     return f"{start} reached 90% of the saving in {duration(seconds)}."
 
 
 def _costs(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
-    return stated(
-        "What it costs",
-        "An emulated run gives no advice on speed or latency." if study.emulated else None,
-        f"Throughput changes by {speeds}." if (speeds := _speeds(advice)) else None,
-        f"The 99th percentile of latency changes by {latencies}." if (latencies := _latencies(advice)) else None,
-        # User-Mode Linux counts CPU time by sampling, and misses ksmd's short turns.
-        None if study.in_private_kernel else findings.scanner_cpu(rate.ksmd_cpu_percent),
-        "The advisor changes the scan speed after each pass, so a short load may not show where that settles."
-        if advice.tuning and advice.tuning.get("advisor_mode") == ADVISOR
-        else None,
-    )
+    sentences: list[str | None] = []
+    if study.emulated:
+        sentences.append("An emulated run gives no advice on speed or latency.")
+    if speeds := _speeds(advice):
+        sentences.append(f"Throughput changes by {speeds}.")
+    if latencies := _latencies(advice):
+        sentences.append(f"The 99th percentile of latency changes by {latencies}.")
+    # User-Mode Linux counts CPU time by sampling, and misses ksmd's short turns.
+    if not study.in_private_kernel:
+        sentences.append(findings.scanner_cpu(rate.ksmd_cpu_percent))
+    if advice.tuning and advice.tuning.get("advisor_mode") == ADVISOR:
+        sentences.append(
+            "The advisor changes the scan speed after each pass, so a short load may not show where that settles."
+        )
+    return stated("What it costs", *sentences)
 
 
 def _room(advice: Advice) -> str | None:
@@ -170,13 +181,15 @@ def _room(advice: Advice) -> str | None:
 
 
 def _capacity(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
-    fits, reserve = advice.room.fits, advice.room.reserve
-    found = stated("VMs that fit", "Not known: it takes the host's RAM, and what one more VM costs.")
+    """Say how many VMs fit, and how much RAM to keep free for pages that are split again."""
+    fits = advice.room.fits
+    reserve = advice.room.reserve
+    statements = stated("VMs that fit", "Not known: it takes the host's RAM, and what one more VM costs.")
     if fits and fits.measured:
         burst = "That is after the burst of writes." if reserve and reserve.share_of_saving is None else None
-        found = stated("VMs that fit", _room(advice), burst, "It was measured, and says nothing of another size.")
+        statements = stated("VMs that fit", _room(advice), burst, "It was measured, and says nothing of another size.")
     elif fits and rate.saving:
-        found = stated(
+        statements = stated(
             "VMs that fit",
             _room(advice),
             None if fits.full is None else f"If they fill their RAM with data of their own, {fits.full:,} fit.",
@@ -187,15 +200,21 @@ def _capacity(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
         )
     if reserve and reserve.share_of_saving is None:
         verb = "is to write" if advice.room.has_gaps else "wrote"
-        found += stated("RAM to keep free", f"{mib(reserve.mib)} MiB with {vms([reserve.vms])}: what the burst {verb}.")
+        statements += stated(
+            "RAM to keep free", f"{mib(reserve.mib)} MiB with {vms([reserve.vms])}: what the burst {verb}."
+        )
     elif reserve and rate.mib > 0:
-        found += stated(
+        statements += stated(
             "RAM to keep free",
             f"Keep {mib(reserve.mib)} MiB free with {vms([reserve.vms])}, since a write splits a merged page.",
             f"That is {reserve.share_of_saving:.0%} of the saving: the part that is RAM which the guests have yet to"
             " use, and at least a quarter. At worst the whole saving is lost.",
         )
-    return found
+    return statements
+
+
+def _file_names(study: Study, advice: Advice, prefix: str) -> str:
+    return " and ".join(prefix + name for name in settings_files(study, advice))
 
 
 def _settings(study: Study, advice: Advice, prefix: str) -> list[Statement]:
@@ -203,42 +222,39 @@ def _settings(study: Study, advice: Advice, prefix: str) -> list[Statement]:
         return []
     if advice.tuning is None:
         return stated("Settings", "Not known: the run does not say how fast ksmd scanned.")
-    names = " and ".join(prefix + name for name in settings_files(study, advice))
+    names = _file_names(study, advice, prefix)
     chosen = "this is the cheapest that holds the saving"
     if Reason.NOT_HELD in advice.reasons:
         chosen = "this came nearest to holding the saving"
     elif Reason.UNTIMED in advice.reasons:
         chosen = "this is the cheapest that kept a finished merge under load"
-    return stated(
-        "Settings",
-        ", ".join(f"{name} {value}" for name, value in advice.tuning.items() if name != "run") + ".",
-        f"Of the {len(study.rates)} measured, {chosen}."
-        if len(study.rates) > 1
-        else "No others were compared; --vary pages_to_scan=A,B,C would.",
-        f"See {names} beside the report. The lab installs nothing.",
-    )
+    choice = "No others were compared; --vary pages_to_scan=A,B,C would."
+    if len(study.rates) > 1:
+        choice = f"Of the {len(study.rates)} measured, {chosen}."
+    values = ", ".join(f"{name} {value}" for name, value in advice.tuning.items() if name != "run")
+    return stated("Settings", f"{values}.", choice, f"See {names} beside the report. The lab installs nothing.")
 
 
 def in_short(study: Study, advice: Advice | None, prefix: str, *, with_detail: bool) -> list[Statement]:
     if advice is None:
         return []
-    deciding = [text for one, text in reasons(advice).items() if one.allows is advice.enable]
-    found = stated("Turn KSM on", _decision(study, advice, deciding if with_detail else deciding[:1]))
-    found += stated("Next", *next_steps(study, advice)[:1])
+    deciding = [text for reason, text in reasons(advice).items() if reason.allows is advice.enable]
+    statements = stated("Turn KSM on", _decision(study, advice, deciding if with_detail else deciding[:1]))
+    statements += stated("Next", *next_steps(study, advice)[:1])
     if advice.enable is Enable.YES:
-        files = " and ".join(prefix + name for name in settings_files(study, advice))
-        found += stated("Then", _room(advice) if with_detail else None, files and f"The settings are in {files}.", RISK)
-    return found
+        files = _file_names(study, advice, prefix)
+        room = _room(advice) if with_detail else None
+        statements += stated("Then", room, f"The settings are in {files}." if files else None, RISK)
+    return statements
 
 
 def in_full(study: Study, advice: Advice | None, prefix: str) -> list[Statement]:
-    """`prefix` is that of the run's files, in a report on several."""
+    """The whole advice. `prefix` starts the names of the run's files in a report on several runs."""
     if advice is None:
         return []
-    found = stated("Advice", _decision(study, advice, list(reasons(advice).values()))) + stated(
-        "Next", *next_steps(study, advice)
-    )
+    statements = stated("Advice", _decision(study, advice, list(reasons(advice).values())))
+    statements += stated("Next", *next_steps(study, advice))
     if rate := advice.rate:
-        found += _costs(study, advice, rate) + _capacity(study, advice, rate)
-        found += stated("Time to the saving", ramp(rate)) + _settings(study, advice, prefix)
-    return found + stated("Risk", RISK)
+        statements += _costs(study, advice, rate) + _capacity(study, advice, rate)
+        statements += stated("Time to the saving", _time_to_the_saving(rate)) + _settings(study, advice, prefix)
+    return statements + stated("Risk", RISK)

@@ -11,7 +11,7 @@ from lab.load.reading import TOLERATED_SHARE
 from lab.plan.factors import spell
 from lab.plan.values import Pairing
 from lab.report.study import Study
-from lab.report.text.phrases import Statement, number, state_name, stated, vms
+from lab.report.text.phrases import Statement, joined, number, state_name, stated, vms
 from lab.words import counted, listed
 
 PAIRINGS: dict[Pairing | None, str] = {
@@ -20,7 +20,7 @@ PAIRINGS: dict[Pairing | None, str] = {
     Pairing.TOGGLE: "Toggle: the states of KSM were measured one after the other, so the host's drift is noise.",
 }
 _BALANCER = {
-    frozenset({True}): "The balancer was merged along with the guests.",
+    frozenset({True}): "The balancer was merged along with the web VMs.",
     frozenset({False}): "The balancer was never merged.",
     frozenset({True, False}): "The balancer was merged under some settings only.",
 }
@@ -34,40 +34,46 @@ def _pairing(study: Study) -> list[Statement]:
     return stated(
         "Pairing",
         PAIRINGS.get(study.pairing),
-        reason and f"It was chosen because {reason}.",
-        "The twins swapped roles, so KSM had merged the baseline's guests too." if True in swapped else None,
+        f"It was chosen because {reason}." if reason else None,
+        "The twins swapped roles, so KSM had merged the baseline's VMs too." if True in swapped else None,
         _BALANCER.get(frozenset(study.balancer_merged)),
     )
 
 
 def cache(study: Study, finding: Finding) -> str | None:
-    chance, counts = study.cache_conditions(finding), finding.table.all_counts
-    if chance.cache_mib is None or chance.guest_cpus is None:
+    """Say how crowded the last-level cache was, beside that of the 2015 post."""
+    conditions = study.cache_conditions(finding)
+    counts = finding.table.all_counts
+    if conditions.cache_mib is None or conditions.guest_cpus is None:
         return None
-    most, room = counts[-1], chance.with_room(counts)
+    most = counts[-1]
+    crowded = conditions.with_room(counts)
+    per_vm = number(conditions.cache_per_guest_mib(most))
     text = (
-        f"The last-level cache of {number(chance.cache_mib)} MiB leaves {number(chance.cache_per_guest_mib(most))} MiB"
-        f" a guest at {vms([most])}; the 2015 post's {CACHE_2015_MIB} MB left {number(CACHE_2015_MIB / most)} MiB."
+        f"The last-level cache of {number(conditions.cache_mib)} MiB leaves {per_vm} MiB a VM at {vms([most])};"
+        f" the 2015 post's {CACHE_2015_MIB} MB left {number(CACHE_2015_MIB / most)} MiB."
     )
-    if room:
-        return f"{text} The cache was that crowded with {vms(room)}."
+    if crowded:
+        return f"{text} The cache was that crowded with {vms(crowded)}."
     return (
-        f"{text} Sharing it can only help when it is crowded: under {ROOM_BELOW_MIB} MiB a guest, with more guests"
+        f"{text} Sharing it can only help when it is crowded: under {ROOM_BELOW_MIB} MiB a VM, with more VMs"
         " than CPUs. Here it was not."
     )
 
 
 def _retries(study: Study) -> list[Statement]:
     failed = retries_in(study.rows, study.analysis.baseline)
-    by_state = ", ".join(f"{state_name(label)} {failed.states[label]}" for label in study.analysis.states)
-    return stated(
-        "Retries",
-        f"Failed measurements, by the side at fault: {by_state}." if failed.states else None,
-        f"Failures of the balancer, the host or both sides, which are neither's fault: {failed.shared}."
-        if failed.shared
-        else None,
-        f"Fleets that did not boot, which is neither side's fault: {failed.boots}." if failed.boots else None,
-    )
+    sentences = []
+    if failed.states:
+        by_state = ", ".join(f"{state_name(label)} {failed.states[label]}" for label in study.analysis.states)
+        sentences.append(f"Failed measurements, by the side at fault: {by_state}.")
+    if failed.shared:
+        sentences.append(
+            f"Failures of the balancer, the host or both sides, which are neither's fault: {failed.shared}."
+        )
+    if failed.boots:
+        sentences.append(f"Fleets that did not boot, which is neither side's fault: {failed.boots}.")
+    return stated("Retries", *sentences)
 
 
 def _errors(study: Study) -> list[Statement]:
@@ -91,11 +97,11 @@ def gaps_in_short(gaps: Sequence[Gap]) -> str | None:
 
 
 def gaps_in_full(gaps: Sequence[Gap]) -> list[Statement]:
-    """The problems of measurements have a table of their own."""
+    """Count the gaps, and give the cause of each lost burst or scan. Measurements have a table of causes."""
     causes = []
     for gap in gaps:
         if gap.kind != "measurement":
-            which = ", ".join(filter(None, [vms([gap.vms]), state_name(gap.label or ""), spell(gap.levels)]))
+            which = joined(vms([gap.vms]), state_name(gap.label or ""), spell(gap.levels), by=", ")
             why = "; ".join(gap.problems) or "not reached, or given up without a record"
             causes.append(f"The {_GAPS[gap.kind]} ({which}): {why}.")
     return stated("Without a result", gaps_in_short(gaps), *causes)
@@ -122,8 +128,10 @@ def _multiplexing(study: Study) -> str | None:
 
 
 def in_detail(study: Study) -> list[Statement]:
-    warned = Counter(warning for row in study.valid for warning in row.warnings).most_common()
-    return [
-        *stated("Multiplexed counters", _multiplexing(study)),
-        *stated("Warnings", *(f"In {n} of {len(study.valid)} valid measurements, {text}." for text, n in warned)),
+    warnings = Counter[str]()
+    for row in study.valid:
+        warnings.update(row.warnings)
+    sentences = [
+        f"In {times} of {len(study.valid)} valid measurements, {text}." for text, times in warnings.most_common()
     ]
+    return stated("Multiplexed counters", _multiplexing(study)) + stated("Warnings", *sentences)

@@ -10,7 +10,7 @@ from lab.plan.factors import FACTORS
 from lab.plan.states import State
 from lab.plan.values import Swap
 from lab.report.study import Study
-from lab.report.text.phrases import Statement, TextTable, at_least, change, number, state_name, stated, tabled
+from lab.report.text.phrases import Statement, TextTable, at_least, change, joined, number, state_name, stated, tabled
 from lab.results.row import FailedBy
 from lab.words import counted, duration, listed
 
@@ -62,7 +62,7 @@ class Ranking:
     def name_of(self, climb: Climb) -> str:
         """The state, the rivals that it has, and whatever else tells it from the others."""
         named = " + ".join([state_name(climb.label), *_rivals(climb)])
-        return ", ".join(filter(None, [named, self.study.name_of(climb.setting, but=density.RIVALS)]))
+        return joined(named, self.study.name_of(climb.setting, but=density.RIVALS), by=", ")
 
     @cached_property
     def leading(self) -> list[Climb]:

@@ -1,6 +1,7 @@
 """Intervals as fields of the JSON."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from lab.analysis.effects import Effect
@@ -31,6 +32,5 @@ def effects(study: Study, groups: Iterable[Sequence[Effect]]) -> list[dict[str, 
             **(change(effect.change) or {}),
             "settings": [setting.levels(study.analysis.grid) for setting in effect.settings],
         }
-        for group in groups
-        for effect in group
+        for effect in chain.from_iterable(groups)
     ]

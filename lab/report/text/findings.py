@@ -25,20 +25,26 @@ def _size(ratio: float) -> str:
 
 
 def _side(ratio: float) -> str:
+    """Say a ratio of speeds in words, as in `1.8% slower`."""
     return f"{_size(ratio)} {'faster' if ratio >= 1 else 'slower'}"
 
 
 def _between(low: float, high: float) -> str:
+    """Say an interval in words. If both ends lie on one side, `slower` or `faster` is said only once."""
     if high < 1:
         return f"between {_size(high)} and {_side(low)}"
-    return f"between {_size(low) if low >= 1 else _side(low)} and {_side(high)}"
+    if low >= 1:
+        return f"between {_size(low)} and {_side(high)}"
+    return f"between {_side(low)} and {_side(high)}"
 
 
 def speed(finding: Finding | None) -> str:
-    """The verdict."""
+    """Say the verdict on speed in one sentence."""
     if finding is None or finding.effect is None:
         return "Not measured: there is no valid pair to compare."
-    effect, failures, limit = finding.effect, finding.failures, finding.bottleneck
+    effect = finding.effect
+    failures = finding.failures
+    bottleneck = finding.bottleneck
     if effect.low is None or effect.high is None:
         repeats = counted(effect.repeats, "repeat")
         return f"Too early to say: {_side(effect.estimate)} in {repeats}, and an interval takes {MIN_REPEATS}."
@@ -53,32 +59,34 @@ def speed(finding: Finding | None) -> str:
         return f"The same to within {MARGIN:.0%}: {between}."
     if finding.verdict is not Verdict.INCONCLUSIVE:
         return f"{_side(effect.estimate)}: {between}."
-    if limit and limit.can_hide_an_effect:
-        return f"Can't say, since the {limit.part} was at its limit: {between}."
+    if bottleneck and bottleneck.can_hide_an_effect:
+        return f"Can't say, since the {bottleneck.part} was at its limit: {between}."
     return f"Too noisy to say: {between}."
 
 
 def _speed_in_full(finding: Finding | None) -> list[str]:
-    said = [speed(finding)]
+    sentences = [speed(finding)]
     if finding is None or finding.effect is None:
-        return said
-    before, after = state_name(finding.baseline), state_name(finding.label)
-    said.append(f"From {before} to {after} with {vms(finding.counts)}: {change(finding.effect)}.")
+        return sentences
+    before = state_name(finding.baseline)
+    after = state_name(finding.label)
+    sentences.append(f"From {before} to {after} with {vms(finding.counts)}: {change(finding.effect)}.")
     if repeats := finding.repeats_to_settle:
         about = "Over" if repeats == intervals.MOST_REPEATS else "About"
-        said.append(f"{about} {repeats:,} repeats would be likely to settle it.")
+        sentences.append(f"{about} {repeats:,} repeats would be likely to settle it.")
     if absent := sorted(set(finding.planned_counts) - set(finding.counts)):
-        said.append(f"The comparison was to include {vms(absent)} too, but has no valid pair there.")
-    if limit := finding.bottleneck:
-        weight = "which can hide a difference" if limit.can_hide_an_effect else "too few to hide a difference"
-        said.append(
-            f"Something outside the guests, mostly the {limit.part}, was at its limit in {limit.flagged} of"
-            f" {limit.compared} measurements, {weight}."
+        sentences.append(f"The comparison was to include {vms(absent)} too, but has no valid pair there.")
+    if bottleneck := finding.bottleneck:
+        weight = "which can hide a difference" if bottleneck.can_hide_an_effect else "too few to hide a difference"
+        sentences.append(
+            f"Something outside the VMs, mostly the {bottleneck.part}, was at its limit in {bottleneck.flagged} of"
+            f" {bottleneck.compared} measurements, {weight}."
         )
-    return said
+    return sentences
 
 
 def _one_more(ram: Interval, qemu: Interval | None) -> str:
+    """Say what one more VM costs. `ram` includes QEMU's own memory unless `qemu` gives that apart."""
     without = "as without KSM" if mib(ram.after) == mib(ram.before) else f"instead of {mib(ram.before)}"
     text = f"One more VM takes {mib(ram.after)} MiB {without}"
     if qemu is None:
@@ -89,13 +97,16 @@ def _one_more(ram: Interval, qemu: Interval | None) -> str:
 
 
 def fall_in_ram(saving: Saving) -> str:
-    before, after, fleet = mib(saving.used.before), mib(saving.used.after), vms([saving.vms])
+    before = mib(saving.used.before)
+    after = mib(saving.used.after)
+    fleet = vms([saving.vms])
     if before == after:
         return f"KSM left {fleet} at {after} MiB"
     return f"KSM {'cut' if saving.mib > 0 else 'raised'} {fleet} from {before} to {after} MiB"
 
 
 def memory(study: Study, finding: Finding | None) -> str:
+    """Say how much RAM the VMs used with KSM and without."""
     saving = study.savings.get(finding.setting) if finding else None
     if finding is None or saving is None:
         return "Not measured: it takes the RAM in use both with KSM and without."
@@ -105,23 +116,27 @@ def memory(study: Study, finding: Finding | None) -> str:
     if saving.next_guest:
         return f"{text}. {_one_more(saving.next_guest_ram or saving.next_guest, saving.next_guest_qemu)}"
     qemu = finding.table.mean("qemu_mib", saving.label, [saving.vms])
-    return f"{text}, QEMU included." if qemu is None else f"{text}, of which {mib(qemu)} are QEMU's own."
+    if qemu is None:
+        return f"{text}, QEMU included."
+    return f"{text}, of which {mib(qemu)} are QEMU's own."
 
 
 def _parts(saving: Saving, *, huge_pages: bool) -> list[str | None]:
+    """Say what the saving is made of."""
     parts = saving.parts
     if parts is None:
         return []
+    released = "freed by splitting huge pages" if huge_pages else "other changes in the guests' RAM"
     named = {
         "duplicate pages": parts.duplicates_mib,
         "pages of zeros": parts.zeros_mib,
-        "freed by splitting huge pages" if huge_pages else "other changes in the guests' RAM": parts.released_mib,
+        released: parts.released_mib,
         "QEMU's own memory": parts.qemu_mib,
         "KSM's bookkeeping": parts.bookkeeping_mib,
     }
     amounts = ", ".join(f"{name} {mib(amount)}" for name, amount in named.items() if amount and round(amount))
     return [
-        amounts and f"Its parts, in MiB: {amounts}.",
+        f"Its parts, in MiB: {amounts}." if amounts else None,
         "Busier guests would have fewer pages of zeros." if round(parts.zeros_mib or 0) else None,
         "KSM's bookkeeping is not known, and is in no figure here." if parts.bookkeeping_mib is None else None,
     ]
@@ -141,20 +156,21 @@ def saved(study: Study) -> list[Statement]:
 
 
 def _saved_by_setting(study: Study) -> str | None:
-    each = [
+    savings = [
         f"{mib(saving.mib)} MiB ({saving.share:.0%}) with {study.name_of(setting)} at {vms([saving.vms])}"
         for setting, saving in study.savings.items()
     ]
-    return f"KSM saved {'; '.join(each)}." if len(each) > 1 else None
+    return f"KSM saved {'; '.join(savings)}." if len(savings) > 1 else None
 
 
-def little_data(found: Touched) -> str:
-    return f"VMs hold data in only {mib(found.mib)} of their {found.of_mib:,} MiB. Fuller ones may share far less."
+def little_data(touched: Touched) -> str:
+    """The warning about nearly empty VMs, without its first word."""
+    return f"VMs hold data in only {mib(touched.mib)} of their {touched.of_mib:,} MiB. Fuller ones may share far less."
 
 
 def untouched(study: Study) -> str | None:
-    """Of the headline's setting if it applies there, or else of the first where it does."""
-    little = [setting for setting, found in study.touched.items() if found.is_little]
+    """Warn of nearly empty VMs: in the headline's setting if it has them, or else in the first that has."""
+    little = [setting for setting, touched in study.touched.items() if touched.is_little]
     if not little:
         return None
     headline = study.analysis.headline
@@ -169,36 +185,37 @@ def _costs(study: Study, finding: Finding) -> list[Statement]:
     def went(measure: Measure, what: str, unit: str) -> str | None:
         if measure not in leading:
             return None
-        found, counts = leading[measure].change, vms(leading[measure].counts)
-        return (
-            f"With {counts}, {what} went from {number(found.before)} to {number(found.after)} {unit}: {change(found)}."
-        )
+        effect = leading[measure]
+        values = f"from {number(effect.change.before)} to {number(effect.change.after)} {unit}"
+        return f"With {vms(effect.counts)}, {what} went {values}: {change(effect.change)}."
 
     return [
-        *stated("CPU per request", went(Measure.GUEST_CPU, "the web guests' CPU per request", "ms")),
+        *stated("CPU per request", went(Measure.GUEST_CPU, "the web VMs' CPU per request", "ms")),
         *stated("Latency", went(Measure.P99, "the 99th percentile", "ms")),
         *stated(
             "Memory used",
             went(Measure.FLEET, "the fleet, QEMU included,", "MiB"),
-            went(Measure.NEXT_GUEST, "the cost of one more guest", "MiB"),
+            went(Measure.NEXT_GUEST, "the cost of one more VM", "MiB"),
         ),
     ]
 
 
 def _scanning(study: Study, finding: Finding) -> list[Statement]:
-    labels, found = [label for label, state in study.analysis.states.items() if state.treatment.scans], []
+    labels = [label for label, state in study.analysis.states.items() if state.treatment.scans]
+    statements = []
     for label in labels:
-        cpu = finding.table.mean("ksmd_cpu_percent", label, finding.table.counts(label)[-1:])
+        largest_count = finding.table.counts(label)[-1:]
+        sentences = [scanner_cpu(finding.table.mean("ksmd_cpu_percent", label, largest_count))]
         scanning = replace(finding, label=label)
-        effect = scanning.effect if label != finding.baseline else None
-        selected = effect and scanning.failures.lopsided
-        found += stated(
-            f"Cost of scanning ({label})" if len(labels) > 1 else "Cost of scanning",
-            scanner_cpu(cpu),
-            f"Against {state_name(finding.baseline)}, throughput changed by {change(effect)}." if effect else None,
-            "One of the two failed far more often, so that figure may be biased." if selected else None,
-        )
-    return found
+        if label != finding.baseline and scanning.effect:
+            sentences.append(
+                f"Against {state_name(finding.baseline)}, throughput changed by {change(scanning.effect)}."
+            )
+            if scanning.failures.lopsided:
+                sentences.append("One of the two failed far more often, so that figure may be biased.")
+        topic = f"Cost of scanning ({label})" if len(labels) > 1 else "Cost of scanning"
+        statements += stated(topic, *sentences)
+    return statements
 
 
 def scanner_cpu(percent: float | None) -> str | None:
@@ -210,13 +227,14 @@ def hyperthreading(study: Study) -> str | None:
     if effect is None:
         return None
     withheld = any(finding.failures.lopsided for finding in study.analysis.smt_findings)
-    says = {
+    verdict = Verdict.INCONCLUSIVE if withheld else intervals.verdict(effect)
+    wording = {
         Verdict.SAME: "Hyperthreading does not change KSM's effect",
         Verdict.FASTER: "KSM does better with hyperthreading on",
         Verdict.SLOWER: "KSM does better with hyperthreading off",
         Verdict.INCONCLUSIVE: "This run cannot tell whether hyperthreading changes KSM's effect",
-    }[Verdict.INCONCLUSIVE if withheld else intervals.verdict(effect)]
-    return f"{says}: the ratio with SMT on differs from that with SMT off by {change(effect)}."
+    }
+    return f"{wording[verdict]}: the ratio with SMT on differs from that with SMT off by {change(effect)}."
 
 
 def crossover(finding: Finding) -> str:
@@ -227,18 +245,20 @@ def crossover(finding: Finding) -> str:
 
 
 def levels(study: Study) -> list[Statement]:
-    """For the contrast's state, or else the first that can feel the factor. The tables have the other states."""
+    """Say what each level of each factor changes, in one state: that of the verdict, or else the first that the factor
+    can affect. The tables have the other states.
+    """
     names = {
         Measure.SPEED: "speed",
         Measure.P99: "p99 latency",
         Measure.FLEET: "the fleet of {}",
         Measure.WEB: "the RAM of {} without the balancer",
-        Measure.NEXT_GUEST: "one more guest",
+        Measure.NEXT_GUEST: "one more VM",
     }
     statements = []
-    for (key, level, first), every in study.level_effects.items():
+    for (key, level, first), all_effects in study.level_effects.items():
         factor = FACTORS[key]
-        effects = [effect for effect in every if effect.leads and effect.measure in names]
+        effects = [effect for effect in all_effects if effect.leads and effect.measure in names]
         if not effects:
             continue
         label = min((effect.comparison.label for effect in effects), key=lambda name: name != study.analysis.label)
@@ -253,10 +273,17 @@ def levels(study: Study) -> list[Statement]:
 
 
 def widened(study: Study) -> str | None:
-    info, lead = study.run.info, study.lead
-    if not (lead and lead.effect and lead.effect.low) or not (info.extensions or info.finished is False):
+    """Say why the speed's interval is wider than usual, if it is."""
+    info = study.run.info
+    lead = study.lead
+    if not (lead and lead.effect and lead.effect.low):
         return None
-    why = "is unfinished" if info.finished is False else "was extended"
+    if info.finished is False:
+        why = "is unfinished"
+    elif info.extensions:
+        why = "was extended"
+    else:
+        return None
     return f"The run {why}, so the speed's interval is a wider one ({lead.confidence})."
 
 
@@ -266,35 +293,41 @@ def title(study: Study, finding: Finding | None) -> tuple[str, str]:
     heading = fall_in_ram(saving) if saving else "Speed against the number of VMs"
     if finding is None or not finding.counts:
         return heading, ""
-    said, pair = speed(finding), (state_name(finding.label), state_name(finding.baseline))
-    what = "Speed" if pair == ("KSM on", "KSM off") else f"Speed of {pair[0]} against {pair[1]}"
-    return heading, f"{what} with {vms(finding.counts)}. {said}"
+    state = state_name(finding.label)
+    baseline = state_name(finding.baseline)
+    what = "Speed" if (state, baseline) == ("KSM on", "KSM off") else f"Speed of {state} against {baseline}"
+    return heading, f"{what} with {vms(finding.counts)}. {speed(finding)}"
 
 
 def told_apart(statements: list[Statement]) -> list[Statement]:
-    """The JSON is keyed by topic, and a user's levels can be spelt alike."""
-    seen, found = Counter[str](), []
+    """Number the topics that occur twice, because the JSON is keyed by topic and levels can be spelt alike."""
+    seen = Counter[str]()
+    numbered = []
     for topic, text in statements:
         seen[topic] += 1
-        found.append(Statement(f"{topic} [{seen[topic]}]" if seen[topic] > 1 else topic, text))
-    return found
+        numbered.append(Statement(f"{topic} [{seen[topic]}]" if seen[topic] > 1 else topic, text))
+    return numbered
 
 
 def in_full(study: Study, of_levels: Sequence[Statement] = ()) -> list[Statement]:
+    """Every finding, in the order in which it is read. `of_levels` are the statements on the factors' levels."""
     headline = study.analysis.headline
     setting = study.name_of(headline.setting) if headline else ""
-    found = stated(
+    statements = stated(
         f"Speed ({setting})" if setting else "Speed",
         *_speed_in_full(headline),
-        setting and "KSM's other effects, below, are from this setting too.",
+        "KSM's other effects, below, are from this setting too." if setting else None,
     )
     if headline:
-        found += _costs(study, headline)
-    found += saved(study) + stated("Memory saved, by setting", _saved_by_setting(study))
-    found += stated("Little RAM touched", untouched(study))
+        statements += _costs(study, headline)
+    statements += saved(study) + stated("Memory saved, by setting", _saved_by_setting(study))
+    statements += stated("Little RAM touched", untouched(study))
     if headline:
-        found += _scanning(study, headline) + stated("Crossover", crossover(headline) if headline.crossover else None)
-    found += stated("Hyperthreading", hyperthreading(study)) + list(of_levels)
-    for other in (finding for finding in study.analysis.findings if finding is not headline):
-        found += stated(f"Speed ({study.name_of(other.setting)})", *_speed_in_full(other))
-    return found + conditions.in_the_answer(study) + stated("Wider interval", widened(study))
+        statements += _scanning(study, headline)
+        if headline.crossover:
+            statements += stated("Crossover", crossover(headline))
+    statements += stated("Hyperthreading", hyperthreading(study)) + list(of_levels)
+    for finding in study.analysis.findings:
+        if finding is not headline:
+            statements += stated(f"Speed ({study.name_of(finding.setting)})", *_speed_in_full(finding))
+    return statements + conditions.in_the_answer(study) + stated("Wider interval", widened(study))

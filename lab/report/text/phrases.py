@@ -14,12 +14,12 @@ from lab.words import counted, listed
 NOT_AVAILABLE = "not available"
 MEASURE_TITLES = {
     Measure.SPEED: "requests per second",
-    Measure.GUEST_CPU: "guests' CPU, ms/request",
+    Measure.GUEST_CPU: "VMs' CPU, ms/request",
     Measure.P99: "p99 latency, ms",
     Measure.SPEED_RATIO: "speed over the baseline",
     Measure.FLEET: "fleet's memory, MiB",
     Measure.WEB: "web VMs' memory, MiB",
-    Measure.NEXT_GUEST: "one more guest, MiB",
+    Measure.NEXT_GUEST: "one more VM, MiB",
 }
 STATE_NAMES = {
     State.OFF: "KSM off",
@@ -38,20 +38,28 @@ class TextTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
-    # The others hold numbers.
+    # These columns hold text, and the others hold numbers.
     text_columns: tuple[int, ...] = (0,)
 
 
 def tabled(title: str, columns: Mapping[str, Mapping[Any, str]], text_columns: tuple[int, ...]) -> TextTable:
-    """Each column's cells by their row. The first column has every row, and one without cells is left out."""
-    shown = {heading: cells for heading, cells in columns.items() if cells}
-    rows = [[cells.get(row, "-") for cells in shown.values()] for row in next(iter(columns.values()))]
+    """Make a table from columns, each of which maps a row's key to its text. The first column has every row, and an
+    empty column is left out.
+    """
+    shown = {heading: column for heading, column in columns.items() if column}
+    row_keys = next(iter(columns.values()))
+    rows = [[column.get(key, "-") for column in shown.values()] for key in row_keys]
     return TextTable(title, list(shown), rows, text_columns)
 
 
+def joined(*parts: str | None, by: str = " ") -> str:
+    """Join the parts that are not empty."""
+    return by.join(filter(None, parts))
+
+
 def stated(topic: str, *sentences: str | None) -> list[Statement]:
-    """No statement, if there is nothing to say."""
-    text = " ".join(filter(None, sentences))
+    """Make a list of one statement from the sentences, or an empty list if there is nothing to say."""
+    text = joined(*sentences)
     return [Statement(topic, text)] if text else []
 
 
@@ -66,6 +74,7 @@ def mib(amount: float) -> str:
 
 
 def vms(counts: Sequence[int]) -> str:
+    """Name numbers of VMs, as in `1, 6 and 12 VMs`."""
     return f"{listed(spell_counts(counts).split(','))} {'VM' if list(counts) == [1] else 'VMs'}"
 
 
@@ -74,7 +83,7 @@ def at_least(count: int, is_open: bool) -> str:
 
 
 def state_name(label: str) -> str:
-    """The one name that it has in all words, tables and pictures. A label of the user's own is left as it is."""
+    """The name of a state in all words, tables and pictures. A label of the user's own is left as it is."""
     return STATE_NAMES[State(label)] if label in STATE_NAMES else label
 
 
@@ -91,7 +100,8 @@ def change(interval: Interval, *, in_a_table: bool = False) -> str:
     def spelt(value: float) -> str:
         if interval.kind is Kind.RATIO:
             return f"{value - 1:+.1%}"
-        return f"{value:+,.{int(abs(interval.estimate) < 100)}f}"
+        decimals = 1 if abs(interval.estimate) < 100 else 0
+        return f"{value:+,.{decimals}f}"
 
     size = spelt(interval.estimate)
     if interval.kind is Kind.DIFFERENCE and not in_a_table:

@@ -5,6 +5,7 @@ import shlex
 import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,11 +24,15 @@ MOST_LEVELS_SHOWN = 20
 
 
 def _flatten(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn nested values into one level with dotted keys, such as `fleets.1.image.kernel`."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
             value = {str(place): item for place, item in enumerate(value, 1)}
-        flat |= _flatten(f"{prefix}{key}.", value) if isinstance(value, dict) else {f"{prefix}{key}": value}
+        if isinstance(value, dict):
+            flat |= _flatten(f"{prefix}{key}.", value)
+        else:
+            flat[f"{prefix}{key}"] = value
     return flat
 
 
@@ -38,13 +43,16 @@ def _read(path: Path) -> bytes | None:
 
 
 def _absent(key: str) -> str:
+    """The words for a fact without a value: the user left it out, or the run did not record it."""
     return "not set" if key.startswith(("plan.", "contrast.")) else NOT_AVAILABLE
 
 
 def lab(study: Study) -> str:
     info = study.run.info
-    commit, *changes = (info.commit or "").partition("+")
-    return f"ksmlab {info.ksmlab}" + (f" (commit {commit[:12]}{''.join(changes)})" if commit else "")
+    commit, plus, changes = (info.commit or "").partition("+")
+    if commit:
+        return f"ksmlab {info.ksmlab} (commit {commit[:12]}{plus}{changes})"
+    return f"ksmlab {info.ksmlab}"
 
 
 def origin(study: Study) -> str:
@@ -61,17 +69,21 @@ def _settled_plan(run: Run) -> dict[str, Any]:
     if info.imported:
         return plan
     used: dict[str, Any] = dict(info.ksm_found)
-    # A run that varies the workload has no such copy.
+    # The workload supplies defaults. A run that varies the workload has no single copy to read them from.
     with suppress(OSError, ValueError, RecursionError):
         text = "" if plan.get("workload") == DISK else (run.folder / "workload.toml").read_text(encoding="utf-8")
         used |= Workload.model_validate(tomllib.loads(text)).model_dump()
     if not any(fleet.disk for fleet in info.fleets):
         used["interface"] = None
-    # These are known only where all fleets agree.
+    # The release and the firmware are known only where all fleets agree.
     releases = {None if fleet.disk else fleet.image.get("release") for fleet in info.fleets}
+    if len(releases) == 1:
+        used["release"] = releases.pop()
     firmwares = {(fleet.disk or {}).get("firmware") for fleet in info.fleets}
-    used |= {key: values.pop() for key, values in (("release", releases), ("firmware", firmwares)) if len(values) == 1}
-    return plan | {key: used.get(key) for key in plan if plan[key] is None and key not in info.grid} | info.fixed
+    if len(firmwares) == 1:
+        used["firmware"] = firmwares.pop()
+    left_open = [key for key in plan if plan[key] is None and key not in info.grid]
+    return plan | {key: used.get(key) for key in left_open} | info.fixed
 
 
 def facts(study: Study) -> dict[str, str]:
@@ -83,7 +95,7 @@ def facts(study: Study) -> dict[str, str]:
     for copy in [run.folder / "workload.toml", *sorted(run.folder.glob("workloads/*.toml"))]:
         if text := _read(copy):
             values[copy.relative_to(run.folder).as_posix()] = f"sha256:{hashlib.sha256(text).hexdigest()[:16]}"
-    # A user's disk boots its own kernel, which leaves these to describe the balancer alone.
+    # A user's disk boots its own kernel, so the image and its arguments describe the balancer alone.
     on_disks = [fleet for fleet in values["fleets"] if fleet.get("disk")]
     if on_disks and on_disks[0] is values["fleets"][0]:
         on_disks.append(values)
@@ -94,25 +106,32 @@ def facts(study: Study) -> dict[str, str]:
 
 
 def _row_facts(study: Study) -> dict[str, str]:
-    """An imported run has no plan, so its rows must speak for it."""
+    """The levels that the rows have. They stand in for the plan, which an imported run lacks."""
     info = study.run.info
     levels = {key: [level] for key, level in info.fixed.items()} | info.grid
-    levels |= {key: list({getattr(row, key) for row in study.rows}) for key in ("vms", "label")}
-    spelt = {key: [spell(level) for level in levels[key] if level is not None] for key in levels}
-    return {
-        f"rows.{key}": spell(sorted(texts, key=lambda text: (len(text), text))[:MOST_LEVELS_SHOWN])
-        for key, texts in spelt.items()
-        if texts
-    }
+    levels["vms"] = list({row.vms for row in study.rows})
+    levels["label"] = list({row.label for row in study.rows})
+    row_facts = {}
+    for key, values in levels.items():
+        texts = [spell(level) for level in values if level is not None]
+        # Sorting by length first puts numbers in their order.
+        texts.sort(key=lambda text: (len(text), text))
+        if texts:
+            row_facts[f"rows.{key}"] = spell(texts[:MOST_LEVELS_SHOWN])
+    return row_facts
 
 
 def differences(studies: Sequence[Study]) -> TextTable:
+    """A table of the facts in which the runs differ, with a column for each run."""
     names = [run.name for run in labelled(studies)]
     any_imported = any(study.run.info.imported for study in studies)
-    known = [facts(study) | (_row_facts(study) if any_imported else {}) for study in studies]
-    keys = dict.fromkeys(key for own in known for key in own)
-    rows = [[key, *(own.get(key, _absent(key)) for own in known)] for key in keys]
-    return TextTable("", ["", *names], [row for row in rows if len(set(row[1:])) > 1], tuple(range(len(names) + 1)))
+    columns = [facts(study) | (_row_facts(study) if any_imported else {}) for study in studies]
+    rows = []
+    for key in dict.fromkeys(chain.from_iterable(columns)):
+        values = [column.get(key, _absent(key)) for column in columns]
+        if len(set(values)) > 1:
+            rows.append([key, *values])
+    return TextTable("", ["", *names], rows, tuple(range(len(names) + 1)))
 
 
 class Repetition(NamedTuple):
@@ -129,6 +148,7 @@ def _workload(run: Run, name: str) -> str:
 
 
 def repetition(study: Study) -> Repetition:
+    """The command that repeats the run, and notes on what the user must add or expect to differ."""
     run = study.run
     plan = forms.as_file(run.info.plan | {"description": None})
     vary = plan.get("vary", {})
@@ -136,8 +156,8 @@ def repetition(study: Study) -> Repetition:
         del plan["workload"]
     forms.rename(plan, "workload", lambda name: _workload(run, name))
     # The run knows the user's files only by their digests.
-    own = [key for key in attachments.KEYS if key in plan or key in vary]
-    plan |= {key: key.upper() for key in own if key in plan}
+    file_keys = [key for key in attachments.KEYS if key in plan or key in vary]
+    plan |= {key: key.upper() for key in file_keys if key in plan}
     if "disk" in vary:
         forms.rename(plan, "disk", lambda digest: f"DISK-{digest}")
     # An older run's headline need not be the first level, which a new run would take.
@@ -152,14 +172,13 @@ def repetition(study: Study) -> Repetition:
         notes.append("Run it in the folder that holds the run's folder, which has the workload.")
     if private := [flag_for(key) for key in PRIVATE_KEYS if run.info.plan.get(key)]:
         notes.append(f"Add your own {', '.join(private)}: a run does not store private settings.")
-    if own:
-        notes.append(
-            f"Put your own files in place of {' and '.join(map(str.upper, own))}: a run stores only their digests."
-        )
+    if file_keys:
+        placeholders = " and ".join(map(str.upper, file_keys))
+        notes.append(f"Put your own files in place of {placeholders}: a run stores only their digests.")
     if "workload" in vary and any(fleet.disk for fleet in run.info.fleets):
         notes.append("A workload's copy has its files' digests in place of their paths: put the paths back.")
     if run.info.format == 1 and not plan.get("balancer_with_guests"):
-        notes.append("This run merged the balancer along with the guests. A new one leaves it unmerged.")
+        notes.append("This run merged the balancer along with the web VMs. A new one leaves it unmerged.")
     if any(row.roles_swapped for row in study.rows):
-        notes.append("In this run the twins swapped roles. In a new one KSM never touches the baseline's guests.")
+        notes.append("In this run the twins swapped roles. In a new one KSM never touches the baseline's VMs.")
     return Repetition(command, notes)

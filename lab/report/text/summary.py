@@ -7,19 +7,19 @@ from lab.plan.states import State
 from lab.policy import Enable
 from lab.report.study import Study
 from lab.report.text import advice, findings
-from lab.report.text.phrases import Statement, state_name, stated
+from lab.report.text.phrases import Statement, joined, state_name, stated
 
 # The command line adds a line or two, and the whole must read in ten seconds.
 MOST_WORDS = 100
 
 
 def _topic(topic: str, *scope: str) -> str:
-    named = "; ".join(filter(None, scope))
+    named = joined(*scope, by="; ")
     return f"{topic} ({named})" if named else topic
 
 
 def _states(study: Study, label: str | None, baseline: str | None) -> str:
-    """Two states of which one is plain KSM and the other none go without saying."""
+    """Name the two states that are compared, unless they are plain KSM and no KSM and the run has no other."""
     states = study.analysis.states
     if label not in states or baseline not in states:
         return ""
@@ -29,28 +29,34 @@ def _states(study: Study, label: str | None, baseline: str | None) -> str:
 
 
 def _other_settings(study: Study, *, spelt: bool) -> list[Statement]:
-    others = [one for one in study.analysis.findings if one is not study.lead and one.setting not in study.alternatives]
+    """Speak of the settings beside the leading one: of each if `spelt`, or else of all in one statement."""
+    others = [
+        finding
+        for finding in study.analysis.findings
+        if finding is not study.lead and finding.setting not in study.alternatives
+    ]
     if others and not spelt:
         shares = [saving.share for saving in study.savings.values()]
         spread = f"KSM saved {min(shares):.0%} to {max(shares):.0%} of the RAM." if shares else None
         return stated("All settings", spread, "The page has each one's speed.")
-    found = []
+    statements = []
     for finding in others:
         saving = study.savings.get(finding.setting)
         saved = f"{findings.fall_in_ram(saving)}." if saving else None
-        found += stated(f"With {study.name_of(finding.setting)}", saved, findings.speed(finding))
-    return found
+        statements += stated(f"With {study.name_of(finding.setting)}", saved, findings.speed(finding))
+    return statements
 
 
 def _summary(
     study: Study, advised: Advice | None, notes: Sequence[str | None], prefix: str, *, spelt: bool, with_detail: bool
 ) -> list[Statement]:
-    analysis, lead = study.analysis, study.lead
+    analysis = study.analysis
+    lead = study.lead
     setting = study.name_of(lead.setting) if lead else ""
     memory = findings.memory(study, lead)
-    # The advice gives the same warning where it is what keeps the answer from yes.
-    warned = advised and advised.touched and advised.touched.is_little and advised.enable is Enable.UNSURE
-    untouched = findings.untouched(study) if with_detail and not warned else None
+    # The warning of nearly empty VMs is left out here if the advice gives it as its reason for "unsure".
+    is_warned = advised and advised.touched and advised.touched.is_little and advised.enable is Enable.UNSURE
+    untouched = findings.untouched(study) if with_detail and not is_warned else None
     return [
         *stated(_topic("Memory", _states(study, analysis.merged, analysis.unmerged), setting), memory),
         *stated(_topic("Speed", _states(study, analysis.label, analysis.baseline), setting), findings.speed(lead)),
@@ -61,7 +67,7 @@ def _summary(
 
 
 def summary(study: Study, advised: Advice | None, notes: Sequence[str | None], prefix: str) -> list[Statement]:
-    """As much as fits, and every caveat."""
+    """Give the most detailed form of the answer that fits in MOST_WORDS. Every form has every caveat."""
     for spelt, with_detail in ((True, True), (False, True), (False, False)):
         statements = _summary(study, advised, notes, prefix, spelt=spelt, with_detail=with_detail)
         if sum(len(f"{topic} {text}".split()) for topic, text in statements) <= MOST_WORDS:

@@ -1,4 +1,4 @@
-"""The report's tables, as text cells that the page and the terminal both show."""
+"""The report's tables, as text that the page and the terminal both show."""
 
 from collections.abc import Iterable
 
@@ -17,6 +17,7 @@ from lab.report.text.phrases import (
     TextTable,
     averaged_over,
     change,
+    joined,
     mib,
     number,
     state_name,
@@ -28,9 +29,9 @@ from lab.words import duration
 MOST_EXCLUDED_ROWS = 200
 _CHANGE = f"change ({DESCRIPTIVE} interval)"
 CAUSES = {
-    "guest_cpu_ms_per_request": "Web guests' CPU per request (ms)",
+    "guest_cpu_ms_per_request": "Web VMs' CPU per request (ms)",
     "balancer_cpu_ms_per_request": "Balancer's CPU per request (ms)",
-    "guest_halt_poll_ms_per_request": "Web guests' halt polling, left out of their CPU (ms a request)",
+    "guest_halt_poll_ms_per_request": "Web VMs' halt polling, left out of their CPU (ms a request)",
     "balancer_halt_poll_ms_per_request": "Balancer's halt polling, left out of its CPU (ms a request)",
     "load_cpu_ms_per_request": "Load generator's CPU per request (ms)",
     "relay_cpu_ms_per_request": "Relay's CPU per request (ms)",
@@ -68,36 +69,38 @@ def _rate(rps: float) -> str:
     return f"{rps:,.0f}" if rps >= 10 else number(rps)
 
 
-def _cells(study: Study, finding: Finding, label: str) -> dict[str, dict[int, str]]:
+def _columns(study: Study, finding: Finding, label: str) -> dict[str, dict[int, str]]:
     """One state's figures, by heading and then by count."""
     table = finding.table
-    own = means.of_state(study, finding, label)
+    state_means = means.of_state(study, finding, label)
     saved = study.saved_mib(finding, label) if study.analysis.states[label].treatment.shares else {}
     return {
-        "repeats": {mean.vms: str(mean.rps.repeats) for mean in own},
-        "req/s": {mean.vms: _rate(mean.rps.estimate) for mean in own},
-        _CHANGE: {mean.vms: change(mean.ratio, in_a_table=True) for mean in own if mean.ratio},
-        "RAM, MiB": {mean.vms: mib(mean.ram_mib.estimate) for mean in own if mean.ram_mib},
+        "repeats": {mean.vms: str(mean.rps.repeats) for mean in state_means},
+        "req/s": {mean.vms: _rate(mean.rps.estimate) for mean in state_means},
+        _CHANGE: {mean.vms: change(mean.ratio, in_a_table=True) for mean in state_means if mean.ratio},
+        "RAM, MiB": {mean.vms: mib(mean.ram_mib.estimate) for mean in state_means if mean.ram_mib},
         "saved, MiB": {count: mib(amount) for count, amount in saved.items()},
-        "a VM, MiB": {mean.vms: mib(size) for mean in own if (size := table.mean("per_guest_mib", label, [mean.vms]))},
+        "a VM, MiB": {
+            mean.vms: mib(size) for mean in state_means if (size := table.mean("per_guest_mib", label, [mean.vms]))
+        },
     }
 
 
 def curve(study: Study, finding: Finding) -> TextTable:
-    """A row for each count. Of many states it has only the two that the verdict is about."""
-    cells = {
-        label: _cells(study, finding, label)
+    """A table with a row for each count. Of many states it has only the two that the verdict is about."""
+    by_state = {
+        label: _columns(study, finding, label)
         for label in study.analysis.states
         if label in (finding.baseline, finding.label)
     }
     has_intervals = any(ratio.low for ratio in finding.ratios.get(finding.label, {}).values())
-    columns = {
+    shown = {
         "VMs": {count: str(count) for count in finding.table.all_counts},
-        **{f"{state_name(label)}, req/s": own["req/s"] for label, own in cells.items()},
-        **{_CHANGE if has_intervals else "change": own[_CHANGE] for own in cells.values()},
-        **{f"{state_name(label)}, MiB": own["RAM, MiB"] for label, own in cells.items()},
+        **{f"{state_name(label)}, req/s": columns["req/s"] for label, columns in by_state.items()},
+        **{_CHANGE if has_intervals else "change": columns[_CHANGE] for columns in by_state.values()},
+        **{f"{state_name(label)}, MiB": columns["RAM, MiB"] for label, columns in by_state.items()},
     }
-    return tabled(study.name_of(finding.setting), columns, ())
+    return tabled(study.name_of(finding.setting), shown, ())
 
 
 def curve_key(study: Study) -> str:
@@ -106,7 +109,7 @@ def curve_key(study: Study) -> str:
 
 
 def own_turns(study: Study) -> str:
-    """Why a table's speeds and its change may seem to disagree. Empty where they cannot."""
+    """Say why a table's speeds and its change may seem to disagree, where they can."""
     if study.pairing is Pairing.TWINS and len(study.analysis.states) > 2:
         return "Each state took its own turns with the baseline, so a change need not be the quotient of the speeds."
     return ""
@@ -114,14 +117,14 @@ def own_turns(study: Study) -> str:
 
 def results(study: Study, finding: Finding) -> TextTable:
     """A row for each count and state."""
-    cells = {label: _cells(study, finding, label) for label in study.analysis.states}
-    rows = [
-        [str(count), state_name(label), *(column.get(count, "-") for column in own.values())]
-        for count in finding.table.all_counts
-        for label, own in cells.items()
-        if count in own["req/s"]
-    ]
-    return TextTable(study.name_of(finding.setting), ["VMs", "state", *next(iter(cells.values()))], rows, (1, 4))
+    by_state = {label: _columns(study, finding, label) for label in study.analysis.states}
+    rows = []
+    for count in finding.table.all_counts:
+        for label, columns in by_state.items():
+            if count in columns["req/s"]:
+                rows.append([str(count), state_name(label), *(column.get(count, "-") for column in columns.values())])
+    headings = next(iter(by_state.values()))
+    return TextTable(study.name_of(finding.setting), ["VMs", "state", *headings], rows, (1, 4))
 
 
 def results_key(study: Study) -> str:
@@ -147,14 +150,17 @@ def rate_figures(rate: Rate) -> dict[str, tuple[float, str]]:
 
 
 def rates(study: Study) -> list[TextTable]:
-    """Empty unless the advice had several to choose from."""
+    """A table of the scan speeds, if the advice had several to choose from."""
     if len(study.rates) < 2:
         return []
     rows = []
     for rate in study.rates:
-        held = "yes" if rate.ramp else "not timed"
         if not holds(rate, study.rates):
             held = "no"
+        elif rate.ramp:
+            held = "yes"
+        else:
+            held = "not timed"
         if rate is study.rate:
             held += ", chosen"
         rows.append([name_of(study, rate), *(text for _, text in rate_figures(rate).values()), held])
@@ -179,40 +185,45 @@ def _effects(title: str, effects: Iterable[Effect]) -> TextTable:
 
 
 def state_effects(study: Study, finding: Finding) -> TextTable:
-    title = ", ".join(filter(None, [f"against {state_name(finding.baseline)}", study.name_of(finding.setting)]))
+    title = joined(f"against {state_name(finding.baseline)}", study.name_of(finding.setting), by=", ")
     return _effects(title, study.state_effects[finding.setting])
 
 
 def level_effects(study: Study) -> list[TextTable]:
-    return [
-        _effects(f"{FACTORS[key].spell(level)} against {FACTORS[key].spell_level(first)}{averaged_over(own)}", own)
-        for (key, level, first), own in study.level_effects.items()
-    ]
+    tables = []
+    for (key, level, first), effects in study.level_effects.items():
+        factor = FACTORS[key]
+        title = f"{factor.spell(level)} against {factor.spell_level(first)}{averaged_over(effects)}"
+        tables.append(_effects(title, effects))
+    return tables
 
 
 def causes(study: Study, finding: Finding) -> TextTable:
-    labels, table = list(study.analysis.states), finding.table
+    """A table of the counters that may explain a change in speed, with a column for each state."""
+    labels = list(study.analysis.states)
+    table = finding.table
     counts = finding.counts or table.all_counts
     rows = [
         [title, *(number(table.mean(field, label, counts), "-") for label in labels)]
         for field, title in CAUSES.items()
         if any(table.values(field, label, counts) for label in labels)
     ]
-    title = ", ".join(filter(None, [study.name_of(finding.setting), f"means at {vms(counts)}"]))
+    title = joined(study.name_of(finding.setting), f"means at {vms(counts)}", by=", ")
     return TextTable(title, ["", *map(state_name, labels)], rows)
 
 
 def excluded(study: Study) -> TextTable:
-    points = [row for row in study.rows if not row.valid]
+    """A table of the measurements that were not valid, and why."""
+    invalid = [row for row in study.rows if not row.valid]
     rows = [
         [
             str(row.repeat),
             str(row.vms),
-            ", ".join(filter(None, [state_name(row.label), study.name_of(study.run.info.setting_of(row))])),
+            joined(state_name(row.label), study.name_of(study.run.info.setting_of(row)), by=", "),
             str(row.attempt or "-"),
             "; ".join(row.problems),
         ]
-        for row in points[:MOST_EXCLUDED_ROWS]
+        for row in invalid[:MOST_EXCLUDED_ROWS]
     ]
-    title = f"the first {len(rows)} of {len(points)}; `ksmlab export` has them all" if len(rows) < len(points) else ""
+    title = f"the first {len(rows)} of {len(invalid)}; `ksmlab export` has them all" if len(rows) < len(invalid) else ""
     return TextTable(title, ["repeat", "VMs", "state", "attempt", "why"], rows, (2, 4))
