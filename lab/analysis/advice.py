@@ -108,6 +108,7 @@ class Advice:
 
     @property
     def costs(self) -> list[Cost]:
+        """The costs that were judged. If both are of the same counts, it is given once."""
         known = [cost for cost in (self.overall, self.largest) if cost]
         return known[:1] if self.overall == self.largest else known
 

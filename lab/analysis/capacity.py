@@ -81,14 +81,14 @@ class Reserve:
     mib: float
     # The reserve is for this many VMs: as many as fit, or else as many as were measured.
     vms: int
-    # None if it is what a burst of writes took.
+    # This is None if the reserve is what a burst of writes took.
     share_of_saving: float | None
 
 
 class Room(NamedTuple):
     """How many VMs a host holds, as a run measured or extrapolated it."""
 
-    # The count at which a loss of speed would matter most.
+    # This is the count at which a loss of speed would matter most.
     largest: int
     fits: Fits | None = None
     reserve: Reserve | None = None
@@ -124,7 +124,9 @@ def _reserve(saving: Saving) -> Reserve:
     if saving.mib <= 0:
         return Reserve(0, saving.vms, 1)
     parts = saving.parts
-    unused = (parts.zeros_mib or 0) + max(0, parts.released_mib) if parts else 0
+    unused = 0.0
+    if parts:
+        unused = (parts.zeros_mib or 0) + max(0, parts.released_mib)
     share = min(1, max(LEAST_RESERVE, unused / saving.mib))
     return Reserve(share * saving.mib, saving.vms, share)
 
@@ -144,7 +146,9 @@ def extrapolated(table: Table, saving: Saving | None, info: RunInfo) -> Room:
     kept_for_host_mib = host_reserve_mib(host_mib)
     room_mib = host_mib - kept_for_host_mib
     touched = touched_in(table, saving.baseline, info)
-    full = off.fit(room_mib, max(0, touched.of_mib - touched.resident_mib)) if touched else None
+    full = None
+    if touched:
+        full = off.fit(room_mib, max(0, touched.of_mib - touched.resident_mib))
     fits = Fits(off.fit(room_mib), merged.fit(room_mib, vm_reserve_mib), full, host_mib, kept_for_host_mib)
     return Room(largest, fits, Reserve(fits.ksm * vm_reserve_mib, fits.ksm, reserve.share_of_saving))
 

@@ -112,7 +112,7 @@ class Climb:
 
 
 def climbs_of(rows: Iterable[Row], info: RunInfo, bursts: Sequence[Burst] = ()) -> list[Climb]:
-    """One for each setting and state in which any count was judged, in the order of the plan."""
+    """Returns a climb for each setting and state in which any count was judged, in the order of the plan."""
     grouped: dict[tuple[Setting, str], list[Row]] = {}
     for row in rows:
         grouped.setdefault((info.setting_of(row), row.label), []).append(row)
@@ -137,7 +137,7 @@ def without_ksm(climb: Climb, climbs: Iterable[Climb]) -> Climb | None:
 
 
 def survivors(climb: Climb, climbs: Iterable[Climb]) -> int:
-    """How many are known to fit after the planned burst. Without its result, only as many as fit unmerged."""
+    """How many VMs are known to fit after the planned burst. Without its result, only as many as fit unmerged."""
     if climb.lacks_burst:
         unmerged = without_ksm(climb, climbs)
         return min(climb.fits, unmerged.fits if unmerged else 0)

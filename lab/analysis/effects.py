@@ -63,6 +63,7 @@ def _by_count(comparison: Comparison, measure: Measure, parts: Parts, planned: S
 def _next_guest(
     comparison: Comparison, sides: Sequence[tuple[Table, Table]], labels: tuple[str, str]
 ) -> Iterator[Effect]:
+    """Yields the effect on what one more VM takes. Each side is a table before and a table after."""
     parts: Parts = {}
     for before, after in sides:
         pairs, counts = slope_pairs(before, after, labels, Measure.FLEET)
@@ -104,8 +105,10 @@ def _of_level(analysis: Analysis, comparison: Comparison) -> Iterator[Effect]:
         if finding.setting[key] == level and (other := analysis.by_setting.get(finding.setting.at(key, first)))
     ]
     # The balancer boots with the kernel arguments too, and what they do to it is no effect on the web VMs.
-    apart = key == "kernel_args" and any(after.values("per_guest_mib", label, after.all_counts) for _, after in sides)
-    for measure in (*TIMED, Measure.SPEED_RATIO, Measure.WEB if apart else Measure.FLEET):
+    without_balancer = key == "kernel_args" and any(
+        after.values("per_guest_mib", label, after.all_counts) for _, after in sides
+    )
+    for measure in (*TIMED, Measure.SPEED_RATIO, Measure.WEB if without_balancer else Measure.FLEET):
         parts: Parts = {
             (after.setting, (vms,)): paired(series(before, measure, vms), series(after, measure, vms))
             for before, after in sides

@@ -140,7 +140,10 @@ def verdict(ratio: Interval | None) -> Verdict:
 
 
 def repeats_to_settle(ratio: Interval | None) -> int | None:
-    """About how many would narrow the interval to half the margin: it then excludes 1 or lies within the margin."""
+    """Estimates how many repeats would give a verdict.
+
+    That takes an interval which reaches half the margin to each side: it then excludes 1 or lies within the margin.
+    """
     if ratio is None or ratio.error is None:
         return None
     deviation = ratio.error * math.sqrt(ratio.repeats)

@@ -15,7 +15,7 @@ ROOM_BELOW_MIB = CACHE_2015_MIB / KNEE_2015
 
 @dataclass(frozen=True)
 class CacheConditions:
-    """What is not known is None."""
+    """What decides whether merging can ease the pressure on the CPU's cache. What is not known is None."""
 
     cache_mib: float | None
     guest_cpus: int | None

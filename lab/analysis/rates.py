@@ -24,7 +24,7 @@ class Rate:
     finding: Finding
     saving: Saving | None
     ramp: Ramp | None
-    # Under load, at the largest count.
+    # This was measured under load, at the largest count.
     ksmd_cpu_percent: float | None
 
     @property
@@ -41,7 +41,7 @@ class Rate:
 
     @property
     def watched_seconds(self) -> float:
-        """A scan can end before its limit, and says nothing of the time after its end."""
+        """How long the ramp was watched. It can end before its limit, and says nothing of the time after that."""
         return self.ramp.curve[-1][0] if self.ramp and self.ramp.curve else 0
 
     @property
@@ -95,7 +95,7 @@ def best_of(rates: Sequence[Rate]) -> Rate:
     return max((rate for rate in holding if rate.pace == cheapest.pace), key=lambda rate: rate.mib)
 
 
-# By the kernel's names, in an order in which it accepts them.
+# A tuning holds values by the kernel's names, in an order in which the kernel accepts them.
 Tuning = dict[str, int | str]
 ADVISOR = "scan-time"
 
@@ -116,8 +116,11 @@ def tuning_of(info: RunInfo, rate: Rate) -> Tuning | None:
     values = shown | fixed | dict(rate.finding.setting.stated)
     advised = values["advisor_mode"] == ADVISOR
     # The advisor owns pages_to_scan, and the kernel refuses a write to it.
-    unused = ["pages_to_scan"] if advised else [name for name in SETTINGS if re.match("advisor_(?!mode)", name)]
-    unused += [name for name in ("advisor_mode", "smart_scan") if name not in shown and not advised]
+    unused = ["pages_to_scan"]
+    if not advised:
+        # The advisor's own values then do nothing, and an older kernel lacks the last two files.
+        unused = [name for name in SETTINGS if re.match("advisor_(?!mode)", name)]
+        unused += [name for name in ("advisor_mode", "smart_scan") if name not in shown]
     tuning = {
         name: value
         for name in SETTINGS

@@ -20,7 +20,7 @@ class Parts:
     # merged pages shows. Without huge pages this is the chance difference between the states' guests.
     released_mib: float
     qemu_mib: float
-    # A cost, so below 0.
+    # KSM's bookkeeping is a cost, so this is negative.
     bookkeeping_mib: float | None
 
 
@@ -33,7 +33,7 @@ class Saving:
     # False where imported rows give the guests' RAM alone.
     with_qemu: bool
     next_guest: Interval | None
-    # Its two parts.
+    # What a further VM takes is the sum of these two.
     next_guest_ram: Interval | None
     next_guest_qemu: Interval | None
     parts: Parts | None
@@ -49,11 +49,12 @@ class Saving:
 
 def used(table: Table, label: str, baseline: str, vms: int, confidence: Confidence) -> Interval | None:
     """The RAM in use, from the baseline to the state."""
-    pairs = table.pairs(Measure.FLEET, label, baseline, vms) or {
-        repeat: Pair(base.guest_ram_mib, row.guest_ram_mib)
-        for repeat, (base, row) in table.beside(label, baseline, vms).items()
-        if base.guest_ram_mib is not None and row.guest_ram_mib is not None
-    }
+    pairs = table.pairs(Measure.FLEET, label, baseline, vms)
+    if not pairs:
+        # Imported rows may give only the guests' RAM.
+        for repeat, (base, row) in table.beside(label, baseline, vms).items():
+            if base.guest_ram_mib is not None and row.guest_ram_mib is not None:
+                pairs[repeat] = Pair(base.guest_ram_mib, row.guest_ram_mib)
     return confidence.change(Kind.DIFFERENCE, pairs)
 
 

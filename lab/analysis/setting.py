@@ -5,7 +5,11 @@ from lab.results.settings import Grid, Setting
 
 
 def boots_own_disk(info: RunInfo, setting: Setting) -> bool:
-    return setting["guest"] == "disk" or bool((fleet := info.fleet_of(setting)) and fleet.disk)
+    """Whether the web VMs boot the user's disk, and not one of the lab's guests."""
+    if setting["guest"] == "disk":
+        return True
+    fleet = info.fleet_of(setting)
+    return bool(fleet and fleet.disk)
 
 
 def place_in(grid: Grid, setting: Setting) -> list[tuple[bool, int]]:

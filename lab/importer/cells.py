@@ -32,6 +32,7 @@ _FIGURE = re.compile(
 
 
 def _types_of(annotation: Any) -> list[Any]:
+    """Lists the plain types that a field allows: `Whole | None` gives int and NoneType."""
     choices = get_args(annotation) or (annotation,)
     return [get_args(choice)[0] if get_origin(choice) is Annotated else choice for choice in choices]
 
@@ -66,8 +67,8 @@ def decimal_mark(figures: Iterable[tuple[int, str]], name: str, *, commas_separa
         if len(marks) == 1:
             examples.setdefault(marks[0], f"line {line} has {text}")
         # Where commas separate the cells, a point is a decimal point.
-        elif marks and not (commas_separate and "." in text):
-            ambiguous = ambiguous or f"line {line}: {text}"
+        elif marks and not ambiguous and not (commas_separate and "." in text):
+            ambiguous = f"line {line}: {text}"
     if len(examples) == 2:
         raise BadInput(
             f"{name}: {', but '.join(examples.values())}: two decimal marks in one file",
@@ -102,7 +103,7 @@ def _switch(text: str) -> bool:
 
 
 def plain(text: str) -> str:
-    """Without the apostrophe that kept a spreadsheet from running it."""
+    """Takes off the apostrophe that kept a spreadsheet from running the text."""
     if text.startswith("'") and text[1:].lstrip().startswith(FORMULA_STARTS):
         return text[1:]
     return text
@@ -124,8 +125,10 @@ def figure(heading: Heading, text: str) -> tuple[str, float | None]:
     if not unit:
         return digits, heading.scale
     scale = (heading.units or {}).get(spelling(unit) or unit)
-    # Under "Requests/min", nothing says whether "72k" is still per minute.
-    return digits, scale if heading.scale in (None, 1, scale) else None
+    if heading.scale not in (None, 1, scale):
+        # Under "Requests/min", nothing says whether "72k" is still per minute.
+        return digits, None
+    return digits, scale
 
 
 def number(heading: Heading, text: str, mark: str) -> float | int:
@@ -139,6 +142,7 @@ def number(heading: Heading, text: str, mark: str) -> float | int:
 
 
 def _value(heading: Heading, text: str, mark: str) -> Any:
+    """Converts one cell to the type of its column. Raises BadValue."""
     key = heading.key
     if key == "ksm":
         return state_of(text)

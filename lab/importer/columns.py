@@ -38,7 +38,10 @@ def _splits(sheet: Sheet, heading: Heading, texts: Sequence[str]) -> bool:
 
 
 def _is_a_factor(sheet: Sheet, heading: Heading, texts: Sequence[str]) -> bool:
-    """States are compared under a setting, so a column that only follows the state is no part of one."""
+    """Whether the column is a condition under which states are compared, and not something that follows the state.
+
+    It is if most of its values occur in several states, or if it parts rows that are otherwise alike.
+    """
     states = defaultdict(set)
     for text, *state in zip(texts, sheet.texts("ksm"), sheet.texts("label"), strict=True):
         states[text].add(tuple(state))
@@ -47,7 +50,7 @@ def _is_a_factor(sheet: Sheet, heading: Heading, texts: Sequence[str]) -> bool:
 
 
 def _checked(sheet: Sheet, heading: Heading, texts: Sequence[str]) -> Heading:
-    """A known heading, unless its cells do not bear it out."""
+    """Returns the heading as it is, or with a lesser role if its cells do not bear it out."""
     stated = [text for text in texts if text.lower() not in cells.UNKNOWN]
     if heading.key in (*cells.EXTRA_FACTORS, "swap") and not _is_a_factor(sheet, heading, texts):
         return Heading(heading.text, Role.UNKNOWN)
@@ -79,14 +82,13 @@ def _doubt(sheet: Sheet, heading: Heading, texts: Sequence[str]) -> tuple[str, s
 
 
 def settle(sheet: Sheet, name: str) -> None:
-    """Raises BadInput for an unknown column that might change the result."""
+    """Checks each heading against its cells. Raises BadInput for an unknown column that might change the result."""
     columns = list(zip(*(record.cells for record in sheet.records), strict=True))
     for place, heading in enumerate(sheet.header):
         if not heading.is_settled:
             sheet.header[place] = _checked(sheet, heading, columns[place])
     for heading, texts in zip(sheet.header, columns, strict=True):
-        doubt = None if heading.is_settled else _doubt(sheet, heading, texts)
-        if doubt:
+        if not heading.is_settled and (doubt := _doubt(sheet, heading, texts)):
             cause, fix = doubt
             raise BadInput(
                 f"{name}: line {sheet.line}: the column '{heading.text}' {cause}",

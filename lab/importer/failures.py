@@ -43,6 +43,7 @@ def _tells_of_failure(heading: Heading, text: str, mark: str, complete: int | No
 
 
 def _stated_by_columns(row: Sequence[tuple[Heading, str]], mark: str, complete: int | None) -> list[str]:
+    """Lists the problems that the user's own columns tell of: failed requests, or a load that was held to a rate."""
     problems = []
     for heading, text in row:
         has_rate_flag = "wrk" in text and any(command.has_rate for command in pasted.typed("wrk", text))
@@ -59,7 +60,7 @@ def _stated_by_columns(row: Sequence[tuple[Heading, str]], mark: str, complete: 
 
 
 def problems(values: Mapping[str, Any], row: Sequence[tuple[Heading, str]], mark: str) -> list[str]:
-    """Raises BadValue."""
+    """Lists why the row cannot count, which is empty for a valid one. Raises BadValue for an unclear cell."""
     reasons: list[str] = values.get("problems", [])
     if not values.get("valid", True):
         return reasons or ["marked as not valid in the source"]

@@ -44,7 +44,7 @@ class TooLarge(BadInput):
 
 
 def _unmarked(text: str) -> str:
-    """Without emphasis, code marks and links. What is struck through or raised is marked, and is then no number."""
+    """Removes emphasis, code marks and links. What is struck through or raised stays marked, and is no number."""
     if len(text) > 2000 or not re.search(r"[*_`\[<\\&]", text):
         return text.strip()
     text = re.sub(r"<(del|s|sup)>", "~~", re.sub(r"<br ?/?>", " ", text))
@@ -53,7 +53,7 @@ def _unmarked(text: str) -> str:
 
 
 def delimited(text: str, delimiter: str, name: str, first_line: int = 1) -> Iterator[Line]:
-    """Lazily, so that a file of millions of rows is refused at its limit. Empty rows and rules are left out."""
+    """Yields the lines, but for empty ones and rules. It is lazy, so that a huge file is refused at its limit."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
@@ -65,7 +65,7 @@ def delimited(text: str, delimiter: str, name: str, first_line: int = 1) -> Iter
 
 
 def _lines_of_records(text: str) -> Iterator[int]:
-    """In a list of objects that is known to be valid JSON."""
+    """Yields the line on which each object starts. The text must be a valid JSON list of objects."""
     line = 1
     counted_to = 0
     end = 0
@@ -77,6 +77,7 @@ def _lines_of_records(text: str) -> Iterator[int]:
 
 
 def of_json(text: str, name: str) -> list[Grid]:
+    """Reads a JSON list of objects as one grid, whose header is their keys. Any other text gives no grid."""
     # A list that was copied from a page may stand in a fence. The lines keep their numbers.
     text = re.sub(r"(?m)^```\w*$", "", text)
     if not re.match(r"(\s*/[/*].*\n)?\s*\[\s*\{", text):
@@ -99,7 +100,7 @@ def of_json(text: str, name: str) -> list[Grid]:
 
 
 def _of_markdown(text: str) -> list[Grid]:
-    """Line by line, since a parser of Markdown drops the surplus cells of a row, and the rows after a blank line."""
+    """Reads the tables line by line, since a Markdown parser drops surplus cells, and rows after a blank line."""
     tables: list[Grid] = []
     rows: list[Line] = []
     heading = ""
@@ -123,13 +124,13 @@ def _of_markdown(text: str) -> list[Grid]:
     return tables
 
 
-def _span(cell: Tag, way: str) -> int:
-    text = str(cell.get(way, ""))
+def _span(cell: Tag, attribute: str) -> int:
+    text = str(cell.get(attribute, ""))
     return int(text) if re.fullmatch(r"[1-9][0-9]{0,2}", text) else 1
 
 
 def _html_rows(table: Tag) -> Iterator[Line]:
-    """A cell that spans several rows stands in each of them."""
+    """Yields the table's rows. A cell that spans several rows stands in each of them."""
     # For each column, the last row that its latest cell spans, and that cell's text.
     above: dict[int, tuple[int, str]] = {}
     rows = [row for row in table("tr") if row.find_parent("table") is table]
@@ -164,6 +165,7 @@ def _of_html(text: str) -> Iterator[Grid]:
 
 
 def of_document(text: str, name: str) -> list[Grid]:
+    """Finds the tables in Markdown or HTML."""
     is_markdown = _UNDER_A_HEADER.search(text)
     is_html = "<table" in text.lower()
     if (is_markdown or is_html) and len(text.encode(errors="replace")) > MAX_DOCUMENT_MIB << 20:

@@ -177,7 +177,7 @@ _KNOWN = _known_headings()
 
 
 def read(text: str, settled: Mapping[str, Heading]) -> Heading:
-    """`settled` is what `settled_by` made of --column."""
+    """Looks up what a heading means. `settled` is what `settled_by` made of --column, and overrules the table."""
     text = " ".join(text.split())
     heading = settled.get(text.lower()) or _KNOWN.get(spelling(text[:200])) or Heading(text, Role.UNKNOWN)
     return replace(heading, text=text)

@@ -41,7 +41,7 @@ def split_url(url: str) -> tuple[str, str]:
 
 
 def described(target_parts: Sequence[str | None], server_parts: Sequence[str]) -> dict[str, str]:
-    """A row's `target` and `server`. A run can be shared, so it holds no server's name."""
+    """Returns a row's `target` and `server`. A run can be shared, so the server is a digest and not a name."""
     values = {}
     target = re.sub(r"https?://[^/\s]*", "", unicodedata.normalize("NFC", ", ".join(filter(None, target_parts))))
     if len(target) > MOST_TARGET_CHARS:
@@ -73,7 +73,10 @@ def _name_workloads(old: Sequence[Values], new: Sequence[Values], note: Note) ->
 
 
 def _part_servers(old: Sequence[Values], new: Sequence[Values], note: Note) -> None:
-    """Each state and count may have a server of its own. A second one there is not a repeat of the first."""
+    """Gives a workload of their own to rows from a second server, since they are no repeats of the first's.
+
+    One server for each state and count is usual, and parts nothing.
+    """
     rows = [row for row in (*old, *new) if row["server"]]
     first_servers: dict[tuple[object, ...], str] = {}
     further_servers = set()
@@ -91,7 +94,10 @@ def _part_servers(old: Sequence[Values], new: Sequence[Values], note: Note) -> N
 
 
 def _part_siege_loads(old: Sequence[Values], new: Sequence[Values], note: Note) -> None:
-    """Without its banner or command line, siege tells only the mean concurrency that it reached."""
+    """Estimates siege's number of users, where it tells only the mean concurrency that it reached.
+
+    Means of 7.9, 7.7 and 63.2 become 8, 8 and 63 users. If all means are alike, there is nothing to tell apart.
+    """
     unstated = [row for row in new if _has_mean(row) and not row["clients"] and row["verified"] is None]
     stated = [row for row in old if _has_mean(row)] + [row for row in new if _has_mean(row) and row["clients"]]
     # The mean that each number of users reached first.

@@ -17,7 +17,7 @@ from lab.results.row import Row
 
 @dataclass(frozen=True)
 class Question:
-    """As `export` writes it on every row. A user's own table leaves it open."""
+    """The contrast and the grid that `export` writes on every row. A user's own table leaves them open."""
 
     contrast: Contrast | None = None
     grid: Mapping[str, list[Level]] = field(default_factory=dict)
@@ -42,7 +42,10 @@ def joined_grid(questions: Iterable[Question]) -> dict[str, list[Level]]:
 
 
 def require_one_contrast(asked: Mapping[Contrast, str], rows: Sequence[Row]) -> None:
-    """`asked` says where each contrast stands. One that names no states compares those that the rows suggest."""
+    """Refuses files that ask different questions. `asked` says where each contrast stands.
+
+    A contrast that names no states compares those that the rows suggest.
+    """
     states = {row.label: row.ksm for row in rows}
     places = {fix_contrast(contrast, states, (), (), ()): where for contrast, where in asked.items()}
     if len(places) > 1:
@@ -73,6 +76,7 @@ class Labels:
         return {key for key in KEY_COLUMNS if not getattr(self, key, None)}
 
     def apply(self, values: dict[str, Any], where: str) -> None:
+        """Fills in what the flags say, and refuses a value of the file's that contradicts them."""
         for flag in ("vms", "ksm", "concurrency"):
             value = getattr(self, flag)
             if value is None:

@@ -124,6 +124,7 @@ def _say_what_is_not_compared(info: RunInfo, rows: Sequence[Row], note: Note) ->
     differences = [f"{key} ({some_of(map(_spelt, levels))})" for key, levels in info.grid.items()]
     note(f"the rows differ in {' and '.join(differences)}, and only those that agree are pooled or paired")
     measured = {(info.setting_of(row), row.label) for row in rows if row.valid}
+    # The dictionary keeps one label for each setting, so it is smaller only if some setting has two.
     if len(measured) == len(dict(measured)):
         note("no two states were measured under the same setting, so there is no verdict")
 
@@ -133,6 +134,7 @@ def _spelt(level: Level) -> str:
 
 
 def _stored(out: Path, *, append: bool) -> Run | None:
+    """Opens the run that is appended to, or returns None if a new one is to be made."""
     if not (append and (out / "run.json").exists()):
         require_unused(out)
         return None
@@ -150,7 +152,9 @@ def import_files(
         require_unused(out)
     if twice := [path for path, count in Counter(map(os.path.realpath, paths)).items() if count > 1]:
         raise BadInput(f"{twice[0]} is given twice, so its rows would count twice", "give it once")
-    entries = [entry for path in paths for entry in _read(path, labels, note)]
+    entries: list[Entry] = []
+    for path in paths:
+        entries += _read(path, labels, note)
     asked = {entry.question.contrast: entry.where for entry in entries if entry.question.contrast}
     grid = joined_grid(entry.question for entry in entries)
     # The repeats are numbered from the rows that are there, so nobody may add any meanwhile.

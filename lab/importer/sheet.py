@@ -61,6 +61,7 @@ class Contents:
 
 
 def _keys_in(texts: Sequence[str], labels: Labels) -> set[str]:
+    """Which of the key columns (vms, ksm and rps) the cells name, if they are read as a header."""
     keys = {headings.read(text, labels.columns).key for text in texts} & set(KEY_COLUMNS)
     # "Requests/sec | 643" is no header, but a line of some tool's report.
     if len(keys) == 1 and any(map(_FIGURE.fullmatch, texts)):
@@ -99,6 +100,7 @@ def _delimited(text: str, name: str, labels: Labels) -> list[Grid]:
 
 
 def _sheet(line: Line, delimiter: str, name: str, labels: Labels) -> Sheet:
+    """Starts a sheet from its header line, and refuses two columns that mean the same."""
     is_export = "contrast" in line.cells and ("vary" in line.cells or "verified" in line.cells)
     header = []
     owners: dict[str, str] = {}
@@ -120,7 +122,7 @@ def _sheet(line: Line, delimiter: str, name: str, labels: Labels) -> Sheet:
 
 
 def _has_data(line: Line, sheet: Sheet) -> bool:
-    """A row with a slip in it must be refused, and not passed over as a remark: one figure or state is enough."""
+    """Whether the line is a row. One figure or state is enough, so that a row with a slip is refused, not skipped."""
     if any(map(_FIGURE.fullmatch, line.cells)):
         return True
     return any(
@@ -130,6 +132,7 @@ def _has_data(line: Line, sheet: Sheet) -> bool:
 
 
 def _record(line: Line, sheet: Sheet, title: str, name: str) -> Record:
+    """Pads the line to the header's width, and refuses it if its cells cannot be matched to the columns."""
     width = len(sheet.header)
     named = max(place for place, text in enumerate(sheet.names, 1) if text)
     filled = len(line.cells) - (not line.cells[-1])
@@ -144,6 +147,7 @@ def _record(line: Line, sheet: Sheet, title: str, name: str) -> Record:
 
 
 def _read(file_grids: Sequence[Grid], name: str, labels: Labels) -> Contents:
+    """Sorts each line of the grids into a header, a row under the latest header, or a remark."""
     contents = Contents()
     for grid in file_grids:
         sheet = None
@@ -187,7 +191,7 @@ def _lacking(header: Line, name: str, labels: Labels) -> BadInput:
 
 
 def find(text: str, name: str, labels: Labels) -> Contents:
-    """It has no sheets if nothing in the text looks like a header."""
+    """Finds the text's tables. The result has no sheets if nothing in the text looks like a header."""
     contents = _read(grids.of_json(text, name) or grids.of_document(text, name), name, labels)
     headers = contents.others
     if not contents.sheets:

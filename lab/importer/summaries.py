@@ -14,7 +14,7 @@ _NUMBERING = ("vms", "ksm", "repeat", Role.RUN_NUMBER)
 
 
 def take_out(sheet: Sheet) -> list[str]:
-    """Returns the line of each, with the cell that gave it away."""
+    """Removes the summing rows from the sheet. Returns the line of each, with the cell that gave it away."""
     places = []
     measurements = []
     for record in sheet.records:

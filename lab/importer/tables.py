@@ -18,6 +18,7 @@ _WHAT_WAS_MEASURED = (*FACTORS, "vms", "ksm", "label", "clients", "repeat", "run
 
 
 def _figures(sheets: Sequence[Sheet]) -> Iterator[tuple[int, str]]:
+    """Yields the digits of every numeric cell with its line, from which the file's decimal mark is told."""
     for sheet in sheets:
         for record in sheet.records:
             for heading, text in zip(sheet.header, record.cells, strict=True):
@@ -79,8 +80,11 @@ def _part_by_title(entries: Sequence[Entry], name: str, note: Note) -> None:
     measured = set()
     for entry in entries:
         # siege's concurrency is a measured mean, and so no condition.
-        values = entry.values | {"concurrency": None} if entry.values.get("tool") == "siege" else entry.values
+        values = entry.values
+        if values.get("tool") == "siege":
+            values = values | {"concurrency": None}
         measured.add((tuple(map(values.get, _WHAT_WAS_MEASURED)), entry.title))
+    # The dictionary keeps one title for each condition, so it is smaller only if some condition has two.
     if len(measured) == len(dict(measured)):
         return
     for entry in entries:

@@ -44,6 +44,7 @@ def make_folder(folder: Path) -> None:
 
 
 def _lock(folder: Path) -> int | None:
+    """Makes the folder and waits for its lock. Returns the descriptor that holds it, or None on Windows."""
     if sys.platform == "win32":
         make_folder(folder)
         return None
@@ -80,7 +81,7 @@ def held(folder: Path) -> Iterator[None]:
 
 
 def append(path: Path, data: bytes | Iterable[bytes], mode: int = 0o644) -> None:
-    """On disk when this returns. A write that fails is taken back whole."""
+    """Add the data to the file, and have it on disk before returning. A write that fails is taken back whole."""
     try:
         with open(path, "ab", 0, opener=lambda name, flags: os.open(name, flags | _NO_FOLLOW, mode)) as file:
             _hand_over(file.fileno())

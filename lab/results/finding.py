@@ -14,7 +14,7 @@ def recordings() -> list[Path]:
 
 
 def own_runs() -> list[Path]:
-    """Those under results/, with the one that was last measured or imported at the end."""
+    """Lists the runs under results/, with the one that was last measured or imported at the end."""
     files = [file for file in RESULTS.glob("*/points.jsonl") if not file.parent.name.startswith(_SHIPPED)]
     return [file.parent for file in sorted(files, key=lambda file: file.stat().st_mtime)]
 

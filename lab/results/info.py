@@ -26,12 +26,12 @@ class FleetInfo(Stored):
     levels: dict[str, Level]
     image: dict[str, str]
     placement: dict[str, list[int] | int | None]
-    # Those of the guests' cores.
+    # These are the caches of the cores on which the web VMs run.
     caches_kib: dict[str, Whole]
     kernel_args: str
     memory_mib: Count
     balancer_merged: bool
-    # The user's own, by its digest. The image and the kernel arguments are then the balancer's alone.
+    # This names the user's own disk by its digest. The image and the kernel arguments are then the balancer's alone.
     disk: dict[str, str | int | None] | None = None
 
 
@@ -40,7 +40,7 @@ class RunInfo(Stored):
 
     format: int = FORMAT
     ksmlab: str = __version__
-    # Of the lab's own checkout, with "+changes" if its files differed from it. None if it was not installed from one.
+    # This is the commit of the lab's checkout, with "+changes" if its files differed. Without a checkout it is None.
     commit: str | None = None
     imported: bool = False
     started: str = Field(default_factory=now)
@@ -72,7 +72,7 @@ class RunInfo(Stored):
         return self.host.get("transparent_huge_pages") != "never" and not self.host.get("private_kernel")
 
     def with_levels(self, rows: Sequence[Row]) -> Self:
-        """With `grid` and `fixed` filled in. The rows count only in an imported run."""
+        """Returns a copy with `grid` and `fixed` filled in. The rows count only in an imported run."""
         grid = planned_grid(self.plan)
         if self.imported:
             grid, fixed = levels_from_rows(rows, grid)

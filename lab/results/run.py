@@ -35,7 +35,7 @@ def _line(row: Row) -> bytes:
 
 
 def _batches(rows: Sequence[Row]) -> Iterator[bytes]:
-    """A block's rows go down in one write, and a large import's need not all be in memory twice."""
+    """Joins the rows in thousands, so that a block goes down in one write and an import is not in memory twice."""
     return (b"".join(map(_line, rows[start : start + 1000])) for start in range(0, len(rows), 1000))
 
 

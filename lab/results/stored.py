@@ -31,6 +31,7 @@ _LEVELS: dict[str, Any] = {key: _KINDS[factor.kind] | None for key, factor in FA
 
 
 def _optional(name: str, kinds: dict[str, Any]) -> Any:
+    """Makes a model in which each key may be absent, but must have its kind if it is there."""
     fields: dict[str, Any] = {key: (kind, None) for key, kind in kinds.items()}
     return create_model(name, __base__=Stored, **fields)
 

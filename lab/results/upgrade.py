@@ -10,7 +10,7 @@ from lab.results.row import FailedIn, Row, smt_problem
 
 
 def upgrade(info: RunInfo, rows: list[Row], folder: Path) -> tuple[RunInfo, list[Row]]:
-    """`info.format` stays, since it tells by which method the run was measured."""
+    """Returns the run as today's format has it. `info.format` stays, since it tells by which method it was measured."""
     if info.imported:
         return info.with_levels(rows), rows
 
@@ -22,15 +22,17 @@ def upgrade(info: RunInfo, rows: list[Row], folder: Path) -> tuple[RunInfo, list
     # Up to format 3 a row stored the hyperthreading that was seen, or null if its VMs did not boot. The planned level
     # is the first that was seen: in the run or, where the plan varies it, on that fleet, for whose boot it was set.
     planned = info.plan.get("smt") or []
+    is_varied = len(planned) > 1
+    # The key is the fleet's boot, or None for the whole run.
     first_seen: dict[int | None, str] = {}
     for row in rows:
         if row.smt:
-            first_seen.setdefault(row.boot if len(planned) > 1 else None, row.smt)
+            first_seen.setdefault(row.boot if is_varied else None, row.smt)
     if len(planned) == 1:
         first_seen[None] = planned[0]
     if not planned:
         info.host.setdefault("smt", first_seen.get(None))
-    rows = [_held_to(row, first_seen.get(row.boot if len(planned) > 1 else None)) for row in rows]
+    rows = [_held_to(row, first_seen.get(row.boot if is_varied else None)) for row in rows]
 
     info = info.with_levels(rows)
     # Format 1 did not describe its fleets.

@@ -32,7 +32,9 @@ class Host:
 
     def __post_init__(self):
         self.rng = random.Random(self.seed)
-        self.slope, self.drift, self.boots = self.rng.gauss(0, 0.004), 0.0, {}
+        self.slope = self.rng.gauss(0, 0.004)
+        self.drift = 0.0
+        self.boots = {}
 
     def log_rate(self, block, label):
         """The next measurement before its own noise. A boot shifts every rate, and also what merging gains."""
@@ -51,13 +53,15 @@ def toggled(
     seed, effect, *, noise=0.03, fails=lambda label, luck: False, attempts=1, repeats=5, vms="2,5,8", fresh_fleets=False
 ):
     """`fails` sees a measurement's noise, in standard deviations. A block is tried until all its states are valid."""
-    host, rows = Host(seed, effect if callable(effect) else lambda _: effect, noise), []
+    host = Host(seed, effect if callable(effect) else lambda _: effect, noise)
+    rows = []
     for block in blocks_of(seed % ORDERS, repeats=repeats, vms=vms, pairing="toggle", fresh_fleets=fresh_fleets):
         for attempt in range(1, attempts + 1):
             tried = []
             for label in block.labels:
                 luck = host.rng.gauss(0, 1)
-                log_rate, valid = host.log_rate(block, label) + noise * luck, not fails(label, luck)
+                log_rate = host.log_rate(block, label) + noise * luck
+                valid = not fails(label, luck)
                 tried.append(_row(block, label, log_rate, valid=valid, block=block.number, attempt=attempt))
                 if not valid:
                     break
@@ -65,7 +69,8 @@ def toggled(
             if tried[-1].valid:
                 break
             for row in tried[:-1]:
-                row.valid, row.problems = False, [REPLACED]
+                row.valid = False
+                row.problems = [REPLACED]
     return analyse(rows, RunInfo()).headline
 
 
@@ -83,23 +88,29 @@ class FlawedHost:
     """The rate of a scripted rig. A fleet's pools differ by chance, and the host's speed drifts and wanders.
 
     Each flaw is a share of the speed. `cold`: a pool is slower in a load that follows two seconds of rest.
-    `after_effect`: guests that were once merged stay slower when they no longer are. `bias`: pool 0 is faster.
+    `after_effect`: VMs that were once merged stay slower when they no longer are. `bias`: pool 0 is faster.
     """
 
     def __init__(self, seed, effect=1.0, *, cold=0.0, after_effect=0.0, bias=0.0):
-        self.rng, self.effect = random.Random(seed), effect
-        self.cold, self.after_effect, self.bias = cold, after_effect, bias
-        self.drift_per_s, self.wander, self.offsets, self.last_loaded_s = self.rng.gauss(0, 0.003), 0.0, {}, {}
+        self.rng = random.Random(seed)
+        self.effect = effect
+        self.cold = cold
+        self.after_effect = after_effect
+        self.bias = bias
+        self.drift_per_s = self.rng.gauss(0, 0.003)
+        self.wander = 0.0
+        self.offsets = {}
+        self.last_loaded_s = {}
 
     def __call__(self, rig, pool):
-        guests = (rig.boots, pool)
+        booted_pool = (rig.boots, pool)
         self.wander = 0.9 * self.wander + self.rng.gauss(0, 0.01)
-        chance = self.offsets.setdefault(guests, self.rng.gauss(0, 0.015)) + self.wander
+        chance = self.offsets.setdefault(booted_pool, self.rng.gauss(0, 0.015)) + self.wander
         rate = 1000 * math.exp(chance + self.drift_per_s * rig.clock_s) * (1 if pool else 1 + self.bias)
         if rig.calls[-1][2].samples:
-            rate *= 1 - self.cold * (rig.clock_s - self.last_loaded_s.get(guests, -9) > 2)
+            rate *= 1 - self.cold * (rig.clock_s - self.last_loaded_s.get(booted_pool, -9) > 2)
         if not rig.calls[-1][2].lead_in:
-            self.last_loaded_s[guests] = rig.clock_s + (rig.calls[-1][2].seconds or 0)
+            self.last_loaded_s[booted_pool] = rig.clock_s + (rig.calls[-1][2].seconds or 0)
         if rig.shares(pool):
             return rate * self.effect
         return rate * (1 - self.after_effect * (rig.was_merged and pool == rig.pool))
@@ -107,6 +118,7 @@ class FlawedHost:
 
 def twinned(seed, host, *, repeats=4, vms="5"):
     """Through the real runner, pairing and rows."""
-    planned, run = experiment(ksm="off,merged", seed=seed, repeats=repeats, vms=vms, seconds=1), RunInMemory()
+    planned = experiment(ksm="off,merged", seed=seed, repeats=repeats, vms=vms, seconds=1)
+    run = RunInMemory()
     runner.sweep(planned, ScriptedRig(host), run, Quiet())
     return analyse(run, RunInfo()).headline

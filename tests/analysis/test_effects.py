@@ -6,10 +6,10 @@ from tests import made_up
 from tests.made_up import GRID, analysed, changed, grid_rows
 
 
-def leading(changes, key, label="merged"):
+def leading(all_effects, key, label="merged"):
     return {
         effect.measure: effect.change
-        for effect in changes
+        for effect in all_effects
         if effect.leads and (effect.comparison.key, effect.comparison.label) == (key, label)
     }
 
@@ -43,9 +43,9 @@ def test_a_difference_has_the_paired_t_interval_over_repeats():
         chosen = [row for row in rows if (row.label, row.vms, row.kernel_args) == ("merged", 3, level)]
         return [sum(row.pss_mib for row in chosen if row.repeat == repeat) / 2 for repeat in (1, 2, 3, 4)]
 
-    changes = leading(of_levels(rows), "kernel_args")["fleet_mib"]
+    change = leading(of_levels(rows), "kernel_args")["fleet_mib"]
     reference = stats.ttest_rel(sizes_at("nokaslr"), sizes_at("")).confidence_interval()
-    assert (changes.low, changes.high, changes.repeats) == pytest.approx((*reference, 4))
+    assert (change.low, change.high, change.repeats) == pytest.approx((*reference, 4))
 
 
 def test_a_repeat_that_lacks_a_setting_is_left_out_whole():

@@ -12,15 +12,12 @@ from lab.results.row import REPLACED
 from tests.made_up import GRID, analysed, changed, curve_rows, grid_rows
 
 
-def of(rows, **contrast):
-    return analysed(rows, **contrast)
-
-
 def test_the_interval_is_students_t_on_the_log_scale():
     logs = [0.10, 0.02, 0.07, -0.01]
-    reference, result = stats.ttest_1samp(logs, 0), DESCRIPTIVE.mean(logs)
-    assert [result.low, result.high] == pytest.approx([math.exp(end) for end in reference.confidence_interval()])
-    assert result.p_value == pytest.approx(reference.pvalue)
+    reference = stats.ttest_1samp(logs, 0)
+    interval = DESCRIPTIVE.mean(logs)
+    assert [interval.low, interval.high] == pytest.approx([math.exp(end) for end in reference.confidence_interval()])
+    assert interval.p_value == pytest.approx(reference.pvalue)
 
 
 @pytest.mark.parametrize(
@@ -28,13 +25,13 @@ def test_the_interval_is_students_t_on_the_log_scale():
     [(1.1, 0.01, "faster"), (0.9, 0.01, "slower"), (1.01, 0.001, "same"), (1, 0, "same"), (1, 0.2, "inconclusive")],
 )
 def test_verdicts(effect, noise, verdict):
-    analysis = of(curve_rows(lambda _: effect, noise=noise))
+    analysis = analysed(curve_rows(lambda _: effect, noise=noise))
     assert analysis.verdict == verdict
     assert bool(analysis.headline.repeats_to_settle) == (verdict == "inconclusive")
 
 
 def test_two_repeats_give_no_interval_and_no_finding():
-    analysis = of(curve_rows(lambda _: 2, repeats=2))
+    analysis = analysed(curve_rows(lambda _: 2, repeats=2))
     assert analysis.verdict == "inconclusive"
     assert analysis.headline.ratios["merged"][6].low is None
 
@@ -43,14 +40,14 @@ def test_the_default_contrast_is_above_four_vms_or_else_everything():
     def effect(vms):
         return 1.2 if vms > 4 else 0.5
 
-    assert of(curve_rows(effect)).verdict == "faster"
-    assert of(curve_rows(effect, counts=(1, 4))).verdict == "slower"
-    assert of(curve_rows(effect), vms="1,2").verdict == "slower"
+    assert analysed(curve_rows(effect)).verdict == "faster"
+    assert analysed(curve_rows(effect, counts=(1, 4))).verdict == "slower"
+    assert analysed(curve_rows(effect), vms="1,2").verdict == "slower"
 
 
 def test_a_bottleneck_turns_same_into_inconclusive_but_leaves_a_difference():
-    assert of(curve_rows(noise=0.001, bottleneck="balancer")).verdict == "inconclusive"
-    assert of(curve_rows(lambda _: 1.2, bottleneck="balancer")).verdict == "faster"
+    assert analysed(curve_rows(noise=0.001, bottleneck="balancer")).verdict == "inconclusive"
+    assert analysed(curve_rows(lambda _: 1.2, bottleneck="balancer")).verdict == "faster"
 
 
 @pytest.mark.parametrize(
@@ -59,36 +56,36 @@ def test_a_bottleneck_turns_same_into_inconclusive_but_leaves_a_difference():
 )
 def test_a_few_flagged_rows_do_not_veto_same(repeats, flagged, verdict):
     rows = curve_rows(noise=0.001, counts=[6], repeats=repeats)
-    finding = of(changed(rows[:flagged], bottleneck="balancer") + rows[flagged:]).headline
+    finding = analysed(changed(rows[:flagged], bottleneck="balancer") + rows[flagged:]).headline
     assert (finding.verdict, finding.bottleneck.part, finding.bottleneck.flagged) == (verdict, "balancer", flagged)
 
 
 def test_invalid_rows_count_for_nothing_and_break_their_repeat():
     rows = curve_rows(lambda _: 1.1)
     rows[-1] = rows[-1].model_copy(update={"valid": False, "rps": 1e6})
-    effect = of(rows).headline.effect
+    effect = analysed(rows).headline.effect
     assert effect.repeats == 4
     assert effect.estimate == pytest.approx(1.1, abs=0.02)
 
 
 def test_each_smt_state_has_its_own_verdict_and_the_plan_names_the_headline():
     rows = curve_rows(lambda _: 1.2, smt="on") + curve_rows(lambda _: 0.8, smt="off", seed=1)
-    assert (of(rows).verdict, of(rows, smt="off").verdict) == ("faster", "slower")
-    assert of(rows).smt_effect.low < 1.5 < of(rows).smt_effect.high
+    assert (analysed(rows).verdict, analysed(rows, smt="off").verdict) == ("faster", "slower")
+    assert analysed(rows).smt_effect.low < 1.5 < analysed(rows).smt_effect.high
 
 
 def test_tools_are_never_pooled():
-    analysis = of(curve_rows(lambda _: 1.2, tool="ab") + curve_rows(lambda _: 0.8, tool="wrk", repeats=3))
-    assert {f.setting["tool"]: (f.verdict, f.effect.repeats) for f in analysis.findings} == {
+    analysis = analysed(curve_rows(lambda _: 1.2, tool="ab") + curve_rows(lambda _: 0.8, tool="wrk", repeats=3))
+    assert {finding.setting["tool"]: (finding.verdict, finding.effect.repeats) for finding in analysis.findings} == {
         "ab": ("faster", 5),
         "wrk": ("slower", 3),
     }
 
 
 def test_a_crossover_is_named_only_for_one_clear_change_of_side():
-    assert of(curve_rows(lambda vms: 1.2 if vms > 4 else 0.8)).headline.crossover == Crossover(2, 6, "faster")
-    assert of(curve_rows(lambda vms: 1.2 if vms > 4 else 1.0)).headline.crossover is None
-    assert of(curve_rows(lambda vms: 1.2 if vms in (2, 8) else 0.8)).headline.crossover is None
+    assert analysed(curve_rows(lambda vms: 1.2 if vms > 4 else 0.8)).headline.crossover == Crossover(2, 6, "faster")
+    assert analysed(curve_rows(lambda vms: 1.2 if vms > 4 else 1.0)).headline.crossover is None
+    assert analysed(curve_rows(lambda vms: 1.2 if vms in (2, 8) else 0.8)).headline.crossover is None
 
 
 def test_a_crossover_that_only_uncorrected_tests_show_is_not_named():
@@ -106,15 +103,15 @@ def test_holm_stops_at_the_first_failure():
 def test_no_row_overwrites_another():
     rows = curve_rows()
     with pytest.raises(BadInput, match="both repeat 1 of off at 1 VM,"):
-        of([*rows, rows[0]])
+        analysed([*rows, rows[0]])
     with pytest.raises(BadInput, match="stands for two states"):
-        of(rows + changed(rows[:1], ksm="scanning", repeat=9))
+        analysed(rows + changed(rows[:1], ksm="scanning", repeat=9))
 
 
 def test_each_setting_of_a_grid_has_its_verdict_and_the_first_levels_lead():
     analysis = analysed(grid_rows(repeats=8, noise=0.002), GRID)
-    result = [(*finding.setting.levels(GRID).values(), finding.verdict) for finding in analysis.findings]
-    assert result == [(256, "", "same"), (256, "nokaslr", "faster"), (192, "", "same"), (192, "nokaslr", "faster")]
+    verdicts = [(*finding.setting.levels(GRID).values(), finding.verdict) for finding in analysis.findings]
+    assert verdicts == [(256, "", "same"), (256, "nokaslr", "faster"), (192, "", "same"), (192, "nokaslr", "faster")]
     assert analysis.headline is analysis.findings[0]
 
 
@@ -137,14 +134,14 @@ def twins():
 
 
 def test_twins_are_divided_by_the_slices_that_they_met():
-    assert of(twins()).headline.effect.estimate == pytest.approx(1.1)
-    assert of(twins(), label="scanning", baseline="merged").headline.effect.estimate == pytest.approx(0.5)
+    assert analysed(twins()).headline.effect.estimate == pytest.approx(1.1)
+    assert analysed(twins(), label="scanning", baseline="merged").headline.effect.estimate == pytest.approx(0.5)
 
 
 def test_twins_need_their_slices_and_a_valid_baseline():
-    assert of(changed(twins(), baseline_rps=None)).headline.effect is None
+    assert analysed(changed(twins(), baseline_rps=None)).headline.effect is None
     rows = changed(twins(), lambda row: row.label == "off" and row.repeat == 1, valid=False)
-    assert of(rows).headline.effect.repeats == 4
+    assert analysed(rows).headline.effect.repeats == 4
 
 
 def failed(label, count, first_block=1, **fields):
@@ -156,7 +153,7 @@ def failed(label, count, first_block=1, **fields):
     ("merged", "off", "verdict"), [(3, 0, "faster"), (4, 0, "inconclusive"), (0, 4, "inconclusive"), (9, 7, "faster")]
 )
 def test_lopsided_failures_withhold_the_finding_and_the_crossover(merged, off, verdict):
-    finding = of(
+    finding = analysed(
         curve_rows(lambda vms: 1.2 if vms > 4 else 0.8) + failed("merged", merged) + failed("off", off, 50)
     ).headline
     assert (finding.verdict, bool(finding.crossover), finding.repeats_to_settle) == (verdict, verdict == "faster", None)
@@ -169,12 +166,12 @@ def test_a_failure_counts_once_and_against_the_state_at_fault():
     rows += failed("merged", 1, 40, failed_in="arm") + failed("off", 1, 40, failed_in="twin")
     rows += failed("scanning", 3, 50, failed_in="arm") + failed("off", 3, 50, failed_in="arm")
     rows = changed(rows, pairing="twins")
-    assert of(rows).headline.failures == Failures(state=1, baseline=2)
+    assert analysed(rows).headline.failures == Failures(state=1, baseline=2)
     assert retries_in(rows, "off") == Retries({"merged": 1, "off": 6}, boots=6, shared=3)
 
 
-def test_a_failure_of_both_pools_does_not_even_out_one_states_failures():
+def test_a_failure_of_both_pools_does_not_even_out_the_failures_of_one_state():
     rows = curve_rows(lambda _: 1.2) + failed("merged", 5, failed_in="arm") + failed("off", 1, failed_in="arm")
-    finding = of(changed(rows, pairing="twins")).headline
+    finding = analysed(changed(rows, pairing="twins")).headline
     assert finding.failures == Failures(state=4, baseline=0)
     assert finding.failures.lopsided

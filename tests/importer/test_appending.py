@@ -22,7 +22,8 @@ TABLE = "vms,ksm,rps\n4,off,10\n4,on,11\n"
 
 
 def test_two_at_once_get_a_repeat_each(tmp_path, monkeypatch):
-    both_have_read, number = threading.Barrier(2), rows._numbered_rows
+    both_have_read = threading.Barrier(2)
+    number = rows._numbered_rows
 
     def number_together(*given):
         # Without the lock they meet here, and both count from the same rows.
@@ -72,17 +73,17 @@ def test_rows_that_ask_another_question_are_not_appended(tmp_path, first):
     assert len(list(imported(tmp_path, table(3, Contrast(label="merged", baseline="off")), append=True))) == 4
 
 
-def test_the_same_figures_again_are_pointed_out(tmp_path):
+def test_the_same_figures_again_are_pointed_out(tmp_path, snapshot):
     notes = []
     for text in (TABLE, TABLE.replace("10", "12"), TABLE):
         imported(tmp_path, text, append=True, notes=notes)
-    assert len(notes) == 1
-    assert "count twice" in notes[0]
+    assert notes == snapshot
 
 
 def test_the_next_command_can_be_pasted(tmp_path, capsys):
     (tmp_path / "a.csv").write_text(TABLE)
-    import_([tmp_path / "a.csv"], out := tmp_path / "Ann's run; 2")
+    out = tmp_path / "Ann's run; 2"
+    import_([tmp_path / "a.csv"], out)
     assert shlex.split(capsys.readouterr().err.partition("Next:")[2])[1:] == ["report", str(out)]
 
 

@@ -119,11 +119,11 @@ def test_a_wrong_flag_is_explained(flag, message):
         headings.settled_by([flag])
 
 
-def test_a_flag_can_overrule_the_table_and_one_that_fits_no_heading_is_named(tmp_path):
+def test_a_flag_can_overrule_the_table_and_one_that_fits_no_heading_is_named(tmp_path, snapshot):
     notes = []
     run = imported(tmp_path, table_with("Method", "a", "b", "a", "b"), columns=["Method=", "Metod="], notes=notes)
     assert seen(run, "repeat") == [(1,), (2,)] * 2
-    assert notes[-1].endswith("--column names no heading of this file: metod")
+    assert notes == snapshot
 
 
 def test_a_status_that_is_neither_good_nor_bad_is_asked_about(tmp_path):

@@ -30,7 +30,7 @@ from tests.support import ROOT, ksmlab
     ids=range(7),
 )
 def test_tables_as_people_save_them(tmp_path, data):
-    rows = [(p.repeat, p.vms, p.ksm, p.rps, p.valid, p.verified) for p in imported(tmp_path, data)]
+    rows = [(row.repeat, row.vms, row.ksm, row.rps, row.valid, row.verified) for row in imported(tmp_path, data)]
     assert rows == [(1, 4, "off", 1200.5, True, False), (1, 4, "merged", 1300, True, False)]
 
 
@@ -75,19 +75,19 @@ def test_the_decimal_mark_can_be_given(tmp_path):
 
 def test_rows_with_errors_or_no_rate_are_kept_as_invalid(tmp_path):
     run = imported(tmp_path, "vms,ksm,rps,non_2xx\n1,off,0,\n1,off,,\n1,off,900,5\n1,off,9,0\n")
-    assert [(p.rps, p.valid) for p in run] == [(None, False), (None, False), (900, False), (9, True)]
+    assert [(row.rps, row.valid) for row in run] == [(None, False), (None, False), (900, False), (9, True)]
 
 
 def test_saved_output_builds_a_run_file_by_file(tmp_path):
     imported(tmp_path, (text_of("ab", 10000, 5, 0) * 3).encode("utf-16"), vms=2, ksm="off")
     run = imported(tmp_path, text_of("ab", 12000, 5, 0) * 3, vms=2, ksm="merged", append=True)
-    assert [p.repeat for p in run] == [1, 2, 3] * 2
+    assert [row.repeat for row in run] == [1, 2, 3] * 2
     assert Study.of(run).analysis.verdict == "faster"
 
 
 def test_a_table_in_the_notes_does_not_hide_the_runs(tmp_path):
     notes = "| VMs | KSM | RPS |\n|---|---|---|\n| 2 | off | about 100 |\n"
-    assert [p.rps for p in imported(tmp_path, notes + text_of("wrk", 10012, 5, 0), vms=2, ksm="off")] == [100.12]
+    assert [row.rps for row in imported(tmp_path, notes + text_of("wrk", 10012, 5, 0), vms=2, ksm="off")] == [100.12]
 
 
 def controls():

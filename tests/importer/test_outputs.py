@@ -77,20 +77,20 @@ def test_runs_under_two_loads_are_not_repeats(tmp_path, first, other, appended):
 
 
 @pytest.mark.parametrize(
-    ("off", "merged", "verdict", "note"),
+    ("off", "merged", "verdict"),
     [
-        (ab("/search") * 3, ab("/logo", cents=2000) * 3, "inconclusive", "no two states"),
-        (ab() * 3, ab(host="b.test", cents=2000) * 3, "faster", "different servers"),
-        (ab() * 3, text_of("ab", 2000, 5, 0) * 3, "faster", "taken to have had"),
+        (ab("/search") * 3, ab("/logo", cents=2000) * 3, "inconclusive"),
+        (ab() * 3, ab(host="b.test", cents=2000) * 3, "faster"),
+        (ab() * 3, text_of("ab", 2000, 5, 0) * 3, "faster"),
     ],
-    ids=range(3),
+    ids=["two paths", "two servers", "one path unknown"],
 )
-def test_states_pair_only_under_one_load_and_any_doubt_is_said(tmp_path, off, merged, verdict, note):
+def test_states_pair_only_under_one_load_and_any_doubt_is_said(tmp_path, off, merged, verdict, snapshot):
     notes = []
     imported(tmp_path, off, **OFF)
     run = imported(tmp_path, merged, append=True, notes=notes, **MERGED)
     assert Study.of(run).analysis.verdict == verdict
-    assert note in " ".join(notes)
+    assert notes == snapshot
 
 
 def test_a_run_imported_without_urls_takes_more_rows_but_of_one_url_only(tmp_path):

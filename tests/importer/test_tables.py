@@ -99,12 +99,12 @@ def test_a_column_that_tells_of_failures_is_believed(tmp_path, heading, good, ba
     assert seen(run, "rps", "valid") == [(10, True), (20, False)]
 
 
-def test_every_column_is_used_or_named(tmp_path):
+def test_every_column_is_used_or_named(tmp_path, snapshot):
     notes = []
     text = "vms,ksm,rps,p99 (s),p90,p50,Std error,Timeout (s),Who,\n4,off,10,0.25,7,900us,3,30,me,x\n"
     run = imported(tmp_path, text, notes=notes)
     assert seen(run, "valid", "p50_ms", "p90_ms", "p99_ms") == [(True, 0.9, None, 250)]
-    assert notes[0].endswith("ignored columns: 'p90', 'Std error', 'Timeout (s)', 'Who', 'column 10'")
+    assert notes == snapshot
 
 
 @pytest.mark.parametrize(

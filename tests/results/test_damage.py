@@ -25,7 +25,8 @@ def damaged(folder, name, key, value):
         shutil.copytree(SAMPLE, folder)
     text = (SAMPLE / name).read_text()
     *before, last = [text] if name == "run.json" else text.splitlines(keepends=True)
-    whole = table = json.loads(last)
+    whole = json.loads(last)
+    table = whole
     *tables, last_key = key.split(".")
     for part in tables:
         table = table[int(part) if isinstance(table, list) else part]
@@ -100,9 +101,9 @@ def test_a_row_with_any_one_value_out_of_bounds_is_refused_or_can_be_analysed(tm
 
 def test_a_plans_unknown_keys_and_other_limits_are_no_damage(tmp_path):
     for key, value in (("plan.later", {"a": [1]}), ("plan.vms", [5, 8, 999]), ("plan.tool", "hey")):
-        export.write_json(
-            export.rows(Run.open(damaged(tmp_path / "run", "run.json", key, value))), text := io.StringIO()
-        )
+        run = Run.open(damaged(tmp_path / "run", "run.json", key, value))
+        text = io.StringIO()
+        export.write_json(export.rows(run), text)
         assert len(json.loads(text.getvalue())) == 2
 
 

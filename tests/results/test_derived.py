@@ -48,7 +48,8 @@ def test_the_same_runs_paper_outlasts_a_report_without_it(tmp_path):
 def test_neither_a_link_nor_a_strangers_list_leads_out_of_the_folder(tmp_path):
     publish(tmp_path / "other", "report", {"x.conf": b"a"})
     listed = json.loads((tmp_path / "other" / LIST).read_text())["report"]["x.conf"]
-    (folder := tmp_path / "run").mkdir()
+    folder = tmp_path / "run"
+    folder.mkdir()
     (folder / "paper").symlink_to("../other")
     for name in ("../other/x.conf", "paper/x.conf"):
         (folder / LIST).write_text(json.dumps({"report": {name: listed}}))

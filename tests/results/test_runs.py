@@ -92,9 +92,9 @@ def test_replaced_rows_are_kept_but_not_valid(tmp_path):
         [*made_up.curve_rows(counts=[1], repeats=1, block=1), *made_up.curve_rows(counts=[2], repeats=1, block=2)],
     )
     run.supersede(1)
-    assert [(row.valid, bool(row.problems), row.rps > 0) for row in run] == [(False, True, True)] * 2 + [
-        (True, False, True)
-    ] * 2
+    assert [row.valid for row in run] == [False, False, True, True]
+    assert [bool(row.problems) for row in run] == [True, True, False, False]
+    assert all(row.rps > 0 for row in run)
 
 
 @pytest.mark.kernel
@@ -103,7 +103,8 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(tmp_path):
 import sys, pathlib
 from lab.errors import LabError
 from tests import made_up
-run, written = made_up.run(pathlib.Path(sys.argv[1]) / "run", []), 0
+run = made_up.run(pathlib.Path(sys.argv[1]) / "run", [])
+written = 0
 try:
     while written < 1000:
         run.append(made_up.curve_rows()[0])
