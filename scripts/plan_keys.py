@@ -9,6 +9,7 @@ REFERENCE = Path(__file__).resolve().parent.parent / "docs/reference.md"
 
 
 def updated(page: str) -> str:
+    """Return the page with its table of keys written anew from the plan's model."""
     lines = ["| Key | Also a flag | Default | Meaning |", "|---|---|---|---|"]
     for key in Plan.model_fields:
         meaning, default, _ = help_for(key)

@@ -13,9 +13,11 @@ if TYPE_CHECKING:
 
 
 class Passed(NamedTuple):
+    """An option that is passed on to Ansible."""
+
     flag: str
     short: str
-    # Empty for a switch.
+    # This is empty for a switch.
     metavar: str
     explanation: str
 
@@ -51,12 +53,12 @@ with_ansible_options = options.with_options([option.parameter for option in _PAS
 
 
 def take_ansible_flags(given: dict[str, Any]) -> list[str]:
-    """Removes them from `given`."""
+    """Remove Ansible's options from `given`, and return them as flags for Ansible."""
     flags = []
     for option in _PASSED:
         value = given.pop(option.parameter.name)
         if option.metavar:
-            flags += [f"{option.flag}={one}" for one in value or ()]
+            flags += [f"{option.flag}={item}" for item in value or ()]
         elif value:
             flags.append(option.flag)
     return flags

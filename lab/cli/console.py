@@ -20,7 +20,7 @@ err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
 def print_statements(statements: Iterable[tuple[str, str]], *, spaced: bool = False) -> None:
-    """Each is a topic and its text. Only a terminal has a width to break them at."""
+    """Print each topic with its text. Lines are broken only on a terminal, which alone has a width."""
     for topic, text in statements:
         line = Text.assemble("\n" if spaced else "", (f"{printable(topic)}: ", "bold"), printable(text))
         out.print(line, soft_wrap=not out.is_terminal)
@@ -37,7 +37,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequ
 
 @contextlib.contextmanager
 def progress_bars(kind: type[Bars], *columns: ProgressColumn) -> Iterator[Bars]:
-    """On a terminal only. It is drawn when asked, since the lab should not spend CPU while it measures."""
+    """Show progress, on a terminal only. It is redrawn only when asked, to spend no CPU during a measurement."""
     bars = kind(
         TextColumn("{task.description}", markup=False),
         *columns,
@@ -58,7 +58,7 @@ def progress_bars(kind: type[Bars], *columns: ProgressColumn) -> Iterator[Bars]:
 
 @contextlib.contextmanager
 def latest_lines() -> Iterator[Callable[[str, str], None]]:
-    """Each host's latest news: a live list on a terminal, a line for each change anywhere else."""
+    """Yield a function that shows a host's news: in a live list on a terminal, or else as a line for each change."""
     tasks: dict[str, TaskID] = {}
     lines: dict[str, str] = {}
 

@@ -2,6 +2,7 @@
 
 import io
 import signal
+import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
     from lab.cluster.inspection import Figures, HostRow
 
 # Ansible starts no more workers than there are hosts.
-INSPECT_FORKS, SWEEP_FORKS = 32, 256
+INSPECT_FORKS = 32
+SWEEP_FORKS = 256
 
 
 def playbooks() -> None:
@@ -49,23 +51,25 @@ def _end_with(failed: Mapping[str, str], selected: int) -> None:
 def print_rows(rows: list["HostRow"], *, estimate: bool) -> None:
     from lab.cluster.inspection import totals
 
-    titles = {"gain_mib": "to gain", "more_vms": "more VMs"} if estimate else {"memory_mib": "RAM"}
-    titles |= {"vms": "VMs", "blocked_vms": "blocked", **({} if estimate else {"held_mib": "VMs hold"})}
+    if estimate:
+        titles = {"gain_mib": "to gain", "more_vms": "more VMs", "vms": "VMs", "blocked_vms": "blocked"}
+    else:
+        titles = {"memory_mib": "RAM", "vms": "VMs", "blocked_vms": "blocked", "held_mib": "VMs hold"}
     titles["saved_mib"] = "saved now"
 
-    def settings(figures: "Figures") -> list[str]:
+    def spelt(figures: "Figures") -> list[str]:
         return ["?" if (figure := getattr(figures, key)) is None else f"{figure:,.0f}" for key in titles]
 
     body = [
         [
             visible(row.name) + (" *" if row.same_as else ""),
-            visible((row.enable or "?") if estimate else row.state),
-            *settings(row.figures),
+            visible((row.enable if estimate else row.state) or "?"),
+            *spelt(row.figures),
             visible(row.managed_by) or "-",
         ]
         for row in rows
     ]
-    total = ["total", counted(sum(row.same_as is None for row in rows), "machine"), *settings(totals(rows))]
+    total = ["total", counted(sum(row.same_as is None for row in rows), "machine"), *spelt(totals(rows))]
     header = ["host", "turn KSM on" if estimate else "KSM", *titles.values(), "managed by"]
     print_table(header, [*body, total], left=(0, 1, len(header) - 1))
     print("\nMemory is in MiB. A blocked VM has RAM that KSM cannot take; --json has the fix.")
@@ -93,32 +97,36 @@ def inspect(
 
     if as_json and as_csv:
         raise BadInput("--json and --csv are two formats for the same output", "give one of them")
-    found = inspection.inspect(ansible_with(take_ansible_flags(given), INSPECT_FORKS), estimate=estimate)
+    inspected = inspection.inspect(ansible_with(take_ansible_flags(given), INSPECT_FORKS), estimate=estimate)
     if as_json:
-        print_json(found.to_json())
+        print_json(inspected.to_json())
     elif as_csv:
         table = io.StringIO()
-        write_csv(iter(found.table()), table)
+        write_csv(iter(inspected.table()), table)
         print_bytes(table.getvalue())
-    elif found.hosts:
-        print_rows(found.rows(), estimate=estimate)
-        for note in found.notes():
+    elif inspected.hosts:
+        print_rows(inspected.rows(), estimate=estimate)
+        for note in inspected.notes():
             print(note)
-    _end_with(found.failed, len(found.seen))
+    _end_with(inspected.failed, len(inspected.seen))
 
 
 def _watch_for_hangup() -> Callable[[], bool]:
-    """A lost terminal interrupts like Ctrl-C, but it is a dropped connection, which the sweeps must outlive."""
-    interrupt, heard = signal.getsignal(signal.SIGHUP), []
+    """Return a function that says whether the terminal was lost.
+
+    A lost terminal interrupts as Ctrl-C does, but it must not stop the sweeps, which outlive a dropped connection.
+    """
+    interrupt = signal.getsignal(signal.SIGHUP)
+    hung_up = threading.Event()
 
     def on_hangup(*details: Any) -> None:
-        heard.append(True)
+        hung_up.set()
         assert callable(interrupt)
         interrupt(*details)
 
     if callable(interrupt):
         signal.signal(signal.SIGHUP, on_hangup)
-    return lambda: bool(heard)
+    return hung_up.is_set
 
 
 def _stop(campaign: "Campaign") -> None:
@@ -127,7 +135,7 @@ def _stop(campaign: "Campaign") -> None:
     say(f"Stopped and restored: {', '.join(map(visible, sorted(campaign.restored))) or 'no host that was sweeping'}.")
     if unknown:
         _list_failures("NOT known to be stopped or restored (a sweep restores its host when it ends):", unknown)
-    say("The points measured so far are safe on the hosts. The same command resumes the sweeps.")
+    say("The measurements so far are safe on the hosts. The same command resumes the sweeps.")
 
 
 def _preview(ansible: "Ansible", bundle: "PlanBundle") -> None:
@@ -139,7 +147,7 @@ def _preview(ansible: "Ansible", bundle: "PlanBundle") -> None:
 
 
 def _report(collection: "Collection", selected: set[str], *, as_json: bool) -> None:
-    """The page has every host that the folder knows; the output and the exit status only those selected this time."""
+    """Write the page for all hosts in the folder. The output and exit status cover only those selected this time."""
     from lab.cluster import page
     from lab.report.as_json import document
 
@@ -148,10 +156,11 @@ def _report(collection: "Collection", selected: set[str], *, as_json: bool) -> N
     entries = [entry for entry in entries if entry.name in selected]
     failed = {host: reason for host, reason in failed.items() if host in selected}
     if as_json:
-        print_json({"hosts": {one.name: document(one.study, one.study.run.name) for one in entries}, "failed": failed})
+        documents = {entry.name: document(entry.study, entry.study.run.name) for entry in entries}
+        print_json({"hosts": documents, "failed": failed})
     elif entries:
-        rows = [[visible(one.name), one.cpu, one.guests, one.saved, one.speed] for one in entries]
-        print_table(["host", "CPU", "guests", "memory", f"speed, {entries[0].comparison}"], rows, left=range(5))
+        rows = [[visible(entry.name), entry.cpu, entry.virtualisation, entry.saved, entry.speed] for entry in entries]
+        print_table(["host", "CPU", "VMs", "memory", f"speed, {entries[0].comparison}"], rows, left=range(5))
     say(f"\nThe report is {written}; each host's run and full report are beside it.")
     _end_with(failed, len(selected))
 

@@ -21,7 +21,7 @@ def import_(
     vms: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=10**6, help="The VM count of every run in the files.")
     ] = None,
-    ksm: Annotated[str | None, text("ARM", "The arm of every run in the files.")] = None,
+    ksm: Annotated[str | None, text("STATE", "The state of KSM in every run in the files.")] = None,
     concurrency: Annotated[
         int | None,
         typer.Option(metavar="N", min=1, max=10**6, help="The simultaneous requests of every run in the files."),
@@ -43,7 +43,9 @@ def import_(
         state = None if ksm is None else state_of(ksm)
     except BadValue as error:
         raise BadInput(f"--ksm: {error.message}", error.fix) from None
-    mark = decimal and {"point": ".", "comma": ","}[options.choice("--decimal", decimal, ("point", "comma"))]
+    mark = None
+    if decimal:
+        mark = {"point": ".", "comma": ","}[options.choice("--decimal", decimal, ("point", "comma"))]
     notes: list[str] = []
     labels = Labels(vms, state, mark, concurrency, settled_by(column or []))
     rows = import_files(files, out, labels, append=append, note=notes.append)

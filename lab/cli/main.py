@@ -17,15 +17,15 @@ _FIXES = {errno.ENOSPC: "free some disk space", errno.EACCES: "check the permiss
 
 
 def _run() -> None:
-    # Imported here, so that Ctrl-C during start-up is an interrupt like any other.
+    # The app is imported here, so that Ctrl-C during start-up is an interrupt like any other.
     try:
         from lab.cli.app import app
     except ModuleNotFoundError as missing:
-        raise LabError(f"ksmlab is not set up: {missing}", "sudo make setup") from None
+        raise LabError(f"ksmlab is not set up: {missing}", "sudo scripts/setup.sh") from None
     try:
         app(prog_name="ksmlab")
     except SystemExit:
-        # Now, so that a full disk under stdout is explained like any other error.
+        # Flush now, so that a full disk under stdout is explained like any other error.
         with reader_may_leave():
             sys.stdout.flush()
         raise
@@ -37,7 +37,7 @@ def _report(error: LabError) -> int:
 
 
 def _open_closed_streams() -> None:
-    """After `>&-`. Otherwise the first file that the lab opens would take the stream's place."""
+    """Point a closed stream, as after `>&-`, at the null device, or the next opened file would take its place."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             stream = open(os.devnull, mode)  # noqa: PTH123, SIM115
@@ -47,15 +47,12 @@ def _open_closed_streams() -> None:
 
 class _Say(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(
-            record.getMessage()
-            if record.levelno == logging.INFO
-            else f"{record.levelname.lower()}: {record.getMessage()}"
-        )
+        prefix = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
+        say(prefix + record.getMessage())
 
 
 def _spare_the_cpu() -> None:
-    """The lab does no linear algebra and makes little garbage. Together these took 40% of a report's CPU."""
+    """Start no BLAS threads, and collect garbage rarely. The lab needs neither, and they cost 40% of a report's CPU."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
@@ -75,7 +72,7 @@ def main() -> None:
         _run()
     except Interrupted:
         say("\ninterrupted")
-        # Not sys.exit: with the terminal gone, Python's last flush would fail and change the status.
+        # This avoids sys.exit: with the terminal gone, Python's last flush would fail and change the status.
         os._exit(Interrupted.exit_status)
     except LabError as error:
         sys.exit(_report(error))

@@ -12,7 +12,7 @@ from typing import Any
 
 
 def printable(text: str) -> str:
-    """Text from a file or a guest must not steer the terminal."""
+    """Remove control characters, because text from a file or a guest must not steer the terminal."""
     return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
 
 
@@ -28,7 +28,9 @@ def own_command() -> str:
     on_sudos_path = called.name == "ksmlab" and str(called.parent) in ("/usr/bin", "/usr/local/bin")
     if on_sudos_path or called.name not in ("ksmlab", "bench.py"):
         return "ksmlab"
-    return "./bench.py" if called.resolve() == Path("bench.py").resolve() else str(called.absolute())
+    if called.resolve() == Path("bench.py").resolve():
+        return "./bench.py"
+    return str(called.absolute())
 
 
 def resume_command(folder: Path) -> str:
@@ -37,7 +39,7 @@ def resume_command(folder: Path) -> str:
 
 @contextlib.contextmanager
 def reader_may_leave() -> Iterator[None]:
-    """For writing to stdout. A reader that has seen enough, such as `head`, is no error."""
+    """Guard a write to stdout, so that a reader that has seen enough, such as `head`, causes no error."""
     try:
         yield
         sys.stdout.flush()
@@ -54,7 +56,7 @@ def print_json(data: Any) -> None:
 
 
 def print_bytes(text: str) -> None:
-    """Data, as UTF-8 whatever the locale is."""
+    """Write data to stdout as UTF-8, whatever the locale is."""
     left = memoryview(text.encode(errors="replace"))
     with reader_may_leave():
         # Unbuffered, as under python -u, a write may take only a part.

@@ -24,7 +24,7 @@ _BACK_KEYS = ("\x1b[D", "\x1bOD", "\x1b[A", "\x1bOA", "\x1b[5~", "\x7f", "\b", "
 
 
 def layout(slide: Slide, banner: str) -> list[tuple[str, str]]:
-    """(line, style) pairs."""
+    """Lay a slide out as lines, each with its style. A blank line follows each part."""
     parts = [
         (textwrap.wrap(banner, WIDTH), "reverse"),
         ([slide.title], "bold"),
@@ -32,7 +32,11 @@ def layout(slide: Slide, banner: str) -> list[tuple[str, str]]:
         (textwrap.wrap(slide.text, WIDTH), ""),
         (textwrap.wrap(f"Predict: {slide.predict}", WIDTH) if slide.predict else [], "bold yellow"),
     ]
-    return [(printable(line), style) for lines, style in parts if lines for line in (*lines, "")]
+    styled = []
+    for lines, style in parts:
+        if lines:
+            styled += [(printable(line), style) for line in (*lines, "")]
+    return styled
 
 
 def _styled(lines: list[tuple[str, str]]) -> Group:
@@ -44,6 +48,7 @@ def is_interactive() -> bool:
 
 
 def read_key(timeout_s: float | None) -> str | None:
+    """Wait for a key, and return it in lower case, or BACK. Return None if the time runs out."""
     if sys.platform == "win32":
         import msvcrt
 
@@ -53,7 +58,9 @@ def read_key(timeout_s: float | None) -> str | None:
                 return None
             time.sleep(0.05)
         pressed = msvcrt.getwch()
-        pressed += msvcrt.getwch() if pressed == "\xe0" else ""
+        # Windows sends an arrow or a paging key as two characters.
+        if pressed == "\xe0":
+            pressed += msvcrt.getwch()
     elif select.select([sys.stdin], [], [], timeout_s)[0]:
         pressed = os.read(sys.stdin.fileno(), 64).decode(errors="replace")
     else:
@@ -65,6 +72,7 @@ def read_key(timeout_s: float | None) -> str | None:
 
 @contextlib.contextmanager
 def _single_keys() -> Iterator[None]:
+    """Have the terminal deliver each key at once, without waiting for Enter."""
     if sys.platform == "win32":
         yield
         return
@@ -81,24 +89,27 @@ def _single_keys() -> Iterator[None]:
 
 
 class Screen:
+    """Draws slides and waits for keys. Without a terminal `live` is None, and the slides are only printed."""
+
     def __init__(self, banner: str, live: Live | None) -> None:
         self.banner = banner
         self.live = live
         self.last: Slide | None = None
         self._frames = 0
-        # Those that waited for a key.
+        # The viewer can go back to these slides, which are those that waited for a key.
         self._earlier: list[Slide] = []
 
     def _draw(self, slide: Slide, hint: str = "") -> None:
         lines = layout(slide, self.banner)
         if self.live is None:
-            # On paper, one frame a second or two is enough.
+            # Print every still slide, but of a moving picture only a frame every second or two.
             self._frames = 0 if slide.seconds is None else self._frames + 1
             if slide.seconds is None or self._frames % (2 if slide.seconds >= 1 else 10) == 1:
                 print("\n".join(line for line, _ in lines), "-" * WIDTH, sep="\n", flush=True)
             return
-        shown = [*lines, (hint, "dim")] if hint else lines
-        self.live.update(_styled(shown), refresh=True)
+        if hint:
+            lines.append((hint, "dim"))
+        self.live.update(_styled(lines), refresh=True)
 
     def _key(self, timeout_s: float | None) -> str | None:
         key = read_key(timeout_s) if self.live else None
@@ -107,7 +118,7 @@ class Screen:
         return key
 
     def _wait(self, slide: Slide, *, is_last: bool, steps_back: int = 0) -> None:
-        """Going back shows earlier slides as they were. It undoes nothing."""
+        """Show a slide until a key is pressed. The viewer may page back through earlier ones, which undoes nothing."""
         slides = [*self._earlier, slide]
         place = max(0, len(slides) - 1 - steps_back)
         while place < len(slides):
@@ -125,7 +136,7 @@ class Screen:
         self.last = slide if is_last else None
 
     def ask(self, slide: Slide, keys: str) -> str | None:
-        """One of the keys; None where nobody can press any."""
+        """Wait for one of the keys, and return it. Return None if there is no terminal to press it on."""
         while self.live:
             self._draw(slide, f"Press one of: {' '.join(keys)}")
             if (key := self._key(None)) in list(keys):
@@ -133,7 +144,7 @@ class Screen:
         return None
 
     def show_leaving_keys(self, slide: Slide) -> None:
-        """For a lesson that reads the keys itself while its picture moves."""
+        """Show a slide, but leave keys unread while its picture moves, for a lesson that reads them itself."""
         if slide.seconds is None:
             self._wait(slide, is_last=not slide.predict)
         else:
@@ -141,11 +152,12 @@ class Screen:
 
     def show(self, slide: Slide) -> None:
         self.show_leaving_keys(slide)
-        # Also so that a key pressed meanwhile does not skip the next slide.
+        # Read any key that was pressed meanwhile, so that q quits and another key does not skip the next slide.
         if slide.seconds is not None:
             self._key(0)
 
     def replay(self, slides: Sequence[Slide]) -> None:
+        """Play a recorded lesson at its own pace."""
         for slide in slides[:-1]:
             if slide.seconds is None:
                 self._wait(slide, is_last=False)
@@ -174,6 +186,6 @@ def screen(banner: str = "") -> Iterator[Screen]:
         finally:
             with contextlib.suppress(OSError):
                 live.stop()
-    # The terminal has put back what it showed before, and the class may still be talking about the last slide.
+    # Print the last slide again, because the terminal has cleared it and the class may still be talking about it.
     if display.last:
         out.print(_styled(layout(display.last, banner)))

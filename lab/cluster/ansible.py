@@ -29,25 +29,26 @@ Config = dict[str, Any]
 
 
 def program(name: str) -> str:
+    """Find one of Ansible's programs, preferring the one that was installed with ksmlab."""
     if sys.platform == "win32":
         raise LabError("Ansible does not run on Windows", "use WSL")
-    found = shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
-    if found is None or not all(importlib.util.find_spec(module) for module in ("ansible", "ansible_runner")):
+    path = shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
+    if path is None or not all(importlib.util.find_spec(module) for module in ("ansible", "ansible_runner")):
         in_checkout = paths.PACKAGE.parent == paths.DATA
         raise LabError(
             "`hosts` needs Ansible, which is an optional extra and is not installed",
             "scripts/setup.sh --venv-only" if in_checkout else "in a clone: pipx install --force '.[hosts]'",
         )
-    return found
+    return path
 
 
 def changed_config() -> Config:
     """What ansible.cfg and the environment set."""
     argv = [program("ansible-config"), "dump", "--only-changed", "--format=json"]
-    # Not through lab.process: Ansible needs the user's locale, and the controller need not be Linux.
+    # This avoids lab.process, because Ansible needs the user's locale, and the controller need not be Linux.
     try:
         done = subprocess.run(argv, input="", capture_output=True, text=True, errors="replace", timeout=120)
-        return {one["name"]: one["value"] for one in json.loads(done.stdout) if "name" in one}
+        return {option["name"]: option["value"] for option in json.loads(done.stdout) if "name" in option}
     except subprocess.TimeoutExpired:
         raise LabError("ansible-config did not end in 120 s", "run `ansible-config dump` to see why") from None
     except ValueError:
@@ -57,7 +58,10 @@ def changed_config() -> Config:
 
 
 def passwords(flags: Sequence[str], config: Config, ask: Callable[[str], str]) -> dict[re.Pattern[str], str]:
-    """The answer to each prompt that Ansible will show. They are asked for once, so that Ctrl-C need not ask again."""
+    """Ask for each password that Ansible will want, and key it by the pattern of Ansible's prompt.
+
+    They are asked for once, so that stopping the sweeps after Ctrl-C need not ask again.
+    """
 
     def wanted(flag: str, key: str) -> bool:
         return flag in flags or bool(config.get(key))
@@ -79,7 +83,7 @@ def passwords(flags: Sequence[str], config: Config, ask: Callable[[str], str]) -
 
 
 class EventKind(StrEnum):
-    """By ansible-runner's names."""
+    """The events that concern one host, under ansible-runner's names."""
 
     BEGAN = "runner_on_start"
     OK = "runner_on_ok"
@@ -92,7 +96,7 @@ class EventKind(StrEnum):
 class Event(NamedTuple):
     host: str
     kind: EventKind
-    # The task's module, without its collection.
+    # This is the task's module, without its collection.
     action: str
     result: dict[str, Any]
 
@@ -102,11 +106,13 @@ class Event(NamedTuple):
 
     @property
     def is_silence(self) -> bool:
+        """Whether the host gave no answer, as opposed to answering with a failure."""
         return self.kind is EventKind.UNREACHABLE or "timedout" in self.result
 
     @property
     def reason(self) -> str:
-        items = [one for one in self.result.get("results", []) if one.get("failed") or one.get("unreachable")]
+        """Explain the failure to the user, with a fix where the cause is a known one."""
+        items = [item for item in self.result.get("results", []) if item.get("failed") or item.get("unreachable")]
         result = items[0] if items else self.result
         message = str(result.get("msg") or result.get("censored") or "").strip().removeprefix("Task failed: ")
         one_line = " ".join(message.split())[:600]
@@ -117,19 +123,19 @@ class Event(NamedTuple):
             )
         if self.is_silence:
             return f"unreachable: {one_line}"
-        # A missing Python or a refusing sudo explains itself only there.
+        # A missing Python or a refusing sudo explains itself only in what the module printed.
         printed = "\n".join(str(result.get(key) or "") for key in ("module_stderr", "module_stdout", "stdout"))
         output = printed.split()
-        said = message[:2000] + (f": {' '.join(output)[-300:]}" if output else "")
+        explanation = message[:2000] + (f": {' '.join(output)[-300:]}" if output else "")
         if "fix:" in message:
-            return said
-        if re.search("deserialization failed|interpreter .* not found|requires Python|SyntaxError", said):
+            return explanation
+        if re.search("deserialization failed|interpreter .* not found|requires Python|SyntaxError", explanation):
             last_line = (printed.strip() or message).splitlines()[-1].strip()
             return (
                 f"its Python cannot run the lab, which needs Linux with Python 3.9 or later: {last_line[:200]}\n"
-                "  fix: install a newer one (on RHEL 8, python39), and set ansible_python_interpreter"
+                "  fix: install a newer item (on RHEL 8, python39), and set ansible_python_interpreter"
             )
-        return said
+        return explanation
 
 
 def host_event(raw: dict[str, Any]) -> Event | None:
@@ -141,9 +147,9 @@ def host_event(raw: dict[str, Any]) -> Event | None:
 
 
 def _as_text(value: Any) -> Any:
-    """Ansible would take a string among the extra variables for a template."""
+    """Mark strings as plain text, because Ansible takes a string among the extra variables for a template."""
     if isinstance(value, list):
-        return [_as_text(one) for one in value]
+        return [_as_text(item) for item in value]
     return {"__ansible_unsafe": value} if isinstance(value, str) else value
 
 
@@ -156,17 +162,23 @@ def workspace() -> Iterator[Path]:
 
 class Ansible:
     def __init__(self, flags: Sequence[str], forks: int, ask: Callable[[str], str]) -> None:
-        """`forks` holds unless the user has chosen a number."""
+        """`forks` is used only if the user has not chosen a number. `ask` gets a password from the user."""
         self._config = changed_config()
         self._passwords = passwords(flags, self._config, ask)
-        self._flags = [*([] if "DEFAULT_FORKS" in self._config else [f"--forks={forks}"]), *flags]
+        self._flags = list(flags)
+        if "DEFAULT_FORKS" not in self._config:
+            # It goes first, so that the user's own --forks overrides it.
+            self._flags.insert(0, f"--forks={forks}")
 
-    def _environment(self, runners: Mapping[str, str]) -> dict[str, str]:
-        """The user's own, with only what carries the events. Left alone, ansible-runner turns host key checks off."""
+    def _environment(self, runner_env: Mapping[str, str]) -> dict[str, str]:
+        """The user's environment, plus only those of ansible-runner's variables that carry the events.
+
+        Its other variables would turn off the checking of host keys.
+        """
         env = {"ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "1", "ANSIBLE_NOCOWS": "1", **os.environ}
-        env |= {name: runners[name] for name in ("ANSIBLE_STDOUT_CALLBACK", "AWX_ISOLATED_DATA_DIR")}
-        callbacks = [*self._config.get("DEFAULT_CALLBACK_PLUGIN_PATH", []), runners["ANSIBLE_CALLBACK_PLUGINS"]]
-        # A larger result would be dropped in silence.
+        env |= {name: runner_env[name] for name in ("ANSIBLE_STDOUT_CALLBACK", "AWX_ISOLATED_DATA_DIR")}
+        callbacks = [*self._config.get("DEFAULT_CALLBACK_PLUGIN_PATH", []), runner_env["ANSIBLE_CALLBACK_PLUGINS"]]
+        # ansible-runner silently drops a result that is larger than MAX_EVENT_RES.
         return env | {"ANSIBLE_CALLBACK_PLUGINS": ":".join(callbacks), "MAX_EVENT_RES": "50000000", "NO_COLOR": "1"}
 
     def _runner(self, folder: Path, argv: list[str], deliver: Callable[[dict[str, Any]], None]) -> Any:
@@ -186,17 +198,20 @@ class Ansible:
         folder: Path,
         playbook: str,
         variables: Mapping[str, Any],
-        more: Sequence[str],
+        more_flags: Sequence[str],
         take: Callable[[Any], None],
     ) -> int:
+        """Run a playbook under the watchdog, hand each event to `take` in this thread, and return the exit status."""
         events: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
         with interrupts.Cleanup() as cleanup:
-            (folder / "variables.json").write_text(json.dumps({key: _as_text(one) for key, one in variables.items()}))
+            as_text = {key: _as_text(value) for key, value in variables.items()}
+            (folder / "variables.json").write_text(json.dumps(as_text))
             command = [program("ansible-playbook"), *self._flags, f"--extra-vars=@{folder}/variables.json"]
-            watched = [*process.python_module("lab.cluster.watchdog")[1:], str(folder / "watchdog"), *command, *more]
-            log.debug("%s", shlex.join([*command, *more, playbook]))
+            command += more_flags
+            watched = [*process.python_module("lab.cluster.watchdog")[1:], str(folder / "watchdog"), *command]
+            log.debug("%s", shlex.join([*command, playbook]))
             runner = self._runner(folder, [*watched, str(PLAYBOOKS / playbook)], events.put)
-            # Unwinding lets go of the watchdog, and then waits for Ansible's end.
+            # The order matters: clean-up first releases the lock, which ends Ansible, and then waits for the thread.
             thread = cleanup.enter_context(ThreadPoolExecutor(1))
             fcntl.flock(cleanup.enter_context((folder / "watchdog").open("wb")), fcntl.LOCK_EX)
             ending = thread.submit(runner.run)
@@ -207,8 +222,8 @@ class Ansible:
         return 1 if status is None else status
 
     def play(self, folder: Path, playbook: str, variables: Mapping[str, Any], handle: Callable[[Event], None]) -> str:
-        """`folder` is a workspace. Return what to say of a host that was left without an outcome."""
-        said: list[str] = []
+        """Run a playbook in the workspace `folder`. Return the reason to give for a host left without an outcome."""
+        printed: list[str] = []
         hosts: set[str] = set()
         verbose = "--verbose" in self._flags
 
@@ -217,38 +232,41 @@ class Ansible:
             if verbose and text.strip():
                 log.info(text)
             if event := host_event(raw):
-                # Such as a misspelt name in --limit, which would otherwise just be missing from the results.
-                for line in [] if hosts or verbose else _complaints("\n".join(said)):
-                    log.info(f"Ansible: {line}")
+                # Show Ansible's early warnings once. A name misspelt in --limit would otherwise just be missing.
+                if not hosts and not verbose:
+                    for line in _complaints("\n".join(printed)):
+                        log.info(f"Ansible: {line}")
                 hosts.add(event.host)
                 handle(event)
             elif not raw["event"].startswith(("runner_", "playbook_")):
-                said.append(text)
+                printed.append(text)
 
         status = self._run(folder, playbook, variables, (), take)
         if not hosts:
-            raise _no_hosts("\n".join(said), status)
+            raise _no_hosts("\n".join(printed), status)
         return f"Ansible gave no result for it, and ended with status {status}\n  fix: add -v to see why"
 
     def list_hosts(self, playbook: str) -> list[str]:
-        """As Ansible prints them, for people to read. No host is contacted."""
-        said: list[str] = []
+        """List the selected hosts as Ansible prints them, for people to read. No host is contacted."""
+        events: list[dict[str, Any]] = []
         with workspace() as folder:
-            status = self._run(folder, playbook, {}, ["--list-hosts"], lambda raw: said.append(raw.get("stdout", "")))
-        text = "\n".join(said).replace("\r", "")
+            status = self._run(folder, playbook, {}, ["--list-hosts"], events.append)
+        text = "\n".join(raw.get("stdout", "") for raw in events).replace("\r", "")
         hosts = sorted(set(re.findall(r"^ {6}(\S.*)$", text.partition("hosts (")[2], re.MULTILINE)))
         if status != 0 or not hosts:
             raise _no_hosts(text, status)
         return hosts
 
 
-def _complaints(said: str) -> list[str]:
-    return list(dict.fromkeys(line for line in said.splitlines() if re.match(r"\[?(WARNING|ERROR)|.*: error: ", line)))
+def _complaints(printed: str) -> list[str]:
+    """Pick Ansible's warnings and errors out of what it printed, each once."""
+    return [line for line in dict.fromkeys(printed.splitlines()) if re.match(r"\[?(WARNING|ERROR)|.*: error: ", line)]
 
 
-def _no_hosts(said: str, status: int) -> LabError:
-    words = process.tail("\n".join(_complaints(said)) or said, 5)
+def _no_hosts(printed: str, status: int) -> LabError:
+    words = process.tail("\n".join(_complaints(printed)) or printed, 5)
+    cause = "Ansible did not begin" if status else "the inventory has no hosts"
     return BadInput(
-        f"{'Ansible did not begin' if status else 'the inventory has no hosts'}:\n{words}",
+        f"{cause}:\n{words}",
         "check -i, --limit and Ansible's other options; `ansible-inventory -i INVENTORY --graph` shows what it reads",
     )

@@ -20,10 +20,10 @@ class Campaign:
         self._ansible = ansible
         self._collection = collection
         self._tell = tell
-        self._whole = set(collection.collected())
+        self._collected_earlier = set(collection.collected())
         self._followed: set[str] = set()
         self._finished: set[str] = set()
-        # The hosts that the inventory and --limit select.
+        # These are the hosts that the inventory and --limit select. Each is added at its first event.
         self.selected: set[str] = set()
         self.restored: list[str] = []
 
@@ -33,9 +33,10 @@ class Campaign:
 
     def _fail(self, host: str, reason: str) -> None:
         self._collection.record(host, reason)
-        self._tell(host, f"failed: {reason.partition(chr(10))[0]}")
+        self._tell(host, "failed: " + reason.partition("\n")[0])
 
     def _receive(self, host: str, sent: Path) -> None:
+        """Store the archive that a host sent. The host is done only if its sweep had finished."""
         try:
             self._collection.receive(host, sent)
         except LabError as error:
@@ -54,18 +55,26 @@ class Campaign:
         host = event.host
         if host not in self.selected:
             self.selected.add(host)
-            if host not in self._whole:
+            if host in self._collected_earlier:
+                self._tell(host, "collected earlier")
+            else:
                 self._collection.record(host, NOT_COLLECTED)
-            self._tell(host, "collected earlier" if host in self._whole else "checking")
+                self._tell(host, "checking")
         if event.is_failure:
-            self._fail(host, event.reason + (_GOES_ON if event.is_silence and host in self._followed else ""))
+            reason = event.reason
+            if event.is_silence and host in self._followed:
+                reason += _GOES_ON
+            self._fail(host, reason)
         elif event.kind in (EventKind.OK, EventKind.RETRY):
             self._note_result(event, inbox)
 
     def _note_result(self, event: Event, inbox: Path) -> None:
-        host, state = event.host, event.result.get("state")
+        """Follow a host through the role's tasks, which are told apart by their modules."""
+        host = event.host
+        state = event.result.get("state")
         if event.action == "raw" and event.kind is EventKind.RETRY:
-            self._tell(host, (str(event.result.get("stdout", "")).strip().splitlines() or ["running"])[-1][:200])
+            log_lines = str(event.result.get("stdout", "")).strip().splitlines()
+            self._tell(host, log_lines[-1][:200] if log_lines else "running")
         elif event.action == "fetch":
             self._receive(host, inbox / f"{folder_name(host)}.tar.gz")
         elif event.action == "ksmlab" and state == "done":
@@ -87,12 +96,15 @@ class Campaign:
                 self._fail(host, no_result)
 
     def stop(self) -> dict[str, str]:
-        """Returns the hosts on which a sweep may still be running, each with the reason."""
+        """Stop every sweep. Return the hosts on which one may still be running, each with the reason."""
         failed: dict[str, str] = {}
         pending: set[str] = set()
 
         def note(event: Event) -> None:
-            (pending.add if event.kind is EventKind.BEGAN else pending.discard)(event.host)
+            if event.kind is EventKind.BEGAN:
+                pending.add(event.host)
+            else:
+                pending.discard(event.host)
             if event.is_failure:
                 failed[event.host] = event.reason
             elif event.result.get("state") in ("stopped", "done"):

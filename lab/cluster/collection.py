@@ -31,7 +31,7 @@ def _refusal(why: str) -> LabError:
 
 
 def unpack(archive: Path, folder: Path) -> None:
-    """`folder` must be new, so that it holds no link."""
+    """Unpack a run from a host, which is not trusted. `folder` must be new, so that it holds no link."""
     total = 0
     try:
         with tarfile.open(archive, "r|gz") as members:
@@ -42,13 +42,11 @@ def unpack(archive: Path, folder: Path) -> None:
                 total += member.size
                 if total > MAX_BYTES or count > MAX_FILES:
                     raise _refusal(f"it has more than {MAX_BYTES >> 30} GiB or {MAX_FILES:,} files")
-                if (
-                    name.suffix.lower() not in _LEFT_OUT
-                    and name.name != LIST
-                    and (source := members.extractfile(member))
-                ):
+                if name.suffix.lower() in _LEFT_OUT or name.name == LIST:
+                    continue
+                if source := members.extractfile(member):
                     files.make_folder((folder / name).parent)
-                    # Made this way, it belongs to whoever called sudo.
+                    # Create the file through `files`, so that it belongs to whoever called sudo.
                     files.append(folder / name, b"", mode=0o644 if member.mode & stat.S_IROTH else 0o600)
                     with (folder / name).open("wb") as target:
                         shutil.copyfileobj(source, target)
@@ -56,17 +54,17 @@ def unpack(archive: Path, folder: Path) -> None:
         raise _refusal(f"the archive is damaged ({error})") from None
 
 
-# No host's folder begins with a dot.
+# These names cannot clash with a host's folder, which never begins with a dot.
 LEDGER = ".hosts.json"
 _INCOMING = ".incoming"
 
 
 class Ledger(BaseModel):
     format: int = 1
-    # Names the job folder on each host.
+    # This names the job's folder on each host.
     job: str = Field(default_factory=lambda: secrets.token_hex(6), pattern=r"^[0-9a-f]{12}$")
     plan: dict[str, str]
-    # Why each host's run is not whole and here; None if it is.
+    # Each host has the reason why its whole run has not been collected, or None if it has been.
     hosts: dict[str, str | None] = Field(default_factory=dict)
 
 
@@ -92,15 +90,16 @@ class Collection:
         return [host for host, reason in self.ledger.hosts.items() if reason is None and self.has_run(host)]
 
     def receive(self, host: str, sent: Path) -> None:
-        """A run replaces only an earlier copy of itself."""
-        draft, place = self.folder / _INCOMING, self.folder_of(host)
+        """Put a host's run in its folder. It replaces an earlier copy of itself, and any other run is moved aside."""
+        draft = self.folder / _INCOMING
+        place = self.folder_of(host)
         with interrupts.shielded():
             shutil.rmtree(draft, ignore_errors=True)
             try:
                 unpack(sent, draft)
                 started = Run.open(draft).info.started
                 if place.exists():
-                    self._require_own(host)
+                    self._require_distinct_folder(host)
                     if self.has_run(host) and Run.open(place).info.started == started:
                         shutil.rmtree(place)
                     else:
@@ -109,7 +108,8 @@ class Collection:
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
 
-    def _require_own(self, host: str) -> None:
+    def _require_distinct_folder(self, host: str) -> None:
+        """Refuse if two hosts would share a folder, as Web and web do on a file system that ignores case."""
         for other in self.ledger.hosts.keys() - {host}:
             if self.has_run(other) and self.folder_of(other).samefile(self.folder_of(host)):
                 raise LabError(
@@ -118,9 +118,9 @@ class Collection:
 
 
 def read_ledger(folder: Path, plan: dict[str, str]) -> Ledger:
-    """The folder's own, if it is for this plan; or a new one, if the folder is unused."""
+    """Read the folder's ledger, which must be for this plan. An unused folder gets a new one."""
     if not (folder / LEDGER).exists():
-        if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise BadInput(f"{folder} exists already, and `hosts sweep` did not make it", "choose another --out")
         return Ledger(plan=plan)
     try:
@@ -142,7 +142,8 @@ def read_ledger(folder: Path, plan: dict[str, str]) -> Ledger:
 
 @contextmanager
 def opened(folder: Path, plan: dict[str, str]) -> Iterator[Collection]:
-    """For one command at a time. A folder in which no host ever appeared is taken away again."""
+    """Lock the folder for this command. If bad input ends it before any host appears, the folder is left as found."""
+    # Refuse a wrong folder before touching it. The ledger is read again under the lock.
     read_ledger(folder, plan)
     is_new = not folder.exists()
     files.make_folder(folder)
@@ -154,7 +155,7 @@ def opened(folder: Path, plan: dict[str, str]) -> Iterator[Collection]:
         except BlockingIOError:
             raise LabError(f"another `hosts sweep` is using {folder}", "wait for it, or choose another --out") from None
         collection = Collection(folder, read_ledger(folder, plan))
-        # Before any host hears of the job, so that no kill can lose its name.
+        # Save before any host hears of the job, so that its name is not lost if this process is killed.
         collection.save()
         try:
             yield collection

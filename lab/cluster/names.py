@@ -1,4 +1,4 @@
-"""A host's name is any text. Its folder's name is not."""
+"""Turn a host's name, which may be any text, into a safe name for its folder."""
 
 import hashlib
 import re
@@ -7,12 +7,15 @@ PAGE = "report.html"
 
 
 def digest(name: str) -> str:
-    """As the playbooks' `hash('sha256')` gives it."""
+    """Hash a host's name as the playbooks' `hash('sha256')` does."""
     return hashlib.sha256(name.encode(errors="replace")).hexdigest()
 
 
 def folder_name(name: str) -> str:
-    """It depends on this name alone, so it stays the same under any --limit. No name that is kept has a `+`."""
+    """The host's own name if that is safe, or else a readable part of it, a `+` and a digest.
+
+    No safe name has a `+`, so the two kinds cannot clash. Other hosts play no part, so --limit changes nothing.
+    """
     if re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}", name) and name.lower() != PAGE:
         return name
     readable = re.sub(r"[^A-Za-z0-9_.-]+", "_", name).lstrip(".-")[:60]

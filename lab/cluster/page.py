@@ -42,8 +42,10 @@ class Entry:
         return ", ".join(f"{level} {_size(kib)}" for level, kib in caches.items()) or NOT_AVAILABLE
 
     @property
-    def guests(self) -> str:
-        return "emulated" if self.study.emulated else "nested KVM" if self.study.nested else "KVM"
+    def virtualisation(self) -> str:
+        if self.study.emulated:
+            return "emulated"
+        return "nested KVM" if self.study.nested else "KVM"
 
     @cached_property
     def result(self) -> Result:
@@ -51,7 +53,7 @@ class Entry:
 
     @property
     def comparison(self) -> str:
-        """The same on every host, since it is the plan's."""
+        """Name what the speed compares. It comes from the plan, so it is the same on every host."""
         analysis = self.study.analysis
         return f"{analysis.label} against {analysis.baseline}" if analysis.label else "no comparison"
 
@@ -81,10 +83,12 @@ class Entry:
 
 def render(folder: Path, entries: Sequence[Entry], failed: Mapping[str, str]) -> str:
     effects = [effect for entry in entries if (effect := entry.result.brief.effect)]
-    # Half the width of the one scale that all hosts share, as a log ratio.
-    reach = 1.1 * max(
-        [0.02, *(abs(math.log(end)) for one in effects for end in (one.estimate, one.low, one.high) if end)]
-    )
+    # All hosts' bars share one scale of log ratios, from -reach to reach. It has room for 2% at least.
+    reach = 0.02
+    for effect in effects:
+        for ratio in filter(None, (effect.estimate, effect.low, effect.high)):
+            reach = max(reach, abs(math.log(ratio)))
+    reach *= 1.1
     templates = templating.environment(Path(__file__).parent)
     templates.filters |= {
         "shown": visible,
@@ -102,8 +106,12 @@ def render(folder: Path, entries: Sequence[Entry], failed: Mapping[str, str]) ->
 
 
 def write(collection: Collection) -> tuple[Path, list[Entry], dict[str, str]]:
-    """Each host's own report, and the page. Returns that, the hosts with a whole run, and why each other has none."""
-    entries, failed = [], {}
+    """Write each host's own report, and the page of all hosts.
+
+    Return the page's path, the hosts with a whole run, and the reason why each other host has none.
+    """
+    entries = []
+    failed = {}
     for host, reason in sorted(collection.ledger.hosts.items()):
         try:
             if collection.has_run(host):

@@ -1,5 +1,7 @@
-"""This very ksmlab as one zip file, laid out like a checkout. Ansible's own Python imports this, so it needs only
-the standard library."""
+"""Pack this very ksmlab into one zip file, laid out like a checkout.
+
+Ansible's own Python imports this module, so it may need only the standard library.
+"""
 
 import io
 import tomllib
@@ -15,8 +17,8 @@ _STAYS_HERE = ("lab", "results", "ansible")
 
 
 def _files(top: Path) -> list[Path]:
-    found = sorted(top.rglob("*")) if top.is_dir() else [top]
-    return [path for path in found if path.is_file() and "__pycache__" not in path.parts]
+    below = sorted(top.rglob("*")) if top.is_dir() else [top]
+    return [path for path in below if path.is_file() and "__pycache__" not in path.parts]
 
 
 def _commit() -> str | None:
@@ -45,7 +47,7 @@ def _contents(*, installable: bool) -> Iterator[tuple[str, bytes]]:
 
 
 def pack(*, installable: bool) -> bytes:
-    """The modules; if `installable`, also the data and the set-up scripts. The same files give the same bytes."""
+    """Zip the modules and, if `installable`, the data and set-up scripts. The same files give the same bytes."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in _contents(installable=installable):

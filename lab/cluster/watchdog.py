@@ -27,11 +27,12 @@ def _end_when_released(lock: Path, child: subprocess.Popen[bytes]) -> None:
 
 
 if __name__ == "__main__":
-    lock, controller = Path(sys.argv[1]), os.getppid()
+    lock = Path(sys.argv[1])
+    controller = os.getppid()
     ansible = subprocess.Popen(sys.argv[2:])
     threading.Thread(target=_end_when_released, args=(lock, ansible), daemon=True).start()
     status = ansible.wait()
     if os.getppid() != controller:
-        # ansible-runner keeps a copy of the environment there, beside the plan.
+        # The controller was killed, so remove its workspace, which holds the plan and a copy of the environment.
         shutil.rmtree(lock.parent, ignore_errors=True)
     sys.exit(status)

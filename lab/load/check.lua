@@ -6,7 +6,9 @@ function setup(thread)
 end
 
 function init(args)
-  expected, not_2xx, wrong_length = tonumber(args[1]), 0, 0
+  expected = tonumber(args[1])
+  not_2xx = 0
+  wrong_length = 0
 end
 
 function response(status, headers, body)
@@ -18,9 +20,11 @@ function response(status, headers, body)
 end
 
 function done()
-  local statuses, lengths = 0, 0
+  local statuses = 0
+  local lengths = 0
   for _, thread in ipairs(threads) do
-    statuses, lengths = statuses + thread:get("not_2xx"), lengths + thread:get("wrong_length")
+    statuses = statuses + thread:get("not_2xx")
+    lengths = lengths + thread:get("wrong_length")
   end
   io.write(string.format("checked: %d not 2xx, %d of the wrong length\n", statuses, lengths))
 end

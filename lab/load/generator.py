@@ -26,7 +26,7 @@ class ToolRun:
     reading: Reading
     output: str
     cpu_s: float | None
-    # How many CPUs the tool could have kept busy.
+    # The tool could have kept this many CPUs busy.
     threads: int
     relay_cpu_s: float | None = None
 
@@ -37,7 +37,7 @@ class Generator(Protocol):
 
 
 def collect(child: process.Child, timeout_s: float, tick: Tick) -> tuple[int, str]:
-    """A child's exit status and output. Past the deadline it is killed, and the output says so."""
+    """Wait for a child, and return its exit status and output. At the deadline it is killed, as the output says."""
     deadline = time.monotonic() + timeout_s
     try:
         while True:
@@ -54,10 +54,10 @@ def collect(child: process.Child, timeout_s: float, tick: Tick) -> tuple[int, st
 
 
 def local_version(tool: Tool) -> str | None:
+    # The tool gets a home of its own, because siege writes there even when it is only asked for its version.
     with tempfile.TemporaryDirectory() as home:
-        return version_in(
-            "".join(process.attempt([tool.name, tool.version_flag], timeout_s=60, env={"HOME": home})[1:])
-        )
+        _, out, err = process.attempt([tool.name, tool.version_flag], timeout_s=60, env={"HOME": home})
+    return version_in(out + err)
 
 
 def children_cpu_s() -> float:

@@ -2,11 +2,11 @@
 
 import re
 
-# Where line ends were lost, the next line's label follows at once.
+# A whole number may run straight into the next line's label, because pasted text can lose its line ends.
 _INT = r"(\d{1,15})(?:(?![\w]|[.,]\d)|(?=[A-Z][A-Za-z]{3}|Non-))"
 _NUM = r"(\d{1,15}(?:[.,]\d{1,9})?)(?![\d]|[.,]\d)"
-# Rates have two decimals. With fewer, the text was cut in mid-number.
-_WHOLE = r"(?<=[.,]\d\d)"
+# A rate must have its two decimals. With fewer, the text was cut in the middle of the number.
+_UNCUT = r"(?<=[.,]\d\d)"
 _TIME = r"(\d{1,15}(?:\.\d{1,9})?)(us|ms|s|m|h)\b"
 MS_PER = {"us": 0.001, "ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
 
@@ -31,9 +31,9 @@ _LINES = {
         "transferred": rf"Total transferred: ?{_INT}",
         "body": r"Total (?:body sent|POSTed|PUT):",
         # Old versions print no unit, nor does -w.
-        "rps": rf"Requests per second: ?{_NUM}(?: ?(\[#/sec\])|{_WHOLE}(?=$| ?Transfer rate| \|| req))",
+        "rps": rf"Requests per second: ?{_NUM}(?: ?(\[#/sec\])|{_UNCUT}(?=$| ?Transfer rate| \|| req))",
         "table": r"Percentage of the requests served",
-        **{f"p{p}": rf"(?<![\d.]){p}% {_INT}" for p in (50, 90, 99)},
+        **{f"p{percent}": rf"(?<![\d.]){percent}% {_INT}" for percent in (50, 90, 99)},
         "gave_up": rf"Total of {_INT} requests completed",
     },
     "siege": {
@@ -52,14 +52,15 @@ _LINES = {
     "wrk": {
         "start": r"(?:Running \S{1,20} test @|Making \d+ requests to)(?: \[?(https?://[^\s\]]{1,2000}))?",
         "concurrency": rf"\d threads and {_INT} connections",
-        **{f"p{p}": rf"(?<![\d.]){p}(?:\.000)?% {_TIME}" for p in (50, 90, 99)},
+        **{f"p{percent}": rf"(?<![\d.]){percent}(?:\.000)?% {_TIME}" for percent in (50, 90, 99)},
         "complete": rf"(?<![\d.,]){_INT} requests in {_TIME},",
         "failed": rf"Socket\serrors:(?:\sconnect\s{_INT},\sread\s{_INT},\swrite\s{_INT},\stimeout\s{_INT})?",
         "non_2xx": rf"Non-2xx\sor\s3xx\sresponses: ?(?:{_INT})?",
-        "rps": rf"Requests/sec: ?{_NUM}{_WHOLE}",
+        "rps": rf"Requests/sec: ?{_NUM}{_UNCUT}",
         "error": r"^(unable to (?:connect to|resolve) [^\n]{1,200})",
     },
 }
+# A line's rank is its place in the order in which its tool prints.
 PATTERNS = [
     (tool, rank, name, re.compile(pattern, re.MULTILINE))
     for tool, lines in _LINES.items()

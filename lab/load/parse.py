@@ -14,12 +14,12 @@ from lab.load.pasted import plain
 from lab.load.reading import Reading
 
 _PERCENTILES = ("p50", "p90", "p99")
-# An absent line of these counts as no errors, so one that is there but unreadable must not pass for absent.
+# These lines count errors. An absent one can mean that there were none, so an unreadable one must not pass for absent.
 _ERROR_COUNTS = {"write_errors", "non_2xx", "failed"}
 _PREAMBLE = {"banner", "start", "error"}
-# The figures by which a tool's replies are checked.
+# These figures are kept in `Reading.fields`, for the check of a tool's replies.
 _CHECKED = {"length", "kept_alive", "successful", "megabytes"}
-# wrk2 prints what wrk does, and these. It cannot run without -R.
+# These lines tell wrk2 from wrk. wrk2 always runs at a set rate, so its rate is not a speed.
 _WRK2 = re.compile(r"Thread calibration: mean lat|Latency Distribution \(HdrHistogram|Req/Sec -?nan|\[Buckets = ")
 _SIDE_BY_SIDE = re.compile(r"(?:Requests per second|Requests/sec|Transaction rate): \d[^|\n]{0,60}\| \d")
 _THREADS = re.compile(r"(\d{1,6} threads) and \d")
@@ -33,7 +33,7 @@ class SavedRun:
     reading: Reading
     # A whole URL, or as much of one as is known.
     url: str | None = None
-    # What else makes it another load than a run with the same URL and concurrency.
+    # This is what sets the load apart from another with the same URL and concurrency, such as a script.
     variant: list[str] = field(default_factory=list)
     # Its table has a column for each of several runs.
     side_by_side: bool = False
@@ -45,9 +45,10 @@ class _Printout:
 
     tool: str
     position: int
-    # Where its last line starts.
+    # These are the offset at which its latest line starts, and that line's rank.
     end: int = 0
     rank: int = -1
+    # Each line's name has the groups that its pattern captured.
     lines: dict[str, tuple[str, ...]] = field(default_factory=dict)
     unreadable: set[str] = field(default_factory=set)
 
@@ -67,16 +68,19 @@ class _Printout:
         return round(float(value) * MS_PER[unit], 6)
 
     def reading(self, *, whole: bool = False) -> Reading:
-        """If the summary is `whole`, a line that is not there means none of what it would count."""
+        """Read what all the tools share. In a `whole` summary, a missing line of errors means that there were none."""
         complaints = [self.lines["error"][0]] if "error" in self.lines else []
         if self.unreadable:
             complaints.append("it reports errors, whose number cannot be read")
+        non_2xx = self.count("non_2xx") or None
+        if non_2xx is None and whole and "non_2xx" not in self.unreadable:
+            non_2xx = 0
         return Reading(
             self.tool,
             rps=self.number("rps") or None,
             complete=self.count("complete"),
             failed=self.count("failed"),
-            non_2xx=self.count("non_2xx") or (0 if whole and "non_2xx" not in self.unreadable else None),
+            non_2xx=non_2xx,
             seconds=self.number("seconds"),
             fields={name: self.number(name) or 0 for name in self.lines.keys() & _CHECKED},
             complaints=complaints,
@@ -84,6 +88,7 @@ class _Printout:
 
 
 def _ab(printout: _Printout) -> Reading | None:
+    """Read ab's lines. Like the other readers, it returns None if they are too few to be a run."""
     lines = printout.lines
     labelled_rate = "rps" in lines and bool(lines["rps"][1])
     summary = lines.keys() - _PREAMBLE - {"host", "port"}
@@ -92,11 +97,13 @@ def _ab(printout: _Printout) -> Reading | None:
     whole = "transferred" in lines or ("failed" in lines and "rps" in lines)
     reading = printout.reading(whole=whole)
     reading.complete = printout.count("complete" if "complete" in lines else "gave_up")
-    reading.concurrency = reading.clients = printout.count("concurrency")
+    reading.clients = printout.count("concurrency")
+    reading.concurrency = reading.clients
     reading.p50_ms, reading.p90_ms, reading.p99_ms = map(printout.number, _PERCENTILES)
-    reading.keep_alive = "kept_alive" in lines if whole else None
-    if printout.count("write_errors"):
-        reading.complaints.append(f"{printout.count('write_errors')} write errors")
+    if whole:
+        reading.keep_alive = "kept_alive" in lines
+    if write_errors := printout.count("write_errors"):
+        reading.complaints.append(f"{write_errors} write errors")
     return reading
 
 
@@ -121,7 +128,8 @@ def _wrk(printout: _Printout) -> Reading | None:
     reading = printout.reading(whole=whole)
     if "failed" in lines or (whole and "failed" not in printout.unreadable):
         reading.failed = sum(map(int, lines.get("failed", ())))
-    reading.concurrency = reading.clients = printout.count("concurrency")
+    reading.clients = printout.count("concurrency")
+    reading.concurrency = reading.clients
     reading.seconds = (printout.ms("complete") or 0) / 1000 or None
     reading.p50_ms, reading.p90_ms, reading.p99_ms = map(printout.ms, _PERCENTILES)
     return reading
@@ -131,13 +139,22 @@ _READERS: dict[str, Callable[[_Printout], Reading | None]] = {"ab": _ab, "siege"
 
 
 def _starts_anew(current: _Printout, rank: int, name: str) -> bool:
+    """Whether this line belongs to the tool's next run, and not to the current one."""
     in_summary = bool(current.lines.keys() - _PREAMBLE)
     if name == "gave_up" or (name == "error" and current.tool == "ab"):
         return in_summary
     return rank <= current.rank or (name == "error" and current.tool == "wrk")
 
 
+def _expects_percentiles(current: _Printout) -> bool:
+    """ab prints its table under a heading, and wrk prints its own before the count of requests."""
+    if current.tool == "ab":
+        return "table" in current.lines
+    return "complete" not in current.lines
+
+
 def _find(text: str, only: str | None = None) -> list[_Printout]:
+    """Group the tools' lines in the text into runs. `only` keeps to one tool."""
     matches = sorted(
         (match.start(), tool, rank, name, match.groups(""))
         for tool, rank, name, pattern in PATTERNS
@@ -150,8 +167,7 @@ def _find(text: str, only: str | None = None) -> list[_Printout]:
         current = open_runs.get(tool)
         if name in _PERCENTILES:
             # A bare "50% 12" means something only where that tool prints its table.
-            in_place = current and ("table" in current.lines if tool == "ab" else "complete" not in current.lines)
-            if current and in_place:
+            if current and _expects_percentiles(current):
                 current.lines.setdefault(name, groups)
             continue
         if name in _ERROR_COUNTS and not groups[0]:
@@ -159,12 +175,13 @@ def _find(text: str, only: str | None = None) -> list[_Printout]:
                 current.unreadable.add(name)
             continue
         if current is None or _starts_anew(current, rank, name):
-            current = open_runs[tool] = _Printout(tool, position)
+            current = _Printout(tool, position)
+            open_runs[tool] = current
             runs.append(current)
         current.rank = rank
         current.end = position
         current.lines.setdefault(name, groups)
-    # A rate that stands alone and repeats a whole run's is a quotation of it.
+    # Drop a rate that stands alone and equals a whole run's: somebody quoted it, and it is not another run.
     whole_rates = {printout.number("rps") for printout in runs if "complete" in printout.lines}
     return [
         printout for printout in runs if printout.lines.keys() != {"rps"} or printout.number("rps") not in whole_rates
@@ -175,20 +192,27 @@ def _url(printout: _Printout) -> str | None:
     if printout.tool != "ab":
         return printout.text("start") or None
     host, port, path = map(printout.text, ("host", "port", "path"))
-    return f"//{host}:{port}{path}" if host and path.startswith("/") else path or None
+    if host and path.startswith("/"):
+        return f"//{host}:{port}{path}"
+    return path or None
 
 
-def _saved(printout: _Printout, reading: Reading, above: str, own: str, typed: list[pasted.Typed]) -> SavedRun:
-    # Of several command lines, none is known to be this run's.
+def _saved(printout: _Printout, reading: Reading, above: str, printed: str, typed: list[pasted.Typed]) -> SavedRun:
+    """Add to a reading what its command line shows. `above` is the text between the last run and this one."""
+    # If there are several command lines, none is known to be this run's.
     command = typed[0] if len(typed) == 1 else pasted.Typed()
-    variant = list(command.variant) + (["with a body"] if "body" in printout.lines else [])
+    variant = list(command.variant)
+    if "body" in printout.lines:
+        variant.append("with a body")
     if printout.tool == "wrk":
-        variant += _THREADS.findall(own)[:1]
-        if _WRK2.search(own if "start" in printout.lines else above + own) or any(line.has_rate for line in typed):
+        variant += _THREADS.findall(printed)[:1]
+        # If the run's first line was lost, wrk2's own lines may stand above where the run seems to start.
+        searched = printed if "start" in printout.lines else above + printed
+        if _WRK2.search(searched) or any(line.has_rate for line in typed):
             reading.complaints.append(RATE_WAS_SET)
     if printout.tool == "siege" and command.allows(reading.concurrency):
         reading.clients = reading.clients or command.users
-    return SavedRun(reading, _url(printout) or command.url, variant, bool(_SIDE_BY_SIDE.search(own)))
+    return SavedRun(reading, _url(printout) or command.url, variant, bool(_SIDE_BY_SIDE.search(printed)))
 
 
 def saved_runs(saved: str) -> list[SavedRun]:
@@ -201,8 +225,9 @@ def saved_runs(saved: str) -> list[SavedRun]:
         if reading := _READERS[printout.tool](printout):
             above = text[start : printout.position]
             typed = pasted.typed(printout.tool, above) or latest.get(printout.tool, [])
-            own = text[printout.position : printout.end + 90]
-            runs.append(_saved(printout, reading, above, own, typed))
+            # `end` is where the last line starts, so 90 more characters take that line in.
+            printed = text[printout.position : printout.end + 90]
+            runs.append(_saved(printout, reading, above, printed, typed))
             # One command line can stand for all the runs after it; but siege's users may have changed unseen.
             latest[printout.tool] = [replace(line, users=None) for line in typed[:10]]
             start = printout.end
@@ -210,6 +235,7 @@ def saved_runs(saved: str) -> list[SavedRun]:
 
 
 def parse(output: str, tool: str) -> list[Reading]:
-    """Straight from the tool, so with no mark-up to take off. This runs between the slices, and must be quick."""
-    text = "\n".join(" ".join(words) for line in pasted.COLOUR.sub(" ", output).splitlines() if (words := line.split()))
+    """Read output that comes straight from the tool, with no mark-up. This runs between slices, and must be quick."""
+    lines = pasted.COLOUR.sub(" ", output).splitlines()
+    text = "\n".join(" ".join(line.split()) for line in lines if line.strip())
     return [reading for printout in _find(text, tool) if (reading := _READERS[tool](printout))]

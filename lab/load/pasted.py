@@ -8,12 +8,14 @@ COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
 
 
 def plain(text: str) -> str:
-    """Without colours, mark-up, quoting and runs of spaces."""
+    """Strip the text of colours, mark-up, quoting and runs of spaces."""
     # `ab -w` prints a table, with each label and its value in two cells. A bar keeps further cells apart.
     text = re.sub(r"(?i)\s{0,200}</td>(?:\s{0,200}<td\b[^<>]{0,400}>\s{0,200})?", " | ", text)
+    # Keep a URL in angle brackets, then drop colours and tags, and decode entities of a sane length.
     text = re.sub(r"<(https?://[^<>\s]{1,2000})>", r"\1", text)
     text = re.sub(rf"{COLOUR.pattern}|</?[A-Za-z][^<>\n]{{0,200}}>", " ", text)
     text = html.unescape(re.sub(r"&#\w{9,}", " ", text))
+    # Drop Markdown's escapes and emphasis, invisible characters, and the bar between a label and its value.
     text = re.sub(r"\\(?=[][#*_()/-])|[\ufeff\u200b`]|\*\*", "", text)
     text = re.sub(r": *\|", ":", text)
     lines = (" ".join(line.split()).lstrip(">|*#/ ") for line in text.splitlines())
@@ -27,17 +29,19 @@ _COMMAND = {
 _USERS = re.compile(r"(?:^| )(?:-[bqvij]*c ?|--concurrent[= ])([1-9]\d{0,6})\b")
 _RATE = re.compile(r"(?:^| )(?:-[LUB]*R ?|--rate[= ])")
 _URL = re.compile(r"https?://[^\s'\";]+")
-# What makes it another load: wrk's script; siege's file of URLs, and its delay.
+# These options change the load: wrk's script, and siege's file of URLs and its delay.
 _VARIANT = {
     "wrk": re.compile(r"(?:^| )(?:-s ?|--script[= ])(?:\S*/)?([\w.-]+)"),
     "siege": re.compile(r"(?:^| )(?:(?:-f ?|--file[= ])(?:\S*/)?([\w.-]+)|(?:-d ?|--delay[= ])(?=[0.]*[1-9])([\d.]+))"),
 }
-# A tool's own figure can pass what it was asked for, by rounding and at the end of a run.
+# siege's mean concurrency can exceed its number of users a little, by rounding and at the end of a run.
 _SLACK = 1.1
 
 
 @dataclass(frozen=True)
 class Typed:
+    """What a command line in the text says about the load."""
+
     url: str | None = None
     variant: tuple[str, ...] = ()
     users: int | None = None
@@ -45,6 +49,7 @@ class Typed:
     has_rate: bool = False
 
     def allows(self, mean_concurrency: float | None) -> bool:
+        """Whether this command's number of users could have given the mean concurrency that siege reported."""
         return self.users is not None and (mean_concurrency or 0) <= self.users * _SLACK
 
 

@@ -18,9 +18,9 @@ class Reading:
     complete: int | None = None
     failed: int | None = None
     non_2xx: int | None = None
-    # Only where the tool does not count them as failed.
+    # This is set only where the tool does not count such replies as failed.
     wrong_length: int = 0
-    # As reported: siege gives a measured mean, and the number that was asked for is then in `clients`.
+    # siege reports a measured mean as its concurrency. The number that was asked for is in `clients`.
     concurrency: int | float | None = None
     clients: int | None = None
     seconds: float | None = None
@@ -28,9 +28,9 @@ class Reading:
     p90_ms: float | None = None
     p99_ms: float | None = None
     keep_alive: bool | None = None
-    # Further numbers of the output, by the parser's names.
+    # These are further numbers of the output, under their names in lines.py.
     fields: dict[str, float] = field(default_factory=dict)
-    # How many requests took each time, in milliseconds. Only where the job asked for them and the tool has them.
+    # This counts the requests by latency in milliseconds, if the job asked for that and the tool can give it.
     samples: Counter[float] = field(default_factory=Counter)
     complaints: list[str] = field(default_factory=list)
 
@@ -65,7 +65,7 @@ class Reading:
 
     @property
     def problems(self) -> list[str]:
-        """Everything against the run. Every tool counts a fast error page as throughput."""
+        """Everything that speaks against the run. Errors do, because the tools count an error page as throughput."""
         return [*self.faults, *self.error_counts]
 
 
@@ -74,37 +74,46 @@ def is_tolerable(errors: int, requests: int) -> bool:
 
 
 def total(values: Iterable[Number | None]) -> Number | None:
-    """Unknown if any part is."""
-    known = list(values)
-    return None if None in known else sum(value or 0 for value in known)
+    """Add the values up. The sum is unknown if any of them is."""
+    parts = list(values)
+    if None in parts:
+        return None
+    return sum(part or 0 for part in parts)
 
 
 def percentile(samples: Counter[float], percent: int) -> float:
     """The least value that more than that share of the samples do not exceed, as ab reckons it."""
-    values, rank = sorted(samples), samples.total() * percent // 100
+    values = sorted(samples)
+    rank = samples.total() * percent // 100
     reached = itertools.accumulate(samples[value] for value in values)
     return next(value for value, count in zip(values, reached, strict=True) if count > rank)
 
 
+def _exact_seconds(reading: Reading) -> float | None:
+    """Work the length of a run out from its rate, which a tool prints with more digits than its time."""
+    if reading.complete and reading.rps:
+        return reading.complete / reading.rps
+    return reading.seconds
+
+
 def pooled(readings: Sequence[Reading]) -> Reading:
-    """All the replies over all the time. Percentiles come from the runs' samples together, or are unknown."""
+    """Join runs into one, whose rate is all replies over all time. Percentiles need every run's samples."""
     if len(readings) == 1:
         return readings[0]
-    complete = total(one.complete for one in readings)
-    # A tool prints its rate with more digits than its time.
-    seconds = total(one.complete / one.rps if one.complete and one.rps else one.seconds for one in readings)
+    complete = total(reading.complete for reading in readings)
+    seconds = total(map(_exact_seconds, readings))
     whole = Reading(
         readings[0].tool,
         rps=round(complete / seconds, 2) if complete and seconds else None,
         complete=complete,
-        failed=total(one.failed for one in readings),
-        non_2xx=total(one.non_2xx for one in readings),
-        wrong_length=sum(one.wrong_length for one in readings),
-        seconds=seconds and round(seconds, 3),
-        complaints=list(dict.fromkeys(complaint for one in readings for complaint in one.complaints)),
+        failed=total(reading.failed for reading in readings),
+        non_2xx=total(reading.non_2xx for reading in readings),
+        wrong_length=sum(reading.wrong_length for reading in readings),
+        seconds=None if seconds is None else round(seconds, 3),
+        complaints=list(dict.fromkeys(itertools.chain(*(reading.complaints for reading in readings)))),
     )
-    if all(one.samples for one in readings):
-        for one in readings:
-            whole.samples.update(one.samples)
+    if all(reading.samples for reading in readings):
+        for reading in readings:
+            whole.samples.update(reading.samples)
         whole.p50_ms, whole.p90_ms, whole.p99_ms = (percentile(whole.samples, percent) for percent in (50, 90, 99))
     return whole

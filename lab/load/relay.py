@@ -48,4 +48,5 @@ async def relay(listener: socket.socket, peer: str, target: tuple[str, int]) -> 
 if __name__ == "__main__":
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    asyncio.run(relay(socket.socket(fileno=int(sys.argv[1])), sys.argv[2], (sys.argv[3], int(sys.argv[4]))))
+    descriptor, peer, address, port = sys.argv[1:]
+    asyncio.run(relay(socket.socket(fileno=int(descriptor)), peer, (address, int(port))))

@@ -35,7 +35,7 @@ _END = re.compile(r"^ksmlab-end (\d+) (\d+)m([\d.,]+)s (\d+)m([\d.,]+)s$", re.MU
 
 
 def _ssh(destination: str, script: str) -> list[str]:
-    """Under sudo, ssh runs as the user who called it, with that user's keys and configuration."""
+    """The command that runs a script there. Under sudo, ssh runs as the caller, with the caller's keys."""
     ssh = ["ssh", "-T", *(f"-o{option}" for option in _SSH_OPTIONS), "--", destination, f"sh -c {shlex.quote(script)}"]
     if not os.environ.get("SUDO_UID", "").isdigit():
         return ssh
@@ -46,22 +46,25 @@ def _ssh(destination: str, script: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Peer:
+    """The machine that runs the load tool."""
+
     destination: str
     address: str
-    # This host's address, as the peer sees it.
+    # This is the lab host's address, as the peer sees it.
     own_address: str
     cpus: int
     tool_version: str | None
 
     @classmethod
     def reach(cls, destination: str, tool: Tool) -> Self:
+        """Log in to check that the tool is there, and to learn the addresses of both ends."""
         script = (
             f'echo "ksmlab-peer $SSH_CONNECTION $(nproc)"; command -v {tool.name} timeout >/dev/null || exit 127; '
             f'h=$(mktemp -d); HOME=$h {tool.name} {tool.version_flag} 2>&1; rm -rf "$h"'
         )
         status, out, err = process.attempt(_ssh(destination, script), timeout_s=60)
-        found = re.search(r"^ksmlab-peer (\S+) \d+ (\S+) \d+ (\d+)$", out, re.MULTILINE)
-        if found is None:
+        greeting = re.search(r"^ksmlab-peer (\S+) \d+ (\S+) \d+ (\d+)$", out, re.MULTILINE)
+        if greeting is None:
             raise LabError(
                 f"--load-host: ssh to {destination} failed\n{process.tail(err or out)}",
                 f"make `ssh {destination} true` work without a prompt; for an agent, use sudo"
@@ -69,7 +72,10 @@ class Peer:
             )
         if status != 0:
             raise LabError(f"--load-host: {tool.name} is not installed on {destination}", "install it there")
-        peer = cls(destination, found[2], found[1], int(found[3]), version_in(out[found.end() :]))
+        # SSH_CONNECTION has the client's address first, and the client is this host.
+        own_address, address, cpus = greeting.groups()
+        peer = cls(destination, address, own_address, int(cpus), version_in(out[greeting.end() :]))
+        # Listen once now, so that NAT between the two shows before any VM boots.
         peer.listen().close()
         return peer
 
@@ -87,6 +93,8 @@ class Peer:
 
 @dataclass(frozen=True)
 class Remote:
+    """A generator on the peer. Its load comes in through the relay, which listens on `port`."""
+
     peer: Peer
     port: int
     relay_pid: int
@@ -101,10 +109,11 @@ class Remote:
         )
 
     def run(self, tool: Tool, job: LoadSpec, tick: Tick = lambda: None) -> ToolRun:
-        own = self.peer.own_address
-        netloc = f"[{own}]:{self.port}" if ":" in own else f"{own}:{self.port}"
+        address = self.peer.own_address
+        netloc = f"[{address}]:{self.port}" if ":" in address else f"{address}:{self.port}"
         job = replace(job, url=urlsplit(job.url)._replace(netloc=netloc).geturl(), cpus=self.peer.cpus)
         relay_before_s = procfs.cpu_seconds(self.relay_pid)
+        # The script kills the tool if its stdin falls silent, so no load outlives the lab or the connection.
         lifeline, held = socket.socketpair()
         with lifeline, held:
             held.setblocking(False)
@@ -118,9 +127,13 @@ class Remote:
             child = process.spawn(argv, stdin=lifeline, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
             _, output = collect(child, job.timeout_s, beat)
         relay_after_s = procfs.cpu_seconds(self.relay_pid)
+        # The script prints the tool's output, then the samples, then a line with the exit status and CPU time.
         output, _, rest = output.partition("ksmlab-samples\n")
         samples, marker, last_lines = rest.rpartition("ksmlab-end")
-        output += marker + last_lines if marker else (process.tail(rest, 3) if rest else "")
+        if marker:
+            output += marker + last_lines
+        elif rest:
+            output += process.tail(rest, 3)
         end = _END.search(output)
         output = scrub(output, self.peer.address, self.peer.own_address, *self.peer.destination.split("@"))
         if end is None:

@@ -1,4 +1,4 @@
--- Follows check.lua where the latencies of several runs are to be pooled: each in microseconds, with its count.
+-- Write each latency in microseconds with its count, so that runs can be pooled. This is appended to check.lua.
 local report_checks = done
 
 function done(summary, latency, requests)

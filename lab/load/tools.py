@@ -12,10 +12,10 @@ from lab.load.parse import parse
 from lab.load.reading import Reading
 
 HERE = Path(__file__).parent
-# A file that a tool may leave in its folder; the generator appends it to the output.
+# A tool may leave this file in its folder, and the generator appends it to the output.
 EXTRA_OUTPUT = "percentiles.csv"
 _PERCENTILES = "Percentage served,"
-# Another, with every request's latency. It is read, but too large to keep.
+# A tool may leave every request's latency in this file. It is read, but is too large to keep.
 SAMPLES = "samples.tsv"
 
 
@@ -26,7 +26,7 @@ class LoadSpec:
     seconds: int | None = None
     requests: int | None = None
     keep_alive: bool = False
-    # None where replies may differ in length.
+    # This is None where replies may differ in length.
     reply_bytes: int | None = None
     cpus: int = 1
     samples: bool = False
@@ -46,8 +46,9 @@ class Command:
 class Tool(ABC):
     name: str
     version_flag: str
-    # Whether it can stop after a number of requests, and the shortest run that its clock measures well.
+    # Not every tool can stop after a number of requests.
     counts = True
+    # This is the shortest run that the tool's clock measures well.
     shortest_s = 1.0
 
     @abstractmethod
@@ -64,8 +65,9 @@ class Tool(ABC):
         return Counter()
 
     def read(self, job: LoadSpec, status: int, output: str, samples: str = "") -> Reading:
+        """Read the tool's output, and note everything that speaks against it."""
         readings = parse(output.partition(_PERCENTILES)[0], self.name)
-        reading = max(readings, key=lambda one: one.rps is not None, default=Reading(self.name))
+        reading = max(readings, key=lambda candidate: candidate.rps is not None, default=Reading(self.name))
         if "Cannot assign requested address" in output or "Address already in use" in output:
             reading.complaints.append("the load generator ran out of ports")
         if status != 0:
@@ -80,7 +82,8 @@ class Tool(ABC):
 
 
 def _exact_percentiles(output: str) -> dict[int, float]:
-    exact = {int(p): float(ms) for p, ms in re.findall(r"^(\d+),(\d+\.\d+)$", output, re.MULTILINE)}
+    """Read the table that ab writes with -e, which has the latency of each percentile from 0 to 100."""
+    exact = {int(percent): float(ms) for percent, ms in re.findall(r"^(\d+),(\d+\.\d+)$", output, re.MULTILINE)}
     if exact.keys() >= set(range(101)):
         # With 50 requests or fewer, ab reads the top percentiles from beyond its last request. They are the longest.
         for percent in range(1, 100):
@@ -90,26 +93,42 @@ def _exact_percentiles(output: str) -> dict[int, float]:
 
 
 class Ab(Tool):
-    name, version_flag = "ab", "-V"
+    name = "ab"
+    version_flag = "-V"
     shortest_s = 0.0
 
     def command(self, job: LoadSpec) -> Command:
-        # -t resets -n to 50,000, so -n must follow it. ab reserves memory for every request that it may make.
-        limit = ["-t", str(job.seconds), "-n", str(min(job.seconds * 200_000, 40_000_000))] if job.seconds else []
-        options = [*(["-k"] if job.keep_alive else []), *(["-l"] if job.reply_bytes is None else [])]
-        count = limit or ["-n", str(job.requests)]
-        files = ["-e", EXTRA_OUTPUT, *(["-g", SAMPLES] if job.samples else [])]
         # With -r a reset connection is one failed request, and not the end of the run.
-        return Command(["ab", "-q", "-r", "-c", str(job.concurrency), *count, *options, *files, job.url])
+        argv = ["ab", "-q", "-r", "-c", str(job.concurrency)]
+        if job.seconds:
+            # -t resets -n to 50,000, so -n must follow it. ab reserves memory for every request that it may make.
+            argv += ["-t", str(job.seconds), "-n", str(min(job.seconds * 200_000, 40_000_000))]
+        else:
+            argv += ["-n", str(job.requests)]
+        if job.keep_alive:
+            argv.append("-k")
+        if job.reply_bytes is None:
+            argv.append("-l")
+        argv += ["-e", EXTRA_OUTPUT]
+        if job.samples:
+            argv += ["-g", SAMPLES]
+        return Command([*argv, job.url])
 
     def _samples(self, text: str, output: str) -> Counter[float]:
-        """ab lists the requests in order of latency, but in whole milliseconds. Its percentiles give the fractions."""
-        wholes, exact = re.findall(r"\t(\d+)\t\d+$", text, re.MULTILINE), _exact_percentiles(output)
+        """Recover each request's latency to a fraction of a millisecond.
+
+        ab lists the requests in order of latency, but in whole milliseconds. So each is interpolated between the
+        two exact percentiles round its rank, and held to within half a millisecond of its listed value.
+        """
         samples: Counter[float] = Counter()
-        for rank, whole in enumerate(map(int, wholes) if exact.keys() >= set(range(101)) else ()):
-            percent, part = divmod(100 * rank, len(wholes))
-            between = exact[percent] + (exact[percent + 1] - exact[percent]) * part / len(wholes)
-            samples[round(min(max(between, whole - 0.5), whole + 0.5), 3)] += 1
+        exact = _exact_percentiles(output)
+        if not exact.keys() >= set(range(101)):
+            return samples
+        listed = re.findall(r"\t(\d+)\t\d+$", text, re.MULTILINE)
+        for rank, whole_ms in enumerate(map(int, listed)):
+            percent, part = divmod(100 * rank, len(listed))
+            between = exact[percent] + (exact[percent + 1] - exact[percent]) * part / len(listed)
+            samples[round(min(max(between, whole_ms - 0.5), whole_ms + 0.5), 3)] += 1
         return samples
 
     def _check(self, job: LoadSpec, reading: Reading, output: str) -> None:
@@ -122,22 +141,26 @@ class Ab(Tool):
         # The summary has whole milliseconds only.
         exact = _exact_percentiles(output)
         if exact.keys() >= {50, 90, 99}:
-            reading.p50_ms, reading.p90_ms, reading.p99_ms = exact[50], exact[90], exact[99]
+            reading.p50_ms = exact[50]
+            reading.p90_ms = exact[90]
+            reading.p99_ms = exact[99]
 
 
 class Siege(Tool):
-    name, version_flag = "siege", "--version"
+    name = "siege"
+    version_flag = "--version"
 
     def threads(self, job: LoadSpec) -> int:
         return min(job.cpus, job.concurrency)
 
     def command(self, job: LoadSpec) -> Command:
-        limit = (
-            f"--time={job.seconds}S" if job.seconds else f"--reps={math.ceil((job.requests or 0) / job.concurrency)}"
-        )
-        settings = (HERE / "siegerc").read_text().format(connection="keep-alive" if job.keep_alive else "close")
+        if job.seconds:
+            limit = f"--time={job.seconds}S"
+        else:
+            limit = f"--reps={math.ceil((job.requests or 0) / job.concurrency)}"
+        siegerc = (HERE / "siegerc").read_text().format(connection="keep-alive" if job.keep_alive else "close")
         argv = ["siege", "--rc=siegerc", "--benchmark", "--json-output", f"--concurrent={job.concurrency}", limit]
-        return Command([*argv, job.url], {"siegerc": settings})
+        return Command([*argv, job.url], {"siegerc": siegerc})
 
     def _check(self, job: LoadSpec, reading: Reading, output: str) -> None:
         complete = reading.complete or 0
@@ -151,7 +174,8 @@ class Siege(Tool):
 
 
 class Wrk(Tool):
-    name, version_flag = "wrk", "--version"
+    name = "wrk"
+    version_flag = "--version"
     counts = False
 
     def threads(self, job: LoadSpec) -> int:
@@ -160,9 +184,13 @@ class Wrk(Tool):
 
     def command(self, job: LoadSpec) -> Command:
         argv = ["wrk", f"-t{self.threads(job)}", f"-c{job.concurrency}", f"-d{job.seconds}s", "--timeout=30s"]
-        argv += ["--latency", "--script=check.lua", *([] if job.keep_alive else ["--header=Connection: close"])]
+        argv += ["--latency", "--script=check.lua"]
+        if not job.keep_alive:
+            argv.append("--header=Connection: close")
         expected = "any" if job.reply_bytes is None else str(job.reply_bytes)
-        script = "".join((HERE / name).read_text() for name in ["check.lua", *(["samples.lua"] if job.samples else [])])
+        script = (HERE / "check.lua").read_text()
+        if job.samples:
+            script += (HERE / "samples.lua").read_text()
         return Command([*argv, job.url, "--", expected], {"check.lua": script})
 
     def _samples(self, text: str, output: str) -> Counter[float]:
@@ -174,7 +202,7 @@ class Wrk(Tool):
         if checked is None:
             reading.complaints.append("wrk did not run the script that checks the replies")
             return
-        reading.non_2xx, reading.wrong_length = int(checked[1]), int(checked[2])
+        reading.non_2xx, reading.wrong_length = map(int, checked.groups())
 
 
 TOOLS: dict[str, Tool] = {tool.name: tool for tool in (Ab(), Siege(), Wrk())}

@@ -14,25 +14,25 @@ from lab.inspect.survey import survey
 def _inspect(estimate: bool) -> dict[str, Any]:
     if estimate:
         require_root("--estimate")
-    # One boot of one kernel is one KSM, whatever names and addresses lead to it.
+    # The boot's id shows when two names in the inventory lead to one kernel, and so to one KSM.
     machine = (sysfs.PROC / "sys/kernel/random/boot_id").read_text().strip()
     return {"survey": survey(estimate), "machine": machine}
 
 
-def _take(asked: dict[str, Any], code: bytes) -> dict[str, Any]:
-    is_current = sys.version_info[:2] >= (3, 11)
-    # Distributions with an older Python have no MemoryKSM= to inherit.
-    if is_current:
+def _take(params: dict[str, Any], code: bytes) -> dict[str, Any]:
+    can_sweep = sys.version_info[:2] >= (3, 11)
+    # An older Python can skip this, because its distribution has no MemoryKSM= that this process could inherit.
+    if can_sweep:
         from lab.control import libc
 
         libc.opt_out_of_merging()
-    if asked["step"] == "inspect":
-        return _inspect(asked["estimate"])
-    if is_current:
+    if params["step"] == "inspect":
+        return _inspect(params["estimate"])
+    if can_sweep:
         from lab.cluster.remote import steps
 
-        return steps.take(asked, code)
-    if asked["step"] == "stop":
+        return steps.take(params, code)
+    if params["step"] == "stop":
         return {"state": "idle"}
     raise LabError(
         f"a sweep needs Python 3.11 or later, which {sys.executable} is not",
@@ -40,9 +40,10 @@ def _take(asked: dict[str, Any], code: bytes) -> dict[str, Any]:
     )
 
 
-def act(asked: dict[str, Any], code: bytes) -> dict[str, Any]:
+def act(params: dict[str, Any], code: bytes) -> dict[str, Any]:
+    """Take the step that the module's parameters name, and return its result. `code` is ksmlab's zip file."""
     try:
-        return _take(asked, code)
+        return _take(params, code)
     except LabError as error:
         return {"failed": True, "msg": error.with_fix}
     except OSError as error:

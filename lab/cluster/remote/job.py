@@ -18,7 +18,7 @@ from lab.host.procfs import Identity
 
 
 def try_lock(path: Path) -> BinaryIO | None:
-    """The file, locked until every copy of it is closed; or None if somebody has it."""
+    """Lock the file until every copy of the returned handle is closed. Return None if it is locked already."""
     file = path.open("ab")
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -32,7 +32,7 @@ class Job:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.home = folder.parent.parent
-        # Held for as long as the daemon or its sweep lives. The role's collect.yml reads this and the log.
+        # The lock is held while the daemon or its sweep lives. The role's collect.yml reads it and the log.
         self.lock = folder / "lock"
         self.log = folder / "log"
         self.code = folder / "ksmlab.zip"
@@ -63,7 +63,9 @@ class Job:
         if not self.log.exists():
             return "new"
         status = self.status()
-        return "done" if status == 0 else "stopped" if status == Interrupted.exit_status else "failed"
+        if status == 0:
+            return "done"
+        return "stopped" if status == Interrupted.exit_status else "failed"
 
     def why_unfinished(self) -> str:
         status = self.status()
@@ -72,7 +74,7 @@ class Job:
         text = self.log.read_text(errors="replace")[-8000:] if self.log.exists() else ""
         errors = re.split(r"^error: ", text, flags=re.MULTILINE)[1:]
         if errors and status is not None and status > 0:
-            # That advice is for somebody at the host, and names paths that only this folder has.
+            # Replace the sweep's advice on resuming, which is for somebody who is logged in at the host.
             return re.sub(r"then: sudo \S+ sweep --resume .*", "then run the same command again", errors[-1].strip())
         ending = "was killed, or the host restarted" if status is None or status < 0 else f"ended with status {status}"
         return f"the sweep {ending}; its log is {self.log}\n  fix: the same command resumes it"
@@ -97,7 +99,7 @@ def _unpack(code: Path, version: Path) -> None:
 
 
 def _set_up(version: Path, log: Path) -> None:
-    """With no deadline and deaf to a stop, because a package manager that is cut short leaves the host broken."""
+    """Run the set-up script, with no deadline or stop: a package manager that is cut short breaks the host."""
     with log.open("ab") as file:
         start = file.tell()
         argv = [str(version / "scripts/setup.sh"), "--no-hosts"]
@@ -110,6 +112,7 @@ def _set_up(version: Path, log: Path) -> None:
 
 
 def _remove_others(version: Path) -> None:
+    """Remove the other installed versions that no daemon is using."""
     for other in set(version.parent.iterdir()) - {version}:
         unused = try_lock(other / _IN_USE)
         if unused:
@@ -118,9 +121,9 @@ def _remove_others(version: Path) -> None:
 
 
 def _install(job: Job, *, set_up: bool) -> tuple[Path, BinaryIO]:
-    """The version's folder, and a lock that keeps other daemons from removing it."""
+    """Install the job's ksmlab. Return its folder, and a lock that keeps other daemons from removing it."""
     version = job.home / "versions" / hashlib.sha256(job.code.read_bytes()).hexdigest()[:12]
-    # Two names in an inventory can be one machine.
+    # Daemons take turns at installing, because two names in an inventory can be one machine.
     with (job.home / "install.lock").open("ab") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         if not version.exists():
@@ -133,7 +136,8 @@ def _install(job: Job, *, set_up: bool) -> tuple[Path, BinaryIO]:
     return version, in_use
 
 
-def _sweep(job: Job, held: int, python: str, plan: str) -> int:
+def _sweep(job: Job, lock_fd: int, python: str, plan: str) -> int:
+    """Install ksmlab, start or resume the sweep, and return its exit status."""
     _say("installing ksmlab")
     version, in_use = _install(job, set_up=not python)
     if job.stop_request.exists():
@@ -149,7 +153,7 @@ def _sweep(job: Job, held: int, python: str, plan: str) -> int:
             cwd=job.plan_folder,
             env={**os.environ, "MPLCONFIGDIR": str(version / "matplotlib")},
             stdout=subprocess.DEVNULL,
-            pass_fds=[held],
+            pass_fds=[lock_fd],
         )
         job.sweep_process.write_text(f"{sweep.pid} {Identity.of(sweep.pid).started}")
         # A stop that came just now found no process to signal.
@@ -163,11 +167,11 @@ def _sweep(job: Job, held: int, python: str, plan: str) -> int:
 
 
 def main() -> None:
-    folder, held, python, plan = sys.argv[1:]
+    folder, lock_fd, python, plan = sys.argv[1:]
     job = Job(Path(folder))
     os.umask(0o022)
     try:
-        status = _sweep(job, int(held), python, plan)
+        status = _sweep(job, int(lock_fd), python, plan)
     except LabError as error:
         _say(f"error: {error.with_fix}")
         status = error.exit_status
@@ -176,6 +180,6 @@ def main() -> None:
         status = 1
     job.exit_status.write_text(str(status))
     if status == 0:
-        # A disk is large, and user data can be secret.
+        # Remove what only a resume would need: a disk is large, and user data can be secret.
         shutil.rmtree(job.plan_folder)
         job.code.unlink()

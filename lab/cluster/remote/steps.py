@@ -20,7 +20,7 @@ from lab.host.procfs import Identity
 from lab.host.record import read_host
 
 Result = dict[str, Any]
-# A sweep gives its guests 120 s to end.
+# A sweep gives its VMs 120 s to end.
 STOP_LIMIT_S = 150
 
 
@@ -48,13 +48,15 @@ def prepare(job: Job, python: str, files: list[str]) -> Result:
     checks.for_custody(host)
     _require_python(python)
     job.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for folder in (job.plan_folder, *((job.plan_folder / name).parent for name in files)):
-        folder.mkdir(parents=True, exist_ok=True)
+    job.plan_folder.mkdir(exist_ok=True)
+    for name in files:
+        (job.plan_folder / name).parent.mkdir(parents=True, exist_ok=True)
     job.stop_request.unlink(missing_ok=True)
     return {"state": state, "changed": True}
 
 
 def start(job: Job, code: bytes, python: str, plan: str) -> Result:
+    """Start the daemon in a session of its own, and hand it the job's lock."""
     held = try_lock(job.lock)
     if held is None:
         return {"state": "running"}
@@ -89,17 +91,18 @@ def start(job: Job, code: bytes, python: str, plan: str) -> Result:
 
 
 def pack(job: Job) -> Result:
+    """Archive as much of the run as there is, and say why if it is unfinished."""
     state = job.state()
-    found: Result = {"state": state, "reason": "" if state == "done" else job.why_unfinished(), "archive": ""}
+    result: Result = {"state": state, "reason": "" if state == "done" else job.why_unfinished(), "archive": ""}
     if (job.run / "run.json").exists():
         with tarfile.open(job.archive, "w:gz") as archive:
             archive.add(job.run, ".")
-        found["archive"] = str(job.archive)
-    return found
+        result["archive"] = str(job.archive)
+    return result
 
 
 def stop(job: Job) -> Result:
-    """Only this job's own sweep is signalled. It restores the host itself."""
+    """Signal this job's sweep and no other, and wait until it has restored the host."""
     if os.geteuid() != 0 and not job.home.exists():
         return {"state": "idle"}
     require_root("stopping a sweep")
@@ -125,15 +128,16 @@ def stop(job: Job) -> Result:
     return {"state": job.state(), "changed": True}
 
 
-def take(asked: dict[str, Any], code: bytes) -> Result:
-    job, step = Job(Path(asked["job"])), asked["step"]
+def take(params: dict[str, Any], code: bytes) -> Result:
+    job = Job(Path(params["job"]))
+    step = params["step"]
     if step == "prepare":
-        return prepare(job, asked["python"], asked["files"])
+        return prepare(job, params["python"], params["files"])
     if step == "start":
-        return start(job, code, asked["python"], asked["plan"])
+        return start(job, code, params["python"], params["plan"])
     return {"pack": pack, "stop": stop}[step](job)
 
 
 def _own_scope() -> list[str]:
-    """Under systemd's KillUserProcesses=yes, whatever stays in a login's scope ends with the login."""
+    """A prefix that takes a command out of the login's scope, which KillUserProcesses=yes ends at logout."""
     return ["systemd-run", "--scope", "--quiet", "--collect", "--"] if cgroup.has_systemd() else []

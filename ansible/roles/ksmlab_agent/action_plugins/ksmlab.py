@@ -10,7 +10,7 @@ from ansible.plugins.action import ActionBase
 
 
 def _import_lab():
-    """By its path, since Ansible may run under a Python that has no ksmlab, or another one."""
+    """Import `lab` by its path, since Ansible may run under a Python that has no ksmlab, or another one."""
     candidates = (folder / "lab/__init__.py" for folder in Path(__file__).resolve().parents)
     package = next((path for path in candidates if path.is_file()), None)
     if package is None:
@@ -32,5 +32,5 @@ class ActionModule(ActionBase):
             result |= self._execute_module("ksmlab", self._task.args | {"code": code}, task_vars=task_vars)
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
-        # Set last: a host has no say in where its files go.
+        # The file's name is set last, so that a host has no say in where its files go.
         return result | {"file_name": names.folder_name(task_vars["inventory_hostname"])}

@@ -25,7 +25,7 @@ options:
 
 
 def leave_nothing_if_cut_off(module):
-    """An interrupted controller would not remove this module's file, and a hang-up would skip Ansible's clean-up."""
+    """Make sure that no file stays on the host if the controller is interrupted or the connection hangs up."""
     if Path(module.tmpdir).name.startswith("ansible-tmp-"):
         shutil.rmtree(module.tmpdir, ignore_errors=True)
     signal.signal(signal.SIGHUP, lambda *_: sys.exit(1))
@@ -40,7 +40,7 @@ def main():
             "plan": {},
             "files": {"type": "list", "elements": "str", "default": []},
             "python": {"default": ""},
-            # No secret, but too long for the host's system log.
+            # The code is no secret, but it is too long for the host's system log.
             "code": {"no_log": True},
         },
         supports_check_mode=True,
@@ -58,7 +58,9 @@ def main():
         from lab.cluster.remote.agent import act
 
         result = act(module.params, code)
-    (module.fail_json if result.pop("failed", False) else module.exit_json)(**result)
+    if result.pop("failed", False):
+        module.fail_json(**result)
+    module.exit_json(**result)
 
 
 if __name__ == "__main__":

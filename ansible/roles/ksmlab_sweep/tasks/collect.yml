@@ -1,5 +1,5 @@
 ---
-# Not a module: starting Python for every look would disturb the measurement.
+# This uses the shell and not a module, because starting Python for every poll would disturb the measurement.
 - name: Follow the sweep
   ansible.builtin.raw: >-
     cd {{ ksmlab_job_folder | quote }} || exit 1;
@@ -8,7 +8,7 @@
   args:
     executable: /bin/sh
   vars:
-    # Among thousands of looks, one lost connection must not give the host up.
+    # Among thousands of polls, one lost connection must not give the host up.
     ansible_ssh_retries: 5
   register: ksmlab_followed
   until: ksmlab_followed.rc | default(0) != ksmlab_still_running
