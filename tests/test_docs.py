@@ -10,7 +10,8 @@ from tests.support import ROOT
 
 def test_the_references_table_of_keys_is_what_make_docs_writes():
     page = plan_keys.REFERENCE.read_text()
-    assert "| `vms` | yes | 1-12 |" in page and plan_keys.updated(page) == page
+    assert "| `vms` | yes | 1-12 |" in page
+    assert plan_keys.updated(page) == page
 
 
 def test_the_example_of_a_new_factor_runs_as_pasted(tmp_path):

@@ -22,16 +22,21 @@ exit ${{status:-0}}
 
 
 def test_more_hosts_than_forks_all_sweep_at_once_as_root_through_become_and_one_fails_alone(bed, tmp_path):
-    host, python, out = bed.hosts[0], bed.folder / "python", tmp_path / "out"
+    host = bed.hosts[0]
+    python = bed.folder / "python"
+    out = tmp_path / "out"
     python.write_text(STAND_IN)
     python.chmod(0o755)
     bed.add_visitor(host, root_password="sesame")
     inventory = bed.inventory(dict.fromkeys(["report.html", "a b", "a/b"], host), ksmlab_python=str(python))
     words = ("hosts", "sweep", "-i", inventory, "--out", out, "--forks", 2, "--json")
     login = ("-u", "visitor", "--become", "--become-method", "su", "-K")
-    found = json.loads(ksmlab(*words, *login, input="sesame\n", status=1, command=bed.command()).stdout)
-    assert list(found["failed"].values()) == ["{{ 7*7 }} broke"] and len(found["hosts"]) == 2
-    assert len(list(out.glob("*/report.html"))) == 3 and "what it has measured" in (out / "report.html").read_text()
+    answer = json.loads(ksmlab(*words, *login, input="sesame\n", status=1, command=bed.command()).stdout)
+    assert list(answer["failed"].values()) == ["{{ 7*7 }} broke"]
+    assert len(answer["hosts"]) == 2
+    assert len(list(out.glob("*/report.html"))) == 3
+    assert "what it has measured" in (out / "report.html").read_text()
 
-    found = json.loads(ksmlab(*words, *login, input="sesame\n", command=bed.command()).stdout)
-    assert found["hosts"].keys() == {"report.html", "a b", "a/b"} and len(list(out.glob("*/run.json"))) == 3
+    answer = json.loads(ksmlab(*words, *login, input="sesame\n", command=bed.command()).stdout)
+    assert answer["hosts"].keys() == {"report.html", "a b", "a/b"}
+    assert len(list(out.glob("*/run.json"))) == 3

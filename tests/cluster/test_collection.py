@@ -11,7 +11,8 @@ from lab.results.run import RunInfo
 from tests import made_up
 
 PLAN = {"repeats": "3"}
-MONDAY, FRIDAY = "2026-03-02T09:00:00+00:00", "2026-03-06T09:00:00+00:00"
+MONDAY = "2026-03-02T09:00:00+00:00"
+FRIDAY = "2026-03-06T09:00:00+00:00"
 
 
 def archive(path, started=MONDAY, **members):
@@ -32,8 +33,12 @@ def test_any_name_gets_a_folder_of_its_own_inside_the_output():
     names = ["..", ".", "", "../a", "/a", "a/b", "a b", "a_b", "a\nb", "-a", "é", "x" * 300, "x" * 301]
     names += ["report.html", "REPORT.HTML", collection.LEDGER, folder_name("a/b")]
     folders = [folder_name(name) for name in names]
-    assert len({one.lower() for one in folders} - {"report.html"}) == len(names)
-    assert all("/" not in one and one[0] not in ".-" and len(one) < 256 and one.isprintable() for one in folders)
+    assert len({folder.lower() for folder in folders} - {"report.html"}) == len(names)
+    for folder in folders:
+        assert "/" not in folder
+        assert folder[0] not in ".-"
+        assert len(folder) < 256
+        assert folder.isprintable()
     assert folder_name("Hv-1.example.org") == "Hv-1.example.org"
 
 
@@ -49,7 +54,7 @@ def test_any_name_gets_a_folder_of_its_own_inside_the_output():
     ],
 )
 def test_an_archive_that_is_not_a_plain_run_writes_nothing(tmp_path, members):
-    sent = archive(tmp_path / "sent", **{name.format(outside=tmp_path): one for name, one in members.items()})
+    sent = archive(tmp_path / "sent", **{name.format(outside=tmp_path): content for name, content in members.items()})
     with collection.opened(tmp_path / "out", PLAN) as runs, pytest.raises(LabError):
         runs.receive("hv1", sent)
     assert {path.name for path in tmp_path.rglob("*")} == {"sent", "out", collection.LEDGER}
@@ -85,5 +90,9 @@ def test_the_page_shows_each_hosts_own_figures_and_takes_nothing_for_markup(tmp_
         page.Entry("b", Study.of(made_up.run(tmp_path / "b", failures + made_up.curve_rows(lambda _: 2)))),
     ]
     text = page.render(tmp_path, entries, {"<i>c": "<i>down"})
-    assert "<i>" not in text and "5.0% faster" in text and "L1 32 KiB, L3 3 MiB" in text
-    assert text.count("<circle") == 1 and "Withheld" in text and 'href="_i_a_%2B' in text
+    assert "<i>" not in text
+    assert "5.0% faster" in text
+    assert "L1 32 KiB, L3 3 MiB" in text
+    assert text.count("<circle") == 1
+    assert "Withheld" in text
+    assert 'href="_i_a_%2B' in text

@@ -9,22 +9,25 @@ def test_a_job_runs_for_as_long_as_its_lock_is_held_whatever_its_files_say(tmp_p
     job.log.write_text("[1/4] repeat 1\n")
     job.exit_status.write_text("0")
     with try_lock(job.lock):
-        assert job.state() == "running" and try_lock(job.lock) is None
+        assert job.state() == "running"
+        assert try_lock(job.lock) is None
     assert job.state() == "done"
 
 
 @pytest.mark.parametrize(
-    ("status", "log", "reason"),
+    ("status", "log"),
     [
-        ("", "[1/4] repeat 1\n", "was killed, or the host restarted"),
-        ("130", "interrupted\n", "was stopped"),
-        ("1", "Traceback\n", "ended with status 1"),
-        ("1", "[1/4]\nerror: too little RAM\n  fix: free some\n", "too little RAM\n  fix: free some"),
-        ("1", "error: bad\n  fix: mend it, then: sudo ksmlab sweep --resume --out /x\n", "then run the same command"),
+        ("", "[1/4] repeat 1\n"),
+        ("130", "interrupted\n"),
+        ("1", "Traceback\n"),
+        ("1", "[1/4]\nerror: too little RAM\n  fix: free some\n"),
+        ("1", "error: bad\n  fix: mend it, then: sudo ksmlab sweep --resume --out /x\n"),
     ],
+    ids=["killed", "stopped", "crashed", "error", "error with advice to resume"],
 )
-def test_an_unfinished_job_says_why(tmp_path, status, log, reason):
+def test_an_unfinished_job_says_why(tmp_path, status, log, snapshot):
     job = Job(tmp_path)
     job.log.write_text(log)
     job.exit_status.write_text(status)
-    assert job.state() != "done" and reason in job.why_unfinished()
+    assert job.state() != "done"
+    assert job.why_unfinished().replace(str(tmp_path), "JOB") == snapshot

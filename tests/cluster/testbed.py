@@ -56,20 +56,22 @@ class Machine:
     pid: int
     address: str
 
-    def path(self, own: str) -> Path:
-        return Path(f"/proc/{self.pid}/root{own}")
+    def path(self, inner: str) -> Path:
+        """Where the test finds a path of this machine's own file system."""
+        return Path(f"/proc/{self.pid}/root{inner}")
 
     def inside(self, *argv: object) -> list[str]:
         return ["nsenter", f"--target={self.pid}", "--net", *map(str, argv)]
 
     def processes(self) -> list[psutil.Process]:
-        """Besides its first."""
-        network, found = _network_of(self.pid), []
+        """Every process in its network namespace, apart from the first."""
+        network = _network_of(self.pid)
+        processes = []
         for pid in psutil.pids():
             if pid != self.pid and network and _network_of(pid) == network:
                 with contextlib.suppress(psutil.Error):
-                    found.append(psutil.Process(pid))
-        return found
+                    processes.append(psutil.Process(pid))
+        return processes
 
     def written(self) -> set[str]:
         """Every file and folder that it has made or changed, logs apart."""
@@ -87,11 +89,11 @@ def _machine(address: str, *argv: object) -> Iterator[Machine]:
             try:
                 yield machine
             finally:
-                # Not SIGKILL: a sweep must restore KSM.
+                # SIGTERM lets a sweep restore KSM, which SIGKILL would not.
                 left = machine.processes()
-                for one in left:
+                for process in left:
                     with contextlib.suppress(psutil.Error):
-                        one.send_signal(signal.SIGTERM)
+                        process.send_signal(signal.SIGTERM)
                 _await("a test host's processes to end", lambda: not set(left) & set(machine.processes()))
         finally:
             first.kill()
@@ -105,10 +107,10 @@ class Bed:
 
     def inventory(self, hosts: dict[str, Machine | str], **variables: object) -> Path:
         """A host may be given as a bare address."""
-        own = {name: {"ansible_host": getattr(one, "address", one)} for name, one in hosts.items()}
+        entries = {name: {"ansible_host": getattr(host, "address", host)} for name, host in hosts.items()}
         common = {"ansible_python_interpreter": "/usr/bin/python3", "ksmlab_home": HOME, **variables}
         path = self.folder / "inventory.json"
-        path.write_text(json.dumps({"all": {"hosts": own, "vars": common}}))
+        path.write_text(json.dumps({"all": {"hosts": entries, "vars": common}}))
         return path
 
     def command(self, *program: object) -> list[str]:
@@ -135,7 +137,7 @@ def _configure(folder: Path, addresses: list[str]) -> None:
     (folder / "sshd_config").write_text(
         f"HostKey {folder}/host_key\nAuthorizedKeysFile {folder}/user_key.pub\nSubsystem sftp internal-sftp\n"
         "StrictModes no\nPidFile none\nUsePAM yes\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
-        # Away from root's own shell start-up files.
+        # This keeps logins away from root's own shell start-up files.
         "SetEnv HOME=/var/tmp\n"
     )
     (folder / "known_hosts").write_text(f"{','.join(addresses)} {(folder / 'host_key.pub').read_text()}")
@@ -150,10 +152,12 @@ def _configure(folder: Path, addresses: list[str]) -> None:
 def bed(count: int) -> Iterator[Bed]:
     addresses = [f"{SUBNET}.{number + 2}" for number in range(count)]
     with contextlib.ExitStack() as stack:
-        # Short, because ssh's control sockets are in it.
+        # The path is short, because ssh's control sockets are in it.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bed-", dir="/tmp")))
         _configure(folder, addresses)
-        hosts = [stack.enter_context(_machine(one, "sh", "-ec", _HOST_SCRIPT, folder, one)) for one in addresses]
+        hosts = [
+            stack.enter_context(_machine(address, "sh", "-ec", _HOST_SCRIPT, folder, address)) for address in addresses
+        ]
         controller = stack.enter_context(_machine(f"{SUBNET}.1", "sleep", "infinity"))
         lines = ["link add lan type bridge", f"address add {controller.address}/24 dev lan"]
         lines += ["link set lan up", "link set lo up"]

@@ -10,7 +10,9 @@ import pytest
 from tests.support import COMMAND, descendants, ksmlab, quick_plan, rows, started, until
 
 pytestmark = [pytest.mark.vm, pytest.mark.long, pytest.mark.usefixtures("image")]
-LAB, PEER, STRANGER = "10.201.0.1", "10.201.0.2", "10.201.0.3"
+LAB = "10.201.0.1"
+PEER = "10.201.0.2"
+STRANGER = "10.201.0.3"
 PEER_SCRIPT = f"""
 until ip link show there >/dev/null 2>&1; do sleep 0.1; done
 ip address add {PEER}/24 dev there; ip address add {STRANGER}/24 dev there; ip link set there up
@@ -36,12 +38,12 @@ def hosts(tmp_path):
         f"IdentityFile {tmp_path}/user_key\nUserKnownHostsFile {tmp_path}/known_hosts\n"
     )
     with ExitStack() as stack:
-        own = Path("/proc/self/ns/net").readlink()
+        outer_network = Path("/proc/self/ns/net").readlink()
         made = []
         for argv in (["sleep", "900"], ["--pid", "--fork", "--kill-child", "sh", "-c", PEER_SCRIPT, tmp_path]):
             host = stack.enter_context(subprocess.Popen(["unshare", "--net", "--mount", *argv]))
             stack.callback(host.kill)
-            until(lambda host=host: Path(f"/proc/{host.pid}/ns/net").readlink() != own)
+            until(lambda host=host: Path(f"/proc/{host.pid}/ns/net").readlink() != outer_network)
             made.append(host)
         lab, peer = made
         until(lambda: psutil.Process(lab.pid).name() == "sleep")
@@ -61,10 +63,11 @@ def test_load_comes_from_the_peer_alone_and_a_lost_connection_stops_it(hosts, tm
     flags = ("--vms", 1, "--ksm", "off", "--seconds", 5, "--load-host", f"root@{PEER}", "--out", out)
 
     def generator():
-        return next(
-            (words for _, words in descendants(peer, "ab") if "-t" in words and words[words.index("-t") + 1] == "5"),
-            None,
-        )
+        """The command line of the ab that measures, as opposed to one that warms up."""
+        for _, words in descendants(peer, "ab"):
+            if "-t" in words and words[words.index("-t") + 1] == "5":
+                return words
+        return None
 
     def listening():
         return subprocess.check_output(inside(lab, "ss", "-Hltn"), text=True).splitlines()
@@ -72,7 +75,8 @@ def test_load_comes_from_the_peer_alone_and_a_lost_connection_stops_it(hosts, tm
     with started("sweep", quick_plan(tmp_path), *flags, log=tmp_path / "log", command=inside(lab, *COMMAND)) as child:
         url = until(generator, child=child)[-1]
         ssh = descendants(child, "ssh")[0][0]
-        assert len(listening()) == 1 and url.startswith(f"http://{LAB}:")
+        assert len(listening()) == 1
+        assert url.startswith(f"http://{LAB}:")
         curl = ["curl", "--noproxy", "*", "-sfo", "/dev/null", "-m", "5", "--interface", STRANGER, url]
         assert subprocess.run(inside(peer, *curl)).returncode in (52, 56)
         ssh.kill()
@@ -80,8 +84,12 @@ def test_load_comes_from_the_peer_alone_and_a_lost_connection_stops_it(hosts, tm
         assert child.wait(300) == 0, (tmp_path / "log").read_text()
 
     lost, *_, good = rows(out)
-    assert not lost["valid"] and "the connection to the load host was lost" in lost["problems"] and lost["rps"] is None
-    assert good["valid"] and good["relay_cpu_ms_per_request"] > 0 and good["load_cpu_ms_per_request"] is not None
+    assert not lost["valid"]
+    assert "the connection to the load host was lost" in lost["problems"]
+    assert lost["rps"] is None
+    assert good["valid"]
+    assert good["relay_cpu_ms_per_request"] > 0
+    assert good["load_cpu_ms_per_request"] is not None
     assert listening() == []
     assert not any(PEER.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())
 
@@ -89,7 +97,8 @@ def test_load_comes_from_the_peer_alone_and_a_lost_connection_stops_it(hosts, tm
 def test_when_the_network_falls_silent_the_generator_ends_by_itself(hosts, tmp_path, monkeypatch):
     monkeypatch.delenv("SUDO_UID", raising=False)
     lab, peer = hosts
-    out, plan = tmp_path / "run", quick_plan(tmp_path, "attempts = 1")
+    out = tmp_path / "run"
+    plan = quick_plan(tmp_path, "attempts = 1")
     flags = ("--vms", 1, "--ksm", "off", "--seconds", 120, "--load-host", f"root@{PEER}", "--out", out)
     with started("sweep", plan, *flags, log=tmp_path / "log", command=inside(lab, *COMMAND)) as child:
         until(lambda: any("120" in words for _, words in descendants(peer, "ab")), child=child)
@@ -105,6 +114,10 @@ def test_twins_are_loaded_from_the_peer_through_a_relay_each(hosts, tmp_path, mo
     flags = ("--pairing", "twins", "--vms", 1, "--ksm", "off,merged", "--seconds", 4, "--load-host", f"root@{PEER}")
     ksmlab("sweep", quick_plan(tmp_path), *flags, "--out", out, command=inside(hosts[0], *COMMAND))
     merged, off = (row for row in rows(out) if row["valid"])
-    assert merged["baseline_rps"] == off["rps"] and merged["saved_mib"] > 10 and off["saved_mib"] == 0
-    assert all(row["relay_cpu_ms_per_request"] > 0 and 0 < row["p50_ms"] < row["p99_ms"] for row in (merged, off))
+    assert merged["baseline_rps"] == off["rps"]
+    assert merged["saved_mib"] > 10
+    assert off["saved_mib"] == 0
+    for row in (merged, off):
+        assert row["relay_cpu_ms_per_request"] > 0
+        assert 0 < row["p50_ms"] < row["p99_ms"]
     assert not any(PEER.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())

@@ -46,14 +46,18 @@ def text_of(tool, cents, complete, failed):
 @given(st.lists(st.tuples(RUNS, st.sampled_from(MANGLINGS)), min_size=1, max_size=6))
 def test_runs_survive_being_pasted(runs):
     readings = readings_in("Some notes.\n".join(mangle(text_of(*run)) for run, mangle in runs))
-    assert [(one.tool, round(one.rps * 100), one.complete, one.failed) for one in readings] == [run for run, _ in runs]
-    assert [bool(one.problems) for one in readings] == [run[3] > 0 for run, _ in runs]
+    figures = [(reading.tool, round(reading.rps * 100), reading.complete, reading.failed) for reading in readings]
+    assert figures == [run for run, _ in runs]
+    assert [bool(reading.problems) for reading in readings] == [run[3] > 0 for run, _ in runs]
 
 
 @pytest.mark.parametrize("tool", SHAPES)
 def test_a_run_cut_anywhere_is_never_valid_with_another_rate(tool):
     text = text_of(tool, 123456, 1000, 0)
-    assert {one.rps for end in range(len(text)) for one in readings_in(text[:end]) if not one.problems} == {1234.56}
+    valid_rates = set()
+    for end in range(len(text)):
+        valid_rates |= {reading.rps for reading in readings_in(text[:end]) if not reading.problems}
+    assert valid_rates == {1234.56}
 
 
 @given(
@@ -63,7 +67,9 @@ def test_a_run_cut_anywhere_is_never_valid_with_another_rate(tool):
     )
 )
 def test_scrambled_lines_never_give_a_rate_of_zero(lines):
-    assert all(reading.rps is None and reading.problems for reading in readings_in("\n".join(lines)))
+    for reading in readings_in("\n".join(lines)):
+        assert reading.rps is None
+        assert reading.problems
 
 
 @pytest.mark.parametrize(
@@ -79,30 +85,27 @@ def test_errors_whose_number_is_garbled_still_make_a_run_invalid(tool, before, l
     text = text_of(tool, 500, 9, 0).replace("  Socket errors: connect 0, read 0, write 0, timeout 0\n", "")
     assert not readings_in(text)[0].problems
     (reading,) = readings_in(text.replace(before, f"{line}\n{before}"))
-    assert reading.rps == 5 and "cannot be read" in reading.problems[0]
+    assert reading.rps == 5
+    assert "cannot be read" in reading.problems[0]
 
 
 def test_aborted_runs_keep_their_reason_and_their_place():
     aborted = "Benchmarking lab (be patient)...apr_pollset_poll: The timeout specified has expired (70007)\n"
     aborted += "Total of 12 requests completed\n"
     readings = readings_in(aborted + text_of("ab", 500, 9, 0) + "apr_socket_recv: Connection refused (111)\n")
-    assert [(one.rps, one.complete) for one in readings] == [(None, 12), (5, 9), (None, None)]
-    assert "timeout" in readings[0].problems[0] and "refused" in readings[2].problems[0]
+    assert [(reading.rps, reading.complete) for reading in readings] == [(None, 12), (5, 9), (None, None)]
+    assert "timeout" in readings[0].problems[0]
+    assert "refused" in readings[2].problems[0]
 
 
-def test_an_old_ab_without_units_and_other_tools_lookalikes():
-    assert (
-        readings_in("Complete requests: 10\nFailed requests: 0\nRequests per second:    51.20\nTransfer rate: 1 kb/s")[
-            0
-        ].rps
-        == 51.2
-    )
-    assert (
-        readings_in(
-            "Summary:\n  Total: 1.0 secs\n  Requests/sec: 99.1\n  50% in 0.1 secs\nThis is ApacheBench, Version 2.3"
-        )
-        == []
-    )
+def test_an_old_ab_prints_its_rate_without_a_unit():
+    text = "Complete requests: 10\nFailed requests: 0\nRequests per second:    51.20\nTransfer rate: 1 kb/s"
+    assert readings_in(text)[0].rps == 51.2
+
+
+def test_lookalike_lines_of_other_tools_are_no_run():
+    text = "Summary:\n  Total: 1.0 secs\n  Requests/sec: 99.1\n  50% in 0.1 secs\nThis is ApacheBench, Version 2.3"
+    assert readings_in(text) == []
 
 
 def test_a_load_that_ends_within_one_tick_of_sieges_clock_is_too_short_to_time():

@@ -12,7 +12,11 @@ def levels(planned, key):
 
 
 def test_every_factor_is_a_plan_key():
-    assert FACTORS.keys() <= Plan.model_fields.keys() and {factor.scope for factor in FACTORS.values()} == set(Scope)
+    assert FACTORS.keys() <= Plan.model_fields.keys()
+
+
+def test_every_scope_has_a_factor():
+    assert {factor.scope for factor in FACTORS.values()} == set(Scope)
 
 
 @pytest.mark.parametrize(
@@ -38,19 +42,28 @@ def test_levels_as_people_type_them(text, expected):
     assert levels(experiment(varies=[text]), text.partition("=")[0].strip().lower().replace("-", "_")) == expected
 
 
-def test_several_factors_cross_and_each_cell_is_a_whole_plan():
+def test_several_factors_cross_and_each_setting_is_a_whole_plan():
     planned = experiment(varies=["memory=192,256", "tool=ab,wrk"], sets=["attempts=5"], vms="1,3", repeats=3)
-    assert [(c.memory_mib, c.plan.tool, c.plan.attempts) for c in planned.settings] == [
-        (memory, tool, 5) for memory in (192, 256) for tool in ("ab", "wrk")
+    assert [(setting.memory_mib, setting.plan.tool) for setting in planned.settings] == [
+        (192, "ab"),
+        (192, "wrk"),
+        (256, "ab"),
+        (256, "wrk"),
     ]
-    assert planned.plan.measurements == 4 * 2 * 3 * 3 and len(planned.settings_by_fleet) == 2
+    assert {setting.plan.attempts for setting in planned.settings} == {5}
+    assert planned.plan.measurements == 4 * 2 * 3 * 3
+    assert len(planned.settings_by_fleet) == 2
 
 
 def test_set_takes_any_key():
     sets = ["contrast.vms=2,3", "Fresh-Fleets=true", "ksm=off,b=off", "kernel_args=a=1 b", "requests=50", "seed="]
     plan = experiment(sets=sets).plan
-    assert (plan.contrast.vms, plan.fresh_fleets, plan.ksm) == ((2, 3), True, ("off", "b=off"))
-    assert (plan.kernel_args, plan.requests, plan.seconds) == ("a=1 b", 50, None)
+    assert plan.contrast.vms == (2, 3)
+    assert plan.fresh_fleets is True
+    assert plan.ksm == ("off", "b=off")
+    assert plan.kernel_args == "a=1 b"
+    assert plan.requests == 50
+    assert plan.seconds is None
 
 
 def test_a_plan_varies_in_its_table_and_flags_win_either_way(tmp_path):
@@ -62,65 +75,66 @@ def test_a_plan_varies_in_its_table_and_flags_win_either_way(tmp_path):
     assert len(experiment(str(path)).settings) == 8
     planned = experiment(str(path), memory="512", varies=["cores=2,4"])
     assert {setting.memory_mib for setting in planned.settings} == {512}
-    assert levels(planned, "cores") == [2, 4] and levels(planned, "workload") == ["w", "api"]
+    assert levels(planned, "cores") == [2, 4]
+    assert levels(planned, "workload") == ["w", "api"]
 
 
 @pytest.mark.parametrize(
-    ("flags", "message", "fix"),
+    "flags",
     [
-        ({"varies": ["repeats=3,6"]}, "--vary repeats: repeats cannot vary", "memory"),
-        ({"varies": ["vms=1,2"]}, "varies it already", "--vms"),
-        ({"varies": ["memroy=1,2"]}, "--vary memroy: unknown key", "'memory'"),
-        ({"varies": ["memory=256,lots"]}, "--vary memory: 'lots' is not a whole number", ""),
-        ({"varies": ["memory=256"]}, "two levels or more", "--set memory"),
-        ({"varies": ["memory=256,256"]}, "given twice", ""),
-        ({"varies": ["guest=auto,debian"]}, "given twice", ""),
-        ({"varies": ["memory"]}, "not KEY=VALUE", "memory=192,256"),
-        ({"varies": ["memory=192,256"], "memory": "512"}, "--memory gives that key too", ""),
-        ({"varies": ["tool=ab,wrk"], "requests": "100"}, "wrk runs for a time", "seconds"),
-        (
-            {"varies": [f"{key}=100,101,102,103,104,105,106" for key in ("memory", "cores", "pages_to_scan")]},
-            "343 settings",
-            "",
-        ),
-        ({"varies": ["memory=" + ",".join(map(str, range(100, 9000)))]}, "more than the limit of 32", ""),
-        ({"disk": ""}, "--disk: the value is empty", "leave the flag out"),
-        ({"sets": ["user-data="]}, "--set user_data: the value is empty", ""),
-        ({"varies": ["smt=,on"]}, "a level is empty", "on and off"),
-        ({"pairing": "twins", "advisor_mode": "scan-time"}, "misleads the kernel's advisor", "toggle"),
-        ({"sets": ["atempts=2"]}, "--set atempts: unknown key", "'attempts'"),
-        ({"sets": ["contrast=2"]}, "is not a table", "contrast.KEY"),
-        ({"sets": ["tool=a; b"]}, "--set tool: 'a; b' is not known", "'ab'"),
-        ({"pairing": "twins", "requests": "100"}, "the plan is in requests", "--seconds"),
-        ({"pairing": "twins", "ksm": "merged,scanning"}, "baseline is not the state off", "add off"),
+        {"varies": ["repeats=3,6"]},
+        {"varies": ["vms=1,2"]},
+        {"varies": ["memroy=1,2"]},
+        {"varies": ["memory=256,lots"]},
+        {"varies": ["memory=256"]},
+        {"varies": ["memory=256,256"]},
+        {"varies": ["guest=auto,debian"]},
+        {"varies": ["memory"]},
+        {"varies": ["memory=192,256"], "memory": "512"},
+        {"varies": ["tool=ab,wrk"], "requests": "100"},
+        {"varies": [f"{key}=100,101,102,103,104,105,106" for key in ("memory", "cores", "pages_to_scan")]},
+        {"varies": ["memory=" + ",".join(map(str, range(100, 9000)))]},
+        {"disk": ""},
+        {"sets": ["user-data="]},
+        {"varies": ["smt=,on"]},
+        {"pairing": "twins", "advisor_mode": "scan-time"},
+        {"sets": ["atempts=2"]},
+        {"sets": ["contrast=2"]},
+        {"sets": ["tool=a; b"]},
+        {"pairing": "twins", "requests": "100"},
+        {"pairing": "twins", "ksm": "merged,scanning"},
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=lambda flags: str(flags)[:70],
 )
-def test_what_cannot_be_done_is_refused_with_the_reason(flags, message, fix):
+def test_what_cannot_be_done_is_refused_with_the_reason(flags, snapshot):
     with pytest.raises(BadInput) as caught:
         experiment(**flags)
-    assert message in caught.value.message and fix in caught.value.fix
+    # The list of factors is masked, so that a new factor changes no snapshot.
+    assert caught.value.with_fix.replace(", ".join(FACTORS), "FACTORS") == snapshot
 
 
 @pytest.mark.parametrize(
-    ("flags", "pairing", "reason"),
+    ("flags", "pairing"),
     [
-        ({}, "twins", "fit in RAM"),
-        ({"huge_pages": True}, "twins", "fit in RAM"),
-        ({"requests": 100}, "toggle", "in requests"),
-        ({"ksm": "merged"}, "toggle", "only one state"),
-        ({"ksm": "off,b=off,merged"}, "toggle", "second off state"),
-        ({"varies": ["memory=256,1024"]}, "toggle", "would need 30,144 MiB"),
-        ({"memory": 1024, "pairing": "twins"}, "twins", "asks for it"),
+        ({}, "twins"),
+        ({"huge_pages": True}, "twins"),
+        ({"requests": 100}, "toggle"),
+        ({"ksm": "merged"}, "toggle"),
+        ({"ksm": "off,b=off,merged"}, "toggle"),
+        ({"varies": ["memory=256,1024"]}, "toggle"),
+        ({"memory": 1024, "pairing": "twins"}, "twins"),
     ],
+    ids=str,
 )
-def test_auto_takes_twins_where_the_whole_grid_allows_and_says_why(flags, pairing, reason):
+def test_auto_takes_twins_where_the_whole_grid_allows_and_says_why(flags, pairing, snapshot):
     planned = experiment(host=Host("debian", available_mib=16_000), **flags)
-    assert planned.pairing == planned.plan.pairing == pairing and reason in planned.pairing_reason
+    assert planned.pairing == pairing
+    assert planned.plan.pairing == pairing
+    assert planned.pairing_reason == snapshot
 
 
 @pytest.mark.parametrize("offered", [True, False])
-def test_guests_have_huge_pages_if_the_host_gives_them_and_the_plan_stores_that(offered):
+def test_vms_have_huge_pages_if_the_host_gives_them_and_the_plan_stores_that(offered):
     host = Host("debian", 1 << 30, huge_pages=offered)
     for name, flags in ((None, {}), ("operator", {}), ("kaslr", {"huge_pages": "AUTO"})):
         assert experiment(name, host=host, **flags).plan.huge_pages is offered

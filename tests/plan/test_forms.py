@@ -20,7 +20,8 @@ every_plan = pytest.mark.parametrize(("name", "flags"), CASES.values(), ids=CASE
 def experiment_of(words):
     pairs = list(zip(words[::2], words[1::2], strict=True))
     named = {flag[2:].replace("-", "_"): value for flag, value in pairs if flag not in ("--set", "--vary")}
-    sets, varies = ([value for flag, value in pairs if flag == wanted] for wanted in ("--set", "--vary"))
+    sets = [value for flag, value in pairs if flag == "--set"]
+    varies = [value for flag, value in pairs if flag == "--vary"]
     return experiment(sets=sets, varies=varies, **named)
 
 
@@ -48,7 +49,8 @@ def test_a_stored_plan_comes_back_from_its_toml(tmp_path, name, flags):
 
 @every_plan
 def test_a_given_plan_comes_back_from_its_toml(tmp_path, name, flags):
-    first = make_plan(*(read_plan(name) if name else ({}, "flags")), flags)
+    values = read_plan(name)[0] if name else {}
+    first = make_plan(values, "the plan", flags)
     assert make_plan(*read_plan(written(tmp_path, forms.given(first))), Flags()) == first
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from lab.errors import BadInput
+from lab.plan.factors import FACTORS
 from lab.plan.files import read_plan
 from lab.plan.flags import Flags, make_plan
 from lab.plan.workload import read_workload
@@ -15,27 +16,30 @@ def refusal(tmp_path, text, read=lambda name: make_plan(*read_plan(name), Flags(
 
 
 @pytest.mark.parametrize(
-    ("text", "fix"),
+    "text",
     [
-        ("[contrast]\nlabel = 'merged'\n\nseconds = 30", "move seconds above the [contrast] line"),
-        ("[contrast]\nhuge-pages = true", "above the [contrast] line"),
-        ("[contrast]\nconcurrency = 16", "above the [contrast] line"),
-        ("[vary]\nmemory = [192, 256]\nseconds = 30", "move seconds above the [vary] line"),
-        ("[vary]\nmemory = [192, 256]\ntool = 'wrk'", "move tool above the [vary] line"),
-        ("", "give no plan"),
-        ("# vms = 3\n[vary]", "give no plan"),
-        ("disk = ''", "leave the key out"),
-        ("memory = 512\n[vary]\nmemory = [192, 256]", "give it once"),
-        ("concurrency = [1, 2]\n[vary]\nconcurrency = [8, 16]", "give it once"),
-        ("[vary]\nunique_mib = [0, 16]\nunique-mib = [32, 64]", "give it once"),
-        ("[contrast]\nlabel = 'off'\nLabel = 'merged'", "give it once"),
-        ("baseline = 'off'", "did you mean 'contrast.baseline'"),
-        ("huge-pages = true\nhuge_pages = false", "give it once"),
-        ("hyperthreading = 'on'", "did you mean 'smt'"),
+        "[contrast]\nlabel = 'merged'\n\nseconds = 30",
+        "[contrast]\nhuge-pages = true",
+        "[contrast]\nconcurrency = 16",
+        "[vary]\nmemory = [192, 256]\nseconds = 30",
+        "[vary]\nmemory = [192, 256]\ntool = 'wrk'",
+        "",
+        "# vms = 3\n[vary]",
+        "disk = ''",
+        "memory = 512\n[vary]\nmemory = [192, 256]",
+        "concurrency = [1, 2]\n[vary]\nconcurrency = [8, 16]",
+        "[vary]\nunique_mib = [0, 16]\nunique-mib = [32, 64]",
+        "[contrast]\nlabel = 'off'\nLabel = 'merged'",
+        "baseline = 'off'",
+        "huge-pages = true\nhuge_pages = false",
+        "hyperthreading = 'on'",
     ],
+    ids=lambda text: " ".join(text.split()) or "empty",
 )
-def test_the_fix_fits_the_slip(tmp_path, text, fix):
-    assert fix in refusal(tmp_path, text).fix
+def test_the_fix_fits_the_slip(tmp_path, text, snapshot):
+    answer = refusal(tmp_path, text).with_fix.replace(f"{tmp_path}/", "")
+    # The list of factors is masked, so that a new factor changes no snapshot.
+    assert answer.replace(", ".join(FACTORS), "FACTORS") == snapshot
 
 
 @pytest.mark.parametrize(

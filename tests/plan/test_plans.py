@@ -33,7 +33,9 @@ def test_spelt_counts_read_back(counts):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_windows_files(tmp_path, encoding):
     plan = plan_of(tmp_path, 'vms = "1-3"\r\nksm = ["OFF", "Merged"]\r\nhuge-pages = true\r\n'.encode(encoding))
-    assert (plan.vms, plan.ksm, plan.huge_pages) == ((1, 2, 3), ("off", "merged"), True)
+    assert plan.vms == (1, 2, 3)
+    assert plan.ksm == ("off", "merged")
+    assert plan.huge_pages is True
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
@@ -43,36 +45,39 @@ def test_accents_survive(tmp_path, encoding):
 
 def test_flags_override_the_file(tmp_path):
     plan = plan_of(tmp_path, "requests = 500\nrepeats = 2\nvms = 3", seconds="7", vms="5", repeats=None)
-    assert (plan.seconds, plan.requests, plan.repeats, plan.vms) == (7, None, 2, (5,))
+    assert plan.seconds == 7
+    assert plan.requests is None
+    assert plan.repeats == 2
+    assert plan.vms == (5,)
 
 
 @pytest.mark.parametrize(
-    ("text", "message", "fix"),
+    "text",
     [
-        ("repeets = 3", "repeets: unknown key", "'repeats'"),
-        ("[contrast]\nlable = 'off'", "contrast.lable: unknown key", "'contrast.label'"),
-        ("ksm = ['of', 'merged']", "ksm: 'of' is not known", "'off'"),
-        ("vms = '1-999999999999'", "vms: 1-999999999999 is outside the limits", ""),
-        ("vms = '5-2'", "runs backwards", "2-5"),
-        ("vms = 1-12", "not valid TOML", "quotes"),
-        ("repeats = true", "repeats: a number is needed", ""),
-        ("seconds = 3\nrequests = 100", "give one of the two", ""),
-        ("smt = 'forceoff'", "smt: 'forceoff' is not known", ""),
-        ("kernel_args = 'a\"/><x>'", "kernel_args", ""),
-        ("kernel_args = 'ksmlab_address=1'", "kernel_args", ""),
-        ("load_host = '-oProxyCommand=x'", "load_host", ""),
-        ('mirror = "http://x\\ngpgcheck=0"', "mirror", ""),
-        ("vms = '1-250'\nrepeats = 1000", "more than the limit", ""),
-        ("tool = 'wrk'\nrequests = 100", "wrk runs for a time", "seconds"),
-        ("contrast.label = 'merge'", "contrast.label", "'merged'"),
-        ("#" * (2 << 20), "larger than the limit", ""),
+        "repeets = 3",
+        "[contrast]\nlable = 'off'",
+        "ksm = ['of', 'merged']",
+        "vms = '1-999999999999'",
+        "vms = '5-2'",
+        "vms = 1-12",
+        "repeats = true",
+        "seconds = 3\nrequests = 100",
+        "smt = 'forceoff'",
+        "kernel_args = 'a\"/><x>'",
+        "kernel_args = 'ksmlab_address=1'",
+        "load_host = '-oProxyCommand=x'",
+        'mirror = "http://x\\ngpgcheck=0"',
+        "vms = '1-250'\nrepeats = 1000",
+        "tool = 'wrk'\nrequests = 100",
+        "contrast.label = 'merge'",
+        "#" * (2 << 20),
     ],
-    ids=lambda text: text[:24],
+    ids=lambda text: " ".join(text[:40].split()),
 )
-def test_a_bad_plan_names_the_file_the_key_and_the_fix(tmp_path, text, message, fix):
+def test_a_bad_plan_names_the_file_the_key_and_the_fix(tmp_path, text, snapshot):
     with pytest.raises(BadInput) as caught:
         plan_of(tmp_path, text)
-    assert "mine.toml" in caught.value.message and message in caught.value.message and fix in caught.value.fix
+    assert caught.value.with_fix.replace(f"{tmp_path}/", "") == snapshot
 
 
 VALUES = st.recursive(
@@ -88,7 +93,8 @@ def test_any_values_give_a_plan_within_limits_or_a_clear_error(values):
     try:
         assert max(make_plan(values, "file", Flags()).vms) <= 250
     except BadInput as error:
-        assert error.message.startswith("file") and error.fix
+        assert error.message.startswith("file")
+        assert error.fix
 
 
 @pytest.mark.parametrize("path", sorted(paths.PLANS.glob("*.toml")), ids=lambda path: path.stem)
@@ -99,7 +105,8 @@ def test_shipped_plans_load_by_name(path):
 @pytest.mark.parametrize("path", sorted((paths.IMAGES / "workloads").glob("*.toml")), ids=lambda path: path.stem)
 def test_shipped_workloads_cover_both_distributions(path):
     workload = read_workload(path.stem)
-    assert workload.stack("debian").packages and workload.stack("fedora").packages
+    assert workload.stack("debian").packages
+    assert workload.stack("fedora").packages
 
 
 def test_the_worked_example_says_which_distribution_it_lacks():
