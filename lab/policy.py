@@ -9,7 +9,7 @@ from enum import Enum
 WORTH = 0.1
 # Guests that hold data in less of their RAM than this say little about guests that fill it.
 ENOUGH_TOUCHED = 0.5
-# Of the saving. Any merged page splits when its guest writes to it, as a reboot or an upgrade does.
+# This share of the saving is kept free, since a merged page splits when its guest writes to it, as in a reboot.
 LEAST_RESERVE = 0.25
 RISK = (
     "KSM opens a side channel: by timing a write, one guest can learn which pages another holds. Never turn it on"
@@ -18,7 +18,7 @@ RISK = (
 
 
 class Enable(str, Enum):  # noqa: UP042 (Python 3.9)
-    """From the least in favour to the most."""
+    """The answer to whether KSM should be on. The members go from the least in favour to the most."""
 
     NO = "no"
     UNSURE = "unsure"
@@ -29,7 +29,7 @@ class Enable(str, Enum):  # noqa: UP042 (Python 3.9)
 
 
 def on_memory(least_share: float, most_share: float) -> Enable:
-    """From the bounds of the share of RAM that KSM saves."""
+    """Decide from the bounds of the share of RAM that KSM saves."""
     if least_share >= WORTH:
         return Enable.YES
     return Enable.NO if most_share < WORTH else Enable.UNSURE
@@ -40,5 +40,5 @@ def holds_little(data_mib: float, ram_mib: float) -> bool:
 
 
 def host_reserve_mib(host_mib: int) -> int:
-    """For the host's own kernel, page tables, page cache and daemons."""
+    """The RAM to leave for the host's own kernel, page tables, page cache and daemons."""
     return round(1024 + 0.05 * host_mib)

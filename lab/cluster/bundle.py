@@ -1,7 +1,6 @@
 """A plan made fit to travel: one file with the flags folded in, and beside it every file that it names."""
 
 import hashlib
-import io
 import re
 import sys
 from dataclasses import dataclass, field
@@ -27,15 +26,17 @@ PLAN = "plan.toml"
 @dataclass
 class PlanBundle:
     values: forms.Values
-    # By the path that it will have beside the plan: a file here, or a text.
+    # Each is a file here, or a text, under the path that it will have beside the plan.
     files: dict[str, Path | str] = field(default_factory=dict)
 
     def add(self, original: Path, text: str | None = None) -> str:
-        """A folder each, so that files keep their names, by which a run labels them."""
+        """Return the file's path in the bundle. Each gets a folder, and so keeps the name by which a run labels it."""
         content = original.resolve() if text is None else text
         name = re.sub(r"[^\w.-]", "_", original.name)
-        known = (path for path, one in self.files.items() if one == content and text is None and path.endswith(name))
-        path = next(known, f"{len(self.files) + 1}/{name}")
+        for path, packed in self.files.items():
+            if text is None and packed == content and path.endswith(name):
+                return path
+        path = f"{len(self.files) + 1}/{name}"
         self.files[path] = content
         return path
 
@@ -55,13 +56,17 @@ class PlanBundle:
     def fingerprint(self) -> dict[str, str]:
         """What must stay the same for a run to be continued. It holds no private value."""
         values = {key: str(value) for key, value in self.values.items() if key != "description"}
-        found = {key: _identity(value) if key in PRIVATE_KEYS else value for key, value in values.items()}
-        return found | {f"the file {name}": _identity(content) for name, content in self.files.items()}
+        settings = {key: _identity(value) if key in PRIVATE_KEYS else value for key, value in values.items()}
+        return settings | {f"the file {name}": _identity(content) for name, content in self.files.items()}
 
 
 def _identity(content: Path | str) -> str:
-    with content.open("rb") if isinstance(content, Path) else io.BytesIO(content.encode()) as file:
-        return f"sha256 {hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
+    if isinstance(content, str):
+        digest = hashlib.sha256(content.encode())
+    else:
+        with content.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+    return f"sha256 {digest.hexdigest()[:12]}"
 
 
 def _check(name: str | None, flags: Flags) -> None:
@@ -76,13 +81,13 @@ def _check(name: str | None, flags: Flags) -> None:
     raise faults[0]
 
 
-def _file(key: str, given: str, folder: Path = Path()) -> Path:
+def _checked_file(key: str, given: str, folder: Path = Path()) -> Path:
     path = attachments.attach(key, given, folder).path
     if key == "user_data":
         user_data.read(path)
     if key == "disk":
         require_usable(path)
-    # A host cannot tell that its copy was torn.
+    # A disk that is being written would arrive torn, and the host could not tell.
     if key == "disk" and sys.platform == "linux":
         from lab.image import disk_check
 
@@ -93,27 +98,29 @@ def _file(key: str, given: str, folder: Path = Path()) -> Path:
 
 def pack(name: str | None, flags: Flags) -> PlanBundle:
     _check(name, flags)
-    plan = make_plan(*(read_plan(name) if name else ({}, "the flags")), flags)
+    values, source = read_plan(name) if name else ({}, "the flags")
+    plan = make_plan(values, source, flags)
     bundle = PlanBundle(forms.given(plan))
 
     def is_overridden(key: str) -> bool:
         return all(plan.vary.get(key, [getattr(plan, key)]))
 
-    def workload(given: str) -> str:
+    def pack_workload(given: str) -> str:
+        """Every host has the shipped workloads. Any other travels, with the files that it names."""
         shipped = paths.IMAGES / "workloads"
         path = locate(given, shipped, "workload")
         if path.parent == shipped and given == path.stem:
             return given
         text = read_workload(given).text
-        own = parse_toml(text, path)
-        named = [key for key in attachments.KEYS if own.get(key) and not is_overridden(key)]
-        moved = {key: f"../{bundle.add(_file(key, own[key], path.parent))}" for key in named}
-        return bundle.add(path, tomli_w.dumps(own | moved) if moved else text)
+        workload_keys = parse_toml(text, path)
+        named = [key for key in attachments.KEYS if workload_keys.get(key) and not is_overridden(key)]
+        moved = {key: f"../{bundle.add(_checked_file(key, workload_keys[key], path.parent))}" for key in named}
+        return bundle.add(path, tomli_w.dumps(workload_keys | moved) if moved else text)
 
-    def file(key: str, given: str) -> str:
-        return bundle.add(_file(key, given))
+    def pack_file(key: str, given: str) -> str:
+        return bundle.add(_checked_file(key, given))
 
-    forms.rename(bundle.values, "workload", workload)
+    forms.rename(bundle.values, "workload", pack_workload)
     for key in ("gpg_key", *attachments.KEYS):
-        forms.rename(bundle.values, key, partial(file, key))
+        forms.rename(bundle.values, key, partial(pack_file, key))
     return bundle

@@ -18,7 +18,7 @@ class _Process(BaseModel):
     @property
     def is_blocked(self) -> bool:
         """Whether KSM cannot take a good part of a VM. Every VM has a few pages of firmware."""
-        return self.vm and sum(one.get("size_mib", 0) for one in self.unmergeable) >= 1
+        return self.vm and sum(obstacle.get("size_mib", 0) for obstacle in self.unmergeable) >= 1
 
 
 class _Advice(BaseModel):
@@ -47,7 +47,7 @@ class _Survey(BaseModel):
 
 
 class Figures(NamedTuple):
-    """None is unknown."""
+    """The numbers in a host's row. None stands for what is unknown."""
 
     vms: float | None
     blocked_vms: float | None
@@ -70,7 +70,8 @@ class HostRow(NamedTuple):
 
 
 def _figures(survey: _Survey) -> Figures:
-    vms, seen = [one for one in survey.processes if one.vm], survey.all_processes_visible
+    vms = [process for process in survey.processes if process.vm]
+    seen = survey.all_processes_visible
     return Figures(
         vms=len(vms) if seen else None,
         blocked_vms=sum(vm.is_blocked for vm in vms) if seen else None,
@@ -107,13 +108,14 @@ class Inspection:
         """Each further name of a machine, with the name that stands for it: one that saw everything, if any did."""
         first: dict[str, str] = {}
         names = sorted(self.hosts, key=lambda name: (not self.hosts[name]["all_processes_visible"], name))
-        return {name: own for name in names if (own := first.setdefault(self.machines[name], name)) != name}
+        stands_for = {name: first.setdefault(self.machines[name], name) for name in names}
+        return {name: main_name for name, main_name in stands_for.items() if main_name != name}
 
     def _surveys(self) -> dict[str, _Survey]:
         return {name: _Survey.model_validate(self.hosts[name]) for name in sorted(self.hosts)}
 
     def rows(self) -> list[HostRow]:
-        """Without an estimate, what the VMs hold is the only bound on the gain."""
+        """Rank the hosts by their gain. Without an estimate, what the VMs hold is the only bound on it."""
         same = self.same_machine()
         rows = []
         for name, survey in self._surveys().items():
@@ -125,9 +127,9 @@ class Inspection:
     def notes(self) -> list[str]:
         """What the hosts' own answers say that the table cannot."""
         surveys = self._surveys()
-        partial = [visible(name) for name, one in surveys.items() if one.estimate and one.estimate.left_out]
-        found = [f"The estimate left out processes on {', '.join(partial)}; --json names them."] if partial else []
-        return found + sorted({visible(one.risk) for one in surveys.values() if one.risk})
+        partial = [visible(name) for name, survey in surveys.items() if survey.estimate and survey.estimate.left_out]
+        notes = [f"The estimate left out processes on {', '.join(partial)}; --json names them."] if partial else []
+        return notes + sorted({visible(survey.risk) for survey in surveys.values() if survey.risk})
 
     def table(self) -> list[dict[str, Any]]:
         """A row for every host, those that failed too."""
@@ -145,14 +147,14 @@ class Inspection:
 
 
 def totals(rows: Sequence[HostRow]) -> Figures:
-    """Each machine counts once. A sum with an unknown part is unknown."""
+    """Add up the rows, each machine once. A sum with an unknown part is unknown."""
     columns = zip(*(row.figures for row in rows if row.same_as is None), strict=True)
     return Figures(*(None if None in column else sum(column) for column in columns))
 
 
 def inspect(ansible: Ansible, *, estimate: bool) -> Inspection:
-    found = Inspection()
+    inspection = Inspection()
     with workspace() as folder:
-        no_result = ansible.play(folder, "inspect.yml", {"ksmlab_estimate": estimate}, found.note)
-    found.failed = dict.fromkeys(found.seen - found.hosts.keys(), no_result) | found.failed
-    return found
+        no_result = ansible.play(folder, "inspect.yml", {"ksmlab_estimate": estimate}, inspection.note)
+    inspection.failed = dict.fromkeys(inspection.seen - inspection.hosts.keys(), no_result) | inspection.failed
+    return inspection

@@ -12,18 +12,29 @@ from typing import BinaryIO
 
 from lab.host.sysfs import PROC
 
-_FRAME_NUMBER, _EXCLUSIVE, _PRESENT = (1 << 55) - 1, 1 << 56, 1 << 63
+# These are the bits of an entry in /proc/PID/pagemap.
+_FRAME_NUMBER = (1 << 55) - 1
+_EXCLUSIVE = 1 << 56
 _FILE = 1 << 61
-_ANONYMOUS_FLAG, _KSM_FLAG = 1 << 12, 1 << 21
+_PRESENT = 1 << 63
+# These are the bits of an entry in /proc/kpageflags.
+_ANONYMOUS_FLAG = 1 << 12
+_KSM_FLAG = 1 << 21
 ZEROS = bytes(mmap.PAGESIZE)
 # The page tables are read this many pages at a time, so that what they say is still true when it is used.
 WINDOW_PAGES = 512
-# What lies at an address: no anonymous page; one that is mapped only there; or one that may be mapped elsewhere too.
+# An address holds no anonymous page; or one that is mapped only there; or one that may be mapped elsewhere too.
 ABSENT, OWN, SHARED = b"-os"
-_KINDS = bytes(
-    ABSENT if top << 56 & (_PRESENT | _FILE) != _PRESENT else OWN if top << 56 & _EXCLUSIVE else SHARED
-    for top in range(256)
-)
+
+
+def _kind(entry: int) -> int:
+    if entry & (_PRESENT | _FILE) != _PRESENT:
+        return ABSENT
+    return OWN if entry & _EXCLUSIVE else SHARED
+
+
+# An entry's top byte decides its kind, so that bytes.translate can sort a whole window at once.
+_KINDS = bytes(_kind(top_byte << 56) for top_byte in range(256))
 _TOP_BYTE = 7 if sys.byteorder == "little" else 0
 
 
@@ -47,12 +58,12 @@ class Window:
 
 
 def _open(name: str) -> BinaryIO:
-    """A file of /proc, unbuffered."""
+    """Open a file of /proc, unbuffered."""
     return (PROC / name).open("rb", 0)
 
 
 def windows(pid: int, areas: Iterable[range]) -> Iterator[Window]:
-    """Raises ProcessLookupError or FileNotFoundError if the process ends."""
+    """Read the page tables of the areas. Raise ProcessLookupError or FileNotFoundError if the process ends."""
     with _open(f"{pid}/pagemap") as pagemap:
         for area in areas:
             for address in area[:: WINDOW_PAGES * mmap.PAGESIZE]:
@@ -65,7 +76,8 @@ def windows(pid: int, areas: Iterable[range]) -> Iterator[Window]:
 
 def numbers_visible() -> bool:
     """Without CAP_SYS_ADMIN, as in most containers, every frame's number reads 0."""
-    address = id(object()) // mmap.PAGESIZE * mmap.PAGESIZE  # a page that has just been written to
+    # A new object lies in a page that has just been written to, and so is resident.
+    address = id(object()) // mmap.PAGESIZE * mmap.PAGESIZE
     with suppress(OSError), _open("kpageflags"), _open("kpagecount"):
         return any(window.frame(0) for window in windows(os.getpid(), [range(address, address + mmap.PAGESIZE)]))
     return False
@@ -84,24 +96,26 @@ class Census:
 
     def __init__(self, flags_fd: int) -> None:
         self._flags_fd = flags_fd
-        # A bit for each frame that fork shares, in blocks that are made when needed.
+        # Each frame that fork shares gets a bit, in blocks that are made when needed.
         self._seen: dict[int, bytearray] = defaultdict(lambda: bytearray(4096))
 
     def _is_new(self, frame: int) -> bool:
-        block, byte, bit = self._seen[frame >> 15], frame >> 3 & 4095, 1 << (frame & 7)
+        block = self._seen[frame >> 15]
+        byte = frame >> 3 & 4095
+        bit = 1 << (frame & 7)
         seen = block[byte] & bit
         block[byte] |= bit
         return not seen
 
     def _sharing(self, frame: int) -> int:
-        """Neither flag is set for the kernel's zero page, and the anonymous one alone for what fork shares."""
+        """Tell why a frame is shared: the kernel's zero page has neither flag, and a forked page only the first."""
         return _word(self._flags_fd, frame) & (_ANONYMOUS_FLAG | _KSM_FLAG)
 
     def has_forked(self, window: Window) -> bool:
         return _ANONYMOUS_FLAG in map(self._sharing, {frame for _, frame in window.shared()})
 
     def pick(self, window: Window, forkable: bool) -> bytearray:
-        """OWN for each page to read: every mapping of a merged page, but only the first of a forked one."""
+        """Mark as OWN each page to read: every mapping of a merged page, but only the first of a forked one."""
         kinds = bytearray(window.kinds)
         if not forkable:
             # Nothing but KSM and the kernel's zero page shares these, which spares a system call for each.
@@ -116,8 +130,10 @@ class Census:
     def without_zero_page(self, window: Window, places: Sequence[int]) -> list[int]:
         """Of places that read as zeros, those that take memory: not the kernel's zero page, small or huge."""
         shared = {window.frame(place) for place in places if window.kinds[place] == SHARED}
-        free = {frame for frame in shared if not self._sharing(frame)}
-        return [place for place in places if window.frame(place) not in free] if free else list(places)
+        zero_frames = {frame for frame in shared if not self._sharing(frame)}
+        if not zero_frames:
+            return list(places)
+        return [place for place in places if window.frame(place) not in zero_frames]
 
 
 def pages_saved(pid: int, areas: Iterable[range]) -> float:
@@ -132,12 +148,13 @@ def pages_saved(pid: int, areas: Iterable[range]) -> float:
 
 
 def merged_pages(pid: int, area: range) -> list[bool]:
+    """Tell for each page of the area whether KSM has merged it."""
+    merged = []
     with _open("kpageflags") as flags:
-        return [
-            kind != ABSENT and _is_merged(flags.fileno(), window.frame(place))
-            for window in windows(pid, [area])
-            for place, kind in enumerate(window.kinds)
-        ]
+        for window in windows(pid, [area]):
+            for place, kind in enumerate(window.kinds):
+                merged.append(kind != ABSENT and _is_merged(flags.fileno(), window.frame(place)))
+    return merged
 
 
 def spaced_pages(pid: int, areas: Iterable[range], step: int) -> Iterator[bytes]:
@@ -156,12 +173,12 @@ def data_pages(pid: int, areas: Sequence[range], samples: int) -> float | None:
     """About how many pages hold anything but zeros, from evenly spaced ones."""
     # An odd step does not keep hitting the same place in the guest's blocks of pages.
     step = sum(map(len, areas)) // mmap.PAGESIZE // samples | 1
-    found = 0.0
+    pages = 0.0
     with suppress(OSError):
         for area in areas:
             data = sum(page != ZEROS for page in spaced_pages(pid, [area], step))
-            found += len(area[:: mmap.PAGESIZE]) * data / len(area[:: step * mmap.PAGESIZE])
-        return found
+            pages += len(area[:: mmap.PAGESIZE]) * data / len(area[:: step * mmap.PAGESIZE])
+        return pages
     return None
 
 
@@ -170,9 +187,9 @@ def zero_pages_saved(areas: Mapping[int, Iterable[range]]) -> int | None:
     sharers: Counter[int] = Counter()
     is_zero: dict[int, bool] = {}
     with suppress(OSError), _open("kpageflags") as flags:
-        for pid, own_areas in areas.items():
+        for pid, process_areas in areas.items():
             with _open(f"{pid}/mem") as content:
-                for window in windows(pid, own_areas):
+                for window in windows(pid, process_areas):
                     for place, frame in window.shared():
                         if frame not in is_zero:
                             page = os.pread(content.fileno(), mmap.PAGESIZE, window.address + place * mmap.PAGESIZE)

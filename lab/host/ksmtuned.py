@@ -8,7 +8,7 @@ from pathlib import Path
 from lab.host import procfs, sysfs
 
 CONFIG = "etc/ksmtuned.conf"
-# It scales its sleep from a host of this size.
+# ksmtuned scales its sleep from a host of this size.
 _NOMINAL_KIB = 16 * 1024 * 1024
 _LEAST_SLEEP_MS = 10
 
@@ -26,13 +26,13 @@ def starts_at_boot(root: Path) -> bool:
 
 
 def shell_value(file: Path, name: str) -> str:
-    """What a file of shell variables last assigns to one. Empty if nothing does."""
-    found = re.findall(rf"""^\s*(?:export\s+)?{name}=["']?(\w*)""", sysfs.text_of(file), re.MULTILINE)
-    return found[-1] if found else ""
+    """What a file of shell variables last assigns to the name. It is empty if nothing does."""
+    values = re.findall(rf"""^\s*(?:export\s+)?{name}=["']?(\w*)""", sysfs.text_of(file), re.MULTILINE)
+    return values[-1] if values else ""
 
 
 def threshold_percent(host_mib: int, root: Path = Path("/")) -> float:
-    """It stops KSM while more of the RAM than this is free, and as much is not QEMU's."""
+    """The share of the RAM that must be free, and not be QEMU's, for ksmtuned to stop KSM."""
 
     def number(name: str, default: int) -> int:
         text = shell_value(root / CONFIG, name)
@@ -42,7 +42,7 @@ def threshold_percent(host_mib: int, root: Path = Path("/")) -> float:
 
 
 def sleep_ms(nominal: int, host_kib: int) -> int:
-    """The sleep_millisecs that it makes of KSM_SLEEP_MSEC."""
+    """The sleep_millisecs that ksmtuned makes of KSM_SLEEP_MSEC."""
     return max(_LEAST_SLEEP_MS, nominal * _NOMINAL_KIB // host_kib)
 
 
@@ -51,7 +51,7 @@ def nearest_nominal_sleep(wanted_ms: int, host_mib: int) -> int:
 
 
 def nominal_sleep(wanted_ms: int, host_mib: int) -> int | None:
-    """The KSM_SLEEP_MSEC from which it arrives at just this sleep, if there is one."""
+    """The KSM_SLEEP_MSEC from which ksmtuned arrives at just this sleep, if there is one."""
     near = nearest_nominal_sleep(wanted_ms, host_mib)
     # The host's RAM is known in whole MiB, and ksmtuned reads it in KiB.
     for nominal in range(near, near + 3):

@@ -37,8 +37,13 @@ def _matching(files: Iterable[Path], line: re.Pattern[str]) -> Iterator[Path]:
 
 def boot_files(root: Path) -> list[str]:
     """The files from which systemd-tmpfiles, sysfsutils, a unit or a script sets KSM at boot."""
-    tmpfiles = {file.name: file for folder in _TMPFILES_FOLDERS for file in root.glob(f"{folder}/tmpfiles.d/*.conf")}
-    commands = {file.resolve(): file for pattern in _UNITS_AND_SCRIPTS for file in root.glob(pattern)}
+    tmpfiles: dict[str, Path] = {}
+    for folder in _TMPFILES_FOLDERS:
+        tmpfiles |= {file.name: file for file in root.glob(f"{folder}/tmpfiles.d/*.conf")}
+    # A unit that several targets want is linked from each, and counts once.
+    commands: dict[Path, Path] = {}
+    for pattern in _UNITS_AND_SCRIPTS:
+        commands |= {file.resolve(): file for file in root.glob(pattern)}
     files = [
         *_matching(tmpfiles.values(), _TMPFILES_LINE),
         *_matching(commands.values(), _COMMAND_LINE),
@@ -49,7 +54,8 @@ def boot_files(root: Path) -> list[str]:
 
 def _ksmtuned(settings: Mapping[str, str], root: Path) -> str:
     host_mib = memory.meminfo_mib("MemTotal")
-    percent, spare = ksmtuned.threshold_percent(host_mib, root), memory.meminfo_mib("MemAvailable") / host_mib
+    percent = ksmtuned.threshold_percent(host_mib, root)
+    spare = memory.meminfo_mib("MemAvailable") / host_mib
     if percent >= 100:
         return "ksmtuned (running; rewrites the settings every minute)"
     if settings.get("run") == SCAN:
@@ -61,18 +67,22 @@ def _ksmtuned(settings: Mapping[str, str], root: Path) -> str:
 
 
 def managers(settings: Mapping[str, str], root: Path = Path("/")) -> list[str]:
-    """Each as its name, and then in brackets what it does."""
-    etc = root / "etc"
-    profile = sysfs.text_of(etc / "tuned/active_profile")
-    ubuntu, is_tuned = ksmtuned.shell_value(root / UBUNTU_CONFIG, "KSM_ENABLED"), ksmtuned.is_running(root / "proc")
-    found = {
-        _ksmtuned(settings, root): is_tuned,
-        "ksmtuned (not running, but starts at boot)": not is_tuned and ksmtuned.starts_at_boot(root),
-        "ksm.service (enabled; starts KSM at boot)": list(etc.glob("systemd/system/*.wants/ksm.service")),
-        f"tuned (profile {profile}; turns KSM off)": any(name in profile for name in _TUNED_PROFILES),
-        f"qemu-kvm (sets KSM at boot; KSM_ENABLED={ubuntu} in /{UBUNTU_CONFIG})": ubuntu,
-        **{f"{file} (sets KSM at boot)": True for file in boot_files(root)},
-        "the kernel's advisor (sets pages_to_scan)": settings.get("advisor_mode", "none") != "none",
-        "ksmlab (running, or killed: see `ksmlab restore`)": (root / JOURNAL.relative_to("/")).exists(),
-    }
-    return [name for name, applies in found.items() if applies]
+    """Name each manager, and say in brackets what it does."""
+    names = []
+    if ksmtuned.is_running(root / "proc"):
+        names.append(_ksmtuned(settings, root))
+    elif ksmtuned.starts_at_boot(root):
+        names.append("ksmtuned (not running, but starts at boot)")
+    if any(root.glob("etc/systemd/system/*.wants/ksm.service")):
+        names.append("ksm.service (enabled; starts KSM at boot)")
+    profile = sysfs.text_of(root / "etc/tuned/active_profile")
+    if any(name in profile for name in _TUNED_PROFILES):
+        names.append(f"tuned (profile {profile}; turns KSM off)")
+    if switch := ksmtuned.shell_value(root / UBUNTU_CONFIG, "KSM_ENABLED"):
+        names.append(f"qemu-kvm (sets KSM at boot; KSM_ENABLED={switch} in /{UBUNTU_CONFIG})")
+    names += [f"{file} (sets KSM at boot)" for file in boot_files(root)]
+    if settings.get("advisor_mode", "none") != "none":
+        names.append("the kernel's advisor (sets pages_to_scan)")
+    if (root / JOURNAL.relative_to("/")).exists():
+        names.append("ksmlab (running, or killed: see `ksmlab restore`)")
+    return names

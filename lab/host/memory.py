@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import mmap
 import re
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,15 +17,16 @@ from lab.host import procfs, sysfs
 from lab.host.sysfs import PROC
 
 PAGE_KIB = mmap.PAGESIZE // 1024
-# Flags in smaps. QEMU keeps a guest's RAM, and nothing else, from being copied by fork, whether it is mergeable or not.
-MERGEABLE, GUEST_RAM = "mg", "dc"
+# These are flags in smaps. QEMU keeps a guest's RAM, and nothing else, from being copied by fork ("dc").
+MERGEABLE = "mg"
+GUEST_RAM = "dc"
 _SIZES = re.compile(r"\n(Rss|Pss|AnonHugePages|Swap): +(\d+)")
 _MAPPING = re.compile(r"^([0-9a-f]+)-([0-9a-f]+) .*\n(?:.*\n)*?VmFlags:(.*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Memory:
-    """One process. All but `pss_kib` count its mergeable mappings alone, or a guest's RAM."""
+    """The memory of one process. All but `pss_kib` count its mergeable mappings alone, or a guest's RAM."""
 
     rss_kib: int
     ram_pss_kib: int
@@ -33,7 +35,7 @@ class Memory:
     zero_kib: int | None
     pss_kib: int
     areas: tuple[range, ...] = ()
-    # Whether KSM may touch the largest of them.
+    # This tells whether KSM may touch the largest of the areas.
     mergeable: bool = True
 
     @property
@@ -52,7 +54,7 @@ class Mapping:
     resident_kib: int
     pss_kib: int
     anonymous_kib: int
-    # What of it lies in KSM's pages. Older kernels do not say.
+    # This much lies in KSM's pages. Older kernels do not say.
     ksm_kib: int | None
 
     @property
@@ -61,7 +63,7 @@ class Mapping:
 
     @property
     def guest_ram(self) -> bool:
-        """In a QEMU. It marks the registers of a device that is passed through in the same way."""
+        """Whether a QEMU keeps guest RAM here. It flags a passed-through device's registers in the same way."""
         return GUEST_RAM in self.flags and not self.flags & {"io", "pf"}
 
 
@@ -69,17 +71,24 @@ def _span(match: re.Match[str]) -> range:
     return range(int(match[1], 16), int(match[2], 16))
 
 
+def _mapping(match: re.Match[str]) -> Mapping:
+    heading, _, body = match[0].partition("\n")
+    kib = sysfs.table(body)
+    # Rss and Pss leave hugetlbfs out.
+    hugetlb_kib = kib.get("Private_Hugetlb", 0) + kib.get("Shared_Hugetlb", 0)
+    return Mapping(
+        span=_span(match),
+        path="".join(heading.split(None, 5)[5:]),
+        flags=frozenset(match[3].split()),
+        resident_kib=kib.get("Rss", 0) + hugetlb_kib,
+        pss_kib=kib.get("Pss", 0) + hugetlb_kib,
+        anonymous_kib=kib.get("Anonymous", 0),
+        ksm_kib=kib.get("KSM"),
+    )
+
+
 def mappings(smaps: str) -> list[Mapping]:
-    found = []
-    for match in _MAPPING.finditer(smaps):
-        heading, _, body = match[0].partition("\n")
-        kib = sysfs.table(body)
-        # Rss and Pss leave hugetlbfs out.
-        hugetlb = kib.get("Private_Hugetlb", 0) + kib.get("Shared_Hugetlb", 0)
-        path, flags = "".join(heading.split(None, 5)[5:]), frozenset(match[3].split())
-        resident, pss = kib.get("Rss", 0) + hugetlb, kib.get("Pss", 0) + hugetlb
-        found.append(Mapping(_span(match), path, flags, resident, pss, kib.get("Anonymous", 0), kib.get("KSM")))
-    return found
+    return [_mapping(match) for match in _MAPPING.finditer(smaps)]
 
 
 def mappings_of(pid: int) -> list[Mapping]:
@@ -88,19 +97,26 @@ def mappings_of(pid: int) -> list[Mapping]:
 
 
 def parse_smaps(text: str, zero_pages: int | None, flag: str = MERGEABLE) -> Memory:
-    """It runs during a load, and takes a third of the time that `mappings` would."""
-    found = [match for match in _MAPPING.finditer(text) if flag in match[3].split()]
-    tables = [{key: int(kib) for key, kib in _SIZES.findall(match[0])} for match in found]
-    areas = tuple(map(_span, found))
-    rss, pss, huge, swap = (sum(m.get(key, 0) for m in tables) for key in ("Rss", "Pss", "AnonHugePages", "Swap"))
-    whole = sum(int(kib) for kib in re.findall(r"\nPss: +(\d+)", text))
-    largest = max(found, key=lambda match: len(_span(match)), default=None)
-    zero_kib = None if zero_pages is None else zero_pages * PAGE_KIB
-    return Memory(rss, pss, huge, swap, zero_kib, whole, areas, bool(largest and MERGEABLE in largest[3].split()))
+    """Sum up the mappings that have the flag. It runs during a load, in a third of the time that `mappings` takes."""
+    flagged = [match for match in _MAPPING.finditer(text) if flag in match[3].split()]
+    kib: Counter[str] = Counter()
+    for match in flagged:
+        kib.update({key: int(size) for key, size in _SIZES.findall(match[0])})
+    largest = max(flagged, key=lambda match: len(_span(match)), default=None)
+    return Memory(
+        rss_kib=kib["Rss"],
+        ram_pss_kib=kib["Pss"],
+        huge_kib=kib["AnonHugePages"],
+        swap_kib=kib["Swap"],
+        zero_kib=None if zero_pages is None else zero_pages * PAGE_KIB,
+        pss_kib=sum(map(int, re.findall(r"\nPss: +(\d+)", text))),
+        areas=tuple(map(_span, flagged)),
+        mergeable=largest is not None and MERGEABLE in largest[3].split(),
+    )
 
 
 def read(pid: int, flag: str = MERGEABLE) -> Memory | None:
-    """None if the process has ended."""
+    """Return None if the process has ended."""
     text = sysfs.optional(PROC / f"{pid}/smaps")
     stat = sysfs.table_of(PROC / f"{pid}/ksm_stat")
     return parse_smaps(text, stat.get("ksm_zero_pages"), flag) if text else None
@@ -114,7 +130,7 @@ def is_mergeable(pid: int) -> bool:
 
 
 def is_mergeable_as_a_whole(pid: int) -> bool:
-    """As systemd's MemoryKSM= makes a process. Nothing else marks a stack mergeable, so that tells on any kernel."""
+    """Whether systemd's MemoryKSM= or the like applies to the process. Nothing else makes a stack mergeable."""
     return any(mapping.path == "[stack]" and mapping.mergeable for mapping in mappings_of(pid))
 
 
@@ -147,7 +163,7 @@ def available_mib(proc: Path = PROC) -> int:
 
 
 def huge_page_mode(sys: Path) -> str | None:
-    """A kernel that has several sizes of them has a switch for each, which overrides the common one."""
+    """When the kernel gives transparent huge pages. The switch for their size, if any, overrides the common one."""
     for name in ("hugepages-2048kB/enabled", "enabled"):
         text = sysfs.optional(sys / "kernel/mm/transparent_hugepage" / name)
         if text and sysfs.selected(text) != "inherit":

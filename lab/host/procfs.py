@@ -45,7 +45,7 @@ def parent_of(pid: int) -> int | None:
 
 
 def runs_qemu(pid: int) -> bool:
-    """By the name that it was called by, or that of its program, which only its owner and root can see."""
+    """Tell a QEMU by the name that it was called by, or by its program, which only its owner and root can see."""
     if qemu.is_program(command_of(pid)[0]):
         return True
     try:
@@ -55,8 +55,9 @@ def runs_qemu(pid: int) -> bool:
 
 
 def describe(pid: int) -> str:
-    guest = runs_qemu(pid) and qemu.parse(command_of(pid)).name
-    return f"{f'VM {guest}' if guest else name_of(pid)} (pid {pid})"
+    if runs_qemu(pid) and (vm_name := qemu.parse(command_of(pid)).name):
+        return f"VM {vm_name} (pid {pid})"
+    return f"{name_of(pid)} (pid {pid})"
 
 
 def unit_of(pid: int) -> str | None:
@@ -83,7 +84,9 @@ class Identity:
     def state(self) -> str | None:
         """The letter that ps shows; None once the process has ended."""
         fields = _stat(self.pid)
-        return fields[0] if fields and int(fields[19]) == self.started and fields[0] not in "ZX" else None
+        if fields and int(fields[19]) == self.started and fields[0] not in "ZX":
+            return fields[0]
+        return None
 
     def alive(self) -> bool:
         return self.state() is not None
@@ -95,7 +98,7 @@ def is_kernel_thread(pid: int, proc: Path = PROC) -> bool:
 
 
 def find_ksmd(proc: Path = PROC) -> int | None:
-    """None inside a container, which cannot see kernel threads."""
+    """Return ksmd's PID, or None inside a container, which cannot see kernel threads."""
     return next((pid for pid in pids(proc) if name_of(pid, proc) == "ksmd" and is_kernel_thread(pid, proc)), None)
 
 
@@ -107,12 +110,12 @@ def pid_namespace(pid: int) -> int | None:
 
 
 def status_field(task: Path, field: str) -> str:
-    """Empty once the task has ended."""
+    """A line of the task's status file. It is empty once the task has ended."""
     return "".join(re.findall(rf"^{field}:\s*(.*)$", sysfs.text_of(task / "status"), re.MULTILINE))
 
 
 def allowed_cpus(task: Path) -> frozenset[int]:
-    """With those that are offline, which sched_getaffinity leaves out."""
+    """The CPUs that the task may use, including offline ones, which sched_getaffinity leaves out."""
     return sysfs.cpu_list(status_field(task, "Cpus_allowed_list"))
 
 
@@ -137,7 +140,7 @@ def _threads(pid: int) -> list[Path]:
 
 
 def context_switches(pid: int) -> dict[int, int]:
-    """By thread."""
+    """Count the context switches of each of the process's threads."""
     return {
         int(thread.name): status["voluntary_ctxt_switches"] + status["nonvoluntary_ctxt_switches"]
         for thread in _threads(pid)
@@ -146,9 +149,9 @@ def context_switches(pid: int) -> dict[int, int]:
 
 
 def affinities(pid: int) -> set[frozenset[int]]:
-    """Those of its threads."""
-    found = set()
+    """The different sets of CPUs to which the process's threads are bound."""
+    cpu_sets = set()
     for thread in _threads(pid):
         with suppress(ProcessLookupError):
-            found.add(frozenset(os.sched_getaffinity(int(thread.name))))
-    return found
+            cpu_sets.add(frozenset(os.sched_getaffinity(int(thread.name))))
+    return cpu_sets

@@ -62,7 +62,7 @@ def _on_memory(found: SavingEstimate, processes: Sequence[Process]) -> tuple[Ena
     ram_mib = found["resident_mib"] + found["unmergeable_mib"]
     if not ram_mib:
         return Enable.NO, "No VM holds any memory."
-    qemu_mib = sum(one.own_kib for one in processes) / 1024
+    qemu_mib = sum(one.qemu_kib for one in processes) / 1024
     held_mib = ram_mib + qemu_mib
     net_mib = found["saving_mib"] - found["bookkeeping_mib"]
     lasting_mib, error_mib = max(0, net_mib - found["zero_mib"]), found["error_mib"]
@@ -101,7 +101,7 @@ def _more_vms(found: SavingEstimate, vms: Sequence[Process], host: Host) -> tupl
     pids = {one.pid for one in vms}
     parts = [part for part in found["processes"] if part["pid"] in pids]
     read_mib = sum(part["resident_mib"] for part in parts)
-    unread_kib = sum(one.own_kib + sum(m.pss_kib for m in one.mappings if m not in one.within_reach) for one in vms)
+    unread_kib = sum(one.qemu_kib + sum(m.pss_kib for m in one.mappings if m not in one.within_reach) for one in vms)
     if not (held_mib := read_mib + unread_kib / 1024):
         return None, None
     records_mib = found["bookkeeping_mib"] * read_mib / found["resident_mib"] if read_mib else 0

@@ -24,7 +24,7 @@ from lab.host.frames import ZEROS
 from lab.host.sysfs import PROC
 from lab.inspect.sampling import PAGE, Sample
 
-# Few enough to stay in the CPU's cache between reading and hashing.
+# These are few enough to stay in the CPU's cache between reading and hashing.
 _PAGES_A_READ = 64
 _RUN = re.compile(b"%c{1,%d}" % (frames.OWN, _PAGES_A_READ))
 _AS_PAGES = [struct.Struct(f"{PAGE}s" * count) for count in range(_PAGES_A_READ + 1)]
@@ -61,15 +61,15 @@ class Stretch(NamedTuple):
 class Contents:
     """What a stretch holds."""
 
-    # By NUMA node: the digests of the pages that are not zeros, and the number of those that are.
+    # Each NUMA node has the digests of its pages that are not zeros, and the number of those that are.
     digests: dict[int, array[int]] = field(default_factory=lambda: defaultdict(_no_digests))
     zeros: dict[int, int] = field(default_factory=lambda: defaultdict(int))
     unmerged_zeros: int = 0
-    # The pages that are neither zeros nor have a digest.
+    # These pages are not zeros, and the sample left them out.
     unsampled: int = 0
-    # The size of a few evenly spaced pages, once compressed.
+    # These are the sizes of a few evenly spaced pages, once compressed.
     compressed: list[int] = field(default_factory=list)
-    # What only a reader that sees all stretches can count once.
+    # A worker leaves forked pages to its parent, which alone sees every stretch and so can count them once.
     forked: list[Stretch] = field(default_factory=list)
 
 
@@ -79,12 +79,15 @@ def _no_digests() -> array[int]:
 
 class Digester:
     def __init__(self, census: frames.Census, nodes: Nodes | None, sample: Sample | None, compress_every: int) -> None:
-        self._census, self._nodes, self._sample, self._compress_every = census, nodes, sample, compress_every
+        self._census = census
+        self._nodes = nodes
+        self._sample = sample
+        self._compress_every = compress_every
         # A bytearray starts just past a page boundary, where the kernel's copy is three times slower on AMD's Zen 3.
         self._buffer = mmap.mmap(-1, _PAGES_A_READ * PAGE, flags=mmap.MAP_PRIVATE)
 
     def _fill(self, fd: int, address: int, count: int) -> int:
-        """How many pages came: fewer, if the process has just unmapped some."""
+        """Read pages into the buffer, and return how many came: fewer, if the process has just unmapped some."""
         try:
             size = os.preadv(fd, [memoryview(self._buffer)[: count * PAGE]], address)
         except OSError as error:
@@ -95,8 +98,8 @@ class Digester:
             raise ProcessLookupError
         return size // PAGE
 
-    def _digest_window(self, fd: int, window: frames.Window, forkable: bool, found: Contents) -> dict[int, int]:
-        """By place. A digest is SipHash, under the key that the interpreter drew as it started."""
+    def _digest_window(self, fd: int, window: frames.Window, forkable: bool, contents: Contents) -> dict[int, int]:
+        """Hash the window's pages, by place. A digest is SipHash, under the key that Python drew as it started."""
         digests: dict[int, int] = {}
         for run in _RUN.finditer(self._census.pick(window, forkable)):
             first = run.start()
@@ -107,38 +110,39 @@ class Digester:
             else:
                 chosen = {first + place: digest for place, digest in self._sample.digests(self._buffer, count)}
                 digests.update(chosen)
-                found.unsampled += count - len(chosen)
+                contents.unsampled += count - len(chosen)
             for place in range(-(address // PAGE) % self._compress_every, count, self._compress_every):
                 page = self._buffer[place * PAGE : (place + 1) * PAGE]
                 if page != ZEROS:
-                    found.compressed.append(min(PAGE, len(zlib.compress(page, 1))))
+                    contents.compressed.append(min(PAGE, len(zlib.compress(page, 1))))
         return digests
 
-    def _read_window(self, fd: int, window: frames.Window, forkable: bool, found: Contents) -> None:
-        digests = self._digest_window(fd, window, forkable, found)
-        zeros, blank = hash(ZEROS), []
+    def _read_window(self, fd: int, window: frames.Window, forkable: bool, contents: Contents) -> None:
+        digests = self._digest_window(fd, window, forkable, contents)
+        zeros = hash(ZEROS)
+        zero_places = []
         if zeros in digests.values():
             places = [place for place, digest in digests.items() if digest == zeros]
             digests = {place: digest for place, digest in digests.items() if digest != zeros}
-            blank = self._census.without_zero_page(window, places)
-            found.unmerged_zeros += sum(window.kinds[place] == frames.OWN for place in blank)
+            zero_places = self._census.without_zero_page(window, places)
+            contents.unmerged_zeros += sum(window.kinds[place] == frames.OWN for place in zero_places)
         if self._nodes is None:
-            found.digests[0].fromlist(list(digests.values()))
-            found.zeros[0] += len(blank)
+            contents.digests[0].fromlist(list(digests.values()))
+            contents.zeros[0] += len(zero_places)
             return
         for place, digest in digests.items():
-            found.digests[self._nodes.of(window.frame(place))].append(digest)
-        for place in blank:
-            found.zeros[self._nodes.of(window.frame(place))] += 1
+            contents.digests[self._nodes.of(window.frame(place))].append(digest)
+        for place in zero_places:
+            contents.zeros[self._nodes.of(window.frame(place))] += 1
 
     def read(self, stretch: Stretch, *, with_forked: bool) -> Contents:
-        """Raises ProcessLookupError or FileNotFoundError if the process ends."""
-        found = Contents()
+        """Raise ProcessLookupError or FileNotFoundError if the process ends."""
+        contents = Contents()
         with (PROC / f"{stretch.pid}/mem").open("rb", 0) as content:
             for window in frames.windows(stretch.pid, [stretch.span]):
                 if stretch.forkable and not with_forked and self._census.has_forked(window):
                     span = range(window.address, window.address + len(window.kinds) * PAGE)
-                    found.forked.append(stretch._replace(span=span))
+                    contents.forked.append(stretch._replace(span=span))
                 elif window.kinds.count(frames.ABSENT) < len(window.kinds):
-                    self._read_window(content.fileno(), window, stretch.forkable, found)
-        return found
+                    self._read_window(content.fileno(), window, stretch.forkable, contents)
+        return contents

@@ -22,15 +22,16 @@ from lab.inspect.processes import Process
 from lab.inspect.sampling import PAGE, Sample
 from lab.inspect.tally import Shares, Tally
 
-# Called often, with the MiB that have been read and the MiB that there are.
+# A reporter is called often, with the MiB that have been read and the MiB that there are.
 Reporter = Callable[[float, float], None]
-ENDED, DENIED = "it ended meanwhile", "the kernel refused to show its memory"
+ENDED = "it ended meanwhile"
+DENIED = "the kernel refused to show its memory"
 # ksmd keeps a record of this size for every page that it scans.
 _RMAP_ITEM_BYTES = 64
 _NO_CAP = 1 << 31
-# A worker's task. Its digests fit in a pipe, so that the worker need not wait to hand them over.
+# This much is one task of a worker. Its digests fit in a pipe, so that the worker need not wait to hand them over.
 _STRETCH_BYTES = 16 << 20
-# The pages that are compressed. They give the ratio to within a few percent.
+# So many pages are compressed. They give the ratio to within a few percent.
 _COMPRESSED_PAGES = 1024
 MOST_JOBS = 64
 
@@ -93,11 +94,13 @@ def _lowest_priority() -> Iterator[None]:
 
 def _nodes(settings: Mapping[str, str]) -> Nodes | None:
     several = len(list(sysfs.SYS.glob("devices/system/node/node[0-9]*"))) > 1
-    return Nodes() if several and settings.get("merge_across_nodes") == "0" else None
+    if several and settings.get("merge_across_nodes") == "0":
+        return Nodes()
+    return None
 
 
 def default_jobs() -> int:
-    """A quarter of the CPUs. Past a dozen, they would wait for the one process that counts."""
+    """Take a quarter of the CPUs. Past a dozen, workers would wait for the one process that counts."""
     return min(12, max(1, len(os.sched_getaffinity(0)) // 4))
 
 
@@ -109,7 +112,7 @@ def _stretches_of(process: Process) -> Iterator[Stretch]:
 
 
 def _stretches(processes: Sequence[Process]) -> Iterator[Stretch]:
-    """One of each process in turn: workers that read the same process slow each other at its lock."""
+    """Take a stretch of each process in turn: workers that read the same process slow each other at its lock."""
     for turn in itertools.zip_longest(*map(_stretches_of, processes)):
         yield from (stretch for stretch in turn if stretch is not None)
 
@@ -139,11 +142,11 @@ class _Counts:
 
 class _Reading:
     def __init__(self, processes: Sequence[Process], flags_fd: int, nodes: Nodes | None) -> None:
-        self.counts = {one.pid: _Counts() for one in processes}
-        # Why each process that must be left out is.
+        self.counts = {process.pid: _Counts() for process in processes}
+        # This holds the reason for each process that must be left out.
         self.left_out: dict[int, str] = {}
-        self._processes = {one.pid: one for one in processes}
-        self._pages = sum(mapping.anonymous_kib for one in processes for mapping in one.within_reach) // PAGE_KIB
+        self._processes = {process.pid: process for process in processes}
+        self._pages = sum(process.readable_kib for process in processes) // PAGE_KIB
         self._pages_read = 0
         sample = _sample(processes, self._pages)
         self.tally = Tally(sample.share if sample else 1)
@@ -152,8 +155,9 @@ class _Reading:
         self._digester = Digester(frames.Census(flags_fd), nodes, sample, compress_every)
 
     def _read(self, stretch: Stretch, *, with_forked: bool = False) -> Contents | str:
+        """Return what the stretch holds, or the reason why it cannot be read."""
         try:
-            # Alive, so that the PID is still its own. The files, once open, never show another process.
+            # The PID must not have gone to another process. Once open, the files never show another.
             if self._processes[stretch.pid].identity.alive():
                 return self._digester.read(stretch, with_forked=with_forked)
         except (ProcessLookupError, FileNotFoundError):
@@ -162,30 +166,31 @@ class _Reading:
             return DENIED
         return ENDED
 
-    def _count(self, pid: int, found: Contents | str) -> None:
-        if isinstance(found, str):
-            self.left_out[pid] = found
+    def _count(self, pid: int, contents: Contents | str) -> None:
+        if isinstance(contents, str):
+            self.left_out[pid] = contents
             return
         counts = self.counts[pid]
-        for node in {*found.digests, *found.zeros}:
-            self.tally.add(pid, found.digests[node], found.zeros[node], node)
-        self.tally.add_unsampled(pid, found.unsampled)
-        data_pages = sum(map(len, found.digests.values())) + found.unsampled
+        for node in {*contents.digests, *contents.zeros}:
+            self.tally.add(pid, contents.digests[node], contents.zeros[node], node)
+        self.tally.add_unsampled(pid, contents.unsampled)
+        data_pages = sum(map(len, contents.digests.values())) + contents.unsampled
         counts.data_pages += data_pages
-        self._pages_read += data_pages + sum(found.zeros.values())
-        counts.unmerged_zeros += found.unmerged_zeros
-        counts.compressed += found.compressed
-        for stretch in found.forked:
+        self._pages_read += data_pages + sum(contents.zeros.values())
+        counts.unmerged_zeros += contents.unmerged_zeros
+        counts.compressed += contents.compressed
+        for stretch in contents.forked:
             self._count(pid, self._read(stretch, with_forked=True))
 
     def run(self, jobs: int, progress: Reporter) -> None:
-        processes, total_mib = list(self._processes.values()), self._pages * PAGE_KIB / 1024
+        processes = list(self._processes.values())
+        total_mib = self._pages * PAGE_KIB / 1024
         with workers.in_order(self._read, lambda: _stretches(processes), jobs) as results:
-            for stretch, found in results:
-                self._count(stretch.pid, found)
+            for stretch, contents in results:
+                self._count(stretch.pid, contents)
                 progress(min(total_mib, self._pages_read * PAGE_KIB / 1024), total_mib)
         progress(total_mib, total_mib)
-        self.left_out.update({one.pid: ENDED for one in processes if not one.identity.alive()})
+        self.left_out.update({process.pid: ENDED for process in processes if not process.identity.alive()})
 
 
 def _mib(kib: float) -> float:
@@ -193,11 +198,11 @@ def _mib(kib: float) -> float:
 
 
 def _figures(processes: Sequence[Process], outcome: Shares) -> tuple[float, float, float]:
-    """In KiB: the saving, its zeros, and what they are a part of."""
-    shares = [outcome.shares[one.pid] for one in processes]
+    """Return the saving, its zeros, and the memory that they are a part of, all in KiB."""
+    shares = [outcome.shares[process.pid] for process in processes]
     # What is merged already where nothing was read, and in the kernel's zero page, is saved and stays so.
-    gone_zeros = sum(one.zero_kib for one in processes)
-    unread = sum(one.saved_kib - one.zero_kib for one in processes if one.pinned)
+    gone_zeros = sum(process.zero_kib for process in processes)
+    unread = sum(process.saved_kib - process.zero_kib for process in processes if process.pinned)
     zeros = sum(share.zeros_saved for share in shares) * PAGE_KIB + gone_zeros
     saving = sum(share.saved for share in shares) * PAGE_KIB + gone_zeros + unread
     # Zeros are counted exactly, so a sample that falls below them is known to be too low.
@@ -216,43 +221,54 @@ def _part(process: Process, outcome: Shares) -> Part:
     }
 
 
+def _compressed_mib(data_kib: int, sizes: Sequence[int]) -> float | None:
+    """Scale up the sizes of the compressed pages. Return None if there is data, but none of it was compressed."""
+    if sizes:
+        return _mib(data_kib * statistics.fmean(sizes) / PAGE)
+    return None if data_kib else 0
+
+
 def predict(
     processes: Sequence[Process], settings: Mapping[str, str], progress: Reporter | None = None, jobs: int | None = None
 ) -> SavingEstimate:
     started = time.monotonic()
-    processes = [one for one in processes if one.pid != os.getpid()]
+    processes = [process for process in processes if process.pid != os.getpid()]
     with _lowest_priority(), (sysfs.PROC / "kpageflags").open("rb", 0) as flags:
         reading = _Reading(processes, flags.fileno(), _nodes(settings))
         reading.run(jobs or default_jobs(), progress or (lambda done_mib, total_mib: None))
-        tally, left_out = reading.tally, reading.left_out
-        kept = [one for one in processes if one.pid not in left_out]
+        left_out = reading.left_out
+        kept = [process for process in processes if process.pid not in left_out]
         cap = int(settings.get("max_page_sharing", _NO_CAP))
-        outcome = tally.outcome([one.pid for one in kept], cap, settings.get("use_zero_pages") == "1")
-    if DENIED in left_out.values() and not any(one.within_reach for one in kept):
+        outcome = reading.tally.outcome([process.pid for process in kept], cap, settings.get("use_zero_pages") == "1")
+    if DENIED in left_out.values() and not any(process.within_reach for process in kept):
         raise LabError(
             "the kernel refuses to show other processes' memory, even to root",
             "the estimate needs CAP_SYS_PTRACE, kernel.yama.ptrace_scope below 3, and SELinux's deny_ptrace off",
         )
     saving, zeros, resident = _figures(kept, outcome)
-    beyond_reach = (mapping for one in kept for mapping in one.mappings if one.pinned or not mapping.mergeable)
-    counts, further = [reading.counts[one.pid] for one in kept], saving - sum(one.saved_kib for one in kept)
-    data_kib, sizes = sum(one.data_pages for one in counts) * PAGE_KIB, [n for one in counts for n in one.compressed]
+    further = saving - sum(process.saved_kib for process in kept)
+    counts = [reading.counts[process.pid] for process in kept]
+    unmerged_zeros = sum(count.unmerged_zeros for count in counts) * PAGE_KIB
+    data_kib = sum(count.data_pages for count in counts) * PAGE_KIB
+    sizes = list(itertools.chain.from_iterable(count.compressed for count in counts))
     return {
         "saving_mib": _mib(saving),
         "zero_mib": _mib(zeros),
         "resident_mib": _mib(resident),
         "further_mib": _mib(further),
-        "further_zero_mib": _mib(min(further, zeros, sum(one.unmerged_zeros for one in counts) * PAGE_KIB)),
+        "further_zero_mib": _mib(min(further, zeros, unmerged_zeros)),
         "data_mib": _mib(data_kib),
-        "compressed_mib": _mib(data_kib * statistics.fmean(sizes) / PAGE) if sizes else None if data_kib else 0,
+        "compressed_mib": _compressed_mib(data_kib, sizes),
         "compressed_sample_pages": len(sizes),
         "bookkeeping_mib": _mib(sum(share.pages for share in outcome.shares.values()) * _RMAP_ITEM_BYTES / 1024),
-        "unmergeable_mib": _mib(sum(mapping.resident_kib for mapping in beyond_reach)),
+        "unmergeable_mib": _mib(sum(process.unmergeable_kib for process in kept)),
         "error_mib": _mib(outcome.error * PAGE_KIB),
         "sampled_percent": round(100 * outcome.sampled, 2),
         "seconds": round(time.monotonic() - started, 2),
-        "processes": [_part(one, outcome) for one in kept],
+        "processes": [_part(process, outcome) for process in kept],
         "left_out": [
-            {"pid": one.pid, "name": one.name, "reason": left_out[one.pid]} for one in processes if one.pid in left_out
+            {"pid": process.pid, "name": process.name, "reason": left_out[process.pid]}
+            for process in processes
+            if process.pid in left_out
         ],
     }

@@ -69,7 +69,7 @@ _KEEP_OUT = {
     Launcher.PROXMOX: "`qm set {vmid} --allow-ksm 0`, or before Proxmox 9 add -machine mem-merge=off to its args",
     Launcher.BARE: "add -machine mem-merge=off, and merge=off to its memory backends",
 }
-# Where a platform keeps what the libvirt domain is made from.
+# A platform makes the libvirt domain anew from its own settings, so the fix lies in those.
 _IN_PLATFORMS = {
     "KubeVirt": {
         Cause.HUGETLBFS: "take domain.memory.hugepages out of its VirtualMachine",
@@ -91,9 +91,9 @@ def is_pinned(mappings: Sequence[Mapping], status_kib: dict[str, int]) -> bool:
 
     VFIO books its pins as locked memory, beside what mlock holds. KSM does merge the latter.
     """
-    mlocked_kib = sum(len(one.span) for one in mappings if "lo" in one.flags) // 1024
+    mlocked_kib = sum(len(mapping.span) for mapping in mappings if "lo" in mapping.flags) // 1024
     pinned_kib = status_kib.get("VmPin", 0) + max(0, status_kib.get("VmLck", 0) - mlocked_kib)
-    return 0 < sum(one.anonymous_kib for one in mappings if one.mergeable) < 2 * pinned_kib
+    return 0 < sum(mapping.anonymous_kib for mapping in mappings if mapping.mergeable) < 2 * pinned_kib
 
 
 def reason_for(mapping: Mapping, guest: CommandLine | None, pinned: bool) -> Cause | None:
@@ -125,7 +125,7 @@ def _in_its_terms(changes: dict[Launcher, str], guest: CommandLine) -> str:
 
 
 def how_to_keep_out(guest: CommandLine | None) -> str:
-    """What keeps KSM from a process."""
+    """Say what would keep KSM from a VM, or from another process if `guest` is None."""
     if guest is None:
         return "set MemoryKSM=no for its service, or stop it"
     if guest.platform:
@@ -134,16 +134,17 @@ def how_to_keep_out(guest: CommandLine | None) -> str:
 
 
 def obstacles(mappings: Sequence[Mapping], guest: CommandLine | None, pinned: bool) -> list[Obstacle]:
-    """The largest first."""
-    found: list[Obstacle] = [
-        {
-            "reason": reason.value,
-            "size_mib": round(sum(len(one.span) for one in held) / 2**20, 1),
-            "resident_mib": round(sum(one.resident_kib for one in held) / 1024, 1),
-            "cause": _CAUSES[reason],
-            "fix": _fix(reason, guest),
-        }
-        for reason in Cause
-        if (held := [one for one in mappings if reason_for(one, guest, pinned) is reason])
-    ]
-    return sorted(found, key=lambda one: -one["size_mib"])
+    """Group the mappings that KSM cannot take by their cause, with the largest group first."""
+    groups: list[Obstacle] = []
+    for reason in Cause:
+        if blocked := [mapping for mapping in mappings if reason_for(mapping, guest, pinned) is reason]:
+            groups.append(
+                {
+                    "reason": reason.value,
+                    "size_mib": round(sum(len(mapping.span) for mapping in blocked) / 2**20, 1),
+                    "resident_mib": round(sum(mapping.resident_kib for mapping in blocked) / 1024, 1),
+                    "cause": _CAUSES[reason],
+                    "fix": _fix(reason, guest),
+                }
+            )
+    return sorted(groups, key=lambda obstacle: -obstacle["size_mib"])

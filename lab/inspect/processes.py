@@ -19,14 +19,14 @@ class Process:
     identity: Identity
     name: str
     guest: qemu.CommandLine | None
-    # A guest's RAM, and all that is marked mergeable.
+    # These are a guest's RAM, and all that is marked mergeable.
     mappings: Sequence[Mapping]
     pinned: bool
-    # Merged into the kernel's zero page, and so no longer resident.
+    # This much is merged into the kernel's zero page, and so is no longer resident.
     zero_kib: int
     saved_kib: float
-    # What a VM's QEMU takes beside the guest's RAM.
-    own_kib: int = 0
+    # A VM's QEMU takes this much beside the guest's RAM.
+    qemu_kib: int = 0
 
     @property
     def pid(self) -> int:
@@ -35,63 +35,85 @@ class Process:
     @property
     def within_reach(self) -> list[Mapping]:
         """The mappings in which KSM has pages to look at."""
-        return [one for one in self.mappings if one.mergeable and one.anonymous_kib and not self.pinned]
+        return [mapping for mapping in self.mappings if mapping.mergeable and mapping.anonymous_kib and not self.pinned]
+
+    @property
+    def readable_kib(self) -> int:
+        return sum(mapping.anonymous_kib for mapping in self.within_reach)
+
+    @property
+    def unmergeable_kib(self) -> int:
+        return sum(mapping.resident_kib for mapping in self.mappings if self.pinned or not mapping.mergeable)
 
     @property
     def forkable(self) -> bool:
-        return not all(one.guest_ram for one in self.within_reach)
-
-
-def _only_ksm_shares(mapping: Mapping) -> bool:
-    return memory.GUEST_RAM in mapping.flags and mapping.anonymous_kib == mapping.resident_kib
+        """Whether a child may share the pages within KSM's reach. Fork does not copy a guest's RAM."""
+        return not all(mapping.guest_ram for mapping in self.within_reach)
 
 
 def _merged_kib(pid: int, mappings: Sequence[Mapping], anything_merged: bool) -> float:
-    """Rss - Pss counts every kind of sharing. Where fork or a file may add to it, the frames tell, or else a bound."""
-    shared = [one for one in mappings if one.mergeable and one.ksm_kib != 0 and one.resident_kib > one.pss_kib]
-    mixed = [one for one in shared if not _only_ksm_shares(one)]
-    plain_kib = sum(one.resident_kib - one.pss_kib for one in shared if _only_ksm_shares(one))
-    if mixed and frames.numbers_visible():
-        return plain_kib + frames.pages_saved(pid, [one.span for one in mixed]) * PAGE_KIB
-    return plain_kib + sum(
-        min(one.resident_kib - one.pss_kib, one.ksm_kib or one.anonymous_kib * anything_merged) for one in mixed
-    )
+    """What KSM saves in the mappings now. Rss - Pss tells that, unless fork or a file shares their pages too."""
+    merged_kib = 0.0
+    for mapping in mappings:
+        shared_kib = mapping.resident_kib - mapping.pss_kib
+        if not mapping.mergeable or mapping.ksm_kib == 0 or shared_kib <= 0:
+            continue
+        if memory.GUEST_RAM in mapping.flags and mapping.anonymous_kib == mapping.resident_kib:
+            merged_kib += shared_kib
+        elif frames.numbers_visible():
+            merged_kib += frames.pages_saved(pid, [mapping.span]) * PAGE_KIB
+        elif mapping.ksm_kib or anything_merged:
+            # Without the frames' numbers, there is only an upper bound.
+            merged_kib += min(shared_kib, mapping.ksm_kib or mapping.anonymous_kib)
+    return merged_kib
 
 
 def _read(pid: int, anything_merged: bool) -> Process | None:
-    identity, is_qemu = Identity.of(pid), procfs.runs_qemu(pid)
+    identity = Identity.of(pid)
+    is_qemu = procfs.runs_qemu(pid)
     if not is_qemu and not memory.is_mergeable(pid):
         return None
     everything = memory.mappings_of(pid)
+    name = procfs.name_of(pid)
+    guest = None
     # A name proves nothing: a wrapper, or a QEMU that libvirt only asks what it can do, has no guest RAM.
-    guest = qemu.parse(procfs.command_of(pid)) if is_qemu and any(one.guest_ram for one in everything) else None
-    devices = {os.path.realpath(file) for file in guest.shmem_files} if guest else set()
-    everything = [one for one in everything if one.path.removesuffix(" (deleted)") not in devices]
-    mappings = [one for one in everything if one.mergeable or (guest and one.guest_ram)]
-    stat = sysfs.table_of(PROC / f"{pid}/ksm_stat")
-    zero_kib = max(0, stat.get("ksm_zero_pages", 0)) * PAGE_KIB
+    if is_qemu and any(mapping.guest_ram for mapping in everything):
+        guest = qemu.parse(procfs.command_of(pid))
+        name = guest.name or name
+        devices = set(map(os.path.realpath, guest.shmem_files))
+        everything = [mapping for mapping in everything if mapping.path.removesuffix(" (deleted)") not in devices]
+    mappings = []
+    qemu_kib = 0
+    for mapping in everything:
+        if mapping.mergeable or (guest and mapping.guest_ram):
+            mappings.append(mapping)
+        elif guest:
+            qemu_kib += mapping.pss_kib
+    zero_kib = max(0, sysfs.table_of(PROC / f"{pid}/ksm_stat").get("ksm_zero_pages", 0)) * PAGE_KIB
     saved_kib = _merged_kib(pid, mappings, anything_merged) + zero_kib
-    name = (guest and guest.name) or procfs.name_of(pid)
-    pinned = bool(guest and guest.encrypted) or obstacles.is_pinned(everything, sysfs.table_of(PROC / f"{pid}/status"))
-    own_kib = sum(one.pss_kib for one in everything) - sum(one.pss_kib for one in mappings) if guest else 0
-    process = Process(identity, name, guest, mappings, pinned, zero_kib, saved_kib, own_kib)
-    return process if mappings and identity.alive() else None
+    is_encrypted = guest is not None and guest.encrypted
+    pinned = is_encrypted or obstacles.is_pinned(everything, sysfs.table_of(PROC / f"{pid}/status"))
+    if not mappings or not identity.alive():
+        return None
+    return Process(identity, name, guest, mappings, pinned, zero_kib, saved_kib, qemu_kib)
 
 
-def _unforkable(process: Process | None) -> list[range]:
-    return [one.span for one in process.mappings if one.guest_ram] if process else []
+def _guest_ram(process: Process) -> list[range]:
+    return [mapping.span for mapping in process.mappings if mapping.guest_ram]
+
+
+def _is_helper(process: Process, parent: Process | None) -> bool:
+    """A child that shows RAM which fork does not copy lives in its parent's memory, as QEMU's async teardown does."""
+    return process.guest is not None and parent is not None and _guest_ram(process) == _guest_ram(parent)
 
 
 def find(anything_merged: bool) -> list[Process]:
-    """Without root, only the caller's own can be seen."""
-    found: dict[int | None, Process] = {}
+    """List the processes that matter to KSM. Without root, only the caller's own can be seen."""
+    by_pid: dict[int | None, Process] = {}
     for pid in procfs.pids():
         with suppress(PermissionError, FileNotFoundError, ProcessLookupError):
             if not procfs.is_kernel_thread(pid) and (process := _read(pid, anything_merged)):
-                found[pid] = process
-    # A child that shows RAM which fork does not copy lives in its parent's memory, as QEMU's async teardown does.
+                by_pid[pid] = process
     return [
-        one
-        for one in found.values()
-        if not (one.guest and _unforkable(one) == _unforkable(found.get(procfs.parent_of(one.pid))))
+        process for process in by_pid.values() if not _is_helper(process, by_pid.get(procfs.parent_of(process.pid)))
     ]

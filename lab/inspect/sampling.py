@@ -22,7 +22,8 @@ MOST_PAGES = (16 << 30) // PAGE
 # The first look reads one page for this many in the sample.
 _PAGES_A_LOOK = 64
 # A word's third byte differs between the pointers of two guests, where its first does not.
-_FIRST_BYTE, _STEP = 2, 64
+_FIRST_BYTE = 2
+_STEP = 64
 _ZEROS_DIGEST = hash(ZEROS)
 
 
@@ -39,7 +40,8 @@ class Sample:
     def digests(self, pages: bytes | mmap.mmap, count: int) -> Iterator[tuple[int, int]]:
         """The place and the digest of each page that is chosen, or is zeros."""
         # Hashes are signed, and have 64 bits.
-        limit, common = int((self.share - 0.5) * (1 << 64)), self.common_marks
+        limit = int((self.share - 0.5) * (1 << 64))
+        common = self.common_marks
         for place, mark in enumerate(_marks(pages, count)):
             if mark >= limit and mark not in common:
                 continue
@@ -59,7 +61,7 @@ def look_step(resident_pages: int) -> int:
 
 
 def choose(first_look: Iterable[bytes], step: int) -> Sample | None:
-    """From every `step`th resident page. None if all can be hashed."""
+    """Choose a sample from a look at every `step`th resident page. Return None if all pages can be hashed."""
     seen = Counter(_marks(page, 1)[0] for page in first_look if page != ZEROS)
     data_pages = sum(seen.values()) * step
     if data_pages <= MOST_PAGES:

@@ -61,12 +61,12 @@ class Survey(_Always, total=False):
 
 def _ksmd_cpu_percent() -> float | None:
     ksmd = procfs.find_ksmd()
-    before = ksmd and procfs.cpu_seconds(ksmd)
-    if ksmd is None or before is None:
+    if ksmd is None or (before := procfs.cpu_seconds(ksmd)) is None:
         return None
     started = time.monotonic()
     time.sleep(SAMPLE_S)
-    return round(100 * ((procfs.cpu_seconds(ksmd) or before) - before) / (time.monotonic() - started), 2)
+    after = procfs.cpu_seconds(ksmd) or before
+    return round(100 * (after - before) / (time.monotonic() - started), 2)
 
 
 def _figures(process: processes.Process) -> ProcessFigures:
@@ -76,16 +76,16 @@ def _figures(process: processes.Process) -> ProcessFigures:
         "vm": process.guest is not None,
         "launcher": process.guest.launcher.value if process.guest else None,
         "platform": process.guest.platform if process.guest else None,
-        "resident_mib": round(sum(one.resident_kib for one in process.mappings) / 1024, 1),
-        "pss_mib": round(sum(one.pss_kib for one in process.mappings) / 1024, 1),
+        "resident_mib": round(sum(mapping.resident_kib for mapping in process.mappings) / 1024, 1),
+        "pss_mib": round(sum(mapping.pss_kib for mapping in process.mappings) / 1024, 1),
         "saved_mib": round(process.saved_kib / 1024, 1),
         "unmergeable": obstacles(process.mappings, process.guest, process.pinned),
     }
 
 
-def _chosen(found: list[processes.Process], patterns: Sequence[str]) -> list[processes.Process]:
-    vms = [one for one in found if one.guest]
-
+def _chosen(running: list[processes.Process], patterns: Sequence[str]) -> list[processes.Process]:
+    """The VMs that --only names, or every process if it was not given."""
+    vms = [process for process in running if process.guest]
     matched = set()
     for pattern in patterns:
         pids = {vm.pid for vm in vms if vm.name == pattern or fnmatchcase(vm.name, pattern)}
@@ -95,7 +95,7 @@ def _chosen(found: list[processes.Process], patterns: Sequence[str]) -> list[pro
                 f"--only: no VM's name matches '{visible(pattern)}'", f"quote the pattern; the VMs are: {names}"
             )
         matched |= pids
-    return [vm for vm in vms if vm.pid in matched] if patterns else found
+    return [vm for vm in vms if vm.pid in matched] if patterns else running
 
 
 def survey(
@@ -109,26 +109,30 @@ def survey(
     require_ksm(ksm.settings())
     if estimate:
         require_access()
-    cpu_percent, complete = _ksmd_cpu_percent(), os.geteuid() == 0
-    settings, counters = ksm.settings(), ksm.counters()
-    found = processes.find(anything_merged=counters.pages_shared > 0)
-    chosen = _chosen(found, only)
-    predicted = predict(chosen, settings, progress, jobs) if estimate else None
-    ended = {one["pid"] for one in predicted["left_out"] if one["reason"] == ENDED} if predicted else set()
-    found = [one for one in found if one.pid not in ended]
-    saved_kib = sum(one.saved_kib for one in found)
+    cpu_percent = _ksmd_cpu_percent()
+    is_root = os.geteuid() == 0
+    settings = ksm.settings()
+    counters = ksm.counters()
+    running = processes.find(anything_merged=counters.pages_shared > 0)
+    chosen = _chosen(running, only)
+    predicted = None
+    if estimate:
+        predicted = predict(chosen, settings, progress, jobs)
+        ended = {entry["pid"] for entry in predicted["left_out"] if entry["reason"] == ENDED}
+        running = [process for process in running if process.pid not in ended]
+    saved_kib = sum(process.saved_kib for process in running)
     counted_mib = round(counters.pages_saved * memory.PAGE_KIB / 1024, 1)
     # The counters outlive the pages once ksmd has stopped, so they decide only where some process may be hidden.
-    merged = saved_kib > 0 or (counters.pages_saved > 0 and not (complete and cpu_percent is not None))
-    seen: Survey = {
+    merged = saved_kib > 0 or (counters.pages_saved > 0 and not (is_root and cpu_percent is not None))
+    result: Survey = {
         "state": {"0": "stopped", "1": "scanning", "2": "stopped and unmerged"}.get(settings["run"], settings["run"]),
         "settings": settings,
         "counters": asdict(counters),
         "managers": managers(settings),
         "ksmd_cpu_percent": cpu_percent,
-        "processes": [_figures(one) for one in found],
-        "all_processes_visible": complete,
-        "saved_mib": round(saved_kib / 1024, 1) if complete else None,
+        "processes": [_figures(process) for process in running],
+        "all_processes_visible": is_root,
+        "saved_mib": round(saved_kib / 1024, 1) if is_root else None,
         "saved_mib_by_counters": counted_mib,
         # The counters can only overstate it once ksmd has stopped, so they are the safe figure.
         "unmerge_needs_mib": counted_mib,
@@ -137,7 +141,8 @@ def survey(
         "risk": RISK if settings["run"] == SCAN or merged else None,
     }
     if predicted:
-        host = Host(seen["memory_mib"], seen["available_mib"], settings, seen["managers"])
-        others = [process for process in found if process not in chosen]
-        seen["estimate"], seen["advice"] = predicted, advise(predicted, chosen, others, host)
-    return seen
+        host = Host(result["memory_mib"], result["available_mib"], settings, result["managers"])
+        others = [process for process in running if process not in chosen]
+        result["estimate"] = predicted
+        result["advice"] = advise(predicted, chosen, others, host)
+    return result

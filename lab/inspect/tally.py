@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 # Digests are kept as plain words, and counted a bucket at a time: a table of them all would take ten times the memory.
 BUCKETS = 128
-# Student's t for that many buckets.
+# This is Student's t for that many buckets.
 _T_95 = 1.98
 
 
@@ -33,12 +33,12 @@ class Share:
 class Shares:
     shares: dict[int, Share]
     sampled: float
-    # Half the width of the total's 95% interval, in pages. No share's is wider.
+    # This is half the width of the total's 95% interval, in pages. No share's is wider.
     error: float
 
 
 class _Bucket:
-    """By PID: the digests that came once in their batch; and those that came more often, each before its count."""
+    """Each PID's digests: those that came once in their batch, and those that came more often, each with its count."""
 
     def __init__(self) -> None:
         self.once: dict[int, array[int]] = defaultdict(lambda: array("q"))
@@ -71,7 +71,8 @@ class Tally:
         """Pages merge only with those of the same `node`."""
         self._pages[pid] += len(digests)
         self._zeros[node][pid] += zeros
-        buckets, mask = self._buckets, BUCKETS - 1
+        buckets = self._buckets
+        mask = BUCKETS - 1
         if node:
             digests = [digest ^ node * BUCKETS for digest in digests]
         if len(set(digests)) < len(digests):
@@ -84,24 +85,27 @@ class Tally:
             appends[digest & mask](digest)
 
     def _remainders(self, pids: Collection[int], cap: int) -> tuple[dict[int, float], list[float]]:
-        """In the sample: each process's part of the remainders, and each bucket's."""
-        # How many of each process's pages have a content that is held so many times.
+        """Sum up the remainders of the contents in the sample, by process and by bucket."""
+        # This counts how many of each process's pages have a content that is held so many times.
         pages: dict[int, Counter[int]] = {pid: Counter() for pid in pids}
         by_bucket = []
         for bucket in self._buckets:
             present = pages.keys() & {*bucket.once, *bucket.often}
             held = bucket.copies(present)
-            by_bucket.append(sum(-times % cap * n for times, n in Counter(held.values()).items()) / cap)
+            by_bucket.append(sum(-times % cap * count for times, count in Counter(held.values()).items()) / cap)
             for pid in present:
                 pages[pid].update(map(held.__getitem__, bucket.once.get(pid, ())))
                 for digest, count in bucket.repeats(pid):
                     pages[pid][held[digest]] += count
-        parts = {pid: sum(-times % cap * n / times for times, n in own.items()) / cap for pid, own in pages.items()}
-        return parts, by_bucket
+        by_process = {}
+        for pid in pids:
+            by_process[pid] = sum(-times % cap * count / times for times, count in pages[pid].items()) / cap
+        return by_process, by_bucket
 
     def outcome(self, pids: Collection[int], max_page_sharing: int, use_zero_pages: bool) -> Shares:
-        """As if only these processes had been read."""
-        zeros, zeros_saved = dict.fromkeys(pids, 0), dict.fromkeys(pids, 0.0)
+        """Work out what merging would save, as if only these processes had been read."""
+        zeros = dict.fromkeys(pids, 0)
+        zeros_saved = dict.fromkeys(pids, 0.0)
         for counts in self._zeros.values():
             total = sum(counts[pid] for pid in pids)
             left = 0 if use_zero_pages else math.ceil(total / max_page_sharing)

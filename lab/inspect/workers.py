@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 
 def _work(results: Iterable[object], to_parent: Connection, readers: list[Connection]) -> None:
-    """A library's pool would wait for ever after its parent was killed. Here the next write fails."""
+    """Send results until the parent is gone and a write fails. A library's pool would then wait for ever."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     for reader in readers:
@@ -43,13 +43,15 @@ def in_order(
     if jobs == 1:
         yield ((task, work(task)) for task in tasks())
         return
-    context, readers, workers = multiprocessing.get_context("fork"), [], []
+    context = multiprocessing.get_context("fork")
+    readers = []
+    workers = []
     try:
         for turn in range(jobs):
             reader, writer = context.Pipe(duplex=False)
             readers.append(reader)
-            own = map(work, itertools.islice(tasks(), turn, None, jobs))
-            worker = context.Process(target=_work, args=(own, writer, readers), daemon=True)
+            results = map(work, itertools.islice(tasks(), turn, None, jobs))
+            worker = context.Process(target=_work, args=(results, writer, readers), daemon=True)
             worker.start()
             workers.append(worker)
             writer.close()
