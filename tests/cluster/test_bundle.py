@@ -49,11 +49,13 @@ def test_files_of_one_name_travel_apart_and_a_changed_one_changes_the_fingerprin
         ("site", "a"),
         ("site-2", "b"),
     ]
-    assert there.plan.gpg_key == str(tmp_path / "host/3/___key___.asc") and str(tmp_path) not in bundle.plan_text
+    assert there.plan.gpg_key == str(tmp_path / "host/3/___key___.asc")
+    assert str(tmp_path) not in bundle.plan_text
 
     before = bundle.fingerprint()
     (tmp_path / "{{ key }}.asc").write_text("another")
-    assert pack(str(tmp_path / "plan.toml"), flags).fingerprint() != before and "secret" not in str(before)
+    assert pack(str(tmp_path / "plan.toml"), flags).fingerprint() != before
+    assert "secret" not in str(before)
 
 
 def test_a_disk_travels_from_wherever_it_is_named_unless_it_is_being_written(tmp_path):
@@ -69,7 +71,8 @@ def test_a_disk_travels_from_wherever_it_is_named_unless_it_is_being_written(tmp
         assert [setting.serving.disk.path.name for setting in there.settings] == (
             ["b.raw", "a.raw"] if varies else ["a.raw"]
         )
-        assert len(bundle.files) == 2 + len(there.settings) and str(tmp_path) not in bundle.plan_text
+        assert len(bundle.files) == 2 + len(there.settings)
+        assert str(tmp_path) not in bundle.plan_text
     with (tmp_path / "a.raw").open("ab"), pytest.raises(BadInput, match="open for writing"):
         pack(None, Flags.of(named))
 

@@ -14,7 +14,7 @@ from lab.results.export import write_csv
 
 def inspected(**hosts):
     """Each host is its machine, what its one VM holds, its saving now and its possible saving."""
-    found = Inspection()
+    inspection = Inspection()
     for name, (machine, held, saved, possible) in hosts.items():
         survey = {"state": "scanning", "all_processes_visible": saved is not None, "saved_mib": saved}
         survey |= {"memory_mib": 1000, "processes": [{"vm": True, "pss_mib": held}, {"vm": False, "pss_mib": 7}]}
@@ -22,8 +22,8 @@ def inspected(**hosts):
         if possible:
             advice = {"enable": "yes", "gain_mib": max(0, possible - saved), "more_vms": 2}
             survey |= {"estimate": {"saving_mib": possible}, "advice": advice}
-        found.note(Event(name, EventKind.OK, "ksmlab", {"survey": survey, "machine": machine}))
-    return found
+        inspection.note(Event(name, EventKind.OK, "ksmlab", {"survey": survey, "machine": machine}))
+    return inspection
 
 
 def test_hosts_are_ranked_by_what_is_still_to_gain_and_a_machine_counts_once():
@@ -33,23 +33,25 @@ def test_hosts_are_ranked_by_what_is_still_to_gain_and_a_machine_counts_once():
 
 
 def test_the_gain_is_the_hosts_own_figure_which_leaves_out_a_process_that_it_could_not_read():
-    found = inspected(a=(1, 900, 400, 500))
-    found.hosts["a"]["advice"]["gain_mib"] = 350
-    assert found.rows()[0].figures.gain_mib == 350
+    inspection = inspected(a=(1, 900, 400, 500))
+    inspection.hosts["a"]["advice"]["gain_mib"] = 350
+    assert inspection.rows()[0].figures.gain_mib == 350
 
 
 def test_what_a_host_could_not_see_is_unknown_in_the_total_too(capsys):
     print_rows(inspected(**{"a\x1b[2J": (1, 100, None, None), "b": (2, 300, 20, None)}).rows(), estimate=False)
     lines = [line.split() for line in capsys.readouterr().out.splitlines()[2:5]]
-    assert lines[0] == ["b", "scanning", "1,000", "1", "0", "300", "20", "ksmtuned"] and lines[1][0] == "a\\x1b[2J"
+    assert lines[0] == ["b", "scanning", "1,000", "1", "0", "300", "20", "ksmtuned"]
+    assert lines[1][0] == "a\\x1b[2J"
     assert lines[2] == ["total", "2", "machines", "2,000", "?", "?", "?", "?"]
 
 
 def test_csv_has_every_host_and_names_stay_text():
-    found, text = inspected(**{"=1+1": (1, 900, 0, 500)}), io.StringIO()
-    found.hosts["=1+1"]["processes"][0]["unmergeable"] = [{"size_mib": 512}]
-    found.failed["-dead,one"] = "unreachable"
-    write_csv(iter(found.table()), text)
+    inspection = inspected(**{"=1+1": (1, 900, 0, 500)})
+    text = io.StringIO()
+    inspection.hosts["=1+1"]["processes"][0]["unmergeable"] = [{"size_mib": 512}]
+    inspection.failed["-dead,one"] = "unreachable"
+    write_csv(iter(inspection.table()), text)
     first, second = csv.DictReader(text.getvalue().splitlines())
     assert (first["host"], first["enable"], first["gain_mib"], first["blocked_vms"]) == ("'=1+1", "yes", "500.0", "1")
     assert (second["host"], second["failed"], second["vms"]) == ("'-dead,one", "unreachable", "")
@@ -68,9 +70,10 @@ def test_ansibles_own_errors_get_a_fix(result, fix):
 
 
 def test_an_answer_that_is_no_survey_fails_that_host_alone():
-    found = inspected(a=(1, 100, 0, None))
-    found.note(Event("b", EventKind.OK, "ksmlab", {"survey": {"state": 3}}))
-    assert list(found.to_json()["hosts"]) == ["a"] and list(found.failed) == ["b"]
+    inspection = inspected(a=(1, 100, 0, None))
+    inspection.note(Event("b", EventKind.OK, "ksmlab", {"survey": {"state": 3}}))
+    assert list(inspection.to_json()["hosts"]) == ["a"]
+    assert list(inspection.failed) == ["b"]
 
 
 def test_without_the_extra_the_error_says_how_to_get_it(monkeypatch):

@@ -67,16 +67,16 @@ def paused_qemu(*words, called=QEMU):
 def mergeable_mib(pids, field):
     """A field of smaps, summed over the processes' mergeable mappings."""
     smaps = "".join(Path(f"/proc/{pid}/smaps").read_text(errors="replace") for pid in pids)
-    found = re.findall(rf"^{field}: +(\d+) kB.*?^VmFlags:([^\n]*)", smaps, re.MULTILINE | re.DOTALL)
-    return sum(int(kib) for kib, flags in found if "mg" in flags.split()) / 1024
+    mappings = re.findall(rf"^{field}: +(\d+) kB.*?^VmFlags:([^\n]*)", smaps, re.MULTILINE | re.DOTALL)
+    return sum(int(kib) for kib, flags in mappings if "mg" in flags.split()) / 1024
 
 
 @contextmanager
 def ksm_set(**settings):
     """KSM stopped and ready to scan flat out; afterwards unmerged, and as it was."""
-    found = ksm_settings()
+    before = ksm_settings()
     wanted = {"run": 0, "pages_to_scan": 20000, "sleep_millisecs": 0, "smart_scan": 0} | settings
-    wanted = {name: value for name, value in wanted.items() if name in found}
+    wanted = {name: value for name, value in wanted.items() if name in before}
     try:
         (KSM / "run").write_text("2")
         for name, value in wanted.items():
@@ -85,7 +85,7 @@ def ksm_set(**settings):
     finally:
         (KSM / "run").write_text("2")
         for name in reversed(wanted):
-            (KSM / name).write_text(found[name])
+            (KSM / name).write_text(before[name])
 
 
 def merge(passes=4):

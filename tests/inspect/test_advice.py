@@ -47,8 +47,10 @@ def advised(saving, *, zeros=0, error=0, merged=0, held=1000, ram=1000, host=PLA
 )
 def test_only_a_saving_that_lasts_is_a_yes_and_only_a_yes_turns_ksm_on(saving, more, enable, words):
     advice = advised(saving, **more)
-    assert advice["enable"] == enable and words in " ".join(advice["reasons"])
-    assert ("run" in advice["settings"]) == (enable == "yes") and "not measured" in advice["speed"]
+    assert advice["enable"] == enable
+    assert words in " ".join(advice["reasons"])
+    assert ("run" in advice["settings"]) == (enable == "yes")
+    assert "not measured" in advice["speed"]
 
 
 def test_more_vms_is_net_of_zeros_records_and_a_reserve_and_the_same_once_merged():
@@ -65,7 +67,8 @@ def test_more_vms_is_net_of_zeros_records_and_a_reserve_and_the_same_once_merged
 
 def test_an_outsider_is_named_with_its_fix():
     (outsider,) = advised(400, others=[vm(9)])["outsiders"]
-    assert outsider["name"] == "vm9" and "<nosharepages/>" in outsider["fix"]
+    assert outsider["name"] == "vm9"
+    assert "<nosharepages/>" in outsider["fix"]
 
 
 @pytest.mark.parametrize(("gib", "pages", "seconds"), [(1, 100, 210), (25, 874, 600), (256, 2500, 2148)])
@@ -112,4 +115,7 @@ def test_a_unit_a_script_and_ubuntus_off_switch_are_managers(tmp_path):
         (tmp_path / name).write_text(text)
     (tmp_path / "proc").mkdir()
     found = " ".join(managers({}, tmp_path))
-    assert "rc.local" in found and "mine.service" in found and "KSM_ENABLED=0" in found and "cron" not in found
+    assert "rc.local" in found
+    assert "mine.service" in found
+    assert "KSM_ENABLED=0" in found
+    assert "cron" not in found

@@ -33,7 +33,7 @@ def test_the_estimate_is_within_5_percent_of_what_the_kernel_then_saves(script, 
     argv = [sys.executable, "-c", LAB, str(huge), WARM_UP + script]
     with subprocess.Popen(argv, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as lab:
         assert lab.stdout.readline() == "ready\n"
-        pids = [one.pid for one in guests(lab).values()]
+        pids = [vm.pid for vm in guests(lab).values()]
         with ksm_set():
             huge_mib = mergeable_mib(pids, "AnonHugePages")
             estimate = json.loads(ksmlab("inspect", "--estimate", "--json").stdout)["estimate"]
@@ -53,6 +53,8 @@ def test_the_estimate_is_within_5_percent_of_what_the_kernel_then_saves(script, 
         f" ({huge_mib:.0f} huge, {left_mib:.0f} left); freed {freed_mib:.1f}; pages_sharing {counted_mib:.1f};"
         f" from {part['sampled_percent']}% of the contents {part['saving_mib']} +- {part['error_mib']}"
     )
-    assert lab.returncode == 0 and bool(huge_mib) == huge
+    assert lab.returncode == 0
+    assert bool(huge_mib) == huge
     assert estimate["saving_mib"] == pytest.approx(freed_mib, rel=0.05)
-    assert part["sampled_percent"] < 30 and part["saving_mib"] == pytest.approx(freed_mib, rel=0.05)
+    assert part["sampled_percent"] < 30
+    assert part["saving_mib"] == pytest.approx(freed_mib, rel=0.05)

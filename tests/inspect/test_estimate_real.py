@@ -18,7 +18,7 @@ from tests.inspect.sharers import holder, ksm_set, merge, mergeable_mib
 from tests.support import ROOT, counter, ksm_settings
 
 pytestmark = pytest.mark.kernel
-# Of the figures, which have one decimal each.
+# The figures have a single decimal each, and their rounding adds up to this.
 ROUNDING = 0.2
 
 
@@ -28,7 +28,7 @@ def no_wait_for_ksmd(monkeypatch):
 
 
 def total(processes, pids, field):
-    return sum(one[field] for one in processes if one["pid"] in pids)
+    return sum(process[field] for process in processes if process["pid"] in pids)
 
 
 def estimated(pids, field="saving_mib"):
@@ -52,7 +52,8 @@ def test_the_estimate_is_what_the_kernel_then_saves_and_stays_so_once_merged(set
         assert total(estimate["processes"], pids, "saving_mib") == pytest.approx(really, abs=ROUNDING)
         assert total(estimate["processes"], pids, "zero_mib") == pytest.approx(zero_mib, abs=ROUNDING)
         assert total(estimate["processes"], pids, "resident_mib") == 4 * 18
-    assert before["further_mib"] == before["saving_mib"] and after["estimate"]["further_mib"] <= ROUNDING
+    assert before["further_mib"] == before["saving_mib"]
+    assert after["estimate"]["further_mib"] <= ROUNDING
     assert total(after["processes"], pids, "saved_mib") == pytest.approx(really, abs=ROUNDING)
 
 
@@ -82,11 +83,12 @@ def test_any_number_of_workers_gives_the_same_result(monkeypatch, most_pages):
     monkeypatch.setattr(sampling, "MOST_PAGES", most_pages)
     code = "hold(pattern(1, 24) + bytes(8 * MIB) + b''.join(os.urandom(2048) + bytes(2048) for _ in range(6144)))"
     varying = {"seconds": 0, "unmergeable_mib": 0}
-    with ksm_set(), holder(code) as one, holder(code + "; fork()"):
-        found = [survey.survey(estimate=True, jobs=jobs)["estimate"] | varying for jobs in (1, 2, 5)]
-        assert total(found[0]["processes"], [one.pid], "resident_mib") == 56
-    assert found[0] == found[1] == found[2] and found[0]["data_mib"] == 96
-    assert found[0]["compressed_mib"] == pytest.approx(48 + 48 / 2, rel=0.05)
+    with ksm_set(), holder(code) as first, holder(code + "; fork()"):
+        estimates = [survey.survey(estimate=True, jobs=jobs)["estimate"] | varying for jobs in (1, 2, 5)]
+        assert total(estimates[0]["processes"], [first.pid], "resident_mib") == 56
+    assert estimates[0] == estimates[1] == estimates[2]
+    assert estimates[0]["data_mib"] == 96
+    assert estimates[0]["compressed_mib"] == pytest.approx(48 + 48 / 2, rel=0.05)
 
 
 def test_workers_end_with_a_parent_that_is_killed():
@@ -99,7 +101,8 @@ def test_workers_end_with_a_parent_that_is_killed():
         workers = psutil.Process(parent.pid).children()
         parent.kill()
         # They hold the pipe until they end.
-        assert len(workers) == 2 and parent.communicate(timeout=30)[0] == b""
+        assert len(workers) == 2
+        assert parent.communicate(timeout=30)[0] == b""
 
 
 def test_reading_faults_nothing_in_and_splits_no_merged_forked_or_huge_page():
@@ -112,8 +115,8 @@ def test_reading_faults_nothing_in_and_splits_no_merged_forked_or_huge_page():
     sparse = "for huge in (False, True): hold(pattern(huge + 5, 4), mib=1024, huge=huge)[8 * MIB : 16 * MIB]"
     with ksm_set(), holder("hold(pattern(1, 4) * 2); hold(pattern(2, 4)); fork()") as forked:
         merge()
-        with holder(sparse) as one, holder(sparse + "; held[-1].madvise(mmap.MADV_DONTFORK)") as like_a_guest:
-            untouched = [one.pid, like_a_guest.pid]
+        with holder(sparse) as first, holder(sparse + "; held[-1].madvise(mmap.MADV_DONTFORK)") as like_a_guest:
+            untouched = [first.pid, like_a_guest.pid]
             pids = [forked.pid, psutil.Process(forked.pid).children()[0].pid, *untouched]
             before = state()
             assert estimated(untouched, "resident_mib") == pytest.approx(mergeable_mib(untouched, "Rss"), abs=ROUNDING)
@@ -123,8 +126,8 @@ def test_reading_faults_nothing_in_and_splits_no_merged_forked_or_huge_page():
 @pytest.mark.parametrize("content", ["b''.join(pattern(n, 1) + bytes(MIB) for n in range(4))", "bytes(8 * MIB)"])
 def test_huge_pages_save_what_was_estimated_though_ksms_counters_may_miss_their_zeros(content):
     code = f"hold({content}, huge=True)"
-    with ksm_set(), holder(code) as one, holder(code) as other:
-        pids = [one.pid, other.pid]
+    with ksm_set(), holder(code) as first, holder(code) as other:
+        pids = [first.pid, other.pid]
         assert mergeable_mib(pids, "AnonHugePages") > 0
         predicted = estimated(pids)
         # Newer kernels may split only one of the eight in each pass.
@@ -144,8 +147,8 @@ assert libc.syscall(word(427), word(ring), word(0), (word * 2)(address(area), le
         seen = survey.survey(estimate=True)
         merge()
         assert mergeable_mib([pinned.pid], "Pss") == 2
-    [found] = (one for one in seen["processes"] if one["pid"] == pinned.pid)
-    assert [(one["reason"], one["resident_mib"]) for one in found["unmergeable"]] == [("pinned", 2)]
+    [listed] = (process for process in seen["processes"] if process["pid"] == pinned.pid)
+    assert [(process["reason"], process["resident_mib"]) for process in listed["unmergeable"]] == [("pinned", 2)]
     assert total(seen["estimate"]["processes"], [pinned.pid], "saving_mib") == 0
 
 
@@ -163,15 +166,19 @@ def test_a_process_that_ends_meanwhile_is_left_out_and_named(after_mib):
                 ends.wait()
 
         seen = survey.survey(estimate=True, progress=progress)
-    assert [(one["pid"], one["reason"]) for one in seen["estimate"]["left_out"]] == [(ends.pid, "it ended meanwhile")]
-    assert ends.pid not in [one["pid"] for one in seen["processes"] + seen["estimate"]["processes"]]
-    assert total(seen["estimate"]["processes"], [stays.pid], "saving_mib") == 0 and priorities == {19}
+    assert [(process["pid"], process["reason"]) for process in seen["estimate"]["left_out"]] == [
+        (ends.pid, "it ended meanwhile")
+    ]
+    assert ends.pid not in [process["pid"] for process in seen["processes"] + seen["estimate"]["processes"]]
+    assert total(seen["estimate"]["processes"], [stays.pid], "saving_mib") == 0
+    assert priorities == {19}
 
 
 def test_a_pid_that_has_gone_to_another_process_is_not_read(monkeypatch):
     with holder("hold(pattern(1, 1) * 2)") as child:
-        [found] = (one for one in processes.find(False) if one.pid == child.pid)
-        earlier = replace(found, identity=Identity(child.pid, found.identity.started - 1))
+        [listed] = (process for process in processes.find(False) if process.pid == child.pid)
+        earlier = replace(listed, identity=Identity(child.pid, listed.identity.started - 1))
         monkeypatch.delattr("lab.inspect.digests.Digester.read")
         estimate = predict([earlier], Ksm().settings())
-    assert estimate["resident_mib"] == 0 and [one["pid"] for one in estimate["left_out"]] == [child.pid]
+    assert estimate["resident_mib"] == 0
+    assert [process["pid"] for process in estimate["left_out"]] == [child.pid]

@@ -30,7 +30,8 @@ def saved(outcome):
 @settings(max_examples=25)
 @given(st.lists(st.tuples(st.integers(1, 3), st.lists(st.integers(-3, 3)), st.integers(0, 9))), st.integers(2, 6))
 def test_a_content_keeps_a_frame_for_every_max_page_sharing_copies(batches, cap):
-    tally, copies = Tally(), Counter()
+    tally = Tally()
+    copies = Counter()
     for pid, pages, zeros in batches:
         tally.add(pid, pages, zeros)
         copies.update(pages + ["zeros"] * zeros)
@@ -76,7 +77,8 @@ def sampled(pages):
     step = 3
     sample = sampling.choose(pages[::step], step)
     chosen = [digest for _, digest in sample.digests(b"".join(pages), len(pages))]
-    tally, zeros = Tally(sample.share), hash(frames.ZEROS)
+    tally = Tally(sample.share)
+    zeros = hash(frames.ZEROS)
     tally.add(1, [digest for digest in chosen if digest != zeros], chosen.count(zeros))
     tally.add_unsampled(1, len(pages) - len(chosen))
     return tally.outcome([1], 256, use_zero_pages=True)
@@ -103,7 +105,8 @@ def test_a_samples_stated_error_covers_the_truth_and_its_zeros_are_exact(monkeyp
         copies = Counter(pages)
         zeros = copies.pop(frames.ZEROS)
         outcome = sampled(pages)
-        assert outcome.sampled < 0.2 and outcome.shares[1].zeros_saved == zeros
+        assert outcome.sampled < 0.2
+        assert outcome.shares[1].zeros_saved == zeros
         truth = zeros + sum(n - math.ceil(n / 256) for n in copies.values())
         scores.append(1.96 * (saved(outcome) - truth) / outcome.error)
     # If the error is honest these are standard normal: the bounds are chi-square's 0.1% and 99.9% for 40 of them.
@@ -150,10 +153,14 @@ def test_each_page_goes_to_its_frames_node_and_is_compressed(tmp_path, monkeypat
     for module in ("host.frames", "inspect.digests"):
         monkeypatch.setattr(f"lab.{module}.PROC", tmp_path)
     nodes = two_nodes(tmp_path)
-    digester, stretch = Digester(frames.Census(-1), nodes, None, compress_every=2), Stretch(7, range(4 * PAGE), True)
-    found, x = digester.read(stretch, with_forked=True), hash(b"x" * PAGE)
-    assert {node: list(own) for node, own in found.digests.items()} == {0: [x, x], 1: [x]} and found.zeros == {1: 1}
-    assert len(found.compressed) == 2 and max(found.compressed) < 100
+    digester = Digester(frames.Census(-1), nodes, None, compress_every=2)
+    stretch = Stretch(7, range(4 * PAGE), True)
+    contents = digester.read(stretch, with_forked=True)
+    digest = hash(b"x" * PAGE)
+    assert {node: list(words) for node, words in contents.digests.items()} == {0: [digest, digest], 1: [digest]}
+    assert contents.zeros == {1: 1}
+    assert len(contents.compressed) == 2
+    assert max(contents.compressed) < 100
     os.truncate(tmp_path / "7/mem", 0)
     with pytest.raises(ProcessLookupError):
         digester.read(stretch, with_forked=True)

@@ -28,7 +28,8 @@ PROXMOX = "/usr/bin/kvm -id 101 -name web,debug-threads=on -chardev socket,id=qm
 def test_a_guests_name_and_launcher_are_read_as_qemu_reads_them(command, name, launcher):
     words = command.split()
     guest = qemu.parse(words)
-    assert qemu.is_program(words[0]) and (guest.name, guest.launcher) == (name, launcher)
+    assert qemu.is_program(words[0])
+    assert (guest.name, guest.launcher) == (name, launcher)
 
 
 @pytest.mark.parametrize("path", ["qemu-img", "/usr/bin/qemu-nbd", "qemu-x86_64", "/home/kvm/java", "kvm_stat", ""])
@@ -58,8 +59,9 @@ def mapping(flags, path="", mib=64, **kib):
 )
 def test_memory_that_ksm_cannot_take_is_named_with_each_launchers_own_fix(ram, reason, fixes):
     for command, fix in zip((LIBVIRT, PROXMOX, "qemu"), fixes, strict=True):
-        [found] = obstacles.obstacles([ram, ram], qemu.parse(command.split()), pinned=reason == "pinned")
-        assert (found["reason"], found["resident_mib"]) == (reason, 128) and fix in found["fix"]
+        [obstacle] = obstacles.obstacles([ram, ram], qemu.parse(command.split()), pinned=reason == "pinned")
+        assert (obstacle["reason"], obstacle["resident_mib"]) == (reason, 128)
+        assert fix in obstacle["fix"]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +71,9 @@ def test_memory_that_ksm_cannot_take_is_named_with_each_launchers_own_fix(ram, r
 def test_a_platform_that_rewrites_the_domain_gets_a_fix_of_its_own(smbios, words):
     guest = qemu.parse([*LIBVIRT.split(), "-smbios", f"type=1,{smbios}"])
     fix = obstacles.obstacles([mapping("dc")], guest, pinned=False)[0]["fix"]
-    assert words in fix and guest.platform in fix and "virsh edit db" not in fix
+    assert words in fix
+    assert guest.platform in fix
+    assert "virsh edit db" not in fix
 
 
 def test_nixos_qemu_is_one_and_an_ivshmem_file_is_told_from_ram():
@@ -82,8 +86,8 @@ def test_nixos_qemu_is_one_and_an_ivshmem_file_is_told_from_ram():
 @pytest.mark.parametrize("flags", ["dc", "dc mg"])
 def test_an_encrypted_guest_is_not_told_to_turn_merging_on(flags):
     guest = qemu.parse(["qemu", "-machine", "q35,confidential-guest-support=sev0"])
-    [found] = obstacles.obstacles([mapping(flags)], guest, pinned=False)
-    assert (found["reason"], found["fix"]) == ("encrypted", "none")
+    [obstacle] = obstacles.obstacles([mapping(flags)], guest, pinned=False)
+    assert (obstacle["reason"], obstacle["fix"]) == ("encrypted", "none")
 
 
 def test_a_name_cannot_add_to_the_command_in_a_fix():
@@ -93,13 +97,16 @@ def test_a_name_cannot_add_to_the_command_in_a_fix():
 
 def test_vfios_pins_are_told_from_mlock_and_from_a_few_pinned_buffers():
     plain, locked = [mapping("dc mg")], [mapping("dc mg lo")]
-    assert obstacles.is_pinned(plain, {"VmLck": 65536}) and obstacles.is_pinned(plain, {"VmPin": 65536})
-    assert obstacles.is_pinned(locked, {"VmLck": 2 * 65536}) and not obstacles.is_pinned(locked, {"VmLck": 65536})
+    assert obstacles.is_pinned(plain, {"VmLck": 65536})
+    assert obstacles.is_pinned(plain, {"VmPin": 65536})
+    assert obstacles.is_pinned(locked, {"VmLck": 2 * 65536})
+    assert not obstacles.is_pinned(locked, {"VmLck": 65536})
     assert not obstacles.is_pinned(plain, {"VmPin": 1024})
 
 
 def test_a_passed_through_devices_registers_are_not_guest_ram():
-    assert mapping("dc").guest_ram and not mapping("sh ms io pf dc").guest_ram
+    assert mapping("dc").guest_ram
+    assert not mapping("sh ms io pf dc").guest_ram
 
 
 def test_without_frame_numbers_forked_pages_count_only_as_far_as_ksm_holds_any(monkeypatch):
@@ -122,4 +129,5 @@ def test_the_estimate_is_refused_without_root(monkeypatch):
 
 def test_two_formats_at_once_are_refused():
     refusal = ksmlab("inspect", "--json", "--prometheus", status=2)
-    assert "fix: " in refusal.stderr and not refusal.stdout
+    assert "fix: " in refusal.stderr
+    assert not refusal.stdout

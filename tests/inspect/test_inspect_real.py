@@ -22,8 +22,8 @@ def backend(*objects):
     size = 32 // len(objects)
     return [
         word
-        for node, one in enumerate(objects)
-        for word in ("-object", f"{one},id=m{node},size={size}M,prealloc=on", "-numa", f"node,memdev=m{node}")
+        for node, backend_type in enumerate(objects)
+        for word in ("-object", f"{backend_type},id=m{node},size={size}M,prealloc=on", "-numa", f"node,memdev=m{node}")
     ]
 
 
@@ -49,22 +49,29 @@ def vms(tmp_path):
 
 def test_every_vm_is_found_once_with_its_ram_and_what_keeps_ksm_from_it(vms):
     seen = json.loads(ksmlab("inspect", "--json", "--estimate").stdout)
-    by_pid = {one["pid"]: one for one in seen["processes"]}
-    found = {key: by_pid[pid] for key, pid in vms.items()}
-    assert not found.pop("impostor")["vm"]
+    by_pid = {vm["pid"]: vm for vm in seen["processes"]}
+    listed = {key: by_pid[pid] for key, pid in vms.items()}
+    assert not listed.pop("impostor")["vm"]
     assert [child.pid in by_pid for child in psutil.Process(vms["with a helper"]).children()] == [False]
-    assert all(one["vm"] and int(one["resident_mib"]) >= 32 and one["saved_mib"] == 0 for one in found.values())
-    assert found["odd"]["name"] == ODD_NAME.decode(errors="replace") and found["unnamed"]["name"] == "qemu-system-x86"
+    assert all(vm["vm"] for vm in listed.values())
+    assert min(vm["resident_mib"] for vm in listed.values()) >= 32
+    assert {vm["saved_mib"] for vm in listed.values()} == {0}
+    assert listed["odd"]["name"] == ODD_NAME.decode(errors="replace")
+    assert listed["unnamed"]["name"] == "qemu-system-x86"
     # In whole banks of 16 MiB, since the firmware adds a little.
-    blocked = {key: (it["reason"], it["resident_mib"] // 16) for key, one in found.items() for it in one["unmergeable"]}
+    blocked = {}
+    for key, vm in listed.items():
+        for obstacle in vm["unmergeable"]:
+            blocked[key] = (obstacle["reason"], obstacle["resident_mib"] // 16)
     assert blocked == {"off": ("mem-merge=off", 2), "memfd": ("memfd", 2), "half": ("shared", 1)}
-    assert "virsh edit twin" in found["off"]["unmergeable"][0]["fix"]
-    assert seen["memory_mib"] == psutil.virtual_memory().total >> 20 and seen["risk"] is None
+    assert "virsh edit twin" in listed["off"]["unmergeable"][0]["fix"]
+    assert seen["memory_mib"] == psutil.virtual_memory().total >> 20
+    assert seen["risk"] is None
 
-    predicted = {one["pid"]: one["saving_mib"] for one in seen["estimate"]["processes"]}
+    predicted = {vm["pid"]: vm["saving_mib"] for vm in seen["estimate"]["processes"]}
     before = {pid: by_pid[pid]["pss_mib"] for pid in vms.values()}
     merge()
-    after = {one["pid"]: one["pss_mib"] for one in survey.survey()["processes"]}
+    after = {vm["pid"]: vm["pss_mib"] for vm in survey.survey()["processes"]}
     for key, pid in vms.items():
         assert predicted[pid] == pytest.approx(before[pid] - after[pid], rel=0.05, abs=0.2), key
 
@@ -79,23 +86,28 @@ def test_only_one_tenants_vms_are_estimated_and_the_others_are_listed_with_the_f
         seen = json.loads(ksmlab("inspect", "--estimate", "--only", "red-*", "--json").stdout)
         assert "red-1, red-2" in ksmlab("inspect", "--estimate", "--only", "green*", status=2).stderr
         assert ksm_settings() == before
-    assert [one["name"] for one in seen["estimate"]["processes"]] == ["red-1", "red-2"]
-    assert [(one["name"], "mem-merge=off" in one["fix"]) for one in seen["advice"]["outsiders"]] == [("blue-1", True)]
-    assert seen["advice"]["enable"] == "unsure" and seen["advice"]["gain_mib"] < 1
+    assert [vm["name"] for vm in seen["estimate"]["processes"]] == ["red-1", "red-2"]
+    assert [(vm["name"], "mem-merge=off" in vm["fix"]) for vm in seen["advice"]["outsiders"]] == [("blue-1", True)]
+    assert seen["advice"]["enable"] == "unsure"
+    assert seen["advice"]["gain_mib"] < 1
 
 
 def test_a_name_stays_text_on_the_terminal_and_in_metrics_that_promtool_accepts(vms):
     text = ksmlab("inspect", "--estimate")
-    assert not re.search("[\x1b\r]", text.stdout) and not text.stderr
+    assert not re.search("[\x1b\r]", text.stdout)
+    assert not text.stderr
     assert text.stdout.startswith("Turn KSM on")
-    assert "KSM would save" in text.stdout and "side channel" in text.stdout and "<nosharepages/>" in text.stdout
+    assert "KSM would save" in text.stdout
+    assert "side channel" in text.stdout
+    assert "<nosharepages/>" in text.stdout
     metrics = subprocess.check_output([*COMMAND, "inspect", "--estimate", "--prometheus"], env={"LC_ALL": "POSIX"})
     subprocess.run(["promtool", "check", "metrics"], input=metrics, check=True)
     values = dict(line.rsplit(" ", 1) for line in metrics.decode().splitlines() if not line.startswith("#"))
     labels = rf'name="a\"b\\c\n\\r\\x1b[2J,{{x}}�",pid="{vms["odd"]}",kind="vm"'
     resident_mib = int(values[f"ksmlab_process_resident_bytes{{{labels}}}"]) / 2**20
     assert resident_mib == pytest.approx(mergeable_mib([vms["odd"]], "Rss"), abs=0.1)
-    assert int(values["ksmlab_estimate_saving_bytes"]) > 0 and values["ksmlab_side_channel_open"] == "0"
+    assert int(values["ksmlab_estimate_saving_bytes"]) > 0
+    assert values["ksmlab_side_channel_open"] == "0"
 
 
 def test_the_risk_is_stated_while_ksmd_runs_or_pages_stay_merged(monkeypatch):
@@ -106,7 +118,8 @@ def test_the_risk_is_stated_while_ksmd_runs_or_pages_stay_merged(monkeypatch):
             merge()
             assert "side channel" in ksmlab("inspect").stdout
         stale = survey.survey()
-        assert stale["counters"]["pages_sharing"] and stale["risk"] is None
+        assert stale["counters"]["pages_sharing"]
+        assert stale["risk"] is None
         (KSM / "run").write_text("1")
         assert "side channel" in survey.survey()["risk"]
 
@@ -123,4 +136,5 @@ def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_data():
             [*COMMAND, "inspect", "--estimate", "--json"], stderr=stderr, env={"TERM": "xterm"}
         )
         os.set_blocking(screen, False)
-        assert b"Reading memory" in shown.read(4096) and "estimate" in json.loads(data)
+        assert b"Reading memory" in shown.read(4096)
+        assert "estimate" in json.loads(data)
