@@ -1,5 +1,5 @@
 #!/bin/sh
-# Run a command as root in a kernel of its own (User-Mode Linux), with its own KSM, cgroups, swap and zswap.
+# Run a command as root in a kernel of its own (User-Mode Linux), with its own KSM, cgroups, swap, zswap and zram.
 # Usage: private-kernel.sh COMMAND...
 #   KSMLAB_KERNEL_MIB  its RAM. Default: 4096, or half of what is available if that is less
 #   KSMLAB_KERNEL_TAP  a tap device of the caller's network namespace, which becomes its card vec0. Default: no network

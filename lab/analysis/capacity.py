@@ -47,7 +47,7 @@ def touched_in(table: Table, label: str, info: RunInfo) -> Touched | None:
 
 def _without_zeros(table: Table, vms: int) -> Iterator[float]:
     """Estimates a VM's data in an old run from its merged rows, in which the zeros are either freed or counted."""
-    for label in table.cells:
+    for label in table.by_label:
         for row in table.rows(label, [vms]):
             if row.huge_pages and row.touched_mib is not None and row.zero_mib is not None:
                 yield row.touched_mib - row.zero_mib / vms

@@ -93,7 +93,7 @@ class Finding:
     @cached_property
     def ratios(self) -> dict[str, dict[int, Interval]]:
         """Each other state's speed over the baseline's, by label and VM count."""
-        return {label: self._ratios_of(label) for label in self.table.cells if label != self.baseline}
+        return {label: self._ratios_of(label) for label in self.table.by_label if label != self.baseline}
 
     def _ratios_of(self, label: str) -> dict[int, Interval]:
         return {
@@ -212,7 +212,7 @@ def analyse(rows: Sequence[Row], info: RunInfo) -> Analysis:
         [level for level in grid.get("concurrency", ()) if isinstance(level, int)],
     )
     baseline = contrast.baseline or ""
-    tables = [table for table in tabulate(rows, info) if table.cells]
+    tables = [table for table in tabulate(rows, info) if table.by_label]
     tables.sort(key=lambda table: place_in(grid, table.setting))
     # There is a verdict for each setting, and one on hyperthreading's influence.
     confidence = Confidence(max(1, len(tables)) + ("smt" in grid), info.extensions, info.finished is not False)

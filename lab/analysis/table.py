@@ -125,14 +125,14 @@ class Table:
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
-        self.cells: dict[str, dict[int, dict[int, Row]]] = {}
+        self.by_label: dict[str, dict[int, dict[int, Row]]] = {}
         self.invalid: list[Row] = []
 
     def add(self, row: Row) -> None:
         if not (row.valid and row.rps is not None and row.rps > 0):
             self.invalid.append(row)
             return
-        by_repeat = self.cells.setdefault(row.label, {}).setdefault(row.vms, {})
+        by_repeat = self.by_label.setdefault(row.label, {}).setdefault(row.vms, {})
         if row.repeat in by_repeat:
             raise BadInput(
                 f"two valid rows are both repeat {row.repeat} of {row.label[:40]} at {counted(row.vms, 'VM')},"
@@ -142,11 +142,11 @@ class Table:
         by_repeat[row.repeat] = row
 
     def counts(self, label: str) -> list[int]:
-        return sorted(self.cells.get(label, {}))
+        return sorted(self.by_label.get(label, {}))
 
     @property
     def all_counts(self) -> list[int]:
-        return sorted({vms for by_count in self.cells.values() for vms in by_count})
+        return sorted({vms for by_count in self.by_label.values() for vms in by_count})
 
     def rows(self, label: str, counts: Iterable[int]) -> list[Row]:
         """The valid rows of one state at these VM counts, from all repeats."""
@@ -161,7 +161,7 @@ class Table:
         return statistics.fmean(values) if values else None
 
     def _at(self, label: str, vms: int) -> dict[int, Row]:
-        return self.cells.get(label, {}).get(vms, {})
+        return self.by_label.get(label, {}).get(vms, {})
 
     def series(self, measure: Measure, label: str, vms: int) -> dict[int, float]:
         """The scaled values of one state at one VM count, by repeat."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lab.cli.console import print_table
 from lab.cli.output import printable
+from lab.host.record import current_host
 from lab.plan import factors
 from lab.plan.costs import blocks_s, ram_needed_mib, timeline_s
 from lab.plan.experiment import Experiment
@@ -14,7 +15,7 @@ from lab.plan.resolve import Host
 from lab.plan.schedule import Block
 from lab.plan.values import Accel, Pairing
 from lab.results.run import Run
-from lab.rig import disks
+from lab.rig import disks, swaps
 from lab.rig.preparation import refusals
 from lab.sweep.history import History
 from lab.sweep.runner import kind_of
@@ -72,7 +73,7 @@ def show(experiment: Experiment, host: Host, stored: Run | None, out: Path) -> N
     if plan.description:
         print(printable(plan.description.strip()), end="\n\n")
     if stored:
-        finished = sum(map(history.is_finished, kind.blocks_left(experiment, History())))
+        finished = len({row.block for row in stored if row.valid} - {block.number for block in blocks})
         left = "Left:" if blocks or timelines else "Nothing is left."
         print(f"{finished} of {finished + len(blocks)} blocks are finished. {left}")
     for title, count in Counter(timeline.TITLE for timeline in timelines).items():
@@ -97,16 +98,20 @@ def show(experiment: Experiment, host: Host, stored: Run | None, out: Path) -> N
     )
     if plan.ram_limit:
         limits = alternatives([setting.plan.ram_limit for setting in settings])
-        print(f"RAM limit: {limits} MiB. Each fleet stops once it no longer fits, so the run is likely to be shorter.")
+        most = counted(max(plan.vms), "VM")
+        print(f"RAM limit: {limits} MiB. Each fleet grows until it no longer fits, or to {most}.")
+        print("So the counts and the time are a guess.")
     print(f"Pairing: {experiment.pairing}, because {experiment.pairing_reason}")
     for accel, how in ((Accel.KVM, "With KVM"), (Accel.TCG, "Emulated")):
         if plan.accel in ("auto", accel):
             ram_mib = ram_needed_mib(settings, experiment.pools, accel)
-            after_s = sum(timeline_s(timeline.setting, accel) for timeline in timelines)
+            after_s = sum(timeline_s(timeline.setting, timeline.vms, accel) for timeline in timelines)
             time = duration(sum(blocks_s(blocks, experiment.pools, accel)) + after_s)
             print(f"{how}: RAM needed {ram_mib} MiB; estimated time {time}")
             if ram_mib > host.available_mib:
                 print(f"  warning: that is more RAM than the {host.available_mib} MiB that this host has available")
+    for line in swaps.left_out(experiment, current_host()):
+        print(f"Note: {line}")
     disks.check(experiment)
     for refusal in refusals(experiment, out):
         print(printable(f"This host would refuse it: {refusal.with_fix}"))

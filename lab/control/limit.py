@@ -17,14 +17,22 @@ from lab.plan.values import Swap
 SWAP_SHARE = 0.75
 
 
-@dataclass(frozen=True)
+@dataclass
 class Limit:
+    """The limit also covers the RAM that the VMs cause but that the kernel charges to nobody."""
+
     group: Path
     mib: int
+    # The size of zram's pool before the VMs started. None if they do not swap to zram.
+    zram_before_bytes: int | None = None
+    ksm_records_bytes: int = 0
 
-    def set_aside(self, size_bytes: int) -> None:
-        """Lower the limit by RAM that the VMs cause but that the kernel charges to nobody, such as KSM's records."""
-        sysfs.write(self.group / "memory.max", self.mib * MIB - size_bytes)
+    def enforce(self) -> None:
+        """Give the group what KSM's records and zram's pool leave of the limit."""
+        set_aside = self.ksm_records_bytes
+        if self.zram_before_bytes is not None:
+            set_aside += max(0, swap.zram_bytes() - self.zram_before_bytes)
+        sysfs.write(self.group / "memory.max", max(0, self.mib * MIB - set_aside))
 
 
 @contextmanager
@@ -47,28 +55,32 @@ def _delegated_scope() -> Iterator[Path]:
         yield folder
 
 
-def _bound_swap(group: Path, kind: Swap, most_mib: int) -> None:
-    if kind is Swap.ZSWAP and not (group / "memory.zswap.current").exists():
-        raise LabError("swap: this kernel does not charge zswap to a group", "use --swap host, or Linux 5.19 or later")
+def _bound_swap(limit: Limit, level: Swap, most_mib: int) -> None:
+    if level is Swap.ZSWAP:
+        pool = limit.group / "memory.zswap.max"
+        if not pool.exists():
+            raise LabError("swap: this kernel does not charge zswap to a group", "use --swap host, or Linux 5.19")
+        # As on a host of the limit's size. Otherwise the pool could fill the group, and no page would go to disk.
+        sysfs.write(pool, limit.mib * MIB * swap.zswap_pool_percent() // 100)
     devices = swap.devices()
-    if devices or (group / "memory.swap.max").exists():
-        allowed_mib = 0 if kind is Swap.OFF else min(most_mib, int(SWAP_SHARE * swap.free_on_disk_mib(devices)))
-        sysfs.write(group / "memory.swap.max", allowed_mib * MIB)
+    if devices or (limit.group / "memory.swap.max").exists():
+        free_mib = 0 if level is Swap.OFF else swap.free_first_mib(devices, in_zram=level is Swap.ZRAM)
+        sysfs.write(limit.group / "memory.swap.max", min(most_mib, int(SWAP_SHARE * free_mib)) * MIB)
 
 
 @contextmanager
-def limited(custody: Custody, mib: int, kind: Swap, most_swap_mib: int) -> Iterator[Limit]:
+def limited(custody: Custody, mib: int, level: Swap, most_swap_mib: int) -> Iterator[Limit]:
     """Make an empty group with the limit. Whatever joins it must end before the block does."""
     with interrupts.Cleanup() as cleanup:
         parent = cleanup.enter_context(_delegated_scope()) if cgroup.has_systemd() else cgroup.ROOT
-        limit = Limit(parent / "ksmlab-guests", mib)
+        limit = Limit(parent / "ksmlab-guests", mib, swap.zram_bytes() if level is Swap.ZRAM else None)
         custody.found.group = str(limit.group)
         custody.found.save()
         cleanup.callback(journal.remove_group, limit.group)
         journal.remove_group(limit.group)
         limit.group.mkdir()
-        limit.set_aside(0)
-        _bound_swap(limit.group, kind, most_swap_mib)
-        if kind is not Swap.OFF:
-            custody.switch_zswap(swap.ON if kind is Swap.ZSWAP else swap.OFF)
+        limit.enforce()
+        _bound_swap(limit, level, most_swap_mib)
+        if level is not Swap.OFF:
+            custody.switch_zswap(swap.ON if level is Swap.ZSWAP else swap.OFF)
         yield limit

@@ -43,6 +43,7 @@ class Host:
     swaps: list[swap.Device]
     swappiness: int | None
     has_zswap: bool
+    root_filesystem: str
     has_uefi: bool
     has_kvm_device: bool
     # The accelerator and the reason that the last trial of KVM gave, if there was one in this boot.
@@ -78,6 +79,12 @@ def _programs(root: Path) -> Iterator[str]:
         with suppress(OSError):
             files = os.scandir(f"{root}/{Path(folder).absolute()}")
             yield from (file.name for file in files if os.access(file, os.X_OK))
+
+
+def _root_filesystem(proc: Path) -> str:
+    """Of several mounts on one folder, the last counts."""
+    mounts = map(str.split, (proc / "self/mounts").read_text().splitlines())
+    return {folder: kind for _, folder, kind, *_ in mounts}.get("/", "this file system")
 
 
 def _kvm_trial(root: Path) -> dict[str, str]:
@@ -142,6 +149,7 @@ def read_host(root: Path = Path("/")) -> Host:
         why_no_limit=cgroup.why_no_limit(root),
         swaps=swap.devices(proc),
         swappiness=sysfs.optional_int(proc / "sys/vm/swappiness"),
+        root_filesystem=_root_filesystem(proc),
         has_zswap=(sys / swap.ZSWAP).exists(),
         has_uefi=any('"x86_64"' in file.read_text() for file in firmware),
         has_kvm_device=(root / "dev/kvm").exists(),

@@ -1,4 +1,4 @@
-"""The host's swap devices, and zswap's switch."""
+"""The host's swap devices, zram's pool, and zswap's settings."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -25,10 +25,20 @@ def devices(proc: Path = sysfs.PROC) -> list[Device]:
     return [Device(row[0], (int(row[-3]) - int(row[-2])) // 1024, int(row[-1])) for row in rows]
 
 
-def free_on_disk_mib(swaps: list[Device]) -> int:
-    """Return the free swap that fills before any zram, which no group is charged for and would stretch a limit."""
-    zram = [device.priority for device in swaps if device.is_zram]
-    return sum(device.free_mib for device in swaps if all(device.priority > priority for priority in zram))
+def free_first_mib(swaps: list[Device], *, in_zram: bool = False) -> int:
+    """The free swap on disk that fills before any zram does, or that in zram which fills before any disk."""
+    others = [device.priority for device in swaps if device.is_zram != in_zram]
+    return sum(device.free_mib for device in swaps if all(device.priority > priority for priority in others))
+
+
+def zram_bytes() -> int:
+    """The RAM that all zram devices take. The kernel charges it to no group."""
+    return sum(int(stat.read_text().split()[2]) for stat in sysfs.SYS.glob("block/zram*/mm_stat"))
+
+
+def zswap_pool_percent() -> int:
+    """The share of the RAM that zswap may fill."""
+    return int((sysfs.SYS / ZSWAP).with_name("max_pool_percent").read_text())
 
 
 def zswap_switch() -> str | None:

@@ -37,10 +37,9 @@ def _boot_s(setting: PlannedSetting, accel: Accel) -> float:
     return (_DISK_BOOT_S if setting.serving.disk else _BOOT_S)[accel] * (3 if setting.plan.ram_limit else 1)
 
 
-def timeline_s(setting: PlannedSetting, accel: Accel) -> float:
+def timeline_s(setting: PlannedSetting, vms: int, accel: Accel) -> float:
     """A fleet of its own, and three passes at the setting's rate or else a burst."""
     plan = setting.plan
-    vms = max(plan.vms)
     scan_s = 3 * vms * _PAGES_PER_VM / plan.pages_to_scan * max(1, plan.sleep_millisecs) / 1000
     watched_s = plan.burst_limit_seconds / 2 if plan.burst_mib else min(scan_s, plan.ramp_limit_seconds)
     return _SANDBOX_S + (vms + 1) * _boot_s(setting, accel) + watched_s

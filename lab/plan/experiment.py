@@ -67,6 +67,10 @@ class Experiment:
     seed_was_drawn: bool
     pairing: Pairing
     pairing_reason: str
+    # Under a RAM limit with no counts given, `plan.vms` holds every count that the search may try.
+    finds_the_wall: bool = False
+    # The plan left `swap` to the host, which cannot swap to disk.
+    lacks_swap_disk: bool = False
 
     def with_repeats(self, repeats: int) -> Self:
         return replace(self, plan=self.plan.model_copy(update={"repeats": repeats}))

@@ -38,6 +38,8 @@ def stored(experiment: Experiment) -> Values:
     """The plan as a run stores it, fit to share: a workload by its name, a file by its digest, and no private value."""
     # The minutes are left out, because they have been turned into a number of repeats.
     values = experiment.plan.model_dump(mode="json", exclude={"minutes"})
+    if experiment.finds_the_wall:
+        del values["vms"]
     vary = values["vary"]
     first = experiment.settings[0]
     values["workload"] = first.workload.name

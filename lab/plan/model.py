@@ -85,7 +85,9 @@ def _key(default: Any, meaning: str, flag: str | None = None, unset: str = "") -
 class Plan(Strict):
     description: Annotated[str, Field(max_length=4000)] = _key("", "Shown by --dry-run and in the report.")
     vms: Annotated[tuple[int, ...], counts(MAX_GUESTS, MAX_GUESTS)] = _key(
-        tuple(range(1, 13)), f"How many web VMs, such as 1,2,4. At most {MAX_GUESTS}.", "COUNTS"
+        tuple(range(1, 13)),
+        f"How many web VMs, such as 1,2,4. At most {MAX_GUESTS}. Under a RAM limit, leave it out to find how many fit.",
+        "COUNTS",
     )
     ksm: Annotated[tuple[str, ...], Field(max_length=8), some(_labelled_state)] = _key(
         ("off", "merged", "scanning"),
@@ -142,8 +144,11 @@ class Plan(Strict):
     ram_limit: Annotated[int, Field(ge=128, le=1 << 26), IN_MIB] | None = _key(
         None, "Give all web VMs together this much RAM, such as 2G, and add VMs until they no longer fit.", "SIZE"
     )
-    swap: Annotated[str, one_of(*Swap)] = _key(
-        "off", "Under a RAM limit: off, host (the host's own swap) or zswap (compressed in RAM first).", "NAME"
+    swap: Annotated[str, one_of(*Swap, "auto")] = _key(
+        "off",
+        "Under a RAM limit: off, host (the host's swap disk), zswap (compressed in RAM first), zram (the host's), or"
+        " auto: host, or else zram, or else off.",
+        "NAME",
     )
     free_page_reporting: bool = _key(False, "Have the VMs give their free pages back to the host.", "")
     burst_mib: DataMib = _key(
@@ -205,6 +210,9 @@ class Plan(Strict):
     )
     max_stall_percent: Annotated[float, Field(ge=0, le=50), NUMBER] = _key(
         5, "Under a RAM limit, VMs fit only if they wait for memory for at most this share of the load."
+    )
+    max_swap_reads_percent: Annotated[float, Field(ge=0, le=100), NUMBER] = _key(
+        1, "And only if at most this share of the requests read from the swap disk."
     )
     burst_limit_seconds: Seconds = _key(120, "The longest wait for KSM to recover from a burst.")
     unique_mib: DataMib | None = _key(None, "Data that each VM has alone.", unset="the workload's")

@@ -2,9 +2,10 @@
 
 import functools
 import itertools
+import math
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lab.errors import BadInput
@@ -16,7 +17,7 @@ from lab.plan.files import read_plan, validate
 from lab.plan.flags import Flags, make_plan
 from lab.plan.model import Plan
 from lab.plan.states import Contrast, State, fix_contrast
-from lab.plan.values import Accel, Pairing
+from lab.plan.values import MAX_GUESTS, Accel, Pairing, Swap
 from lab.plan.workload import WorkloadFile, read_workload, serving
 
 
@@ -62,6 +63,8 @@ def choose(
 
 
 DEFAULT_CORES = 2
+# A search for the wall ends at this many times the VMs that the limit holds at their full size.
+MOST_OVERCOMMIT = 8
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,8 @@ class Host:
     huge_pages: bool = False
     # The web VMs could be given this many cores at most.
     cores: int = DEFAULT_CORES
+    # The swap that is free at each level, in order of preference.
+    swap_mib: Mapping[Swap, int] = field(default_factory=dict)
 
     def likely_accel(self, plan: Plan) -> Accel:
         """The accelerator to plan for. Until KVM is proven it is the emulator, which needs more RAM and more time."""
@@ -149,6 +154,25 @@ def _for_this_host(plan: Plan, host: Host) -> Plan:
     return plan.model_copy(update=first_levels | {"vary": vary})
 
 
+def _with_swap_settled(plan: Plan, host: Host) -> tuple[Plan, bool]:
+    """The plan with `auto` replaced by the best swap that the host has, and whether that is less than a disk."""
+    asked = plan.vary.get("swap", [plan.swap])
+    if "auto" not in asked:
+        return plan, False
+    limit_mib = max(int(limit or 0) for limit in plan.vary.get("ram_limit", [plan.ram_limit]))
+    best = next((level for level, free_mib in host.swap_mib.items() if free_mib >= limit_mib), Swap.OFF)
+    levels = tuple(dict.fromkeys(best.value if level == "auto" else level for level in asked))
+    vary = plan.vary | {"swap": levels}
+    if len(levels) == 1:
+        del vary["swap"]
+    return plan.model_copy(update={"swap": levels[0], "vary": vary}), best is not Swap.HOST
+
+
+def _counts_to_search(settings: Sequence[PlannedSetting]) -> tuple[int, ...]:
+    full_size = max(math.ceil((setting.plan.ram_limit or 0) / setting.memory_mib) for setting in settings)
+    return tuple(range(1, min(MAX_GUESTS, MOST_OVERCOMMIT * full_size) + 1))
+
+
 def resolve(name: str | None, flags: Flags, host: Host, begun: Begun | None = None) -> Experiment:
     """Settle everything that the plan leaves open.
 
@@ -162,7 +186,13 @@ def resolve(name: str | None, flags: Flags, host: Host, begun: Begun | None = No
         values = begun.values
         source = begun.source
     plan = _for_this_host(make_plan(values, source, flags), host)
+    plan, lacks_swap_disk = _with_swap_settled(plan, host)
     settings = _settings(plan, source)
+    finds_the_wall = bool(plan.ram_limit) and "vms" not in plan.model_fields_set
+    if finds_the_wall:
+        counts = {"vms": _counts_to_search(settings)}
+        plan = plan.model_copy(update=counts)
+        settings = tuple(replace(setting, plan=setting.plan.model_copy(update=counts)) for setting in settings)
     asked = plan.contrast
     if plan.ram_limit and not asked.vms:
         # Under a RAM limit every count of VMs is of interest, not only those above the knee.
@@ -183,4 +213,6 @@ def resolve(name: str | None, flags: Flags, host: Host, begun: Begun | None = No
         seed_was_drawn=known_seed is None,
         pairing=pairing,
         pairing_reason=reason,
+        finds_the_wall=finds_the_wall,
+        lacks_swap_disk=lacks_swap_disk,
     )

@@ -37,6 +37,7 @@ class Swap(StrEnum):
     OFF = "off"
     HOST = "host"
     ZSWAP = "zswap"
+    ZRAM = "zram"
 
 
 MAX_GUESTS = 250

@@ -57,6 +57,8 @@ class RunInfo(Stored):
     kernel_args: str | None = None
     ksm_found: dict[str, str] = Field(default_factory=dict)
     pairing_reason: str | None = None
+    # What the lab warned of as the run began or was resumed, each perhaps with its fix on a second line.
+    warnings: list[str] = Field(default_factory=list)
     # One for each combination of the factors that need a fleet of their own. The fields above describe the first.
     fleets: list[FleetInfo] = Field(default_factory=list)
     # Whether every block has had its attempts. None where a run does not say.

@@ -42,6 +42,8 @@ class FailedBy(StrEnum):
     """Why a number of VMs does not fit in a RAM limit."""
 
     KILLED = "killed"
+    # Too many requests had to read from the swap disk.
+    SWAPPING = "swapping"
     # They all served, but waited for memory too much.
     STALLED = "stalled"
     # Waiting for memory, they did not even do that.
@@ -161,6 +163,8 @@ class Row(Stored):
     swap_mib: Number | None = None
     swap_limit_mib: Number | None = None
     zswap_mib: Number | None = None
+    swap_reads: Whole | None = None
+    set_aside_mib: Number | None = None
 
     @model_validator(mode="after")
     def _can_be_analysed(self, info: ValidationInfo) -> Self:
@@ -182,6 +186,13 @@ class Row(Stored):
         if self.pss_mib is None:
             return None
         return self.pss_mib + ((self.ksm_overhead_mib or 0) if self.ksm.treatment.shares else 0)
+
+    @property
+    def limited_mib(self) -> float | None:
+        """All that counted against a RAM limit. Before format 4, KSM's records were all that was set aside."""
+        if self.charged_mib is None:
+            return None
+        return self.charged_mib + (self.set_aside_mib or self.ksm_overhead_mib or 0)
 
     @property
     def levels(self) -> dict[str, Level]:

@@ -82,6 +82,8 @@ class Burst(_Timeline):
     seconds_writing: Amount
     # From the end of that until 90% of what was written was merged again. None if that was not seen.
     seconds_to_recover: Amount | None
+    # Of the VMs that were left, in the load by which they were judged. None before format 4, which had no such rule.
+    swap_reads: Whole | None = None
 
 
 class GivenUp(_Timeline):

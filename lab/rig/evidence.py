@@ -76,6 +76,13 @@ class Snapshot:
     misplaced: Sequence[str] = ()
     # These are the VMs whose guest kernels report their free pages.
     reporting: Sequence[str] = ()
+    swaps_to_disk: bool = True
+
+    def swap_reads_since(self, earlier: "Snapshot") -> int:
+        """How often the VMs under a RAM limit have waited for the swap disk."""
+        assert self.charge
+        assert earlier.charge
+        return self.charge.device_reads(earlier.charge) if self.swaps_to_disk else 0
 
     @property
     def saved_kib(self) -> int:
@@ -151,6 +158,8 @@ class Shortage(NamedTuple):
     kills: int
     stall_percent: float
     charged_mib: float
+    # For each 100 requests of a load that was judged.
+    swap_reads_percent: float = 0
 
 
 class Strain(NamedTuple):
@@ -163,6 +172,7 @@ class Strain(NamedTuple):
     vms: int
     writing: int
     saved_mib: float
+    swap_reads: int = 0
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ class LiveFleet:
         self._limit = limit
         self._heartbeat = running.enter_context(beating())
         self._writers = Writers(running)
-        self._shortage = running.enter_context(shortage.watching(limit.group)) if limit else None
+        self._shortage = running.enter_context(shortage.watching(limit)) if limit else None
         self._local = Local(guests.box, guests.placement.load)
         self._guard = entering.Guard(State.OFF, lab.custody)
         self._consoles_given: set[int] = set()
@@ -110,7 +110,8 @@ class LiveFleet:
         self._heartbeat.longest_pause_s()
         reached = entering.reach(state, setting.plan, self._custody, self.guests)
         if self._limit:
-            self._limit.set_aside(self._custody.ksm.records_bytes())
+            self._limit.ksm_records_bytes = self._custody.ksm.records_bytes()
+            self._limit.enforce()
         self._guard = entering.Guard(state, self._custody)
         self._guard.let_scan(self.guests.layout.pools == 1)
         return reached
@@ -182,7 +183,19 @@ class LiveFleet:
     def observe(self, pool: int, *, with_data: bool = False) -> Snapshot:
         # Draining keeps a request from being counted on the wrong side of a measurement.
         self.guests.drain()
-        return meters.snapshot(self.guests, pool, self._custody, with_data=with_data)
+        if with_data:
+            self._await_swap_counters()
+        snapshot = meters.snapshot(self.guests, pool, self._custody, with_data=with_data)
+        return replace(snapshot, swaps_to_disk=self._swaps_to_disk)
+
+    @property
+    def _swaps_to_disk(self) -> bool:
+        """Reads from zram are no wait for a disk, and the group may not fill zram, so it never spills to one."""
+        return self._limit is not None and self._limit.zram_before_bytes is None
+
+    def _await_swap_counters(self) -> None:
+        if self._limit and self._swaps_to_disk and cgroup.charge(self._limit.group).swap_mib:
+            time.sleep(cgroup.STAT_LAG_S)
 
     def sample(self, after_s: float = 0) -> Sample:
         due = time.monotonic() + after_s
@@ -215,7 +228,7 @@ class LiveFleet:
         self._guard.let_scan(not busy)
         return busy
 
-    def strain(self, setting: PlannedSetting, seconds: int) -> Strain:
+    def strain(self, setting: PlannedSetting, seconds: int, *, judged: bool = False) -> Strain:
         assert self._shortage
         guests = self.guests
         group = self._shortage.group
@@ -230,9 +243,14 @@ class LiveFleet:
         job = LoadSpec(guests.url(), setting.concurrency, seconds, keep_alive=setting.plan.keep_alive)
         reading = self._generators[0].run(TOOLS[setting.plan.tool], job, drop_the_dead).reading
         after = cgroup.charge(group)
+        swap_reads = 0
+        if judged and self._swaps_to_disk:
+            self._await_swap_counters()
+            swap_reads = cgroup.charge(group).device_reads(before)
         drop_the_dead()
         rams = filter(None, (memory.read(guest.qemu.pid, memory.GUEST_RAM) for guest in guests.web()))
-        return Strain(reading, before, after, self.vms, self.writing(), sum(ram.saved_kib for ram in rams) / 1024)
+        saved_mib = sum(ram.saved_kib for ram in rams) / 1024
+        return Strain(reading, before, after, self.vms, self.writing(), saved_mib, swap_reads)
 
     def drop_one(self) -> None:
         self.guests.remove(self.guests.web()[-1:])

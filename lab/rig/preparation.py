@@ -23,7 +23,7 @@ from lab.image.recipe import make_recipe
 from lab.plan import resolve
 from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.values import Accel
-from lab.rig import disks, requirements
+from lab.rig import disks, requirements, swaps
 from lab.sandbox.hypervisor import bindings
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,12 @@ HANG_AFTER_STALL_S = 5
 def for_plans(host: Host) -> resolve.Host:
     """The part of the record that a plan's `auto`s depend on."""
     return resolve.Host(
-        host.guest, host.available_mib, accelerator.remembered(host), host.has_huge_pages, most_cores(host.cores)
+        host.guest,
+        host.available_mib,
+        accelerator.remembered(host),
+        host.has_huge_pages,
+        most_cores(host.cores),
+        swaps.free_mib(host),
     )
 
 

@@ -64,8 +64,11 @@ class RunningFleet(Protocol):
         ksmd waits until all have. Under KVM they outrun it anyway, and a slow emulator must not soften the burst.
         """
 
-    def strain(self, setting: PlannedSetting, seconds: int) -> Strain:
-        """Load the VMs under a RAM limit, and go on without any that are killed."""
+    def strain(self, setting: PlannedSetting, seconds: int, *, judged: bool = False) -> Strain:
+        """Load the VMs under a RAM limit, and go on without any that are killed.
+
+        Only a load that is to be `judged` has its reads from swap counted, since that takes a pause.
+        """
 
     def drop_one(self) -> None:
         """Stop the youngest web VM."""

@@ -9,15 +9,15 @@ from lab import paths
 from lab.control import checks
 from lab.errors import LabError
 from lab.fleet import accelerator, clones
-from lab.host import memory, packages, procfs, smt, swap
+from lab.host import memory, packages, procfs, smt
 from lab.host.record import Host
 from lab.host.topology import Placement, place
 from lab.image import cache
 from lab.plan.costs import ram_needed_mib
 from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.model import Plan
-from lab.plan.values import Accel, Swap
-from lab.rig import disks
+from lab.plan.values import Accel
+from lab.rig import disks, swaps
 from lab.rig.entering import KSM_KEYS
 from lab.sandbox.hypervisor import bindings
 
@@ -94,20 +94,6 @@ def _huge_pages(host: Host) -> None:
         )
 
 
-def _no_swap(host: Host, limit_mib: int) -> LabError:
-    """Explain how to add swap, since the lab never makes or enables a swap device itself."""
-    lack = f"has {swap.free_on_disk_mib(host.swaps)} MiB of free swap" if host.swaps else "has no swap"
-    priority = ""
-    if zram := [device for device in host.swaps if device.is_zram]:
-        lack += f" ahead of {zram[0].name}, whose RAM would not count against the limit"
-        priority = f" -p {max(device.priority for device in zram) + 1}"
-    return LabError(
-        f"swap: this host {lack}, and the sweep needs {limit_mib} MiB",
-        f"use --swap off; or add a swap file: sudo fallocate -l {3 * limit_mib}M /ksmlab.swap && sudo chmod 600"
-        f" /ksmlab.swap && sudo mkswap /ksmlab.swap && sudo swapon{priority} /ksmlab.swap",
-    )
-
-
 def _lacks(plan: Plan, host: Host) -> Iterator[LabError]:
     """Yield a refusal for each key of the plan that asks for something that this host lacks."""
     if plan.ram_limit and host.why_no_limit:
@@ -116,13 +102,7 @@ def _lacks(plan: Plan, host: Host) -> Iterator[LabError]:
             "run the same command in a kernel of its own, from a checkout: sudo scripts/private-kernel.sh ./bench.py"
             " sweep ... That kernel has no network, so run `ksmlab image build --workload NAME` here first",
         )
-    if plan.ram_limit and plan.swap != Swap.OFF:
-        if swap.free_on_disk_mib(host.swaps) < plan.ram_limit:
-            yield _no_swap(host, plan.ram_limit)
-        if host.swappiness == 0:
-            yield LabError("swap: with vm.swappiness at 0, a group never swaps", "sudo sysctl vm.swappiness=60")
-    if plan.swap == Swap.ZSWAP and not host.has_zswap:
-        yield LabError("swap: this kernel has no zswap", "use --swap host")
+    yield from swaps.lacks(plan.swap, plan.ram_limit or 0, host)
     if plan.accel == Accel.KVM and not host.has_kvm_device:
         yield LabError("--accel kvm: this host has no /dev/kvm", f"{accelerator.KVM_FIX}, or use --accel tcg")
     if plan.use_zero_pages and "ksm_zero_pages" not in host.ksm_files:

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from lab.control.limit import Limit
 from lab.host import cgroup, memory
 from lab.host.cgroup import Charge
 from lab.rig.evidence import Shortage
@@ -27,10 +28,11 @@ def is_thrashing(first: Charge, last: Charge) -> bool:
 
 
 class Watch:
-    def __init__(self, group: Path) -> None:
-        self.group = group
+    def __init__(self, limit: Limit) -> None:
+        self._limit = limit
+        self.group = limit.group
         self.ends_thrashing = True
-        self._recent = deque([cgroup.charge(group)], maxlen=round(WINDOW_S / EVERY_S) + 1)
+        self._recent = deque([cgroup.charge(self.group)], maxlen=round(WINDOW_S / EVERY_S) + 1)
         self._ended_by: Shortage | None = None
 
     def shortage(self) -> Shortage:
@@ -40,6 +42,8 @@ class Watch:
 
     def look(self) -> None:
         """Take a reading, and kill the VMs if they thrash. That frees whatever waits for them, libvirt too."""
+        if self._limit.zram_before_bytes is not None:
+            self._limit.enforce()
         self._recent.append(cgroup.charge(self.group))
         if self.ends_thrashing and not self._ended_by and is_thrashing(self._recent[0], self._recent[-1]):
             self._ended_by = self.shortage()
@@ -49,8 +53,8 @@ class Watch:
 
 
 @contextlib.contextmanager
-def watching(group: Path) -> Iterator[Watch]:
-    watch = Watch(group)
+def watching(limit: Limit) -> Iterator[Watch]:
+    watch = Watch(limit)
     over = threading.Event()
 
     def keep_looking() -> None:

@@ -1,9 +1,9 @@
 """The steps that a curve and a density run share: boot for a block, measure it until valid, or record its failure."""
 
 import logging
-import random
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 from lab.errors import FleetError
 from lab.fleet.spec import Layout
@@ -13,15 +13,20 @@ from lab.plan.values import Pairing
 from lab.results.row import FailedIn
 from lab.rig.evidence import FleetFacts
 from lab.rig.protocol import BrokenFleet, RunningFleet
-from lab.sweep import fits, rows, toggle, twins
+from lab.sweep import fits, rows
 from lab.sweep.columns import Columns
 from lab.sweep.measurement import Measurement
 from lab.sweep.progress import Step
 from lab.sweep.sitting import Attempt, Sitting
 
 log = logging.getLogger(__name__)
-# Brings a fleet to a block's number of VMs.
-Resize = Callable[[RunningFleet, Block], FleetFacts]
+
+
+class Method(NamedTuple):
+    """What a kind of experiment does in an attempt at a block."""
+
+    resize: Callable[[RunningFleet, Block], FleetFacts]
+    measure: Callable[[Sitting, RunningFleet, Attempt], Iterator[Measurement]]
 
 
 def boot_for(sitting: Sitting, block: Block) -> AbstractContextManager[RunningFleet]:
@@ -34,12 +39,13 @@ def boot_for(sitting: Sitting, block: Block) -> AbstractContextManager[RunningFl
     return sitting.boot(block.setting, layout)
 
 
-def measure_until_valid(sitting: Sitting, fleet: RunningFleet, block: Block, resize: Resize) -> None:
+def measure_until_valid(sitting: Sitting, fleet: RunningFleet, block: Block, method: Method) -> None:
     """Until all its states are valid back to back, or it is given up. A FleetError asks for a fresh fleet."""
     while sitting.is_open(block):
         attempt = sitting.attempt or _begin_attempt(sitting, block)
-        attempt.facts = resize(fleet, block)
-        _measure_and_store(sitting, fleet, attempt, attempt.facts)
+        attempt.facts = method.resize(fleet, block)
+        _announce(sitting, block, "measuring")
+        _judge_and_store(sitting, method.measure(sitting, fleet, attempt), attempt, attempt.facts)
         if troubles := fleet.troubles():
             log.info("%s; ending this fleet", troubles[0])
         elif not block.setting.serving.disk:
@@ -90,19 +96,10 @@ def _end_attempt(sitting: Sitting, block: Block) -> None:
         sitting.progress.block_done()
 
 
-def _measurements(sitting: Sitting, fleet: RunningFleet, attempt: Attempt) -> Iterator[Measurement]:
+def _judge_and_store(sitting: Sitting, taken: Iterator[Measurement], attempt: Attempt, facts: FleetFacts) -> None:
+    """Each measurement is taken only when the one before it has been stored."""
     block = attempt.block
-    last_rps = sitting.last_rps.get(block.setting)
-    if sitting.experiment.pairing is Pairing.TOGGLE:
-        return toggle.measure(fleet, block, last_rps)
-    rng = random.Random(f"{sitting.experiment.seed} {block.number} {attempt.number}")
-    return twins.measure(fleet, block, rng, last_rps)
-
-
-def _measure_and_store(sitting: Sitting, fleet: RunningFleet, attempt: Attempt, facts: FleetFacts) -> None:
-    block = attempt.block
-    _announce(sitting, block, "measuring")
-    for measurement in _measurements(sitting, fleet, attempt):
+    for measurement in taken:
         name = f"block{block.number:04}-try{attempt.number}-{measurement.label}"
         output, warm_up_output = rows.raw_output(measurement.own)
         sitting.run.keep_raw(f"{name}.txt", output)

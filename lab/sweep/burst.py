@@ -65,6 +65,7 @@ class BurstTimeline(Timeline):
             moments=moments,
             deaths=(left or strains[-1]).after.kills,
             fits=left.vms if left else 0,
+            swap_reads=left.swap_reads if left else 0,
             seconds_writing=written_s,
             seconds_to_recover=round(moments[-1].seconds - written_s, 2) if has_recovered else None,
         ).add_to(run.folder)
@@ -98,14 +99,20 @@ class BurstTimeline(Timeline):
         plan = self.setting.plan
         while fleet.vms:
             # The first load only fills the RAM that has come free.
-            fleet.strain(self.setting, STEP_S)
-            tried = fleet.strain(self.setting, plan.seconds or 10)
+            settling = fits.Settling(plan, fleet.strain(self.setting, STEP_S).reading.rps)
+            tried = fleet.strain(self.setting, settling.seconds, judged=True)
+            while tried.after.kills == tried.before.kills and not settling.is_over(tried.reading, tried.swap_reads):
+                tried = fleet.strain(self.setting, settling.seconds, judged=True)
             if tried.after.kills > tried.before.kills:
                 continue
-            if tried.after.stall_percent(tried.before) > plan.max_stall_percent:
+            reading = tried.reading
+            swaps = fits.reads_percent(tried.swap_reads, reading) > plan.max_swap_reads_percent
+            if swaps or tried.after.stall_percent(tried.before) > plan.max_stall_percent:
                 fleet.drop_one()
-            elif tried.reading.faults or not is_tolerable(tried.reading.errors, tried.reading.complete or 0):
-                raise FleetError(f"after the burst, {tried.reading.problems[0]}")
+            elif reading.faults or not is_tolerable(reading.errors, reading.complete or 0):
+                raise FleetError(f"after the burst, {reading.problems[0]}")
+            elif (reading.complete or 0) < fits.FEWEST_REQUESTS:
+                raise FleetError("after the burst, too few requests were answered to judge whether the VMs fit")
             else:
                 return tried
         return None

@@ -56,7 +56,7 @@ class Length:
         self._repeat_began = self._started
         self._repeats_s: list[float] = []
         accel = Accel(run.info.accel or Accel.TCG)
-        self.after_blocks_s = [costs.timeline_s(timeline.setting, accel) for timeline in timelines]
+        self.after_blocks_s = [costs.timeline_s(timeline.setting, timeline.vms, accel) for timeline in timelines]
 
     def refit(self, repeats_done: int) -> Experiment:
         """The experiment with as many repeats as fit into its minutes, at the pace of those that are done."""

@@ -74,17 +74,29 @@ def judged(conditions: Columns, measurement: Measurement, setting: PlannedSettin
     columns = conditions | figures(measurement, fleet) | _validity(measurement, setting, conditions["smt"])
     columns["warnings"] = cautions.warnings(own, setting.plan, fleet)
     columns["bottleneck"] = cautions.bottleneck(own, fleet)
-    if charge := own.observations[-1].after.charge:
-        stall_percent = min(100, ratio(own.usage.memory_stall_s, own.usage.elapsed_s, 100) or 0)
-        shortage = Shortage(charge.kills, stall_percent, charge.charged_mib)
-        cause = fits.failed_by(shortage, setting.plan, booted=True, answered=validity.was_answered(own, setting))
-        if cause and cause is not FailedBy.STALLED and columns["failed_in"] is not FailedIn.SHARED:
-            return unfit(conditions, shortage, cause)
-        columns |= _shortage(shortage, cause)
-        columns |= {key: round(getattr(charge, key), 2) for key in ("swap_mib", "swap_limit_mib", "zswap_mib")}
-        if not columns["valid"]:
-            columns |= {"fits": None, "failed_by": None}
+    if setting.plan.ram_limit:
+        return _under_the_limit(conditions, columns, own, setting)
     return Row.model_validate(columns)
+
+
+def _under_the_limit(conditions: Columns, columns: Columns, data: StateData, setting: PlannedSetting) -> Row:
+    """The row with whether its VMs fit."""
+    (seen,) = data.observations
+    charge = seen.after.charge
+    assert charge
+    swap_reads = seen.after.swap_reads_since(seen.before)
+    stall_percent = min(100, ratio(data.usage.memory_stall_s, data.usage.elapsed_s, 100) or 0)
+    shortage = Shortage(charge.kills, stall_percent, charge.charged_mib, fits.reads_percent(swap_reads, data.reading))
+    was_answered = validity.was_answered(data, setting)
+    cause = fits.failed_by(shortage, setting.plan, booted=True, answered=was_answered)
+    held = {key: round(getattr(charge, key), 2) for key in ("swap_mib", "swap_limit_mib", "zswap_mib")}
+    held["swap_reads"] = swap_reads
+    held["set_aside_mib"] = round(conditions["ram_limit"] - charge.limit_mib, 2)
+    # VMs that are short of RAM may well fail to serve. That is a result, unless something else disturbed them.
+    if cause and (charge.kills or not was_answered) and columns["failed_in"] is not FailedIn.SHARED:
+        return unfit(conditions | held, shortage, cause)
+    undecided = {} if columns["valid"] else {"fits": None, "failed_by": None}
+    return Row.model_validate(columns | held | _shortage(shortage, cause) | undecided)
 
 
 def _validity(measurement: Measurement, setting: PlannedSetting, planned_smt: str | None) -> Columns:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from lab.fleet.spec import BALANCER
 from lab.host.memory import PAGE_KIB
 from lab.load.reading import is_tolerable
 from lab.plan.experiment import PlannedSetting
@@ -10,6 +9,7 @@ from lab.plan.model import Plan
 from lab.plan.values import Swap
 from lab.results.row import smt_problem
 from lab.rig.evidence import StateEnd
+from lab.sweep import fits
 from lab.sweep.measurement import Observation, StateData
 from lab.words import counted
 
@@ -19,8 +19,6 @@ AGREEMENT = 0.10
 SHARE_TOLERANCE = 0.05
 # Less swapping than this, none of it in a VM, is some other process's business.
 SWAP_TOLERANCE_PAGES = 256
-# Swapped out, a few pages that do not compress would all pass zswap by. So many would not.
-ZSWAP_SHOWS_FROM_MIB = 32
 
 
 # A rule gives each reason that it has against a measurement.
@@ -125,28 +123,6 @@ def nothing_swaps(seen: Observation, _setting: PlannedSetting) -> Iterator[str]:
 
 
 @_for_each_observation
-def limit_is_as_planned(seen: Observation, setting: PlannedSetting) -> Iterator[str]:
-    kind = Swap(setting.plan.swap)
-    limit_mib = setting.plan.ram_limit or 0
-    for moment in (seen.before, seen.after):
-        charge = moment.charge
-        assert charge
-        yield from (f"{name} was on the wrong side of the RAM limit" for name in moment.misplaced)
-        if charge.limit_mib > limit_mib:
-            yield f"the RAM limit was {charge.limit_mib:.0f} MiB"
-        if (kind is Swap.OFF) != (charge.swap_limit_mib == 0):
-            yield f"the VMs were allowed {charge.swap_limit_mib:.0f} MiB of swap"
-        if kind is not Swap.OFF and charge.zswap_is_on != (kind is Swap.ZSWAP):
-            yield f"zswap was {'on' if charge.zswap_is_on else 'off'}"
-        if kind is not Swap.ZSWAP and charge.zswap_mib:
-            yield "zswap held pages although the plan has none"
-        if kind is Swap.ZSWAP and charge.swap_mib > ZSWAP_SHOWS_FROM_MIB and not charge.zswap_mib:
-            yield "the VMs were swapped, but not to zswap"
-    if (balancer := seen.after.memory.get(BALANCER.name)) and balancer.swap_kib:
-        yield "the host swapped outside the RAM limit"
-
-
-@_for_each_observation
 def free_pages_are_reported(seen: Observation, _setting: PlannedSetting) -> Iterator[str]:
     for name in seen.names:
         if name not in seen.after.reporting:
@@ -192,7 +168,7 @@ def rules_for(setting: PlannedSetting) -> list[Rule]:
     if setting.plan.swap == Swap.OFF:
         rules.append(nothing_swaps)
     if setting.plan.ram_limit:
-        rules.append(limit_is_as_planned)
+        rules.append(_for_each_observation(fits.limit_is_as_planned))
     if setting.plan.free_page_reporting:
         rules.append(free_pages_are_reported)
     if not setting.huge_pages:

@@ -34,7 +34,7 @@ tar --extract --strip-components=1 --exclude='*/drivers/gpu/drm/amd/include' --e
 export ARCH=um KBUILD_BUILD_USER=ksmlab KBUILD_BUILD_HOST=ksmlab
 { make KCONFIG_ALLCONFIG="$config" allnoconfig && make -j"$(nproc)" vmlinux; } >build.log 2>&1 ||
     { tail -n 20 build.log; fail "the kernel did not build" "see the compiler's message above"; }
-for option in KSM MEMCG PSI ZSWAP HOSTFS TUN BRIDGE; do
+for option in KSM MEMCG PSI ZSWAP ZRAM HOSTFS TUN BRIDGE; do
     grep -qx "CONFIG_$option=y" .config || fail "$package has no CONFIG_$option for User-Mode Linux" "use Debian 12 or 13"
 done
 mv vmlinux "$kernel"

@@ -13,11 +13,20 @@ GUEST_MIB, SHARED_MIB = 200, 120
 
 
 class LimitedRig(ScriptedRig):
-    """Past the limit a guest is killed; or, with swap, they stall 1% of the time for every 50 MiB too much."""
+    """Past the limit a VM is killed, unless there is swap. What then exceeds the limit is cold up to `cold_mib` a VM.
+
+    As in real runs, a fast swap disk stalls nothing: every request reads one page from it for each 10 MiB of hot data
+    there. With zswap or zram, the VMs stall 1% of the time for every 50 MiB too much.
+    """
+
+    cold_mib = 0
 
     @contextmanager
     def boot(self, setting, layout):
-        self.kills, self.merged, self.written_mib = 0, 0, 0
+        self.kills = 0
+        self.merged = 0
+        self.written_mib = 0
+        self.reads = 0
         with super().boot(setting, layout):
             yield self
 
@@ -34,13 +43,30 @@ class LimitedRig(ScriptedRig):
         return max(0, self.needed_mib - self.setting.plan.ram_limit)
 
     def stall_percent(self):
-        return self.excess_mib / 50 if self.swaps else 0
+        return self.excess_mib / 50 if self.setting.plan.swap in ("zswap", "zram") else 0
+
+    def reads_for_each_request(self):
+        hot_mib = max(0, self.excess_mib - self.vms * self.cold_mib)
+        return hot_mib / 10 if self.setting.plan.swap == "host" else 0
 
     def charge(self, stalled_s=0):
-        plan, is_zswap = self.setting.plan, self.setting.plan.swap == "zswap"
-        held = self.needed_mib - self.excess_mib
-        swap = (4000 * self.swaps, self.excess_mib, self.excess_mib / 2 * is_zswap, is_zswap)
-        return Charge(self.clock_s, plan.ram_limit, held, held, *swap, stalled_s, self.kills)
+        plan = self.setting.plan
+        held_mib = self.needed_mib - self.excess_mib
+        return Charge(
+            at_s=self.clock_s,
+            limit_mib=plan.ram_limit,
+            charged_mib=held_mib,
+            anonymous_mib=held_mib,
+            swap_limit_mib=4000 * self.swaps,
+            swap_mib=self.excess_mib,
+            zswap_mib=self.excess_mib / 2 * (plan.swap == "zswap"),
+            zswap_is_on=plan.swap == "zswap",
+            stalled_s=stalled_s,
+            kills=self.kills,
+            major_faults=self.reads,
+            swapped_in_pages=8 * self.reads,
+            zram_mib=self.excess_mib / 2 * (plan.swap == "zram"),
+        )
 
     def resize(self, vms):
         facts = super().resize(vms)
@@ -55,6 +81,7 @@ class LimitedRig(ScriptedRig):
 
     def load(self, setting, pool, load):
         run = super().load(setting, pool, load)
+        self.reads += round(run.outcome.reading.complete * self.reads_for_each_request())
         return replace(run, usage=replace(run.usage, memory_stall_s=run.usage.elapsed_s * self.stall_percent() / 100))
 
     def observe(self, pool, with_data=False):
@@ -67,16 +94,17 @@ class LimitedRig(ScriptedRig):
         self._call("overwrite", mib)
         self.written_mib = mib
 
-    def strain(self, setting, seconds):
+    def strain(self, setting, seconds, judged=False):
         """A running scanner wins back 5 MiB a second."""
         before = self.charge()
         while self.excess_mib and not self.swaps:
             self.kills, self.vms = self.kills + 1, self.vms - 1
         self.clock_s += seconds
         after = self.charge(seconds * self.stall_percent() / 100)
+        reads = round(1000 * seconds * self.reads_for_each_request()) if judged else 0
         self.written_mib = max(0, self.written_mib - 5 * seconds * self.state.treatment.scans)
         reading = Reading("ab", 1000, 1000 * seconds, failed=0, non_2xx=0, seconds=seconds, p99_ms=9)
-        return Strain(reading, before, after, self.vms, 0, self.vms * GUEST_MIB - self.needed_mib)
+        return Strain(reading, before, after, self.vms, 0, self.vms * GUEST_MIB - self.needed_mib, reads)
 
     def drop_one(self):
         self.vms -= 1

@@ -72,7 +72,7 @@ def test_if_no_count_fails_the_answer_is_at_least(tmp_path):
 
 @pytest.mark.parametrize(("percent", "fits"), [(5, 5), (6, 6), (1, 4)])
 def test_guests_that_stall_do_not_fit_and_two_more_counts_show_the_fall(tmp_path, percent, fits):
-    rows, _ = sweep(tmp_path, limited(ksm="off", swap="host", sets=[f"max_stall_percent={percent}"]), LimitedRig())
+    rows, _ = sweep(tmp_path, limited(ksm="off", swap="zswap", sets=[f"max_stall_percent={percent}"]), LimitedRig())
     assert [row.failed_by for row in rows] == [None] * fits + ["stalled"] * 3
     assert all(row.rps for row in rows)
     assert [row.memory_stall_percent for row in rows[3:6]] == [0, 2, 6]
@@ -115,6 +115,7 @@ def test_a_limit_that_holds_no_guest_is_an_answer(tmp_path):
         ("off", {"swap_limit_mib": 100}, "allowed 100 MiB of swap"),
         ("host", {"zswap_is_on": True}, "zswap was on"),
         ("zswap", {"swap_mib": 100, "zswap_mib": 0}, "not to zswap"),
+        ("zram", {"swap_mib": 100, "zram_mib": 0}, "not to zram"),
         ("off", {"limit_mib": 2000}, "limit was 2000 MiB"),
     ],
 )
@@ -156,8 +157,8 @@ def test_a_burst_leaves_as_many_as_survive_it_and_sets_the_advised_reserve(tmp_p
     assert (report["advice"]["fits"]["ksm"], report["advice"]["reserve_mib"]) == (6, 360)
 
 
-def test_with_swap_a_burst_kills_none_but_fewer_fit(tmp_path):
-    sweep(tmp_path, limited(ksm="merged", swap="host", workload="hot-data", burst_mib=60), LimitedRig())
+def test_with_zswap_a_burst_kills_none_but_fewer_fit(tmp_path):
+    sweep(tmp_path, limited(ksm="merged", swap="zswap", workload="hot-data", burst_mib=60), LimitedRig())
     (found,) = reported(tmp_path)["density"]
     assert (found["fits"], found["burst"]["deaths"], found["burst"]["fits"]) == (12, 0, 7)
 

@@ -57,7 +57,7 @@ def test_a_count_that_was_given_up_under_a_limit_is_all_that_resuming_measures(t
         if call == "leave" and rig.vms == 3:
             rig.changed.add("run")
 
-    planned = experiment(ram_limit="900M", ksm="off", seed=1)
+    planned = experiment(ram_limit="900M", ksm="off", vms="1-8", seed=1)
     before, given_up = sweep(tmp_path, planned, LimitedRig(before=disturb))
     assert [block.vms for block in given_up] == [3]
     after, given_up = sweep(tmp_path, planned, LimitedRig())

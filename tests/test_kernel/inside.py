@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from lab.control.limit import Limit
 from lab.host import cgroup
 from lab.rig import shortage
 from tests.support import COMMAND, JOURNAL, KSM, guests, host_state, ksmlab, rows, started, until
@@ -78,7 +79,7 @@ def test_a_process_that_thrashes_is_ended_within_seconds(monkeypatch):
             "while True:\n for at in range(0, len(m), 4096): m[at] = 1"
         )
         argv = ["sh", "-c", f'echo $$ >{GROUP}/cgroup.procs; exec "$@"', "sh", COMMAND[0], "-c", reader]
-        with shortage.watching(GROUP) as watch, subprocess.Popen(argv) as child:
+        with shortage.watching(Limit(GROUP, 48)) as watch, subprocess.Popen(argv) as child:
             try:
                 assert child.wait(60) == -9
             finally:

@@ -27,7 +27,7 @@ def _draw_merges(axes: Axes, view: View, finding: Finding) -> None:
     counts = sorted({row.vms for row in view.study.valid if row.merge_curve})
     shown = sorted({counts[round(part * (len(counts) - 1) / 3)] for part in range(4) if counts})
     for colour, vms in zip(_PURPLES[-len(shown) :], shown, strict=False):
-        rows = chain.from_iterable(finding.table.rows(label, [vms]) for label in finding.table.cells)
+        rows = chain.from_iterable(finding.table.rows(label, [vms]) for label in finding.table.by_label)
         curve = next((row.merge_curve for row in rows if row.merge_curve), [])
         curves.draw_line(axes, dict(curve), counted(vms, "VM"), {"color": colour})
     axes.set(xlabel="seconds, scanner at full speed", ylabel="MiB merged")

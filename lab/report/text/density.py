@@ -16,6 +16,7 @@ from lab.words import counted, duration, listed
 
 CAUSES = {
     FailedBy.KILLED: "a VM was killed",
+    FailedBy.SWAPPING: "too many requests waited for the swap disk",
     FailedBy.STALLED: "they waited too long for memory",
     FailedBy.NO_BOOT: "they ran out of memory while booting",
     FailedBy.NO_ANSWER: "they ran out of memory and stopped answering",
