@@ -22,7 +22,7 @@ _START_ANEW = "start a new run with another --out; `report` compares the two"
 # By the format of a run.
 _OLDER_METHODS = {
     **dict.fromkeys((1, 2), "KSM could touch the baseline's VMs"),
-    3: "no rule held hyperthreading to the plan, and a burst or ramp that failed left no trace",
+    3: "the balancer had too little CPU, no rule held hyperthreading to the plan, and none counted reads from swap",
 }
 
 
@@ -42,7 +42,7 @@ def begun(run: Run) -> Begun:
             "`report` still reads it, and its page gives the command that starts it anew",
         )
     values = forms.as_file(info.plan)
-    has_plan = all(info.plan.get(key) for key in ("vms", "ksm", "workload", "repeats"))
+    has_plan = all(info.plan.get(key) for key in ("ksm", "workload", "repeats"))
     if info.seed is None or not has_plan or "memory_mib" not in info.host:
         raise _damaged(run, "run.json lacks its plan, its seed or its host")
     try:
