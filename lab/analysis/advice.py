@@ -145,9 +145,8 @@ def _of_service(finding: Finding, costs: Sequence[Cost]) -> list[Reason]:
     if any(finding.failures_at(cost.counts).lopsided for cost in costs):
         return [Reason.RETRIES]
     speed = min(speeds, key=lambda reason: list(Enable).index(reason.allows))
-    limits = (replace(finding, planned_counts=cost.counts).bottleneck for cost in costs)
     # If the balancer or the load tool set the pace, equal speeds say nothing about KSM.
-    if speed is Reason.KEEPS_SPEED and any(limit and limit.can_hide_an_effect for limit in limits):
+    if speed is Reason.KEEPS_SPEED and any(replace(finding, planned_counts=cost.counts).limited_by for cost in costs):
         speed = Reason.BOTTLENECK
     latencies = [cost.of_latency() for cost in costs]
     for objection in (Reason.LATENCY, Reason.LATENCY_UNCLEAR):

@@ -108,13 +108,18 @@ class Finding:
         parts = Counter(sorted(row.bottleneck for row in compared if row.bottleneck))
         return Bottleneck(parts.most_common(1)[0][0], parts.total(), len(compared)) if parts else None
 
+    @property
+    def limited_by(self) -> str | None:
+        """The part outside the VMs that was at its limit often enough to hide an effect, if any was."""
+        return self.bottleneck.part if self.bottleneck and self.bottleneck.can_hide_an_effect else None
+
     @cached_property
     def verdict(self) -> Verdict:
         """What the interval shows, unless retries may have biased it or a bottleneck may have hidden an effect."""
         if self.failures.lopsided:
             return Verdict.INCONCLUSIVE
         shown = intervals.verdict(self.effect)
-        if shown is Verdict.SAME and self.bottleneck and self.bottleneck.can_hide_an_effect:
+        if shown is Verdict.SAME and self.limited_by:
             return Verdict.INCONCLUSIVE
         return shown
 

@@ -34,12 +34,11 @@ def _about(folder: Path) -> str:
     parts = [info.started[:10]]
     if info.imported:
         parts.append("imported")
-    elif plan.keys() >= {"vms", "ksm", "repeats"}:
-        parts += [
-            f"VMs {spell_counts(plan['vms'])}",
-            f"KSM {','.join(plan['ksm'])}",
-            counted(plan["repeats"], "repeat"),
-        ]
+    elif plan.keys() >= {"ksm", "repeats"}:
+        # A density run that searches for its wall names no counts.
+        if plan.get("vms"):
+            parts.append(f"VMs {spell_counts(plan['vms'])}")
+        parts += [f"KSM {','.join(plan['ksm'])}", counted(plan["repeats"], "repeat")]
     if plan.get("ram_limit"):
         parts.append("RAM limit")
     if info.accel == Accel.TCG:

@@ -189,6 +189,7 @@ def document(study: Study, name: str = "", prefix: str = "") -> dict[str, Any]:
         "effects": [],
         "arm_effects": fields.effects(study, study.state_effects.values()),
         "without_result": [gap._asdict() for gap in result.gaps],
+        "warnings": study.run.info.warnings,
         "run": name,
         "answer": dict(result.answer(prefix)),
         "summary": dict(result.summary(prefix)),

@@ -8,7 +8,7 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
-from lab.cli import answers
+from lab.cli import answers, listing
 from lab.report.kinds import several
 from lab.report.study import Study
 from lab.results.run import Run
@@ -67,6 +67,14 @@ def test_runs_are_listed_and_latest_is_the_newest(tmp_path):
     assert json.loads(ksmlab("report", "latest", "--json", cwd=tmp_path).stdout)["run"] == "new"
     assert (tmp_path / "results/new/report.html").exists()
     assert {"curve", "php", "new", "recorded-sweep"} <= set(ksmlab("list", cwd=tmp_path).stdout.split())
+
+
+def test_a_density_run_that_names_no_counts_is_described(tmp_path, monkeypatch, capsys):
+    plan = {"ksm": ["off", "merged"], "repeats": 1, "ram_limit": 768}
+    made_up.run(tmp_path / "results/wall", curve_rows(), plan=plan)
+    monkeypatch.chdir(tmp_path)
+    listing.list_()
+    assert "KSM off,merged; 1 repeat; RAM limit" in " ".join(capsys.readouterr().out.split())
 
 
 def test_the_summary_has_the_plotted_numbers_with_their_spread(tmp_path):

@@ -4,11 +4,13 @@ import pytest
 
 from lab.report.as_json import document
 from lab.report.study import Study
-from lab.report.text import conditions, tables
+from lab.report.text import conditions, findings, tables
 from lab.report.text.post_2015 import beside_2015
+from lab.results.run import Run
 from tests import made_up
 from tests.made_up import changed, curve_rows, grid_rows
-from tests.report.said import answer
+from tests.report.said import answer, summary
+from tests.support import ROOT
 
 LIKE_2015 = {"host": {"caches_kib": {"L2": 256, "L3": 3072}}, "placement": {"guests": [0, 1, 2, 3]}}
 
@@ -39,6 +41,25 @@ def test_cpu_per_request_shows_a_gain_that_capped_throughput_hides(study):
 
     assert document(studied)["guest_cpu"]["high"] == pytest.approx(0.95)
     assert document(studied)["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("limit", "verdict"), [(None, "Hyperthreading does not change"), ("balancer", "This run cannot tell whether")]
+)
+def test_hyperthreading_is_the_same_only_where_the_vms_were_the_limit(study, limit, verdict):
+    rows = curve_rows(noise=0.001, smt="on", bottleneck=limit) + curve_rows(noise=0.001, smt="off", seed=1)
+    assert findings.hyperthreading(study(rows)).startswith(verdict)
+
+
+@pytest.mark.parametrize("sample", ["run-format-2", "run-format-3-density"])
+def test_a_warning_at_the_start_is_in_the_report(sample):
+    warning = "other programs use 40% of a CPU, which adds noise\n  fix: stop them"
+    run = Run.open(ROOT / "tests/samples" / sample)
+    run.info.warnings = [warning]
+    studied = Study.of(run)
+    assert "The lab warned at the start: other programs use 40% of a CPU." in dict(summary(studied))["Note"]
+    assert by_topic(studied)["Warned at the start"].endswith("which adds noise; the fix: stop them.")
+    assert document(studied)["warnings"] == [warning]
 
 
 def test_no_statement_is_lost_to_another_of_its_name(study):

@@ -57,13 +57,13 @@ class Result(ABC):
 
     @property
     def notes(self) -> list[str | None]:
-        """The sentences that say what the run lacks."""
-        return [self.partial_run, conditions.gaps_in_short(self.gaps)]
+        """The sentences that say what the run lacks, and what may have disturbed it."""
+        return [self.partial_run, conditions.gaps_in_short(self.gaps), conditions.warned_in_short(self.study)]
 
     @property
     def findings(self) -> list[Statement]:
         lacks = stated("Partial run", self.partial_run) + conditions.gaps_in_full(self.gaps)
-        return findings.told_apart(self.own_findings + lacks)
+        return findings.told_apart(self.own_findings + lacks + conditions.warned_in_full(self.study))
 
     def answer(self, prefix: str = "") -> list[Statement]:
         """The full answer. `prefix` starts the names of the run's files in a report on several runs."""

@@ -1,5 +1,6 @@
 """How the measurements were taken, and what a reader must know before trusting them."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -12,7 +13,7 @@ from lab.plan.factors import spell
 from lab.plan.values import Pairing
 from lab.report.study import Study
 from lab.report.text.phrases import Statement, joined, number, state_name, stated, vms
-from lab.words import counted, listed
+from lab.words import counted, listed, some_of
 
 PAIRINGS: dict[Pairing | None, str] = {
     Pairing.TWINS: "Twins: two sets of VMs ran side by side and took the load in short turns. One had KSM, and the"
@@ -105,6 +106,17 @@ def gaps_in_full(gaps: Sequence[Gap]) -> list[Statement]:
             why = "; ".join(gap.problems) or "not reached, or given up without a record"
             causes.append(f"The {_GAPS[gap.kind]} ({which}): {why}.")
     return stated("Without a result", gaps_in_short(gaps), *causes)
+
+
+def warned_in_short(study: Study) -> str | None:
+    """Say what the lab warned of as the run began, without each warning's consequence and fix."""
+    causes = [re.split(r", so |, which |\n", warning)[0] for warning in study.run.info.warnings]
+    return f"The lab warned at the start: {some_of(causes, 2)}." if causes else None
+
+
+def warned_in_full(study: Study) -> list[Statement]:
+    warnings = [warning.replace("\n  fix:", "; the fix:") for warning in study.run.info.warnings]
+    return stated("Warned at the start", *(f"The lab said: {warning}." for warning in warnings))
 
 
 def in_the_answer(study: Study) -> list[Statement]:

@@ -44,7 +44,6 @@ def speed(finding: Finding | None) -> str:
         return "Not measured: there is no valid pair to compare."
     effect = finding.effect
     failures = finding.failures
-    bottleneck = finding.bottleneck
     if effect.low is None or effect.high is None:
         repeats = counted(effect.repeats, "repeat")
         return f"Too early to say: {_side(effect.estimate)} in {repeats}, and an interval takes {MIN_REPEATS}."
@@ -59,8 +58,8 @@ def speed(finding: Finding | None) -> str:
         return f"The same to within {MARGIN:.0%}: {between}."
     if finding.verdict is not Verdict.INCONCLUSIVE:
         return f"{_side(effect.estimate)}: {between}."
-    if bottleneck and bottleneck.can_hide_an_effect:
-        return f"Can't say, since the {bottleneck.part} was at its limit: {between}."
+    if finding.limited_by:
+        return f"Can't say, since the {finding.limited_by} was at its limit: {between}."
     return f"Too noisy to say: {between}."
 
 
@@ -226,13 +225,20 @@ def hyperthreading(study: Study) -> str | None:
     effect = study.analysis.smt_effect
     if effect is None:
         return None
-    withheld = any(finding.failures.lopsided for finding in study.analysis.smt_findings)
-    verdict = Verdict.INCONCLUSIVE if withheld else intervals.verdict(effect)
+    sides = study.analysis.smt_findings
+    unknown = "This run cannot tell whether hyperthreading changes KSM's effect"
+    if any(finding.failures.lopsided for finding in sides):
+        return f"{unknown}, since one side failed far more often than the other."
+    verdict = intervals.verdict(effect)
+    limit = sides[0].limited_by or sides[1].limited_by
+    # A limit outside the VMs hides KSM's effect where it holds, so it can fake a difference as well as hide one.
+    if limit:
+        return f"{unknown}, since the {limit} was at its limit."
     wording = {
         Verdict.SAME: "Hyperthreading does not change KSM's effect",
         Verdict.FASTER: "KSM does better with hyperthreading on",
         Verdict.SLOWER: "KSM does better with hyperthreading off",
-        Verdict.INCONCLUSIVE: "This run cannot tell whether hyperthreading changes KSM's effect",
+        Verdict.INCONCLUSIVE: unknown,
     }
     return f"{wording[verdict]}: the ratio with SMT on differs from that with SMT off by {change(effect)}."
 
