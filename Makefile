@@ -6,7 +6,7 @@ ifdef SUDO_UID
 export PYTHONDONTWRITEBYTECODE := 1
 endif
 
-.PHONY: help setup demo setup-test lint check test test-long test-kernel test-host test-distro bench docs pictures
+.PHONY: help setup demo setup-test lint check test test-long test-kernel test-host test-distro bench dist docs pictures
 
 help:
 	@echo "sudo make demo        scripts/demo.sh: set everything up and run a short real sweep"
@@ -18,6 +18,7 @@ help:
 	@echo "sudo make test-host   run the installed product in an emulated host with KVM, and one with SMT"
 	@echo "sudo make test-distro SUITE=trixie|sid   run demo.sh and test.sh in a bare root of that release, without make or git"
 	@echo "sudo make bench       measure the lab's own speed"
+	@echo "make dist             build dist/ksmlab-inspect.pyz, which is inspect in one file, and the wheel"
 	@echo "make docs             rewrite the reference's table of plan keys from the code"
 	@echo "make pictures         redraw the shipped report and the README's pictures from the recordings"
 
@@ -55,6 +56,11 @@ test-distro:
 bench:
 	@scripts/setup.sh test
 	$(BIN)/python -m benchmarks
+
+dist:
+	@scripts/setup.sh --venv-only test
+	$(BIN)/python -m scripts.single_file dist/ksmlab-inspect.pyz
+	$(BIN)/python -m hatchling build --target wheel
 
 docs:
 	$(BIN)/python -m scripts.plan_keys

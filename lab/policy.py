@@ -17,7 +17,7 @@ RISK = (
 )
 
 
-class Enable(str, Enum):  # noqa: UP042 (Python 3.9)
+class Enable(str, Enum):
     """The answer to whether KSM should be on. The members go from the least in favour to the most."""
 
     NO = "no"

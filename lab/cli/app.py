@@ -8,6 +8,7 @@ from typer.core import TyperCommand
 
 from lab import __version__
 from lab.cli import footprint, host, hosts, importing, inspect, lesson, listing, plot, report, sweep
+from lab.cli.output import own_command
 from lab.errors import BadInput
 from lab.plan.model import OTHER_NAMES
 from lab.words import flag_for
@@ -80,7 +81,14 @@ app.command(
     epilog=_examples("ksmlab import mine.csv --out mine", "ksmlab import ab.txt --vms 4 --ksm off --out mine --append"),
 )(importing.import_)
 app.command()(host.doctor)
-app.command()(inspect.inspect)
+
+
+@app.command("inspect", help=inspect.SUMMARY, add_help_option=False, context_settings={"ignore_unknown_options": True})
+def _inspect(words: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    """Hand the flags to the parser that the single file uses too."""
+    inspect.run(f"{own_command()} inspect", words or [])
+
+
 app.command()(host.restore)
 app.add_typer(host.image, name="image")
 app.add_typer(

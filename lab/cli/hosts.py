@@ -70,7 +70,7 @@ def print_rows(rows: list["HostRow"], *, estimate: bool) -> None:
         for row in rows
     ]
     total = ["total", counted(sum(row.same_as is None for row in rows), "machine"), *spelt(totals(rows))]
-    header = ["host", "turn KSM on" if estimate else "KSM", *titles.values(), "managed by"]
+    header = ["host", "use KSM" if estimate else "KSM", *titles.values(), "managed by"]
     print_table(header, [*body, total], left=(0, 1, len(header) - 1))
     print("\nMemory is in MiB. A blocked VM has RAM that KSM cannot take; --json has the fix.")
     if estimate:

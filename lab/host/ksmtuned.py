@@ -14,11 +14,7 @@ _LEAST_SLEEP_MS = 10
 
 
 def is_running(proc: Path) -> bool:
-    for pid in procfs.pids(proc):
-        words = [Path(word).name for word in procfs.command_of(pid, proc)[:2]]
-        if procfs.name_of(pid, proc) == "ksmtuned" or words in (["bash", "ksmtuned"], ["sh", "ksmtuned"]):
-            return True
-    return False
+    return "ksmtuned" in procfs.running_programs(proc)
 
 
 def starts_at_boot(root: Path) -> bool:

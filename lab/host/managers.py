@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from lab.host import ksmtuned, memory, sysfs
+from lab.host import ksmtuned, memory, procfs, sysfs
 from lab.host.ksm import SCAN
 from lab.paths import JOURNAL
 
@@ -25,6 +25,10 @@ _UNITS_AND_SCRIPTS = (
     "etc/crontab",
     "etc/cron.d/*",
 )
+_PLATFORM_DAEMONS = {
+    "momd": "MOM (oVirt's; starts and stops KSM by the cluster's policy)",
+    "virt-handler": "virt-handler (KubeVirt's; starts and stops KSM if its ksmConfiguration selects this node)",
+}
 UBUNTU_CONFIG = "etc/default/qemu-kvm"
 
 
@@ -53,9 +57,9 @@ def boot_files(root: Path) -> list[str]:
 
 
 def _ksmtuned(settings: Mapping[str, str], root: Path) -> str:
-    host_mib = memory.meminfo_mib("MemTotal")
+    host_mib = memory.meminfo_mib("MemTotal", root / "proc")
     percent = ksmtuned.threshold_percent(host_mib, root)
-    spare = memory.meminfo_mib("MemAvailable") / host_mib
+    spare = memory.meminfo_mib("MemAvailable", root / "proc") / host_mib
     if percent >= 100:
         return "ksmtuned (running; rewrites the settings every minute)"
     if settings.get("run") == SCAN:
@@ -68,8 +72,9 @@ def _ksmtuned(settings: Mapping[str, str], root: Path) -> str:
 
 def managers(settings: Mapping[str, str], root: Path = Path("/")) -> list[str]:
     """Name each manager, and say in brackets what it does."""
-    names = []
-    if ksmtuned.is_running(root / "proc"):
+    programs = procfs.running_programs(root / "proc")
+    names = [name for daemon, name in _PLATFORM_DAEMONS.items() if daemon in programs]
+    if "ksmtuned" in programs:
         names.append(_ksmtuned(settings, root))
     elif ksmtuned.starts_at_boot(root):
         names.append("ksmtuned (not running, but starts at boot)")

@@ -56,6 +56,7 @@ class Mapping:
     anonymous_kib: int
     # This much lies in KSM's pages. Older kernels do not say.
     ksm_kib: int | None
+    swap_kib: int
 
     @property
     def mergeable(self) -> bool:
@@ -84,6 +85,7 @@ def _mapping(match: re.Match[str]) -> Mapping:
         pss_kib=kib.get("Pss", 0) + hugetlb_kib,
         anonymous_kib=kib.get("Anonymous", 0),
         ksm_kib=kib.get("KSM"),
+        swap_kib=kib.get("Swap", 0),
     )
 
 
@@ -91,9 +93,9 @@ def mappings(smaps: str) -> list[Mapping]:
     return [_mapping(match) for match in _MAPPING.finditer(smaps)]
 
 
-def mappings_of(pid: int) -> list[Mapping]:
+def mappings_of(pid: int, proc: Path = PROC) -> list[Mapping]:
     """A process that has ended has none."""
-    return mappings(sysfs.text_of(PROC / f"{pid}/smaps"))
+    return mappings(sysfs.text_of(proc / f"{pid}/smaps"))
 
 
 def parse_smaps(text: str, zero_pages: int | None, flag: str = MERGEABLE) -> Memory:
@@ -122,11 +124,11 @@ def read(pid: int, flag: str = MERGEABLE) -> Memory | None:
     return parse_smaps(text, stat.get("ksm_zero_pages"), flag) if text else None
 
 
-def is_mergeable(pid: int) -> bool:
-    stat = sysfs.text_of(PROC / f"{pid}/ksm_stat")
+def is_mergeable(pid: int, proc: Path = PROC) -> bool:
+    stat = sysfs.text_of(proc / f"{pid}/ksm_stat")
     if "ksm_mergeable" in stat:
         return "ksm_mergeable: yes" in stat or "ksm_merge_any: yes" in stat
-    return bool(re.search(r"^VmFlags:.* mg\b", sysfs.text_of(PROC / f"{pid}/smaps"), re.MULTILINE))
+    return bool(re.search(r"^VmFlags:.* mg\b", sysfs.text_of(proc / f"{pid}/smaps"), re.MULTILINE))
 
 
 def is_mergeable_as_a_whole(pid: int) -> bool:

@@ -39,17 +39,28 @@ def command_of(pid: int, proc: Path = PROC) -> list[str]:
     return sysfs.text_of(proc / f"{pid}/cmdline").split("\0")
 
 
-def parent_of(pid: int) -> int | None:
-    fields = _stat(pid)
+def running_programs(proc: Path) -> set[str]:
+    """The names of all processes, and of the scripts that a shell or a Python among them runs."""
+    names = set()
+    for pid in pids(proc):
+        names.add(name_of(pid, proc))
+        program, *arguments = (word.rpartition("/")[2] for word in command_of(pid, proc)[:2])
+        if program.startswith("python") or program in ("sh", "bash"):
+            names.update(arguments)
+    return names
+
+
+def parent_of(pid: int, proc: Path = PROC) -> int | None:
+    fields = _stat(pid, proc)
     return int(fields[1]) if fields else None
 
 
-def runs_qemu(pid: int) -> bool:
+def runs_qemu(pid: int, proc: Path = PROC) -> bool:
     """Tell a QEMU by the name that it was called by, or by its program, which only its owner and root can see."""
-    if qemu.is_program(command_of(pid)[0]):
+    if qemu.is_program(command_of(pid, proc)[0]):
         return True
     try:
-        return qemu.is_program(str((PROC / f"{pid}/exe").readlink()).removesuffix(" (deleted)"))
+        return qemu.is_program(str((proc / f"{pid}/exe").readlink()).removesuffix(" (deleted)"))
     except OSError:
         return False
 
@@ -77,19 +88,19 @@ class Identity:
     started: int
 
     @classmethod
-    def of(cls, pid: int) -> Identity:
-        fields = _stat(pid)
+    def of(cls, pid: int, proc: Path = PROC) -> Identity:
+        fields = _stat(pid, proc)
         return cls(pid, int(fields[19]) if fields else -1)
 
-    def state(self) -> str | None:
+    def state(self, proc: Path = PROC) -> str | None:
         """The letter that ps shows; None once the process has ended."""
-        fields = _stat(self.pid)
+        fields = _stat(self.pid, proc)
         if fields and int(fields[19]) == self.started and fields[0] not in "ZX":
             return fields[0]
         return None
 
-    def alive(self) -> bool:
-        return self.state() is not None
+    def alive(self, proc: Path = PROC) -> bool:
+        return self.state(proc) is not None
 
 
 def is_kernel_thread(pid: int, proc: Path = PROC) -> bool:

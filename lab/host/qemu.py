@@ -1,4 +1,4 @@
-"""What a QEMU's command line says about its VM."""
+"""What the command line of a QEMU, or of a smaller monitor such as Firecracker, says about its VM."""
 
 from __future__ import annotations
 
@@ -13,7 +13,14 @@ from enum import Enum
 # as kvm, and NixOS hides the real one behind a wrapper.
 _PROGRAM = re.compile(r"\.?(qemu-system-.+|qemu-kvm|qemu|kvm)(-wrapped_*)?")
 # These write a VM's libvirt domain anew whenever they start it, and name themselves in its SMBIOS.
-_PLATFORMS = ("KubeVirt", "OpenStack", "oVirt")
+_PLATFORMS = {
+    "KubeVirt": "KubeVirt",
+    "OpenShift Virtualization": "KubeVirt",
+    "OpenStack": "OpenStack",
+    "oVirt": "oVirt",
+}
+# Their releases have names such as firecracker-v1.7.0-x86_64 and cloud-hypervisor-static.
+_SMALL_MONITOR = re.compile(r"(?:.*/)?(firecracker|cloud-hypervisor)(-v\d[^/]*|-static[^/]*)?")
 # In a value, a comma is written twice.
 _OPTION = re.compile(r"(?:([^=,]*)=)?((?:[^,]|,,)*)(?:,|\Z)")
 
@@ -22,6 +29,8 @@ class Launcher(Enum):
     LIBVIRT = "libvirt"
     PROXMOX = "proxmox"
     BARE = "bare"
+    FIRECRACKER = "firecracker"
+    CLOUD_HYPERVISOR = "cloud-hypervisor"
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,8 @@ class CommandLine:
     platform: str | None = None
     # These files lie behind its ivshmem devices, whose memory is not the guest's RAM.
     shmem_files: tuple[str, ...] = ()
+    # A virtio-mem device maps all that it could ever give. The guest has not been given this much of it.
+    unplugged_kib: int = 0
 
 
 def is_program(path: str) -> bool:
@@ -76,6 +87,14 @@ def _backends(words: Sequence[str], driver: str) -> Iterator[tuple[dict[str, str
             yield from ((device, backend) for backend in objects if backend.get("id") == device.get("memdev"))
 
 
+def _kib(size: str) -> int:
+    """Read a size such as 2G or 1.5g. A bare number is bytes."""
+    match = re.fullmatch(r"(\d+\.?\d*)([BKMGTPE]?)", size.upper())
+    if match is None:
+        return 0
+    return int(float(match[1]) * 1024 ** "BKMGTPE".index(match[2])) // 1024
+
+
 def parse(words: Sequence[str]) -> CommandLine:
     vmid = next(filter(str.isdigit, _values(words, "id")), None)
     launcher = Launcher.BARE
@@ -89,7 +108,19 @@ def parse(words: Sequence[str]) -> CommandLine:
         name=_options(words, "name", "guest").get("guest") or None,
         launcher=launcher,
         vmid=vmid,
-        platform=next((name for name in _PLATFORMS if name in smbios), None),
+        platform=next((name for mark, name in _PLATFORMS.items() if mark in smbios), None),
         shmem_files=tuple(backend["mem-path"] for _, backend in _backends(words, "ivshmem") if "mem-path" in backend),
         encrypted="confidential-guest-support" in machine or "memory-encryption" in machine,
+        unplugged_kib=sum(
+            _kib(backend.get("size", "")) - _kib(device.get("requested-size", ""))
+            for device, backend in _backends(words, "virtio-mem")
+        ),
     )
+
+
+def parse_small_monitor(words: Sequence[str]) -> CommandLine | None:
+    """Return None unless the command is Firecracker's or Cloud Hypervisor's. Only the first names its VM."""
+    match = _SMALL_MONITOR.fullmatch(words[0])
+    if match is None:
+        return None
+    return CommandLine(next(iter(_values(words, "id")), None), Launcher(match[1]))

@@ -232,7 +232,6 @@ def predict(
     processes: Sequence[Process], settings: Mapping[str, str], progress: Reporter | None = None, jobs: int | None = None
 ) -> SavingEstimate:
     started = time.monotonic()
-    processes = [process for process in processes if process.pid != os.getpid()]
     with _lowest_priority(), (sysfs.PROC / "kpageflags").open("rb", 0) as flags:
         reading = _Reading(processes, flags.fileno(), _nodes(settings))
         reading.run(jobs or default_jobs(), progress or (lambda done_mib, total_mib: None))

@@ -53,7 +53,7 @@ _FIXES = {
     Cause.SHARED: _UNSHARE,
     Cause.MERGE_OFF: {
         Launcher.LIBVIRT: "`virsh edit {name}`: take <nosharepages/> out of <memoryBacking>",
-        Launcher.PROXMOX: "`qm set {vmid} --delete allow-ksm`, or take mem-merge=off out of its args",
+        Launcher.PROXMOX: "`qm set {vmid} --delete allow-ksm` if it has that, or take mem-merge=off out of its args",
         Launcher.BARE: "take mem-merge=off out of -machine, and merge=off out of its memory backends",
     },
     Cause.PINNED: {
@@ -66,8 +66,11 @@ _FIXES = {
 
 _KEEP_OUT = {
     Launcher.LIBVIRT: "`virsh edit {name}`: add <memoryBacking><nosharepages/></memoryBacking>",
-    Launcher.PROXMOX: "`qm set {vmid} --allow-ksm 0`, or before Proxmox 9 add -machine mem-merge=off to its args",
+    Launcher.PROXMOX: "`qm set {vmid} --allow-ksm 0`, or before qemu-server 9.0.27 add -machine mem-merge=off to its"
+    " args",
     Launcher.BARE: "add -machine mem-merge=off, and merge=off to its memory backends",
+    Launcher.CLOUD_HYPERVISOR: "take mergeable=on out of --memory",
+    Launcher.FIRECRACKER: "set MemoryKSM=no for the service that starts it",
 }
 # A platform makes the libvirt domain anew from its own settings, so the fix lies in those.
 _IN_PLATFORMS = {
@@ -112,6 +115,10 @@ def reason_for(mapping: Mapping, guest: CommandLine | None, pinned: bool) -> Cau
 def _fix(reason: Cause, guest: CommandLine | None) -> str:
     if guest is None or reason not in _FIXES:
         return "none"
+    if guest.launcher is Launcher.FIRECRACKER:
+        return "none: Firecracker never asks KSM to merge"
+    if guest.launcher is Launcher.CLOUD_HYPERVISOR:
+        return "start it with mergeable=on in --memory, and without shared=on, hugepages=on or --device"
     if guest.platform:
         known = _IN_PLATFORMS.get(guest.platform, {})
         change = known.get(Cause.SHARED if reason is Cause.MEMFD else reason, "change that in the VM's settings")

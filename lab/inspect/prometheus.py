@@ -1,5 +1,7 @@
 """A survey in Prometheus's text format, for node_exporter's textfile collector."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -7,7 +9,6 @@ from lab.inspect.estimate import SavingEstimate
 from lab.inspect.survey import Survey
 from lab.words import visible
 
-Sample = tuple[Mapping[str, str], float | None]
 MIB = 1 << 20
 
 
@@ -16,7 +17,9 @@ def _quoted(value: str) -> str:
     return '"' + "\\n".join(lines) + '"'
 
 
-def _family(name: str, meaning: str, samples: Iterable[Sample], kind: str = "gauge") -> Iterator[str]:
+def _family(
+    name: str, meaning: str, samples: Iterable[tuple[Mapping[str, str], float | None]], kind: str = "gauge"
+) -> Iterator[str]:
     """Write one metric. What is not known is left out, never given as 0."""
     known = [(labels, value) for labels, value in samples if value is not None]
     if known:
@@ -52,7 +55,7 @@ def _host(survey: Survey) -> Iterator[str]:
         ("saved", "What KSM saves now, by the page tables.", survey["saved_mib"]),
         ("unmerge_needs", "The most that unmerging would need, by KSM's counters.", survey["unmerge_needs_mib"]),
         ("memory", "The host's MemTotal.", survey["memory_mib"]),
-        ("available", "The host's MemAvailable.", survey["available_mib"]),
+        ("available", "The host's MemAvailable, and what ZFS's cache can give back.", survey["available_mib"]),
     ):
         yield from _single(f"{name}_bytes", meaning, _bytes(mib))
     numeric = [({"setting": name}, int(value)) for name, value in survey["settings"].items() if value.isdigit()]

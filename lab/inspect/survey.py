@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import TypedDict
 
 from lab.errors import BadInput
@@ -19,8 +20,9 @@ from lab.host.managers import managers
 from lab.inspect import processes
 from lab.inspect.advice import Host, HostAdvice, advise
 from lab.inspect.estimate import ENDED, Reporter, SavingEstimate, predict, require_access
+from lab.inspect.limits import Limit, cgroup_limits
 from lab.inspect.obstacles import Obstacle, obstacles
-from lab.policy import RISK
+from lab.policy import RISK, host_reserve_mib
 from lab.words import some_of, visible
 
 SAMPLE_S = 1.0
@@ -59,8 +61,8 @@ class Survey(_Always, total=False):
     advice: HostAdvice
 
 
-def _ksmd_cpu_percent() -> float | None:
-    ksmd = procfs.find_ksmd()
+def _ksmd_cpu_percent(proc: Path) -> float | None:
+    ksmd = procfs.find_ksmd(proc)
     if ksmd is None or (before := procfs.cpu_seconds(ksmd)) is None:
         return None
     started = time.monotonic()
@@ -103,17 +105,22 @@ def survey(
     progress: Reporter | None = None,
     only: Sequence[str] = (),
     jobs: int | None = None,
+    root: Path = Path("/"),
 ) -> Survey:
-    """What `inspect --json` prints. An estimate calls `progress` with the MiB read and the MiB in all."""
-    ksm = Ksm()
+    """What `inspect --json` prints. An estimate calls `progress` with the MiB read and the MiB in all.
+
+    The host is read from `root`, but for what must be live: ksmd's CPU time, and the contents of memory.
+    """
+    proc = root / "proc"
+    ksm = Ksm(root / "sys")
     require_ksm(ksm.settings())
     if estimate:
         require_access()
-    cpu_percent = _ksmd_cpu_percent()
+    cpu_percent = _ksmd_cpu_percent(proc)
     is_root = os.geteuid() == 0
     settings = ksm.settings()
     counters = ksm.counters()
-    running = processes.find(anything_merged=counters.pages_shared > 0)
+    running = processes.find(anything_merged=counters.pages_shared > 0, proc=proc)
     chosen = _chosen(running, only)
     predicted = None
     if estimate:
@@ -128,7 +135,7 @@ def survey(
         "state": {"0": "stopped", "1": "scanning", "2": "stopped and unmerged"}.get(settings["run"], settings["run"]),
         "settings": settings,
         "counters": asdict(counters),
-        "managers": managers(settings),
+        "managers": managers(settings, root),
         "ksmd_cpu_percent": cpu_percent,
         "processes": [_figures(process) for process in running],
         "all_processes_visible": is_root,
@@ -136,12 +143,15 @@ def survey(
         "saved_mib_by_counters": counted_mib,
         # The counters can only overstate it once ksmd has stopped, so they are the safe figure.
         "unmerge_needs_mib": counted_mib,
-        "available_mib": memory.meminfo_mib("MemAvailable"),
-        "memory_mib": memory.meminfo_mib("MemTotal"),
+        "available_mib": memory.available_mib(proc),
+        "memory_mib": memory.meminfo_mib("MemTotal", proc),
         "risk": RISK if settings["run"] == SCAN or merged else None,
     }
     if predicted:
-        host = Host(result["memory_mib"], result["available_mib"], settings, result["managers"])
+        ram = Limit(None, result["available_mib"], running, host_reserve_mib(result["memory_mib"]))
+        limits = [ram, *cgroup_limits([process for process in chosen if process.guest], running, root)]
+        has_huge_pages = memory.huge_page_mode(root / "sys") not in (None, "never")
+        host = Host(result["memory_mib"], has_huge_pages, settings, result["managers"], limits)
         others = [process for process in running if process not in chosen]
         result["estimate"] = predicted
         result["advice"] = advise(predicted, chosen, others, host)

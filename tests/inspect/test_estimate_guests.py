@@ -1,14 +1,17 @@
-"""The estimate against what the kernel then saves on real web guests."""
+"""The estimate against what the kernel then saves on real web guests, and the single file against the command."""
 
 import json
 import subprocess
 import sys
+from contextlib import ExitStack
+from unittest.mock import ANY
 
+import psutil
 import pytest
 
 from lab.inspect import sampling, survey
 from tests.inspect.sharers import ksm_set, merge, mergeable_mib
-from tests.support import ROOT, counter, guests, ksmlab
+from tests.support import KSM, ROOT, counter, guests, ksmlab
 
 pytestmark = [pytest.mark.vm, pytest.mark.long]
 # `shell`, but for the choice of huge pages, which it has no flag for.
@@ -25,16 +28,47 @@ WARM_UP = "ab -q -n 1000 -c 8 $LAB_URL >/dev/null || exit; "
 IDLE = "echo ready; read line"
 LOADED = "ab -q -t 240 -n 1000000 -c 8 $LAB_URL >/dev/null & echo ready; read line; kill $!"
 
+# These follow the clock, the host's free RAM, or how many processes share QEMU's libraries.
+MOVING = {"seconds", "ksmd_cpu_percent", "full_scans", "pages_scanned"}
+DRIFTING = {"available_mib", "free_mib", "more_vms", "more_vms_without_ksm", "reserve_mib", "used_mib", "vm_mib"}
+
+
+def steady(text):
+    """A survey, with some tolerance for what differs between any two runs."""
+
+    def loosened(fields):
+        drifting = {key: pytest.approx(fields[key], rel=0.1, abs=2) for key in DRIFTING & fields.keys()}
+        return fields | drifting | dict.fromkeys(MOVING & fields.keys(), ANY)
+
+    return json.loads(text, object_hook=loosened)
+
+
+def assert_same_json(single_file, pids, *, run):
+    """The VMs are held still meanwhile, so that both commands read the same memory."""
+    with ExitStack() as stack:
+        for vm in map(psutil.Process, pids):
+            vm.suspend()
+            stack.callback(vm.resume)
+        if run:
+            merge()
+            (KSM / "run").write_text("1")
+            stack.callback((KSM / "run").write_text, "0")
+        alone = json.loads(ksmlab("--estimate", "--json", command=single_file, cwd="/").stdout)
+        installed = ksmlab("inspect", "--estimate", "--json").stdout
+    assert alone["advice"]["already_on"] == run
+    assert alone == steady(installed)
+
 
 @pytest.mark.usefixtures("image")
 @pytest.mark.parametrize("huge", [False, True], ids=["small", "huge"])
 @pytest.mark.parametrize("script", [IDLE, LOADED], ids=["idle", "loaded"])
-def test_the_estimate_is_within_5_percent_of_what_the_kernel_then_saves(script, huge, monkeypatch):
+def test_the_estimate_is_within_5_percent_of_what_the_kernel_then_saves(script, huge, monkeypatch, single_file):
     argv = [sys.executable, "-c", LAB, str(huge), WARM_UP + script]
     with subprocess.Popen(argv, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as lab:
         assert lab.stdout.readline() == "ready\n"
         pids = [vm.pid for vm in guests(lab).values()]
         with ksm_set():
+            assert_same_json(single_file, pids, run=False)
             huge_mib = mergeable_mib(pids, "AnonHugePages")
             estimate = json.loads(ksmlab("inspect", "--estimate", "--json").stdout)["estimate"]
             # As on a host with four times the data that can be hashed.
@@ -46,7 +80,9 @@ def test_the_estimate_is_within_5_percent_of_what_the_kernel_then_saves(script, 
             left_mib = huge_mib
             while left_mib > (left_mib := mergeable_mib(pids, "AnonHugePages")):
                 merge(passes=2)
-            freed_mib, counted_mib = before_mib - mergeable_mib(pids, "Pss"), counter("pages_sharing") / 256
+            freed_mib = before_mib - mergeable_mib(pids, "Pss")
+            counted_mib = counter("pages_sharing") / 256
+            assert_same_json(single_file, pids, run=True)
         lab.communicate("\n")
     print(
         f"\nestimated {estimate['saving_mib']} MiB ({estimate['zero_mib']} zeros) of {estimate['resident_mib']}"

@@ -66,7 +66,11 @@ def test_memory_that_ksm_cannot_take_is_named_with_each_launchers_own_fix(ram, r
 
 @pytest.mark.parametrize(
     ("smbios", "words"),
-    [("manufacturer=KubeVirt", "its VirtualMachine"), ("product=OpenStack Nova", "hw:cpu_realtime")],
+    [
+        ("manufacturer=KubeVirt", "its VirtualMachine"),
+        ("product=OpenShift Virtualization", "its VirtualMachine"),
+        ("product=OpenStack Nova", "hw:cpu_realtime"),
+    ],
 )
 def test_a_platform_that_rewrites_the_domain_gets_a_fix_of_its_own(smbios, words):
     guest = qemu.parse([*LIBVIRT.split(), "-smbios", f"type=1,{smbios}"])

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from lab.inspect import survey
+from lab.inspect import processes, survey
 from tests.inspect.sharers import QEMU, holder, ksm_set, merge, mergeable_mib, paused_qemu
 from tests.support import COMMAND, KSM, ksm_settings, ksmlab
 
@@ -76,6 +76,15 @@ def test_every_vm_is_found_once_with_its_ram_and_what_keeps_ksm_from_it(vms):
         assert predicted[pid] == pytest.approx(before[pid] - after[pid], rel=0.05, abs=0.2), key
 
 
+def test_a_real_qemus_size_counts_its_dimms_and_what_virtio_mem_was_asked_for():
+    dimm = "-object memory-backend-ram,id=a,size=128M -device pc-dimm,memdev=a"
+    virtio_mem = "-object memory-backend-ram,id=b,size=2G -device virtio-mem-pci,memdev=b,requested-size=64M"
+    with paused_qemu("-m", "32,slots=2,maxmem=4G", *dimm.split(), *virtio_mem.split()) as qemu:
+        [vm] = (process for process in processes.find(False) if process.pid == qemu.pid)
+    # The firmware and its tables add a little.
+    assert (vm.touched_kib + vm.untouched_kib) / 1024 == pytest.approx(32 + 128 + 64, abs=4)
+
+
 def test_only_one_tenants_vms_are_estimated_and_the_others_are_listed_with_the_fix():
     names = ("red-1", "red-2", "blue-1")
     with ksm_set(), ExitStack() as stack:
@@ -93,13 +102,10 @@ def test_only_one_tenants_vms_are_estimated_and_the_others_are_listed_with_the_f
 
 
 def test_a_name_stays_text_on_the_terminal_and_in_metrics_that_promtool_accepts(vms):
-    text = ksmlab("inspect", "--estimate")
+    text = ksmlab("inspect", "--estimate", "--full")
     assert not re.search("[\x1b\r]", text.stdout)
     assert not text.stderr
-    assert text.stdout.startswith("Turn KSM on")
-    assert "KSM would save" in text.stdout
-    assert "side channel" in text.stdout
-    assert "<nosharepages/>" in text.stdout
+    assert "\\x1b[2J" in text.stdout
     metrics = subprocess.check_output([*COMMAND, "inspect", "--estimate", "--prometheus"], env={"LC_ALL": "POSIX"})
     subprocess.run(["promtool", "check", "metrics"], input=metrics, check=True)
     values = dict(line.rsplit(" ", 1) for line in metrics.decode().splitlines() if not line.startswith("#"))
