@@ -49,7 +49,10 @@ def ksmd_of(host: Host) -> int:
 
 def is_untuned(host: Host) -> None:
     if host.ksmtuned_runs:
-        raise LabError("ksmtuned is running and rewrites KSM's settings every minute", "sudo systemctl stop ksmtuned")
+        raise LabError(
+            "ksmtuned is running and rewrites KSM's settings every minute",
+            f"{host.sudo}systemctl stop ksmtuned, and start it again afterwards",
+        )
 
 
 def no_foreign_memory(foreign: Sequence[int]) -> None:
@@ -78,13 +81,13 @@ def for_custody(host: Host) -> int:
     return ksmd_of(host)
 
 
-def enough_ram(needed_mib: int, host: Host | None = None) -> None:
+def enough_ram(needed_mib: int, host: Host | None = None, fix: str = "free some memory") -> None:
     """Refuse if too little RAM is available: by the host's record, or without one, at this moment."""
-    available_mib = host.available_mib if host else memory.meminfo_mib("MemAvailable")
+    available_mib = host.available_mib if host else memory.available_mib()
     if available_mib < needed_mib:
         raise LabError(
             f"too little RAM: unmerged, this needs {needed_mib} MiB, and {available_mib} MiB are available",
-            "use fewer or smaller VMs (--vms, --memory) or one set of them (--pairing toggle), or free some memory",
+            fix,
         )
 
 

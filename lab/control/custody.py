@@ -134,9 +134,7 @@ class Custody:
             self.found.smt_control = self.smt.control()
             self.found.online_cpus = sorted(self.smt.online())
             self.found.save()
-        self.smt.switch(state)
-        if self.smt.state() != state:
-            raise LabError(f"SMT is not {state} after writing that to smt/control", "leave out --smt")
+        self.smt.switch_from(self.found.smt_control, self.found.online_cpus or (), state)
 
 
 @contextmanager

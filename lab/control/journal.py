@@ -48,7 +48,7 @@ def load(path: Path = JOURNAL) -> Journal | None:
     except (ValueError, TypeError, KeyError):
         raise LabError(
             f"the journal {path} is damaged, so the host's earlier settings are unknown",
-            f"check /sys/kernel/mm/ksm and smt/control by hand, then: sudo rm {path}",
+            f"check /sys/kernel/mm/ksm and smt/control by hand, then as root: rm {path}",
         ) from None
     return journal if journal.boot_id == procfs.boot_id() else None
 
@@ -93,7 +93,7 @@ def _restore_ksm(journal: Journal, ksm: Ksm) -> None:
         ksm.apply({name: value for name, value in journal.ksm.items() if name != "max_page_sharing"})
         raise LabError(
             f"every setting is back but max_page_sharing, which cannot change while pages are merged: {error}",
-            "when no other process has mergeable memory, run: sudo ksmlab restore",
+            "when no other process has mergeable memory, run as root: ksmlab restore",
         ) from None
 
 

@@ -51,7 +51,13 @@ class Host:
 
     @property
     def guest(self) -> str:
-        return "fedora" if self.os_release.get("ID") == "fedora" else "debian"
+        ids = (self.os_release.get("ID"), *self.os_release.get("ID_LIKE", "").split())
+        return "fedora" if "fedora" in ids else "debian"
+
+    @property
+    def sudo(self) -> str:
+        """How a fix begins a command for root. Proxmox has no sudo, nor has a Debian with a root password."""
+        return "sudo " if "sudo" in self.programs else ""
 
     @property
     def has_huge_pages(self) -> bool:
@@ -65,7 +71,12 @@ class Host:
     def facts_for(self, used: frozenset[int] = frozenset()) -> dict[str, Any]:
         """Return the facts with the caches and governor of the `used` CPUs, or of the first: cores may differ."""
         core = next(core for core in self.online_cores if core.cpus & used or not used)
-        return {**self.facts, "caches_kib": core.caches_kib, "governor": core.governor}
+        return {
+            **self.facts,
+            "caches_kib": core.caches_kib,
+            "governor": core.governor,
+            "frequency_driver": core.frequency_driver,
+        }
 
 
 def _turbo(cpus: Path) -> bool | None:
@@ -139,7 +150,7 @@ def read_host(root: Path = Path("/")) -> Host:
         online_cores=online_cores,
         cores=read_cores(procfs.allowed_cpus(proc / "self"), sys),
         fragile_cpusets=fragile_cpusets(root),
-        available_mib=memory.meminfo_mib("MemAvailable", proc),
+        available_mib=memory.available_mib(proc),
         ksm_files=frozenset(file.name for file in ksm.folder.glob("*")),
         # Only root can tell, and a dry run needs no root.
         ksm_writable=os.geteuid() != 0 or os.access(ksm.folder / "run", os.W_OK),

@@ -44,6 +44,14 @@ class Smt:
         if self.control() != control:
             sysfs.write(self.cpus / "smt/control", control)
 
+    def switch_from(self, found_control: str | None, found_online: Iterable[int], state: str) -> None:
+        """Switch to `on` or `off`. A host that was found with SMT on gets back just the CPUs that it had then."""
+        self.switch(state)
+        if state == found_control == "on":
+            self.set_online(found_online)
+        if self.state() != state:
+            raise LabError(f"SMT is not {state} after writing that to smt/control", "leave out --smt")
+
     def set_online(self, wanted: Iterable[int]) -> None:
         """Switching SMT on brings up every CPU, also those that someone had taken offline by hand."""
         online = self.online()

@@ -22,6 +22,7 @@ class Core:
     isolated: bool
     caches_kib: dict[str, int]
     governor: str | None
+    frequency_driver: str | None
 
 
 def caches(cpu: int, sys: Path = sysfs.SYS) -> dict[int, tuple[int, frozenset[int]]]:
@@ -64,6 +65,7 @@ def read_cores(allowed: frozenset[int], sys: Path = sysfs.SYS) -> list[Core]:
             isolated=bool(siblings & isolated),
             caches_kib={f"L{level}": size for level, (size, _) in sorted(levels.items())},
             governor=sysfs.optional(folder / "cpufreq/scaling_governor"),
+            frequency_driver=sysfs.optional(folder / "cpufreq/scaling_driver"),
         )
     return list(cores.values())
 
@@ -106,19 +108,42 @@ def _suitable(cores: Sequence[Core]) -> list[Core]:
 
 
 def _groups(cores: Sequence[Core]) -> list[list[Core]]:
-    """Cores of one kind under one last-level cache."""
-    groups: dict[tuple[int, int | None, int], list[Core]] = {}
+    """Group the cores that are alike: of one kind, with as many threads online, and under one last-level cache."""
+    groups: dict[tuple[int, int | None, int, int], list[Core]] = {}
     for core in sorted(cores, key=lambda core: min(core.cpus)):
-        groups.setdefault((core.cache, core.node, core.capacity), []).append(core)
+        groups.setdefault((core.cache, core.node, core.capacity, len(core.cpus)), []).append(core)
     return list(groups.values())
 
 
+def _merit(group: list[Core]) -> tuple[int, ...]:
+    """Rank a group for the VMs. Among equals the last wins, since CPU 0 takes most of the host's own interrupts."""
+    core = group[0]
+    return len(core.cpus), core.capacity, max(core.caches_kib.values(), default=0), min(core.cpus)
+
+
 def most_cores(cores: Sequence[Core]) -> int:
-    return max(map(len, _groups([core for core in cores if not core.isolated])), default=1)
+    """Return how many of these cores the VMs could be given at most."""
+    return max(map(len, _groups(_suitable(cores))))
+
+
+def default_cores(cores: Sequence[Core]) -> int:
+    """Return how many cores the VMs can have and still be what limits the speed.
+
+    A request costs the balancer up to as much CPU as it costs a web VM. So the VMs get two cores only if four more of
+    their kind are left: three for the balancer and one for the load. Two CPUs are too few to divide, so all share them.
+    """
+    if all(core.isolated for core in cores):
+        return 1
+    cores = _suitable(cores)
+    best = max(_groups(cores), key=_merit)
+    as_fast = [core for core in cores if core.capacity == best[0].capacity]
+    if len(as_fast) >= 6 or len(_cpus_of(cores)) == 2:
+        return min(2, len(best))
+    return 1
 
 
 def place(cores: Sequence[Core], wanted: int, *, balancer_with_guests: bool = False) -> Placement:
-    """The VMs get `wanted` cores of one kind under one last-level cache; the others get what is left."""
+    """The VMs get `wanted` like cores; the balancer and then the load get the best of what is left."""
     several_nodes = len({core.node for core in cores}) > 1
     cores = _suitable(cores)
     fitting = [group for group in _groups(cores) if len(group) >= wanted]
@@ -128,22 +153,45 @@ def place(cores: Sequence[Core], wanted: int, *, balancer_with_guests: bool = Fa
             f"the VMs are to share {wanted} cores, but this host has at most {most} alike under one cache",
             f"use --cores {most}",
         )
-    # The last cores of the fastest kind: CPU 0 takes most of the host's own interrupts.
-    guests = max(fitting, key=lambda group: (group[0].capacity, min(group[0].cpus)))[-wanted:]
+    guests = max(fitting, key=_merit)[-wanted:]
     home = guests[0]
-    # The best spare core is on the VMs' node, fast, and under another cache. It runs the load.
+    # The best spare core is on the VMs' node, fast, and under another cache.
     spare = sorted(
         (core for core in cores if core not in guests),
         key=lambda core: (core.node != home.node, -core.capacity, core.cache == home.cache, -min(core.cpus)),
     )
-    guest_cpus = _cpus_of(guests)
-    # A request costs the balancer nearly as much CPU as it costs a web VM, so it gets as many vCPUs as the VMs
-    # have cores, and one more core for the thread in which QEMU carries its network.
-    balancer_cores = [] if balancer_with_guests else spare[1 : min(wanted, MOST_BALANCER_VCPUS) + 2]
+    # The balancer gets as many vCPUs as the VMs have cores, and one more core for the thread in which QEMU carries its
+    # network. The load tool needs far less, so it is the one to do without a core of its own.
+    vcpus = min(wanted, MOST_BALANCER_VCPUS)
+    balancer = [] if balancer_with_guests else spare[: vcpus + 1]
+    load = spare[: len(balancer) + 1][-1:]
     return Placement(
-        guests=guest_cpus,
-        balancer=_cpus_of(balancer_cores) or guest_cpus,
-        balancer_vcpus=max(1, len(balancer_cores) - 1),
-        load=spare[0].cpus if spare else guest_cpus,
+        guests=_cpus_of(guests),
+        balancer=_cpus_of(balancer or guests),
+        balancer_vcpus=min(vcpus, len(balancer)) or 1,
+        load=_cpus_of(load or guests),
         node=home.node if several_nodes else None,
     )
+
+
+def require_second_threads(cores: Sequence[Core], wanted: int, *, smt_is_off: bool) -> None:
+    """Refuse unless `place` gives the VMs cores that have two threads while hyperthreading is on."""
+    cores = _suitable(cores)
+    if smt_is_off:
+        # The kernel hides the second threads for now. Of two kinds of core, only the faster has any.
+        fastest = max(core.capacity for core in cores)
+        threaded = [core for core in cores if core.capacity == fastest]
+    else:
+        threaded = [core for core in cores if len(core.cpus) > 1]
+    if not threaded:
+        raise LabError(
+            "--smt on: no core that the lab may use has a second thread online",
+            "bring the CPUs that `lscpu` lists as off-line back with `chcpu --enable`, and start the lab without"
+            " taskset; or leave out --smt",
+        )
+    most = most_cores(threaded)
+    if wanted > most:
+        raise LabError(
+            f"--smt on: the VMs are to share {wanted} cores, but at most {most} alike have a second thread",
+            f"use --cores {most}",
+        )

@@ -73,16 +73,16 @@ class Host:
 
     guest: str
     available_mib: int
-    # This is None until a VM has tried KVM.
+    # This is None where only a boot can tell whether KVM works.
     accel: Accel | None = None
     huge_pages: bool = False
-    # The web VMs could be given this many cores at most.
+    # The web VMs can have this many cores, and still be what limits the speed.
     cores: int = DEFAULT_CORES
     # The swap that is free at each level, in order of preference.
     swap_mib: Mapping[Swap, int] = field(default_factory=dict)
 
     def likely_accel(self, plan: Plan) -> Accel:
-        """The accelerator to plan for. Until KVM is proven it is the emulator, which needs more RAM and more time."""
+        """The accelerator to plan for. While KVM is in doubt it is the emulator, which needs more RAM and more time."""
         if plan.accel == "auto":
             return self.accel or Accel.TCG
         return Accel(plan.accel)

@@ -119,15 +119,15 @@ def _judge(check: Check) -> dict[str, Any]:
         check.test()
     except (LabError, OSError) as error:
         detail = str(error)
-        fix = getattr(error, "fix", None) or "sudo scripts/setup.sh"
+        fix = getattr(error, "fix", None) or "as root: scripts/setup.sh"
     return {"name": check.name, "met": detail is None, "required": check.required, "detail": detail, "fix": fix}
 
 
-def _idle() -> None:
+def _idle(host: Host) -> None:
     checks.root()
     with custody.lock():
         if journal.load():
-            raise LabError("a killed run left the host's settings changed", "sudo ksmlab restore")
+            raise LabError("a killed run left the host's settings changed", f"{host.sudo}ksmlab restore")
 
 
 def _program(name: str, purpose: str = "", *, required: bool = False) -> Check:
@@ -141,12 +141,14 @@ def _trials_with_guests(setting: PlannedSetting, image: Image | None, host: Host
 
     def image_built() -> None:
         if image is None:
-            raise LabError("not built yet; the first sweep builds it", "sudo ksmlab image build")
+            raise LabError("not built yet; the first sweep builds it", f"{host.sudo}ksmlab image build")
 
     def kvm_boots() -> None:
         preparation.require_tools(host)
         if image is None:
-            raise LabError("not tried: only booting a VM can tell, and there is no image", "sudo ksmlab image build")
+            raise LabError(
+                "not tried: only booting a VM can tell, and there is no image", f"{host.sudo}ksmlab image build"
+            )
         with custody.lock():
             trial = preparation.try_kvm(setting, image, host)
         if trial.accel is not Accel.KVM:
@@ -190,7 +192,7 @@ def checks_and_trials(experiment: Experiment, host: Host, image: Image | None) -
         else:
             yield check
         if check.name == requirements.ALONE:
-            yield Check("no other run, no journal left", _idle)
+            yield Check("no other run, no journal left", partial(_idle, host))
         if check.name == requirements.ROOM_FOR_RESULTS:
             yield from _trials_with_guests(setting, image, host)
     yield Check("perf (for CPU counters)", count_events, required=False)

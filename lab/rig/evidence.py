@@ -9,6 +9,7 @@ from lab.fleet.balancer import Backend
 from lab.host.cgroup import Charge
 from lab.host.ksm import Counters
 from lab.host.memory import Memory
+from lab.host.topology import Placement
 from lab.load.generator import ToolRun
 from lab.load.reading import Reading, total
 
@@ -43,6 +44,12 @@ class FleetFacts:
     balancer_vcpus: int
     # The lab's own image runs nothing but its server, so only a user's disk is watched.
     idle: Idle | None = None
+    load_runs_beside_balancer: bool = False
+
+    @classmethod
+    def of(cls, placement: Placement, idle: Idle | None = None) -> Self:
+        is_shared = placement.load <= placement.balancer
+        return cls(placement.guests, len(placement.balancer), placement.balancer_vcpus, idle, is_shared)
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,6 @@ class LiveFleet:
             self.guests.resize(0)
             shortage.read_ahead(self.guests.spec.image, self.guests.guests[BALANCER].qemu.pid)
         newcomers = self.guests.resize(vms)
-        placement = self.guests.placement
         idle = None
         self._warm(newcomers)
         # Older VMs have just served a load, so only new ones are checked. A retry adds none, and checks them all.
@@ -90,7 +89,7 @@ class LiveFleet:
             idle = meters.settle(self.guests, self._plan.settle_limit_seconds, has_booted=bool(newcomers))
         if newcomers and self.guests.spec.free_page_reporting:
             meters.await_free_page_reports(self.guests, newcomers)
-        return FleetFacts(placement.guests, len(placement.balancer), placement.balancer_vcpus, idle)
+        return FleetFacts.of(self.guests.placement, idle)
 
     def _warm(self, newcomers: Sequence[Guest]) -> None:
         """Send each new VM its first requests, so that it touches the memory that serving takes."""

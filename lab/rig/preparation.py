@@ -16,7 +16,7 @@ from lab.fleet.pools import fleet
 from lab.fleet.spec import GuestSpec, Layout, OwnDisk
 from lab.host import packages, topology
 from lab.host.record import Host, current_host
-from lab.host.topology import Placement, most_cores
+from lab.host.topology import Placement, default_cores
 from lab.image import cache
 from lab.image.cache import Image
 from lab.image.recipe import make_recipe
@@ -36,9 +36,9 @@ def for_plans(host: Host) -> resolve.Host:
     return resolve.Host(
         host.guest,
         host.available_mib,
-        accelerator.remembered(host),
+        accelerator.known("auto", host),
         host.has_huge_pages,
-        most_cores(host.cores),
+        default_cores(host.cores),
         swaps.free_mib(host),
     )
 

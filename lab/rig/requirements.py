@@ -11,7 +11,7 @@ from lab.errors import LabError
 from lab.fleet import accelerator, clones
 from lab.host import memory, packages, procfs, smt
 from lab.host.record import Host
-from lab.host.topology import Placement, place
+from lab.host.topology import Placement, place, require_second_threads
 from lab.image import cache
 from lab.plan.costs import ram_needed_mib
 from lab.plan.experiment import Experiment, PlannedSetting
@@ -49,7 +49,8 @@ def enough_ram(experiment: Experiment, host: Host, accel: Accel) -> None:
             " are available",
             "lower --ram-limit, or free some memory",
         )
-    checks.enough_ram(needed_mib, host)
+    one_set = " or one set of them (--pairing toggle)" if experiment.pools > 1 else ""
+    checks.enough_ram(needed_mib, host, f"use fewer or smaller VMs (--vms, --memory){one_set}, or free some memory")
 
 
 def can_fetch(setting: PlannedSetting, host: Host) -> None:
@@ -75,22 +76,25 @@ def _nothing_sets_ksm(host: Host) -> None:
         )
 
 
-def _smt_switchable(host: Host) -> None:
+def _smt_switchable(host: Host, settings: Sequence[PlannedSetting]) -> None:
     if cause := smt.LOCKED.get(host.facts["smt_control"]):
-        raise LabError(f"--smt cannot be used: {cause}", "leave out --smt")
+        raise LabError(f"--smt cannot be used: {cause}", "leave out --smt, or choose a plan without it, such as curve")
     if host.fragile_cpusets:
         raise LabError(
             f"--smt cannot be used: the cgroup v1 cpusets under {host.fragile_cpusets} would lose their offlined CPUs"
             " for good",
             "boot with systemd.unified_cgroup_hierarchy=1, or leave out --smt",
         )
+    for setting in settings:
+        if setting.smt == "on":
+            require_second_threads(host.cores, setting.cores, smt_is_off=host.facts["smt_control"] == "off")
 
 
 def _huge_pages(host: Host) -> None:
     if not host.has_huge_pages:
         raise LabError(
             "--huge-pages: this host has transparent huge pages turned off",
-            "echo madvise | sudo tee /sys/kernel/mm/transparent_hugepage/enabled",
+            f"echo madvise | {host.sudo}tee /sys/kernel/mm/transparent_hugepage/enabled",
         )
 
 
@@ -129,6 +133,7 @@ def table(experiment: Experiment, host: Host, unbuilt: Sequence[PlannedSetting],
     if has_disks:
         programs += disks.TOOLS
 
+    yield Check("a system on which sweeps run", partial(packages.require_sweeps_supported, host))
     yield Check("an x86-64 host", partial(checks.is_x86_64, host))
     yield Check("KSM in the kernel", partial(checks.has_ksm, host))
     yield Check(PROGRAMS, partial(packages.require, programs, host))
@@ -154,7 +159,7 @@ def table(experiment: Experiment, host: Host, unbuilt: Sequence[PlannedSetting],
     accel = accelerator.known(plan.accel, host) or Accel.KVM
     yield Check(f"RAM for {max(plan.vms)} VMs", partial(enough_ram, experiment, host, accel))
     yield Check("KSM is not set from tmpfiles.d", partial(_nothing_sets_ksm, host), required=False)
-    yield Check("SMT can be switched (for --smt)", partial(_smt_switchable, host), bool(plan.smt))
+    yield Check("SMT can be switched (for --smt)", partial(_smt_switchable, host, settings), bool(plan.smt))
     # A plan that leaves them to the host has them wherever they exist, but does not depend on them.
     wants_huge_pages = not host.has_huge_pages and any(setting.huge_pages for setting in settings)
     yield Check("transparent huge pages", partial(_huge_pages, host), wants_huge_pages)

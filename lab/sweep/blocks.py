@@ -13,7 +13,7 @@ from lab.plan.values import Pairing
 from lab.results.row import FailedIn
 from lab.rig.evidence import FleetFacts
 from lab.rig.protocol import BrokenFleet, RunningFleet
-from lab.sweep import fits, rows
+from lab.sweep import fits, rows, validity
 from lab.sweep.columns import Columns
 from lab.sweep.measurement import Measurement
 from lab.sweep.progress import Step
@@ -46,7 +46,8 @@ def measure_until_valid(sitting: Sitting, fleet: RunningFleet, block: Block, met
         attempt.facts = method.resize(fleet, block)
         _announce(sitting, block, "measuring")
         _judge_and_store(sitting, method.measure(sitting, fleet, attempt), attempt, attempt.facts)
-        if troubles := fleet.troubles():
+        in_swap = [problem for problem in attempt.problems if validity.HOST_SWAPPED in problem]
+        if troubles := fleet.troubles() or in_swap:
             log.info("%s; ending this fleet", troubles[0])
         elif not block.setting.serving.disk:
             sitting.keep_consoles(fleet.consoles(only_new=True), "boot", block.setting)

@@ -4,10 +4,10 @@ import statistics
 
 from lab.plan.model import Plan
 from lab.plan.states import State
+from lab.plan.values import Swap
 from lab.rig.evidence import FleetFacts
 from lab.sweep import measurement
 from lab.sweep.measurement import Observation, StateData
-from lab.sweep.validity import SWAP_TOLERANCE_PAGES
 
 # A part that was busy for this share of the load is taken to have limited the speed.
 SATURATED = 0.85
@@ -21,11 +21,13 @@ def bottleneck(data: StateData, fleet: FleetFacts) -> str | None:
     outcomes = [load.outcome for load in data.loads]
     working_s = (data.usage.balancer_cpu_s or 0) - (data.balancer_polling_s or 0)
     network_s = data.usage.balancer_network_cpu_s or 0
+    load_tool_s = sum(outcome.cpu_s or 0 for outcome in outcomes)
+    on_its_cpus_s = working_s + load_tool_s if fleet.load_runs_beside_balancer else working_s
     busy_s = {
         "load generator": sum((outcome.cpu_s or 0) / outcome.threads for outcome in outcomes),
         "relay": sum(outcome.relay_cpu_s or 0 for outcome in outcomes),
         # The balancer can run out of its host CPUs, of the one thread that carries its network, or of its vCPUs.
-        "balancer": max(working_s / fleet.balancer_cpus, network_s, (working_s - network_s) / fleet.balancer_vcpus),
+        "balancer": max(on_its_cpus_s / fleet.balancer_cpus, network_s, (working_s - network_s) / fleet.balancer_vcpus),
     }
     seconds = data.reading.seconds or data.usage.elapsed_s or 0
     return next((part for part, cpu_s in busy_s.items() if cpu_s >= SATURATED * seconds > 0), None)
@@ -56,7 +58,7 @@ def warnings(data: StateData, plan: Plan, fleet: FleetFacts) -> list[str]:
         "the warm-up ended before the speed was steady": not all(seen.warmup.is_level for seen in data.observations),
         "the speed was still climbing": all(map(_was_climbing, data.observations)),
         "the CPU was throttled": data.usage.throttle_events,
-        "the host swapped a little, outside the VMs": 0 < (data.usage.swapped_pages or 0) <= SWAP_TOLERANCE_PAGES,
+        "the host was swapping": plan.swap == Swap.OFF and data.usage.swapped_pages,
         "the VMs got no huge pages": plan.huge_pages and last.state is State.OFF and not has_huge_pages,
         f"{RESTLESS}: they used CPU while no load ran": fleet.idle and fleet.idle.uses_cpu,
         f"{RESTLESS}: they used their disks while no load ran": fleet.idle and fleet.idle.uses_disk,

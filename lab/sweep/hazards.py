@@ -1,22 +1,25 @@
 """What would spoil a sweep, said early and with its remedy."""
 
+import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from lab.host import counters
+from lab.host import counters, packages
+from lab.host.record import Host, current_host
 from lab.host.topology import Placement
+from lab.plan.values import Pairing
 from lab.results.row import Row
-from lab.results.run import RunInfo
+from lab.results.run import Run, RunInfo
 from lab.sweep.cautions import RESTLESS
 
+log = logging.getLogger(__name__)
 WATCH_S = 0.5
 # Of one CPU. The kernel counts in ticks of 10 ms, so an idle host can show a few percent.
 BUSY_SHARE = 0.25
-_REMEDIES = {
-    "load generator": "use --tool wrk or --keep-alive, or a heavier --workload such as php",
-    "balancer": "use a heavier --workload such as php, or fewer --cores for the VMs",
-    "relay": "leave out --load-host, or use --keep-alive",
-}
+# These governors keep the clock low under load too. The others raise it within milliseconds.
+_SLOW_GOVERNORS = ("powersave", "conservative", "userspace")
+# Under these drivers the CPU chooses its own speed, and powersave is merely the usual governor's name.
+_SELF_SCALING_DRIVERS = ("intel_pstate", "amd-pstate-epp")
 
 
 def busy_cpus(placement: Placement) -> float:
@@ -29,11 +32,13 @@ def busy_cpus(placement: Placement) -> float:
 
 
 def of_the_host(info: RunInfo, busy: float) -> Iterator[str]:
+    """`busy` is how many of the lab's CPUs other programs keep busy."""
     governor = info.host.get("governor")
-    if governor not in (None, "performance"):
+    if governor in _SLOW_GOVERNORS and info.host.get("frequency_driver") not in _SELF_SCALING_DRIVERS:
         yield (
-            f"the CPU governor is {governor}, so the clock speed follows the load and adds noise\n"
-            "  fix: press Ctrl-C, run `sudo cpupower frequency-set -g performance`, and start anew"
+            f"the CPU governor is {governor}, which holds the clock speed down\n"
+            "  fix: as root, run `echo performance | tee /sys/devices/system/cpu/cpu*/cpufreq/scaling_governor`,"
+            " and start anew"
         )
     if busy > BUSY_SHARE:
         yield (
@@ -42,12 +47,39 @@ def of_the_host(info: RunInfo, busy: float) -> Iterator[str]:
         )
 
 
-def of_a_row(row: Row) -> Iterator[str]:
+def announce(run: Run, hazards: Iterable[str]) -> None:
+    """Warn of each, and keep it in the run for the report. Those of an earlier sitting stay."""
+    warnings = list(run.info.warnings)
+    for hazard in hazards:
+        log.warning(hazard)
+        warnings.append(hazard)
+    run.amend(warnings=list(dict.fromkeys(warnings)))
+
+
+def _remedy(row: Row, host: Host) -> str:
+    """Each remedy works on this host, and none is what the row has already. A heavier workload helps in any case."""
+    remedies = []
+    if row.bottleneck == "load generator":
+        if row.tool != "wrk" and packages.can_have("wrk", host):
+            remedies.append("--tool wrk")
+        elif row.tool == "siege":
+            remedies.append("--tool ab")
+    if row.bottleneck == "balancer":
+        remedies.append("--cores 1 if the VMs have more")
+    elif not row.keep_alive:
+        remedies.append("--keep-alive")
+    if row.bottleneck == "relay":
+        remedies.append("no --load-host")
+    return f"use {', or '.join([*remedies, 'a heavier --workload such as php'])}"
+
+
+def of_a_row(row: Row, host: Host | None = None) -> Iterator[str]:
     if row.bottleneck:
         yield (
             f"the {row.bottleneck} is at its limit, so the speed is its own and can hide KSM's effect\n"
-            f"  fix: {_REMEDIES[row.bottleneck]}"
+            f"  fix: {_remedy(row, host or current_host())}"
         )
     for warning in row.warnings:
         if warning.startswith(RESTLESS):
-            yield f"{warning}\n  fix: turn off the disk's timers and updates, or use --pairing toggle"
+            or_one_set = ", or use --pairing toggle" if row.pairing is Pairing.TWINS else ""
+            yield f"{warning}\n  fix: turn off the disk's timers and updates{or_one_set}"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from lab import interrupts
 from lab.control import checks
+from lab.control.awake import kept_awake
 from lab.host import packages, perf
 from lab.load.generator import local_version
 from lab.load.remote import Peer
@@ -13,6 +14,7 @@ from lab.plan.experiment import Experiment
 from lab.plan.schedule import Block
 from lab.plan.values import Pairing
 from lab.results.run import Run
+from lab.rig import swaps
 from lab.rig.live import LiveRig
 from lab.rig.preparation import open_lab
 from lab.sweep import hazards, record, resume, runner
@@ -36,7 +38,7 @@ def sweep(experiment: Experiment, out: Path, stored: Run | None, progress: Progr
         packages.require(["ssh"])
         peers = {tool: Peer.reach(plan.load_host, TOOLS[tool]) for tool in tools}
 
-    with open_lab(experiment, resume.kept(stored, experiment) if stored else None, out) as lab:
+    with open_lab(experiment, resume.kept(stored, experiment) if stored else None, out) as lab, kept_awake():
         versions = {tool: peers[tool].tool_version if peers else local_version(TOOLS[tool]) for tool in tools}
         info = record.describe(lab, versions)
         with interrupts.shielded():
@@ -50,8 +52,8 @@ def sweep(experiment: Experiment, out: Path, stored: Run | None, progress: Progr
             for image in lab.images.values():
                 image.keep_for(out)
         log.info(_PAIRINGS[experiment.pairing].format(experiment.pairing_reason))
-        for hazard in hazards.of_the_host(info, hazards.busy_cpus(lab.placements[lab.setting])):
-            log.warning(hazard)
+        busy = hazards.busy_cpus(lab.placements[lab.setting])
+        hazards.announce(run, [*hazards.of_the_host(info, busy), *swaps.left_out(experiment, lab.custody.host)])
         rig = LiveRig(lab, peers.get(tools[0]), perf.available() if plan.perf else ())
         unfinished = runner.sweep(experiment, rig, run, progress)
         if not unfinished:

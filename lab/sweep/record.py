@@ -88,7 +88,7 @@ def describe(lab: Lab, tool_versions: dict[str, str | None]) -> RunInfo:
         plan=forms.stored(experiment),
         contrast=experiment.contrast,
         seed=experiment.seed,
-        measurements=experiment.plan.measurements,
+        measurements=None if experiment.finds_the_wall else experiment.plan.measurements,
         accel=lab.acceleration.accel,
         accel_reason=scrub(lab.acceleration.reason),
         pairing_reason=experiment.pairing_reason,

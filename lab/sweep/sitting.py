@@ -46,6 +46,8 @@ class Attempt:
     facts: FleetFacts | None = None
     # The labels that have a row so far.
     measured: list[str] = field(default_factory=list)
+    # The problems of those rows.
+    problems: list[str] = field(default_factory=list)
 
 
 class Sitting:
@@ -87,6 +89,7 @@ class Sitting:
             self.run.append(row)
         self.history.add(row)
         attempt.measured.append(row.label)
+        attempt.problems += row.problems
         self.last_rps[attempt.block.setting] = row.rps if row.valid else None
         self.progress.measured(row)
 

@@ -17,8 +17,10 @@ from lab.words import counted
 AGREEMENT = 0.10
 # How far a backend's share may be from an even one, beyond the requests under way.
 SHARE_TOLERANCE = 0.05
-# Less swapping than this, none of it in a VM, is some other process's business.
-SWAP_TOLERANCE_PAGES = 256
+# A desktop swaps a few cold pages of any process. Up to this much, of all the VMs together, changes no result.
+SWAP_TOLERANCE_KIB = 1024
+# Pages stay in swap, so a problem that has these words is mended only by a fresh fleet.
+HOST_SWAPPED = "the host swapped"
 
 
 # A rule gives each reason that it has against a measurement.
@@ -117,9 +119,10 @@ def disturbances(end: StateEnd, plan: Plan, planned_smt: str | None) -> list[str
 
 @_for_each_observation
 def nothing_swaps(seen: Observation, _setting: PlannedSetting) -> Iterator[str]:
-    in_swap = any(vm.swap_kib for vm in seen.after.memory.values())
-    if in_swap or (seen.usage.swapped_pages or 0) > SWAP_TOLERANCE_PAGES:
-        yield "the host swapped"
+    """Only the VMs' own pages count. The host's counters of swap also have other programs' traffic."""
+    for moment in (seen.before, seen.after):
+        if sum(vm.swap_kib for vm in moment.memory.values()) > SWAP_TOLERANCE_KIB:
+            yield f"{HOST_SWAPPED} out some of the VMs' RAM"
 
 
 @_for_each_observation

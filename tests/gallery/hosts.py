@@ -3,7 +3,6 @@
 They are modelled on common machines, and none is a copy of a real one.
 """
 
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -115,17 +114,20 @@ class PretendHost:
     def has_second_threads(self):
         return any(len(core) > 1 for core in self.cores)
 
-    def build(self, root):
-        """Write /sys, /proc, /etc and the programs under `root`, and return the product's own record of them."""
-        self.write_cpus(root, self.cpus - set(self.offline), "on" if self.has_second_threads else "notsupported")
+    def build(self, root, online=None, smt_control=None):
+        """Write /sys, /proc, /etc and the programs under `root`, and return the product's own record of them.
+
+        `online` and `smt_control` show the host after a switch of SMT.
+        """
+        found_control = "on" if self.has_second_threads else "notsupported"
+        self._write_cpus(root, online or self.cpus - set(self.offline), smt_control or found_control)
         tree(root, self._system() | self._memory() | self._processes() | self._programs() | dict(self.files))
         for program in root.glob("usr/*bin/*"):
             program.chmod(0o755)
         return read_host(root)
 
-    def write_cpus(self, root, online, smt_control):
+    def _write_cpus(self, root, online, smt_control):
         """Show the CPUs as the kernel does while just these are online. An offline one has no topology or cache."""
-        shutil.rmtree(root / CPU, ignore_errors=True)
         has_siblings = any(len(online.intersection(core)) > 1 for core in self.cores)
         summary = {
             "online": sysfs.spell_cpus(online),
@@ -348,8 +350,8 @@ HOSTS = {
     "sockets": PretendHost(
         cpu="Pretend nested vCPU",
         caches=[Cache(16, [[cpu]]) for cpu in range(4)],
-        ram_mib=4096,
-        available_mib=3500,
+        ram_mib=8192,
+        available_mib=7400,
         cpufreq=None,
         is_virtual=True,
     ),

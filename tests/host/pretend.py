@@ -1,7 +1,8 @@
-"""Pretend hosts: a root folder with the files that the lab reads, and the product's own record of it."""
+"""One plain pretend host, whose files a test changes one at a time. tests/gallery has whole hosts of many kinds."""
 
 from lab.host import packages, sysfs
 from lab.host.record import read_host
+from tests.gallery.hosts import SWAPS_HEADING, tree
 
 CPU = "devices/system/cpu"
 KSM_FILES = {
@@ -13,7 +14,6 @@ KSM_FILES = {
     "use_zero_pages": 0,
     "ksm_zero_pages": 0,
 }
-SWAPS_HEADING = "Filename Type Size Used Priority\n"
 # Four cores of two threads, with systemd, KVM and 16 GiB, on which every shipped plan without swap can start.
 DESKTOP = {
     "etc/os-release": 'PRETTY_NAME="Debian GNU/Linux 12 (bookworm)"\nID=debian\nVERSION_CODENAME=bookworm',
@@ -23,7 +23,7 @@ DESKTOP = {
     "proc/meminfo": "MemTotal: 16777216 kB\nMemAvailable: 14680064 kB\nSwapTotal: 0 kB",
     "proc/swaps": SWAPS_HEADING,
     "proc/pressure/memory": "some avg10=0.00 avg60=0.00 avg300=0.00 total=0",
-    "proc/self/mounts": "sysfs /sys sysfs rw 0 0",
+    "proc/self/mounts": "/dev/sda2 / ext4 rw 0 0\nsysfs /sys sysfs rw 0 0",
     "proc/sys/kernel/arch": "x86_64",
     "proc/sys/kernel/osrelease": "6.12.0-pretend",
     "proc/sys/kernel/random/boot_id": "this-boot",
@@ -41,16 +41,6 @@ DESKTOP = {
     **{f"usr/bin/{name}": "#!/bin/sh" for name in packages.in_group("core", "debian")},
 }
 FOUR_CORES = [[[0, 4], [1, 5], [2, 6], [3, 7]]]
-
-
-def tree(root, files, under=""):
-    """A file whose value is None is left out."""
-    for name, value in files.items():
-        if value is not None:
-            path = root / under / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(f"{value}".removesuffix("\n") + "\n")
-    return root
 
 
 def write_cpus(sys, sockets, efficient=""):

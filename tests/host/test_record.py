@@ -22,6 +22,7 @@ def test_a_runs_facts_come_from_the_root(tmp_path):
         "smt_control": "on",
         "transparent_huge_pages": "always",
         "governor": None,
+        "frequency_driver": None,
         "turbo": True,
         "max_page_sharing": "256",
         "merge_across_nodes": "1",

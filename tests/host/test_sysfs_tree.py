@@ -11,7 +11,7 @@ from lab.host import counters, memory, perf, procfs, sysfs
 from lab.host.ksm import Ksm
 from lab.host.managers import boot_files, managers
 from lab.host.smt import Smt
-from lab.host.topology import place, read_cores
+from lab.host.topology import default_cores, place, read_cores
 from tests.host.pretend import CPU, tree, write_cpus
 
 OLD_KERNEL = {
@@ -109,8 +109,8 @@ def test_the_2015_machine_shares_its_two_cores_with_everyone(tmp_path):
 def test_smt_off_keeps_the_same_physical_cores(tmp_path):
     on = place(machine(tmp_path / "on", [[[n, n + 4] for n in range(4)]]), 2)
     off = on.on(machine(tmp_path / "off", [[[n] for n in range(4)]]))
-    assert (on.guests, on.load, on.balancer) == ({2, 3, 6, 7}, {1, 5}, {0, 4})
-    assert (off.guests, off.load, off.balancer) == ({2, 3}, {1}, {0})
+    assert (on.guests, on.load, on.balancer) == ({2, 3, 6, 7}, {0, 4}, {0, 1, 4, 5})
+    assert (off.guests, off.load, off.balancer) == ({2, 3}, {0}, {0, 1})
     assert off.on(read_cores(frozenset(range(8)), tmp_path / "on")) == on
 
 
@@ -178,7 +178,24 @@ def test_the_balancer_gets_cpus_enough_where_the_host_has_them(tmp_path):
     placed = place(cores, 4)
     assert (len(placed.balancer), placed.balancer_vcpus) == (5, 4)
     assert not placed.balancer & (placed.guests | placed.load)
-    assert place(cores[:4], 2).balancer_vcpus == place(cores, 4, balancer_with_guests=True).balancer_vcpus == 1
+    assert place(cores, 4, balancer_with_guests=True).balancer_vcpus == 1
+
+
+@pytest.mark.parametrize(
+    ("cores", "guests", "balancer", "load"),
+    [
+        (1, {0}, {0}, {0}),
+        (2, {0, 1}, {0, 1}, {0, 1}),
+        (3, {2}, {0, 1}, {0}),
+        (4, {3}, {1, 2}, {0}),
+        (5, {4}, {2, 3}, {1}),
+        (6, {4, 5}, {1, 2, 3}, {0}),
+    ],
+)
+def test_from_three_cores_up_the_balancer_gets_more_than_the_vms(tmp_path, cores, guests, balancer, load):
+    host_cores = machine(tmp_path, [[[cpu] for cpu in range(cores)]])
+    placed = place(host_cores, default_cores(host_cores))
+    assert (placed.guests, placed.balancer, placed.load) == (guests, balancer, load)
 
 
 def test_a_busy_max_page_sharing_keeps_the_journal_and_no_other_setting_from_going_back(tmp_path, monkeypatch):
@@ -239,7 +256,7 @@ def test_nothing_is_placed_on_an_isolated_core_or_its_sibling(tmp_path):
     tree(tmp_path, {"isolated": "7", "nohz_full": "(null)"}, CPU)
     cores = machine(tmp_path, [[[n, n + 4] for n in range(4)]])
     placed = place(cores, 2)
-    assert (placed.guests, placed.load, placed.balancer) == ({1, 2, 5, 6}, {0, 4}, {1, 2, 5, 6})
+    assert (placed.guests, placed.load, placed.balancer) == ({1, 2, 5, 6}, {0, 4}, {0, 4})
     with pytest.raises(LabError, match="isolated"):
         place(cores[3:], 1)
 

@@ -1,5 +1,6 @@
-"""A rig without guests, whose speed and misfortunes a test scripts. All its numbers are made up."""
+"""A rig without VMs, whose speed and misfortunes a test scripts. All its numbers are made up."""
 
+import random
 from collections import Counter
 from contextlib import contextmanager, nullcontext
 
@@ -17,22 +18,53 @@ from lab.plan.states import State
 from lab.results.run import Run, RunInfo
 from lab.rig.evidence import FleetFacts, LoadRun, Sample, Snapshot, StateEnd, StateStart, Usage
 from lab.rig.protocol import BrokenFleet
+from lab.rig.requirements import placement_for
 from lab.sweep import record, runner
+from tests.sweep.machine import NETWORK_SHARE, Machine, Pace, fastest
 
-RAM_KIB, SAVED_KIB = 100_000, 40_000
+RAM_KIB = 100_000
+SAVED_KIB = 40_000
+BALANCER_KIB = 60_000
+USUAL_HOST = "vagrant"
 FOUND_SMT = "on"
 
 
-class ScriptedRig:
-    """It is its own fleet. `rate(rig, pool)` gives requests a second; `before(rig, call, ...)` runs ahead of a call."""
+def at_kvm_rates(rig, pool):
+    """A `rate` that the host's CPUs decide. A pool's speed differs by about one in a thousand from boot to boot."""
+    pace = fastest(rig.machine.name, rig.placement, rig.setting.plan.tool, rig.vms, merged=rig.shares(pool))
+    return pace._replace(rps=pace.rps * random.Random(f"{rig.boots} {pool}").gauss(1, 0.001))
 
-    def __init__(self, rate=lambda rig, pool: 1000, before=lambda rig, *call: None):
-        self.rate, self.before = rate, before
+
+class ScriptedRig:
+    """It is its own fleet, on one of the gallery's hosts.
+
+    `rate(rig, pool)` gives requests a second, or a `Pace`. `before(rig, call, ...)` runs ahead of each call.
+    """
+
+    def __init__(self, rate=lambda rig, pool: 1000, before=lambda rig, *call: None, host=USUAL_HOST):
+        self.rate = rate
+        self.before = before
+        self.machine = Machine(host)
         # The share of the saving that ksmd has reached after so many seconds at its own speed.
         self.scanned = lambda seconds: min(1, seconds / 5)
-        self.smt = FOUND_SMT
-        self.calls, self.clock_s, self.boots = [], 0.0, 0
-        self.dead, self.errors, self.changed, self.complaints = None, 0, set(), []
+        self.calls = []
+        self.clock_s = 0.0
+        self.boots = 0
+        # A test sets these to script a misfortune. What a web VM has in swap stays there as long as its fleet runs.
+        self.dead = None
+        self.errors = 0
+        self.changed = set()
+        self.complaints = []
+        self.swap_kib = 0
+        self.others_swapped_pages = 0
+
+    @property
+    def smt(self):
+        return self.machine.state()
+
+    @smt.setter
+    def smt(self, state):
+        self.machine.switch(state)
 
     def _call(self, *call):
         self.calls.append(call)
@@ -46,10 +78,20 @@ class ScriptedRig:
     @contextmanager
     def boot(self, setting, layout):
         self.boots += 1
-        self.setting, self.layout, self.dead, self.served = setting, layout, None, Counter()
-        self.state, self.pool, self.was_merged, self.scan_began_s = State.OFF, layout.merging_pool, False, None
+        self.setting = setting
+        self.layout = layout
+        self.dead = None
+        self.served = Counter()
+        self.state = State.OFF
+        self.pool = layout.merging_pool
+        self.was_merged = False
+        self.scan_began_s = None
         self.vms = 0
-        self.smt = setting.smt or self.smt
+        self.swap_kib = 0
+        machine = self.machine
+        if setting.smt:
+            machine.switch_from(machine.found.facts["smt_control"], machine.found_online, setting.smt)
+        self.placement = placement_for(setting, machine.found).on(machine.host.cores)
         self._call("boot", setting, layout)
         try:
             yield self
@@ -59,7 +101,7 @@ class ScriptedRig:
     def resize(self, vms):
         self._call("resize", vms)
         self.vms = vms
-        return FleetFacts(frozenset({0, 1}), 2, 1)
+        return FleetFacts.of(self.placement)
 
     def shares(self, pool):
         return pool == self.pool and self.state.treatment.shares
@@ -69,16 +111,23 @@ class ScriptedRig:
 
     def enter(self, state, setting):
         assert setting.fleet_levels == self.setting.fleet_levels
-        self.state, self.was_merged, self.scan_began_s = state, self.was_merged or state.treatment.merges, None
+        self.state = state
+        self.was_merged = self.was_merged or state.treatment.merges
+        self.scan_began_s = None
         self._call("enter", state, setting)
         merge = Merge([(0, 0), (1, 9)], 3) if state.treatment.merges else None
         return StateStart(merge, self._counters(), self.shares(self.pool) * self.vms * SAVED_KIB)
 
     def load(self, setting, pool, load):
         self._call("load", pool, load)
-        rps = self.rate(self, pool)
+        pace = self.rate(self, pool)
+        if not isinstance(pace, Pace):
+            pace = Pace(pace, web=2)
+        rps = pace.rps
         requests = load.requests or round(rps * load.seconds)
-        seconds, errors, self.errors = requests / rps, self.errors, 0
+        seconds = requests / rps
+        errors = self.errors
+        self.errors = 0
         self.clock_s += seconds
         self.served[pool] += requests - errors
         reading = Reading("ab", rps, requests, failed=0, non_2xx=errors, seconds=seconds, complaints=self.complaints)
@@ -86,23 +135,34 @@ class ScriptedRig:
         latency_ms = 1000 * setting.concurrency / rps
         reading.samples.update({latency_ms: requests - requests // 10, 2 * latency_ms: requests // 10})
         scanned = 100 * (pool == self.pool and self.state.treatment.scans)
-        usage = Usage(elapsed_s=seconds, guest_cpu_s=2 * seconds, pages_scanned=scanned)
-        return LoadRun(ToolRun(reading, f"{requests} requests\n", 0, 1), usage)
+        usage = Usage(
+            elapsed_s=seconds,
+            guest_cpu_s=pace.web * seconds,
+            balancer_cpu_s=pace.balancer * seconds,
+            balancer_network_cpu_s=NETWORK_SHARE * pace.balancer * seconds,
+            pages_scanned=scanned,
+            swapped_pages=self.others_swapped_pages,
+        )
+        return LoadRun(ToolRun(reading, f"{requests} requests\n", pace.load_tool * seconds, 1), usage)
 
     def observe(self, pool, with_data=False):
         self._call("observe", pool)
-        names, saved = [Slot(n + 1, pool).name for n in range(self.vms)], self.shares(pool) * SAVED_KIB
-        ram = Memory(RAM_KIB, RAM_KIB - saved, 0, 0, 0, RAM_KIB - saved, mergeable=pool == self.pool)
-        served = {name: (self.served[pool] + place) // self.vms for place, name in enumerate(names)}
-        backends = {name: Backend(True, 0, count, 0) for name, count in served.items()}
-        return Snapshot(self._counters(), dict.fromkeys(names, ram), backends)
+        names = [Slot(number + 1, pool).name for number in range(self.vms)]
+        own_kib = RAM_KIB - self.shares(pool) * SAVED_KIB
+        web = Memory(RAM_KIB, own_kib, 0, self.swap_kib, 0, own_kib, mergeable=pool == self.pool)
+        balancer = Memory(BALANCER_KIB, BALANCER_KIB, 0, 0, 0, BALANCER_KIB, mergeable=self.layout.merges_balancer)
+        backends = {slot.name: Backend(False, 0, 0, 0) for slot in self.layout.slots_of(pool)}
+        for place, name in enumerate(names):
+            backends[name] = Backend(True, 0, (self.served[pool] + place) // self.vms, 0)
+        return Snapshot(self._counters(), {BALANCER.name: balancer} | dict.fromkeys(names, web), backends)
 
     def counting(self, pool):
         return nullcontext(Counts())
 
     def leave(self):
         self._call("leave")
-        changed, self.changed = frozenset(self.changed), set()
+        changed = frozenset(self.changed)
+        self.changed = set()
         return StateEnd(changed, smt_seen=frozenset({self.smt}))
 
     def start_scanning(self, setting):
@@ -138,7 +198,7 @@ def begin(folder, experiment):
         plan=forms.stored(experiment),
         contrast=experiment.contrast,
         seed=experiment.seed,
-        measurements=experiment.plan.measurements,
+        measurements=None if experiment.finds_the_wall else experiment.plan.measurements,
         accel="tcg",
         host={"memory_mib": 1000, "smt": FOUND_SMT},
         finished=False,

@@ -9,21 +9,21 @@ from lab.load.generator import ToolRun
 from lab.load.reading import Reading
 from lab.plan.states import State
 from lab.rig.evidence import FleetFacts, LoadRun, Snapshot, StateEnd, StateStart, Traffic, Usage
-from lab.sweep import rows, validity, warm_up
+from lab.sweep import cautions, rows, validity, warm_up
 from lab.sweep.measurement import Measurement, Observation, StateData, Warmup
 from tests.experiments import experiment
 
 SAVED_KIB = 100_000
 MERGED = Counters(10, SAVED_KIB // PAGE_KIB, 3, 0, 500, 0)
-CELL = experiment().settings[0]
+SETTING = experiment().settings[0]
 FLEET = FleetFacts(frozenset({0, 1}), balancer_cpus=2, balancer_vcpus=1)
 
 
 def snapshot(served=(500, 500), *, saved_kib=SAVED_KIB, counters=MERGED, errors=0, guests=2, polled_s=None, **ram):
-    one = replace(Memory(200_000, 200_000 - saved_kib // guests, 0, 0, 0, 0), **ram)
+    memory = replace(Memory(200_000, 200_000 - saved_kib // guests, 0, 0, 0, 0), **ram)
     backends = {f"web{n}": Backend(True, 0, count, errors) for n, count in enumerate(served, 1)}
     return Snapshot(
-        counters, {f"web{n + 1}": one for n in range(guests)}, backends, {}, polled_s, polled_s, sum(served)
+        counters, {f"web{n + 1}": memory for n in range(guests)}, backends, {}, polled_s, polled_s, sum(served)
     )
 
 
@@ -47,12 +47,14 @@ TWIN = replace(GOOD, state=State.OFF, start=None, before=snapshot((0, 0), **UNME
 
 def problems(seen=GOOD, **changes):
     seen = replace(seen, **changes)
-    return "; ".join(validity.disturbances(seen.end, CELL.plan, None) + validity.problems(StateData([seen]), CELL))
+    return "; ".join(
+        validity.disturbances(seen.end, SETTING.plan, None) + validity.problems(StateData([seen]), SETTING)
+    )
 
 
 def row(**changes):
     setting = {"smt": None, "repeat": 1, "vms": 2, "ksm": "merged", "label": "merged"}
-    return rows.judged(setting, Measurement("merged", StateData([replace(GOOD, **changes)])), CELL, FLEET)
+    return rows.judged(setting, Measurement("merged", StateData([replace(GOOD, **changes)])), SETTING, FLEET)
 
 
 def test_a_clean_measurement_has_nothing_against_it():
@@ -74,9 +76,9 @@ def test_a_clean_measurement_has_nothing_against_it():
         ({"after": snapshot(saved_kib=SAVED_KIB // 3)}, "below the floor"),
         ({"after": snapshot(counters=replace(MERGED, pages_scanned=501))}, "ksmd ran"),
         ({"after": snapshot(huge_kib=2048)}, "huge pages"),
-        ({"after": snapshot(swap_kib=4)}, "swapped"),
+        ({"after": snapshot(swap_kib=516)}, "swapped"),
         ({"after": snapshot(rss_kib=0)}, "RAM was not found"),
-        ({"loads": [burst(usage={"swapped_pages": 1000})]}, "swapped"),
+        ({"before": snapshot((0, 0), swap_kib=516)}, "swapped"),
         ({"start": replace(REACHED, saved_kib=0)}, "nothing was merged"),
         ({"start": replace(REACHED, saved_kib=SAVED_KIB * 3 // 2)}, "mappings show"),
         ({"state": State.OFF}, "although this state has none"),
@@ -118,8 +120,8 @@ def test_short_pauses_a_slow_ssh_and_the_tools_sorting_are_no_stall():
 @pytest.mark.parametrize(("errors", "valid"), [(10, True), (11, False)])
 def test_one_error_in_ten_thousand_is_tolerated_and_reported(errors, valid):
     after = snapshot((50_000, 50_000 - errors), errors=errors // 2)
-    found = row(loads=[burst(complete=100_000, non_2xx=errors)], after=after)
-    assert (found.valid, found.errors) == (valid, errors)
+    judged = row(loads=[burst(complete=100_000, non_2xx=errors)], after=after)
+    assert (judged.valid, judged.errors) == (valid, errors)
 
 
 def test_a_saturated_part_is_named():
@@ -129,12 +131,19 @@ def test_a_saturated_part_is_named():
         assert row(loads=[burst(usage=usage)]).bottleneck == named
 
 
+def test_a_balancer_and_a_load_tool_that_fill_their_shared_cpu_together_are_the_limit():
+    half_each = StateData([replace(GOOD, loads=[burst(cpu_s=4.5, usage={"balancer_cpu_s": 5})])])
+    one_cpu = replace(FLEET, balancer_cpus=1)
+    assert cautions.bottleneck(half_each, one_cpu) is None
+    assert cautions.bottleneck(half_each, replace(one_cpu, load_runs_beside_balancer=True)) == "balancer"
+
+
 def test_halt_polling_is_not_work():
     busy = [burst(usage={"balancer_cpu_s": 9.5, "guest_cpu_s": 10})]
-    found = row(loads=busy, before=snapshot((0, 0), polled_s=1), after=snapshot(polled_s=7))
-    assert found.bottleneck is None
-    assert found.balancer_cpu_ms_per_request == 3.5
-    assert (found.guest_cpu_ms_per_request, found.guest_halt_poll_ms_per_request) == (4, 6)
+    judged = row(loads=busy, before=snapshot((0, 0), polled_s=1), after=snapshot(polled_s=7))
+    assert judged.bottleneck is None
+    assert judged.balancer_cpu_ms_per_request == 3.5
+    assert (judged.guest_cpu_ms_per_request, judged.guest_halt_poll_ms_per_request) == (4, 6)
 
 
 def test_a_counter_that_ran_backwards_is_unknown_not_negative():

@@ -94,7 +94,7 @@ class TestKvm:
         virsh("start", "someones-vm", "--paused")
         assert "VM someones-vm" in ksmlab("sweep", "demo", status=1).stderr
         seen = json.loads(ksmlab("inspect", "--json").stdout)
-        assert [one["name"] for one in seen["processes"]] == ["someones-vm"]
+        assert [process["name"] for process in seen["processes"]] == ["someones-vm"]
         assert seen["counters"]["pages_scanned"] is None
         assert "paused" in virsh("domstate", "someones-vm")
         virsh("destroy", "someones-vm")
@@ -106,6 +106,7 @@ class TestKvm:
             libvirt_before, before = system_libvirt(), host_state()
             with sweep(tmp_path, "--vms", "1,2", "--cores", 1) as child:
                 until(lambda: counter("pages_sharing") > 2000, 1500, child)
+                assert "ksmlab" in run("systemd-inhibit", "--list")
                 for qemu in guests(child).values():
                     assert qemu.username() == "libvirt-qemu"
                     assert "kvm" in qemu.cmdline()
@@ -113,6 +114,7 @@ class TestKvm:
                 assert system_libvirt() == libvirt_before
                 assert child.wait(1500) == 0
             assert (system_libvirt(), host_state()) == (libvirt_before, before)
+        assert "ksmlab" not in run("systemd-inhibit", "--list")
         valid = {(row["vms"], row["ksm"]): row for row in rows(tmp_path / "run") if row["valid"]}
         assert sorted(valid) == [(vms, state) for vms in (1, 2) for state in ("merged", "off", "scanning")]
         assert valid[2, "merged"]["saved_mib"] > valid[1, "merged"]["saved_mib"] > 10
@@ -123,7 +125,7 @@ class TestKvm:
         report = (tmp_path / "run/report.html").read_text()
         assert "NESTED" in report
 
-    def test_with_huge_pages_each_arm_has_its_own_kvm_guests(self, tmp_path):
+    def test_with_huge_pages_each_state_has_its_own_kvm_guests(self, tmp_path):
         with sweep(tmp_path, "--vms", 1, "--ksm", "off,merged", "--huge-pages", "--cores", 1) as child:
             assert child.wait(1500) == 0
         valid = {row["ksm"]: row for row in rows(tmp_path / "run") if row["valid"]}
@@ -151,23 +153,57 @@ def scopes():
     return sorted(Path("/sys/fs/cgroup").glob("run-*.scope"))
 
 
+def density_sweep(folder, *flags, **keys):
+    """The shipped plan, with the patience that this host needs."""
+    keys |= {"stall_seconds": 600, "boot_timeout_seconds": 1800, "kvm_probe_seconds": 600, "guest_warmup_requests": 10}
+    sets = [f"--set={key}={value}" for key, value in keys.items()]
+    words = ("sweep", "density", "--out", folder / "run", "--concurrency", 2, "--seed", 1, *flags, *sets)
+    return support.started(*words, log=folder / "log", command=INSTALLED)
+
+
+@pytest.fixture
+def swap_disk():
+    run("mkswap", "/dev/vdb")
+    run("swapon", "/dev/vdb")
+    yield
+    run("swapoff", "/dev/vdb")
+
+
 class TestLimit:
     FLAGS = ("--ram-limit", "600M", "--vms", 1, "--ksm", "off", "--huge-pages", "--cores", 1)
 
-    def test_kvm_guests_with_huge_pages_are_charged_to_a_delegated_scope(self, tmp_path):
+    def test_a_density_sweep_under_kvm_reaches_its_wall_and_its_burst_in_a_delegated_scope(self, tmp_path):
+        """The limit holds one VM of 256 MiB with its QEMU, and hardly a second."""
         run("systemctl", "stop", "ksmtuned", "libvirtd")
-        with sweep(tmp_path, *self.FLAGS) as child:
+        flags = ("--ram-limit", "320M", "--vms", "1-3", "--swap", "off", "--huge-pages", "--burst-mib", 16)
+        with density_sweep(tmp_path, *flags) as child:
             (scope,) = until(scopes, 1500, child)
             qemu = until(lambda: guests(child).get("web1"), 1500, child)
             assert Path(f"/proc/{qemu.pid}/cgroup").read_text() == f"0::/{scope.name}/ksmlab-guests\n"
             assert run("systemctl", "show", "--property=Delegate", scope.name) == "Delegate=yes\n"
             run("systemctl", "daemon-reload")
-            assert child.wait(1500) == 0
+            assert child.wait(2400) == 0
+        valid = [row for row in rows(tmp_path / "run") if row["valid"]]
+        assert {row["accel"] for row in valid} == {"kvm"}
+        assert {row["ksm"] for row in valid if row["fits"]} == {"off", "scanning"}
+        assert {row["ksm"] for row in valid if row["failed_by"]} == {"off", "scanning"}
+        (alone,) = (row for row in valid if (row["ksm"], row["vms"]) == ("off", 1))
+        assert alone["huge_mib"] > 0
+        assert alone["charged_mib"] == pytest.approx(alone["per_guest_mib"], abs=25)
+        burst = json.loads((tmp_path / "run/bursts.jsonl").read_text())
+        assert burst["vms"] == max(row["vms"] for row in valid if row["fits"] and row["ksm"] == "scanning")
+        assert burst["seconds_writing"] > 0
+        until(lambda: not scopes(), 60)
+
+    def test_a_kvm_guests_reads_from_the_swap_disk_are_counted(self, tmp_path, swap_disk):
+        """One VM reads 144 MiB of data in a limit of 140. The rule on waiting is eased, so the reads must tell."""
+        flags = ("--ram-limit", "140M", "--vms", 1, "--ksm", "off", "--swap", "host", "--memory", 320)
+        with density_sweep(tmp_path, *flags, "--no-huge-pages", unique_mib=80, max_stall_percent=50) as child:
+            assert child.wait(2400) == 0
         (row,) = (row for row in rows(tmp_path / "run") if row["valid"])
-        assert row["fits"]
         assert row["accel"] == "kvm"
-        assert row["huge_mib"] > 0
-        assert row["charged_mib"] == pytest.approx(row["per_guest_mib"], abs=25)
+        assert row["swap_reads"] > 0
+        assert row["failed_by"] == "swapping"
         until(lambda: not scopes(), 60)
 
     def test_kill_9_leaves_no_scope(self, tmp_path):
@@ -190,11 +226,11 @@ def cpus_of_guests_and_ksmd(child):
     """Taken as soon as both guests run: emulated twice over, they would need many minutes to serve."""
 
     def running():
-        found = guests(child).values()
-        return found if len(found) == 2 and all(len(qemu.threads()) > 2 for qemu in found) else None
+        vms = guests(child).values()
+        return vms if len(vms) == 2 and all(len(qemu.threads()) > 2 for qemu in vms) else None
 
     threads = [thread.id for qemu in until(running, 900, child) for thread in qemu.threads()]
-    ksmd = next(one.pid for one in psutil.process_iter(["name"]) if one.info["name"] == "ksmd")
+    ksmd = next(process.pid for process in psutil.process_iter(["name"]) if process.info["name"] == "ksmd")
     return {allowed_cpus(thread) for thread in (*threads, ksmd)} - {None}
 
 
@@ -205,14 +241,14 @@ class TestSmt:
 
     def test_a_sweep_measures_both_states_on_the_same_cores(self, tmp_path):
         # Twins would be a third guest. On two real cores, HAProxy then gets so slow that its own watchdog ends it.
-        one_fleet = ("--pairing", "toggle", "--no-huge-pages", "--set", "fresh_fleets=false")
+        one_fleet = ("--pairing", "toggle", "--no-huge-pages", "--set", "fresh_fleets=false", "--cores", 2)
         before = host_state()
         with sweep(tmp_path, "--vms", 1, "--ksm", "off,merged", "--smt", "on,off", *one_fleet) as child:
             assert child.wait(3000) == 0
         assert smt() == ("on", "0-3")
         assert host_state() == before
         assert {(row["smt"], row["ksm"], row["guest_cpus"]) for row in rows(tmp_path / "run") if row["valid"]} == {
-            (state, arm, cpus) for state, cpus in (("on", "0-3"), ("off", "0,2")) for arm in ("off", "merged")
+            (smt, state, cpus) for smt, cpus in (("on", "0-3"), ("off", "0,2")) for state in ("off", "merged")
         }
         drawn = (tmp_path / "run/throughput.svg").read_text()
         assert "SMT on" in drawn
@@ -229,6 +265,13 @@ class TestSmt:
         until(lambda: not JOURNAL.exists(), 300)
         assert smt() == ("on", "0,2-3")
         until(lambda: host_state() == before, 60)
+
+    def test_on_is_refused_while_every_second_thread_is_offline_by_hand(self):
+        for cpu in (1, 3):
+            (CPU / f"cpu{cpu}/online").write_text("0")
+        assert "has a second thread online" in ksmlab("sweep", "demo", "--smt", "on,off", status=1).stderr
+        run("chcpu", "--enable", "1,3")
+        assert "would refuse" not in ksmlab("sweep", "demo", "--smt", "on,off", "--vms", 1, "--dry-run").stdout
 
     def test_on_gives_the_guests_both_threads_of_the_same_core_and_smt_returns_to_off(self, tmp_path):
         (CPU / "smt/control").write_text("off")

@@ -17,7 +17,7 @@ from lab.plan.workload import Stack, read_workload
 from tests.cli.test_installed import build_wheel
 from tests.support import ROOT, ksmlab
 
-pytestmark = pytest.mark.vm
+pytestmark = [pytest.mark.vm, pytest.mark.needs("mmdebstrap")]
 # Whatever this host runs: inside.py checks the older KSM interface of this release's Linux 6.1.
 RELEASE, PYTHON, GLIBC_MINOR = "bookworm", "3.11", 36
 PACKAGES = """
@@ -54,11 +54,16 @@ def download_wheels(folder):
     subprocess.run([*download, "--dest", folder, "--requirement", ROOT / "constraints.txt"], check=True)
 
 
+def recipe_for(workload):
+    return make_recipe(Plan(guest="debian", release=RELEASE), read_workload(workload))
+
+
 @pytest.fixture(scope="module")
 def work(tmp_path_factory):
     """KSMLAB_TEST_HOST names a folder in which to keep the installed system between runs."""
     work = Path(os.environ.get("KSMLAB_TEST_HOST") or tmp_path_factory.mktemp("test-host"))
-    root, guest = work / "root", make_recipe(Plan(guest="debian", release=RELEASE), read_workload("static"))
+    root = work / "root"
+    guest = recipe_for("static")
     wheels = root / "opt/wheels"
 
     def chroot(*argv):
@@ -76,9 +81,11 @@ def work(tmp_path_factory):
             "/opt/ksmlab/bin/pip", "--isolated", "install", "--no-index", "--find-links=/opt/wheels", *options, wheel
         )
     chroot("/opt/ksmlab/bin/python", "-c", "import matplotlib.font_manager")  # slow to index under emulation
-    ksmlab("image", "build", "--guest", "debian", "--release", RELEASE, "--accel", "tcg")
-    copy = root / "var/cache/ksmlab" / guest.key
-    shutil.copytree(cache.find(guest).folder, copy, dirs_exist_ok=True, ignore=shutil.ignore_patterns("runs"))
+    for workload in ("static", "hot-data"):
+        ksmlab("image", "build", "--guest", "debian", "--release", RELEASE, "--accel", "tcg", "--workload", workload)
+        recipe = recipe_for(workload)
+        copy = root / "var/cache/ksmlab" / recipe.key
+        shutil.copytree(cache.find(recipe).folder, copy, dirs_exist_ok=True, ignore=shutil.ignore_patterns("runs"))
     (root / "opt/checks/tests").mkdir(parents=True, exist_ok=True)
     for file in ("__init__.py", "support.py", "test_host/inside.py"):
         shutil.copy(ROOT / "tests" / file, root / "opt/checks/tests")
@@ -87,6 +94,8 @@ def work(tmp_path_factory):
     (root / "etc/systemd/system/checks.service").write_text(SERVICE)
     (work / "disk.img").unlink(missing_ok=True)
     process.run(["mke2fs", "-Fq", "-t", "ext4", "-d", root, work / "disk.img", "6G"], timeout_s=900)
+    with (work / "swap.img").open("wb") as swap_disk:
+        swap_disk.truncate(1 << 30)
     return work
 
 
@@ -105,6 +114,7 @@ def test_the_installed_product(work, machine):
         *("-machine", "pc,mem-merge=off", "-nodefaults", "-display", "none", "-serial", "stdio"),
         *("-kernel", kernel, "-initrd", initrd, "-append", arguments),
         *("-drive", f"file={work}/disk.img,format=raw,if=virtio,snapshot=on"),
+        *("-drive", f"file={work}/swap.img,format=raw,if=virtio,snapshot=on"),
     ]
     lines = []
     with subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, errors="replace") as host:
