@@ -198,7 +198,8 @@ class TestLimit:
     def test_a_kvm_guests_reads_from_the_swap_disk_are_counted(self, tmp_path, swap_disk):
         """One VM reads 144 MiB of data in a limit of 140. The rule on waiting is eased, so the reads must tell."""
         flags = ("--ram-limit", "140M", "--vms", 1, "--ksm", "off", "--swap", "host", "--memory", 320)
-        with density_sweep(tmp_path, *flags, "--no-huge-pages", unique_mib=80, max_stall_percent=50) as child:
+        flags += ("--no-huge-pages", "--burst-mib", 0)
+        with density_sweep(tmp_path, *flags, unique_mib=80, max_stall_percent=50) as child:
             assert child.wait(2400) == 0
         (row,) = (row for row in rows(tmp_path / "run") if row["valid"])
         assert row["accel"] == "kvm"
