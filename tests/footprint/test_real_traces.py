@@ -5,9 +5,10 @@ import signal
 
 import pytest
 
+from tests.footprint.marks import needs_plugins
 from tests.support import counter, guests, host_state, ksmlab, started, until
 
-pytestmark = pytest.mark.vm
+pytestmark = [pytest.mark.vm, needs_plugins]
 
 # The path says how many whole pages a request reads: of the common data, of the guest's own, and of common pages to
 # which it also writes what they hold already.

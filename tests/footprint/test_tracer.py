@@ -10,6 +10,7 @@ from lab.footprint import plugin, tracer
 from lab.host import packages
 from lab.host.record import current_host
 from tests.footprint.made_up import numbers
+from tests.footprint.marks import needs_plugins
 
 
 def combined(host_frames, written=((), (), ())):
@@ -42,6 +43,7 @@ def test_a_page_that_one_guest_wrote_is_shared_by_none():
 
 
 @pytest.mark.system
+@needs_plugins
 def test_this_hosts_qemu_loads_the_plugin():
     assert plugin.build().startswith(b"\x7fELF")
 
