@@ -1,5 +1,6 @@
 """ksmlab plot"""
 
+import logging
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,8 @@ from lab.cli.output import say
 from lab.errors import BadInput, BadValue, nearest
 from lab.plan.states import State
 from lab.plan.values import words
+
+log = logging.getLogger(__name__)
 
 
 def _words(flag: str, given: str) -> list[str]:
@@ -43,6 +46,7 @@ def plot(
     """Draw speed and RAM against the number of VMs, for a slide or a paper. Several runs stand side by side."""
     from lab.report.figures import curves
     from lab.report.figures.canvas import COLUMN, SLIDE
+    from lab.report.figures.view import MOST_STATES
     from lab.report.kinds import several
     from lab.report.study import Study
     from lab.results import files
@@ -60,6 +64,13 @@ def plot(
     picture = several.slide(studies, medium.only(kind), list(dict.fromkeys(names)), title=title, labels=labels)
     if picture.is_empty:
         raise BadInput("there is nothing of that kind to draw", "`report --full` shows what a run has")
+    if len(labels or known) > MOST_STATES:
+        log.warning("a picture has room for only %d states of a run\nfix: choose them with --ksm", MOST_STATES)
+    if picture.lacks_letters and kind != "svg":
+        log.warning(
+            "the picture's font lacks some of its letters, which are drawn as boxes\n"
+            "fix: end --out in .svg, whose text is drawn in the fonts of the program that shows it"
+        )
     files.make_folder(out.parent)
     files.replace(out, picture.files[kind])
     say(f"The picture is {out}")

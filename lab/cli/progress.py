@@ -51,6 +51,9 @@ class SweepProgress:
     def expect(self, costs_s: Sequence[float]) -> None:
         """Take the estimated seconds of each block that is still to come."""
         if not self._done:
+            if costs_s:
+                # A resumed run has rows to show before its first block ends.
+                self._draw()
             self._started = time.monotonic()
             self._last_done = self._started
         self._costs_s[self._done :] = costs_s

@@ -20,6 +20,8 @@ _OUT_OF_MEMORY = re.compile(r"Out of memory|oom-kill|OutOfMemoryError|deadlocked
 _FAILED = re.compile(r"ksmlab: the server exited.*|Kernel panic|TX timeout")
 # Firmware and systemd draw on the console as on a terminal.
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|[]P][^\x07\x1b\n]*|.)|[\x00-\x08\x0b-\x1f]")
+# A server that is still starting refuses the connection or answers 503. One that answers 500 for this long is broken.
+ERROR_LIMIT_S = 30
 _POLLING = ["halt_poll_success_ns", "halt_poll_fail_ns"]
 
 
@@ -38,6 +40,9 @@ class Guest:
     hang_limit_s: float
     started: float = field(default_factory=time.monotonic)
     last_answer: str = "no answer"
+    last_status: int | None = None
+    # When the server was asked for the first of the answers of 500 that it has given in a row.
+    _failing_since_s: float = 0
     # This says why the VM was given up, once it has been.
     hang: str | None = None
     # These hold QEMU's CPU time when it was first seen stopped, and when that was.
@@ -87,6 +92,9 @@ class Guest:
 
     def fetch(self, workload: Workload) -> bytes | None:
         """The workload's page; None unless it comes with status 200."""
+        if self.last_status != 500:
+            self._failing_since_s = time.monotonic()
+        self.last_status = None
         client = http.client.HTTPConnection(self.slot.address, workload.port)
         try:
             client.sock = self.hypervisor.box.connect(self.slot.address, workload.port, timeout_s=30)
@@ -99,6 +107,14 @@ class Guest:
         finally:
             client.close()
         self.last_answer = f"{workload.path} gives status {reply.status}"
+        self.last_status = reply.status
+        # A user's own disk starts its services in an order that the lab does not know, so it gets the whole wait.
+        if (
+            reply.status == 500
+            and workload.builds_an_image
+            and time.monotonic() - self._failing_since_s > ERROR_LIMIT_S
+        ):
+            self.hang = f"{self.slot.name}: {self.last_answer}, and has for {ERROR_LIMIT_S} s"
         return body if reply.status == 200 else None
 
     def ram(self) -> memory.Memory:
@@ -151,6 +167,11 @@ def boot_failure(guest: Guest, spec: GuestSpec, *, has_address: bool | None) -> 
     elif has_address is None:
         trouble = trouble or f"{name} was not serving after {waited} ({guest.last_answer})"
         fix = "check the workload's start and path; a large one may need more --memory or boot_timeout_seconds"
+        if guest.last_status:
+            fix = (
+                "the server runs, but the workload's path must give status 200: check the path and the files that it"
+                " needs, and have `start` wait for what the page depends on, such as a database"
+            )
     elif trouble:
         fix = "check that the disk boots from virtio, and has --memory enough"
     elif not has_address:

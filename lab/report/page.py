@@ -10,7 +10,7 @@ from lab.analysis.intervals import DESCRIPTIVE
 from lab.report import paper, templating
 from lab.report.figures import curves, pictures
 from lab.report.figures.canvas import COLUMN, SCREEN, Picture, files_of
-from lab.report.figures.view import MOST_PANELS, View
+from lab.report.figures.view import MOST_PANELS, View, leading
 from lab.report.kinds import result_of, several
 from lab.report.kinds.result import Result
 from lab.report.settings_files import KSMTUNED, TMPFILES
@@ -61,7 +61,7 @@ def _section(study: Study, name: str, prefix: str) -> Section:
     by_name = {picture.name: picture for picture in drawn}
     # The top of the page shows only the leading setting, so the pictures can be reused only if there is no other.
     reusable = by_name if len(view.findings) < 2 else {}
-    lead = result.lead_pictures(View(study, view.findings[:1], SCREEN.only("svg")), reusable)
+    lead = result.lead_pictures(leading(study, 1, SCREEN.only("svg")), reusable)
     return Section(result, name, prefix, by_name, lead)
 
 

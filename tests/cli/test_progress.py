@@ -56,6 +56,20 @@ def test_the_page_grows_between_the_loads_and_shows_no_verdict(tmp_path, monkeyp
     assert Run.open(tmp_path).info.finished
 
 
+def test_a_resumed_run_shows_its_rows_before_it_measures(tmp_path):
+    made_up.run(tmp_path, made_up.curve_rows(repeats=1), measurements=40)
+    with progress.showing(tmp_path) as shown:
+        shown.expect([60])
+    assert "has 8 of its 40 measurements" in (tmp_path / "report.html").read_text()
+
+
+def test_the_page_of_a_search_gives_no_total(tmp_path):
+    made_up.run(tmp_path, made_up.curve_rows(repeats=1), measurements=None)
+    with progress.showing(tmp_path) as shown:
+        shown.expect([60])
+    assert "has 8 measurements." in (tmp_path / "report.html").read_text()
+
+
 def test_a_bottleneck_is_named_at_its_first_row_with_the_remedy(tmp_path, caplog):
     with progress.showing(tmp_path) as shown:
         for row in made_up.curve_rows(bottleneck="load generator", pss_mib=100):
@@ -66,7 +80,7 @@ def test_a_bottleneck_is_named_at_its_first_row_with_the_remedy(tmp_path, caplog
 
 @pytest.mark.parametrize(
     ("governor", "busy", "remedy"),
-    [("powersave", 0, "cpupower"), ("performance", 0.9, "`top`"), ("performance", 0.05, None), (None, 0, None)],
+    [("powersave", 0, "scaling_governor"), ("performance", 0.9, "`top`"), ("performance", 0.05, None), (None, 0, None)],
 )
 def test_a_host_that_would_spoil_the_run_is_named_with_the_remedy(governor, busy, remedy):
     warnings = list(hazards.of_the_host(RunInfo(host={"governor": governor}), busy))

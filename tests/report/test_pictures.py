@@ -7,8 +7,14 @@ from matplotlib.text import Text
 from lab.report.figures import canvas, curves, pictures
 from lab.report.figures.view import View
 from lab.report.study import Study
+from lab.results.run import Run
 from tests import made_up
+from tests.experiments import experiment
 from tests.made_up import changed, operator_rows, operator_run
+from tests.support import ROOT, ksmlab
+from tests.sweep.scripted import ScriptedRig, sweep
+
+RECORDED = ROOT / "results/recorded-sweep"
 
 
 @pytest.fixture
@@ -68,14 +74,11 @@ def test_a_slide_has_the_finding_as_its_title_and_the_baseline_shows_under_an_eq
 
 
 @pytest.mark.parametrize("medium", [canvas.SLIDE, canvas.COLUMN], ids=["slide", "column"])
-def test_smt_levels_stand_side_by_side_on_one_scale_and_nothing_is_cut_off(tmp_path, figures, medium):
-    rows = operator_rows(smt="on") + changed(operator_rows(smt="off"), rps=120_000)
+def test_settings_stand_side_by_side_on_one_scale_and_nothing_is_cut_off(tmp_path, figures, medium):
+    rows = operator_rows(vcpus=1) + changed(operator_rows(vcpus=2), rps=120_000)
     curves.side_by_side([Study.of(operator_run(tmp_path, rows, accel="tcg"))], medium.only("png"))
     (figure,) = figures
-    assert [axes.get_title("left").split("\n")[0] for axes in figure.axes[:2]] in (
-        ["SMT on", "SMT off"],
-        ["SMT off", "SMT on"],
-    )
+    assert [axes.get_title("left").split("\n")[0] for axes in figure.axes[:2]] == ["vCPUs 1", "vCPUs 2"]
     assert figure.axes[0].get_ylim() == figure.axes[1].get_ylim()
     drawn = figure.get_tightbbox()
     assert min(drawn.x0, drawn.y0) >= 0
@@ -108,5 +111,93 @@ def test_the_words_the_legend_and_the_panel_stand_below_each_other(figures, medi
     edges = [figure.bbox.height, *(edge for box in stack for edge in (box.y1, box.y0)), 0]
     assert edges == sorted(edges, reverse=True)
     assert max(box.x1 for box in stack) <= figure.bbox.width
-    cut_at = figure.bbox.height - figure.bbox.width / finished.cropped_aspect
-    assert boxes["caveat"].y1 - 1 <= cut_at <= boxes["key"].y0
+
+
+def texts_of(figure):
+    return " ".join(text.get_text().replace("\n", " ") for text in figure.findobj(Text))
+
+
+@pytest.mark.parametrize("medium", [canvas.SCREEN, canvas.PAPER], ids=["screen", "paper"])
+def test_every_picture_names_its_conditions(figures, medium):
+    study = Study.of(Run.open(RECORDED))
+    pictures.by_setting(View(study, study.lead_first, medium.only("svg")))
+    curves.side_by_side([study], canvas.SLIDE.only("svg"))
+    conditions = "AMD EPYC, 32 MiB cache, emulated, Debian bookworm, static workload, ab, 8 clients"
+    assert [conditions in texts_of(figure) for figure in figures] == [True] * 7
+
+
+def test_runs_under_different_conditions_each_name_their_own(tmp_path, figures):
+    slide(operator_run(tmp_path / "a", host={"cpu": "Xeon"}), operator_run(tmp_path / "b", accel="tcg"))
+    assert "a: Xeon, KVM b: emulated" in texts_of(figures[0])
+
+
+def test_hyperthreading_is_four_lines_with_a_colour_for_ksm_and_a_dash_for_its_level(tmp_path, figures):
+    rig = ScriptedRig(lambda rig, pool: (1300 if rig.smt == "on" else 1000) + 100 * rig.shares(pool))
+    sweep(tmp_path, experiment("curve", vms="1,2", repeats=1, smt="on,off"), rig)
+    slide(Run.open(tmp_path), names=["throughput"])
+    (axes,) = figures[0].axes
+    drawn = {
+        line.get_label(): (round(line.get_ydata()[0], -1), line.get_color(), line.is_dashed()) for line in axes.lines
+    }
+    assert drawn == {
+        "KSM off, hyperthreading on": (1300, "#a8a8a8", False),
+        "KSM on, hyperthreading on": (1400, "#0072B2", False),
+        "KSM off, hyperthreading off": (1000, "#a8a8a8", True),
+        "KSM on, hyperthreading off": (1100, "#0072B2", True),
+    }
+
+
+@pytest.fixture
+def short_and_long(tmp_path):
+    runs = [operator_run(tmp_path / str(most), operator_rows(counts=(2, 4, most))) for most in (6, 12)]
+    return [Study.of(run) for run in runs]
+
+
+@pytest.mark.parametrize("draw", [curves.side_by_side, pictures.comparison])
+def test_two_runs_are_drawn_at_the_counts_that_both_have(short_and_long, figures, draw):
+    draw(short_and_long, canvas.SLIDE.only("svg"))
+    lines = [line for axes in figures[0].axes for line in axes.lines if not line.get_label().startswith("_")]
+    assert {tuple(line.get_xdata()) for line in lines} == {(2, 4)}
+
+
+def test_two_runs_are_titled_at_the_largest_count_that_both_have(short_and_long, figures):
+    assert curves.side_by_side(short_and_long, canvas.SLIDE.only("svg")).title == "With 4 VMs, KSM saved 33% of the RAM"
+
+
+def test_savings_at_different_counts_are_not_set_against_each_other(tmp_path, figures):
+    runs = [operator_run(tmp_path / str(vms), operator_rows(counts=[vms])) for vms in (4, 12)]
+    assert slide(*runs).title == "Throughput and memory against the number of VMs"
+
+
+@pytest.mark.parametrize(
+    ("name", "absent"), [("throughput", "MiB"), ("memory", "slower"), ("latency", "MiB"), ("latency", "slower")]
+)
+@pytest.mark.parametrize("vcpus", [[1], [1, 2]], ids=["one setting", "two settings"])
+def test_the_words_are_about_what_is_drawn(tmp_path, figures, name, absent, vcpus):
+    rows = [row for level in vcpus for row in operator_rows(speed=0.9, vcpus=level)]
+    slide(operator_run(tmp_path, rows), names=[name])
+    assert absent not in texts_of(figures[0])
+
+
+def test_a_wide_band_is_drawn_whole(tmp_path, figures):
+    curves.alone(view_of(made_up.run(tmp_path, made_up.curve_rows(repeats=3, noise=0.6))), "throughput")
+    (axes,) = figures[0].axes
+    assert max(band.get_paths()[0].vertices[:, 1].max() for band in axes.collections) < axes.get_ylim()[1]
+
+
+def test_a_grids_stricter_interval_is_labelled(tmp_path, figures):
+    slide(made_up.grid_run(tmp_path))
+    assert "98.8% intervals" in texts_of(figures[0])
+
+
+def test_a_ramp_names_the_setting_under_which_it_was_timed(tmp_path, figures):
+    view = view_of(operator_run(tmp_path, operator_rows(vcpus=1) + operator_rows(vcpus=2)))
+    assert pictures.across_settings(view)[-1].title == "How fast the saving arrives, with vCPUs 1"
+
+
+def test_plot_says_which_states_and_letters_it_cannot_draw(tmp_path):
+    rows = operator_rows()
+    operator_run(tmp_path, rows + [row for label in "abcdefg" for row in changed(rows[1::2], label=label)])
+    warnings = ksmlab("plot", tmp_path, "--out", tmp_path / "a.png", "--title", "メモリ").stderr
+    assert "choose them with --ksm" in warnings
+    assert "end --out in .svg" in warnings

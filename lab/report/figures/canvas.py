@@ -35,6 +35,8 @@ _STYLE: dict[Any, Any] = {
     # TrueType: publishers refuse the default, Type 3.
     "pdf.fonttype": 42,
     "legend.frameon": False,
+    # Long enough to show a dash on each side of the marker.
+    "legend.handlelength": 3.2,
     # A label is text, even with dollar signs in it.
     "text.parse_math": False,
     # The same data give the same file.
@@ -101,8 +103,8 @@ class Picture:
     # The finished picture is kept here in each format, such as "svg".
     files: dict[str, bytes] = field(default_factory=dict)
     is_empty: bool = False
-    # Width over height without the caveats at its foot, for a page that has said them already.
-    cropped_aspect: float = 1
+    # Whether some of its text is in letters that the font lacks, which come out as boxes in all but an SVG.
+    lacks_letters: bool = False
 
 
 def files_of(pictures: Iterable[Picture], prefix: str = "") -> dict[str, bytes]:
@@ -157,7 +159,7 @@ def _render(figure: Figure, kind: str, title: str) -> bytes:
 
 
 def _wrapped(text: str, characters: float) -> str:
-    return textwrap.fill(short(text, 1000), max(8, int(characters)))
+    return "\n".join(textwrap.fill(short(line, 1000), max(8, int(characters))) for line in text.splitlines() if line)
 
 
 @dataclass(frozen=True)
@@ -169,6 +171,8 @@ class Words:
     # The key says what the lines and bands are.
     key: str = ""
     caveats: Sequence[str] = ()
+    # The host, the guest and the load, so that the picture can be shown without its report.
+    conditions: str = ""
 
 
 def _write(place: Callable[..., Text], text: str, medium: Medium, size: float, **style: Any) -> Text:
@@ -185,8 +189,10 @@ def _add_legend(part: SubFigure, panels: Sequence[Axes], medium: Medium) -> list
         entries.update(zip(texts, handles, strict=True))
     if not entries:
         return []
-    across = max(1, medium.characters // (max(map(len, entries)) + 7))
-    return [part.legend(entries.values(), entries, ncols=across, loc="outside upper left")]
+    across = max(1, medium.characters // (max(map(len, entries)) + 8))
+    # Four entries with room for three across stand two by two.
+    lines = math.ceil(len(entries) / across)
+    return [part.legend(entries.values(), entries, ncols=math.ceil(len(entries) / lines), loc="outside upper left")]
 
 
 def _panel_lines(drawn: Picture, rows: float | None) -> float:
@@ -212,9 +218,10 @@ def picture(
     """Lend empty panels to a `with` block, and make the files as it ends. `rows` sizes a panel for that many labelled
     rows.
     """
-    with matplotlib.rc_context(medium.style), warnings.catch_warnings():
-        # The user sees both in the picture, and Matplotlib's advice is for programmers.
-        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+    with matplotlib.rc_context(medium.style), warnings.catch_warnings(record=True) as warned:
+        # Matplotlib's advice is for programmers, so its warnings are not shown.
+        warnings.filterwarnings("ignore", "constrained_layout not applied")
+        warnings.filterwarnings("always", "Glyph .* missing")
         figure = Figure((medium.inches, medium.inches), dpi=medium.dpi)
         # The layout keeps room for one text above a figure and one below it, so the words go on nested figures.
         body = figure.add_subfigure(figure.add_gridspec()[0])
@@ -224,7 +231,7 @@ def picture(
         drawn = Picture(name, words.title, [plots.add_subplot(grid[place]) for place in range(len(titles))])
         room = medium.characters / columns - (26 if rows else 14)
         for axes, title in zip(drawn.panels, titles, strict=True):
-            lines = "\n".join(_wrapped(line, room) for line in title.splitlines()).splitlines()
+            lines = _wrapped(title, room).splitlines()
             axes.set_title("\n".join(lines[:6]), loc="left")
         yield drawn
         drawn.is_empty = not any(axes.has_data() for axes in drawn.panels)
@@ -234,14 +241,13 @@ def picture(
                 axes.text(0.5, 0.5, "not in this run", ha="center", transform=axes.transAxes)
                 axes.set_axis_off()
 
-        shown = Words("") if medium.has_caption else words
-        caveats = _write(figure.supxlabel, " ".join(shown.caveats), medium, 0.8, color="#7a2e00")
+        shown = Words("", conditions=words.conditions) if medium.has_caption else words
         around = [
             _write(figure.suptitle, shown.title, medium, 1.3, fontweight="bold"),
             _write(body.suptitle, shown.subtitle, medium, 1),
             *_add_legend(plots, drawn.panels, medium),
-            _write(body.supxlabel, shown.key, medium, 0.8, color="#505050"),
-            caveats,
+            _write(body.supxlabel, f"{shown.key}\n{shown.conditions}", medium, 0.8, color="#505050"),
+            _write(figure.supxlabel, " ".join(shown.caveats), medium, 0.8, color="#7a2e00"),
         ]
         words_inches = sum(artist.get_window_extent().height for artist in around) / medium.dpi
         panels_inches = (2 + grid.nrows * _panel_lines(drawn, rows)) * medium.line_inches
@@ -249,9 +255,8 @@ def picture(
         # A figure that was given the engine would be laid out again for each file.
         padding = 0.3 * medium.line_inches
         ConstrainedLayoutEngine(h_pad=padding, w_pad=padding, hspace=0).execute(figure)
-        foot = caveats.get_window_extent().y1 if shown.caveats else 0
-        drawn.cropped_aspect = figure.bbox.width / (figure.bbox.height - foot)
 
         description = short(" ".join([f"{words.title}.", *words.caveats]), 2000)
         drawn.files = {kind: _render(figure, kind, description) for kind in medium.formats}
+        drawn.lacks_letters = "Glyph" in str([warning.message for warning in warned])
         drawn.panels = []

@@ -16,10 +16,10 @@ from lab.analysis.table import Measure
 from lab.errors import BadInput
 from lab.report import means
 from lab.report.figures.canvas import Medium, Picture, Words, count_axis, picture, share_scale, short
-from lab.report.figures.view import View
+from lab.report.figures.view import View, at_common_counts, conditions_of, leading
 from lab.report.study import Study, caveats_of, labelled
 from lab.report.text import findings
-from lab.report.text.phrases import joined, number, state_name
+from lab.report.text.phrases import joined, number, state_name, vms
 from lab.words import counted, listed
 
 log = logging.getLogger(__name__)
@@ -38,13 +38,10 @@ def from_zero(axes: Axes, counts: Sequence[int], label: str, top: float | None =
     axes.yaxis.set_major_formatter(lambda value, _: number(value))
 
 
-def draw_throughput(axes: Axes, view: View, finding: Finding) -> None:
-    top = 0.0
-    for label, legend, style in view.series:
+def draw_throughput(axes: Axes, view: View, panel: Finding) -> None:
+    for finding, label, legend, style in view.lines(panel):
         rates = {mean.vms: mean.rps for mean in means.of_state(view.study, finding, label)}
-        speeds = {vms: rate.estimate for vms, rate in rates.items()}
-        draw_line(axes, speeds, legend, style)
-        top = max([top, *speeds.values()])
+        draw_line(axes, {vms: rate.estimate for vms, rate in rates.items()}, legend, style)
         band = [(vms, rate.low, rate.high) for vms, rate in rates.items() if rate.low and view.with_intervals]
         if band:
             places, lows, highs = zip(*band, strict=True)
@@ -54,24 +51,22 @@ def draw_throughput(axes: Axes, view: View, finding: Finding) -> None:
                 lows *= 2
                 highs *= 2
             axes.fill_between(places, lows, highs, color=style["color"], alpha=0.16, linewidth=0)
-    # The axis is cut off, because a band from few repeats can be far taller than the data.
-    limit = min(max(axes.get_ylim()[1], 1.15 * top), 1.6 * top)
-    from_zero(axes, finding.table.all_counts, "requests a second", limit)
+    from_zero(axes, panel.table.all_counts, "requests a second")
 
 
-def draw_means(axes: Axes, view: View, finding: Finding, field: str, unit: str) -> None:
-    for label, legend, style in view.series:
+def draw_means(axes: Axes, view: View, panel: Finding, field: str, unit: str) -> None:
+    for finding, label, legend, style in view.lines(panel):
         by_count = {vms: finding.table.mean(field, label, [vms]) for vms in finding.table.counts(label)}
         draw_line(axes, {vms: mean for vms, mean in by_count.items() if mean is not None}, legend, style)
-    from_zero(axes, finding.table.all_counts, unit)
+    from_zero(axes, panel.table.all_counts, unit)
 
 
-def draw_memory(axes: Axes, view: View, finding: Finding) -> None:
+def draw_memory(axes: Axes, view: View, panel: Finding) -> None:
     field = view.study.ram_field
     if view.study.has(field):
-        draw_means(axes, view, finding, field, "RAM in use, MiB" if field is Measure.FLEET else "guests' RAM, MiB")
+        draw_means(axes, view, panel, field, "RAM in use, MiB" if field is Measure.FLEET else "guests' RAM, MiB")
     else:
-        draw_means(axes, view, finding, "saved_mib", "MiB merged")
+        draw_means(axes, view, panel, "saved_mib", "MiB merged")
 
 
 def mark_saving(axes: Axes, counts: Sequence[int]) -> None:
@@ -79,11 +74,11 @@ def mark_saving(axes: Axes, counts: Sequence[int]) -> None:
     axes.set(ylabel="RAM saved, MiB", ylim=(min(0, axes.get_ylim()[0]), None))
 
 
-def draw_saving(axes: Axes, view: View, finding: Finding) -> None:
-    for label, legend, style in view.series:
+def draw_saving(axes: Axes, view: View, panel: Finding) -> None:
+    for finding, label, legend, style in view.lines(panel):
         if view.study.analysis.states[label].treatment.shares:
             draw_line(axes, view.study.saved_mib(finding, label), legend, style)
-    mark_saving(axes, finding.table.all_counts)
+    mark_saving(axes, panel.table.all_counts)
 
 
 def draw_changes(axes: Axes, ratios: Mapping[int, Interval], legend: str, style: dict[str, Any]) -> None:
@@ -109,11 +104,11 @@ def mark_no_change(axes: Axes, counts: Sequence[int]) -> None:
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
-def draw_ratio(axes: Axes, view: View, finding: Finding) -> None:
-    for label, legend, style in view.series:
+def draw_ratio(axes: Axes, view: View, panel: Finding) -> None:
+    for finding, label, legend, style in view.lines(panel):
         draw_changes(axes, finding.ratios.get(label, {}), legend, style)
-    mark_no_change(axes, finding.table.all_counts)
-    axes.set_ylabel(f"speed against {short(state_name(finding.baseline), 16)}")
+    mark_no_change(axes, panel.table.all_counts)
+    axes.set_ylabel(f"speed against {short(state_name(panel.baseline), 16)}")
 
 
 class Quantity(NamedTuple):
@@ -123,6 +118,9 @@ class Quantity(NamedTuple):
     key: str = ""
 
 
+# A title gives the finding on speed, or on memory, only above a picture of one of these.
+_OF_SPEED = {"throughput", "ratio"}
+_OF_MEMORY = {"memory", "saving"}
 QUANTITIES = {
     "throughput": Quantity(
         "Throughput",
@@ -184,39 +182,62 @@ class Column(NamedTuple):
     # The key says what the marks mean.
     key: str
     saving: Saving | None = None
+    # The counts and the confidence of the speed that the title or the verdict gives.
+    scope: str = ""
 
 
-def _column(view: View, finding: Finding, names: Sequence[str]) -> Column:
+def _topic(names: Sequence[str]) -> str:
+    """A title that says what is drawn, and states no finding."""
+    first, *others = (QUANTITIES[name].title for name in names)
+    return f"{listed([first, *(title[0].lower() + title[1:] for title in others)])} against the number of VMs"
+
+
+def _column(view: View, panel: Finding, names: Sequence[str]) -> Column:
     study = view.study
-    title = findings.title(study, finding)
-    # A finding about a state that is not drawn would mislead.
-    if view.labels is not None and not {finding.label, finding.baseline} <= set(view.labels):
-        title = "Against the number of VMs", ""
-    return Column(
-        study.name_of(finding.setting),
-        title,
-        findings.speed(finding),
-        {name: partial(QUANTITIES[name].draw, view=view, finding=finding) for name in names},
-        _marks(view, names),
-        study.savings.get(finding.setting),
-    )
+    # A finding about a state or a quantity that is not drawn would mislead.
+    about = set(names)
+    if view.labels is not None and not {panel.label, panel.baseline} <= set(view.labels):
+        about = set()
+    saving = study.savings.get(panel.setting) if about & _OF_MEMORY else None
+    shows_speed = about & _OF_SPEED
+    verdicts = []
+    for finding in view.in_panel_of(panel):
+        level = f"KSM's effect with hyperthreading {finding.setting['smt']}:" if view.joins_smt else ""
+        if shows_speed:
+            verdicts.append(joined(level, findings.speed(finding)))
+        elif saving:
+            verdicts.append(joined(level, findings.title(study, finding)[0]))
+    verdict = "\n".join(verdicts)
+    heading, below = findings.title(study, panel)
+    title = heading if saving else _topic(names), below if shows_speed else ""
+    if view.joins_smt:
+        title = "KSM with hyperthreading on and off", verdict
+    scope = ""
+    if shows_speed and panel.effect and panel.effect.low:
+        scope = f"{vms(panel.counts)} ({panel.confidence} intervals)"
+    draw = {name: partial(QUANTITIES[name].draw, view=view, panel=panel) for name in names}
+    return Column(view.name_of(panel), title, verdict, draw, _marks(view, names), saving, scope)
 
 
 def columns_of(view: View, names: Sequence[str]) -> list[Column]:
     """A column for each setting of the view, in the order of the plan."""
     all_findings = view.study.analysis.findings
-    if len(view.findings) < len(all_findings):
+    if sum(len(view.in_panel_of(finding)) for finding in view.findings) < len(all_findings):
         log.warning(
             "%s has more settings than fit side by side; the pictures of `report` have more", view.study.run.name
         )
     return [_column(view, finding, names) for finding in all_findings if finding in view.findings]
 
 
-def _common_title(columns: Sequence[Column]) -> str:
-    shares = [f"{column.saving.share:.0%}" for column in columns if column.saving]
-    if not shares or len(shares) < len(columns):
-        return "KSM against no KSM"
-    return f"KSM saved {listed(shares) if len(set(shares)) > 1 else shares[0]} of the RAM"
+def _common_title(columns: Sequence[Column], names: Sequence[str]) -> str:
+    """Give the columns' savings, if each has one and all are at one count."""
+    savings = [column.saving for column in columns if column.saving]
+    counts = {saving.vms for saving in savings}
+    if len(savings) < len(columns) or len(counts) > 1:
+        return _topic(names)
+    shares = [f"{saving.share:z.0%}" for saving in savings]
+    saved = listed(shares) if len(set(shares)) > 1 else shares[0]
+    return f"With {vms([*counts])}, KSM saved {saved} of the RAM"
 
 
 def side_by_side(
@@ -231,10 +252,11 @@ def side_by_side(
     """Quantities beside each other; or, for several runs or settings, a column for each, as far as there is room."""
     if len(studies) > MOST_COLUMNS:
         raise BadInput(f"{len(studies)} runs are more than the {MOST_COLUMNS} that fit side by side", "give fewer")
+    studies = at_common_counts(studies)
     columns = []
     headings = []
     for study, run_name, _ in labelled(studies):
-        view = View(study, study.lead_first[: MOST_COLUMNS // len(studies)], medium, labels)
+        view = leading(study, MOST_COLUMNS // len(studies), medium, labels)
         for column in columns_of(view, names):
             columns.append(column)
             heading = joined(run_name if len(studies) > 1 else "", column.setting, by=", ")
@@ -244,7 +266,7 @@ def side_by_side(
         titles = [QUANTITIES[name].title for name in names]
         across = len(names) if len(names) < 4 else (len(names) + 1) // 2
     else:
-        words = _common_title(columns), ""
+        words = _common_title(columns, names), ""
         titles = [f"{heading}\n{column.verdict}" for heading, column in zip(headings, columns, strict=True)]
         # On a slide the lower panels stand under their column's heading. In a single column each repeats it.
         lower_titles = [""] * len(columns) if medium.high_inches else headings
@@ -257,7 +279,10 @@ def side_by_side(
     if title is not None:
         words = title, ""
     key = joined(_means_of(studies), *dict.fromkeys(column.key for column in columns))
-    with picture("curve", Words(*words, key, caveats_of(studies)), titles, medium, columns=across) as drawn:
+    if scopes := joined(*dict.fromkeys(column.scope for column in columns), by=" and "):
+        key += f" Speeds in the text: with {scopes}."
+    around = Words(*words, key, caveats_of(studies), conditions_of(studies))
+    with picture("curve", around, titles, medium, columns=across) as drawn:
         for place, name in enumerate(names):
             panels = drawn.panels[place * len(columns) : (place + 1) * len(columns)]
             for axes, column in zip(panels, columns, strict=True):

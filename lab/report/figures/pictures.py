@@ -9,12 +9,14 @@ from matplotlib.axes import Axes
 from lab.analysis.findings import Finding
 from lab.report.figures import curves, settings
 from lab.report.figures.canvas import Medium, Picture, Words, pen, picture, short
-from lab.report.figures.view import MOST_PANELS, MOST_STATES, View
+from lab.report.figures.view import MOST_PANELS, MOST_STATES, View, at_common_counts, conditions_of
 from lab.report.study import Study, caveats_of, labelled
+from lab.report.text.phrases import joined
 from lab.words import counted
 
 # These colours go from few VMs to many, and no state has them.
 _PURPLES = ("#c2a5cf", "#9970ab", "#762a83", "#40004b")
+_MERGING_KEY = "A line starts above 0 where some of its VMs were still merged from an earlier measurement."
 
 
 def is_cut(study: Study) -> bool:
@@ -44,7 +46,7 @@ def by_setting(view: View) -> list[Picture]:
     costs = {"guest_cpu_ms_per_request": "VMs' CPU, ms", "llc_misses_per_request": "last-level cache misses"}
     return [
         *(curves.alone(view, name) for name in ("throughput", "ratio", "memory")),
-        curves.each_setting(view, "merging", "Merging over time", _draw_merges, ""),
+        curves.each_setting(view, "merging", "Merging over time", _draw_merges, _MERGING_KEY),
         _first_known(view, "latency", "How long a request takes", latencies),
         _first_known(view, "causes", "What a request costs", costs),
     ]
@@ -64,7 +66,9 @@ def across_settings(view: View) -> list[Picture]:
 
 def comparison(studies: Sequence[Study], medium: Medium) -> Picture:
     """Each run's own comparison, as one line."""
-    words = Words("What KSM does in each run", key=curves.QUANTITIES["ratio"].key, caveats=caveats_of(studies))
+    studies = at_common_counts(studies)
+    key = curves.QUANTITIES["ratio"].key
+    words = Words("What KSM does in each run", "", key, caveats_of(studies), conditions_of(studies))
     with picture("comparison", words, ["Memory", "Speed"], medium) as drawn:
         (memory, speed) = drawn.panels
         counts = set[int]()
@@ -72,8 +76,9 @@ def comparison(studies: Sequence[Study], medium: Medium) -> Picture:
             if (lead := study.lead) is None:
                 continue
             style = pen(1 + place % 7)
-            curves.draw_line(memory, study.saved_mib(lead, study.analysis.merged), short(name), style)
-            curves.draw_changes(speed, lead.ratios.get(lead.label, {}), short(name), style)
+            legend = joined(short(name), short(study.name_of(lead.setting)), by=", ")
+            curves.draw_line(memory, study.saved_mib(lead, study.analysis.merged), legend, style)
+            curves.draw_changes(speed, lead.ratios.get(lead.label, {}), legend, style)
             counts.update(lead.table.all_counts)
         curves.mark_saving(memory, sorted(counts))
         curves.mark_no_change(speed, sorted(counts))

@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from lab.analysis.intervals import Kind
-from lab.analysis.rates import Rate
+from lab.analysis.rates import KSM_KEYS, Rate
 from lab.analysis.table import Measure
 from lab.plan.factors import FACTORS
 from lab.report.figures.canvas import Picture, pen, short
@@ -16,7 +16,7 @@ from lab.report.figures.curves import draw_line
 from lab.report.figures.view import MOST_PANELS, View
 from lab.report.study import Study
 from lab.report.text.advice import name_of
-from lab.report.text.phrases import mib, vms
+from lab.report.text.phrases import joined, mib, vms
 from lab.report.text.tables import rate_figures
 
 _STRONG = "#0072B2"
@@ -72,13 +72,19 @@ def _shown(study: Study) -> list[Rate]:
     return [rate for rate in study.rates if rate in kept]
 
 
+def _with_setting(study: Study, title: str) -> str:
+    """Add the setting under which the scan speeds were compared, if the run has others."""
+    return joined(title, study.name_of(study.rates[0].finding.setting, but=KSM_KEYS), by=", with ")
+
+
 def trade(view: View) -> Picture:
     """Draw what each scan speed costs and gives, with a panel for each figure."""
     rates = _shown(view.study)
     figures = [rate_figures(rate) for rate in rates]
     panels = {heading: [of_rate[heading] for of_rate in figures] for heading in figures[0]}
     names = [name_of(view.study, rate) for rate in rates]
-    with view.picture("trade", "What each scan speed costs and gives", list(panels), rows=_height(names)) as picture:
+    title = _with_setting(view.study, "What each scan speed costs and gives")
+    with view.picture("trade", title, list(panels), rows=_height(names)) as picture:
         for axes, values in zip(picture.panels, panels.values(), strict=True):
             for place, (rate, (value, text)) in enumerate(zip(rates, values, strict=True)):
                 is_chosen = rate is view.study.rate
@@ -94,7 +100,7 @@ def trade(view: View) -> Picture:
 
 def ramps(view: View) -> Picture:
     timed = [(rate, rate.ramp) for rate in _shown(view.study) if rate.ramp and rate.ramp.curve]
-    with view.picture("ramp", "How fast the saving arrives", [""]) as picture:
+    with view.picture("ramp", _with_setting(view.study, "How fast the saving arrives"), [""]) as picture:
         axes = picture.panels[0]
         for place, (rate, ramp) in enumerate(timed, 1):
             name = short(name_of(view.study, rate) or vms([ramp.vms]), 48)
