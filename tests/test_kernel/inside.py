@@ -15,6 +15,7 @@ from tests.support import COMMAND, JOURNAL, KSM, guests, host_state, ksmlab, row
 
 assert "ksmlab-private" in platform.release(), "these tests change the kernel's swap"
 GROUP, ZSWAP = Path("/sys/fs/cgroup/ksmlab-guests"), Path("/sys/module/zswap/parameters/enabled")
+ZRAM = Path("/sys/block/zram0")
 QUICK = ("--guest", "debian", "--seconds", 2, "--set", "warmup_seconds=1", "--set", "warmup_limit_seconds=1")
 QUICK += ("--set", "guest_warmup_requests=30", "--set", "ramp_limit_seconds=0")
 
@@ -134,3 +135,51 @@ def test_zswap_takes_what_does_not_fit_and_a_burst_splits_merged_data(tmp_path):
     first, last = burst["moments"][0], burst["moments"][-1]
     assert first["saved_mib"] - last["saved_mib"] > 16
     assert (burst["deaths"], burst["seconds_to_recover"]) == (0, None)
+
+
+@pytest.mark.parametrize(("workload", "failed_by"), [("static", None), ("hot-data", "swapping")])
+def test_a_vm_fits_with_cold_data_in_swap_and_not_with_hot_data(tmp_path, workload, failed_by):
+    """Both hold the same 128 MiB of data, but only hot-data's requests read it."""
+    flags = ("--ram-limit", "170M", "--vms", 1, "--ksm", "off", "--swap", "host", "--workload", workload)
+    ksmlab("sweep", *QUICK, *flags, "--set", "common_mib=112", "--set", "unique_mib=16", "--out", tmp_path / "run")
+    row = rows(tmp_path / "run")[-1]
+    print({key: row[key] for key in ("swap_mib", "swap_reads", "complete", "swapped_pages", "memory_stall_percent")})
+    assert row["swap_mib"] > 64
+    assert row["complete"] >= 300
+    assert row["failed_by"] == failed_by
+    # The group's own count is held to the whole kernel's, which also has the pages read ahead and those written.
+    assert row["swap_reads"] <= row["swapped_pages"] + 3
+
+
+@pytest.fixture
+def zram():
+    """As Fedora sets it up: ahead of any disk."""
+    (ZRAM / "disksize").write_text("2G")
+    subprocess.run("mkswap --quiet /dev/zram0 && swapon -p 100 /dev/zram0", shell=True, check=True)
+    yield
+    until(lambda: not GROUP.exists(), 60)
+    subprocess.run(["swapoff", "/dev/zram0"], check=True)
+    (ZRAM / "reset").write_text("1")
+
+
+def zram_pool_mib():
+    return int((ZRAM / "mm_stat").read_text().split()[2]) / 2**20
+
+
+def test_zrams_pool_counts_against_the_limit_and_a_kill_under_load_leaves_nothing(tmp_path, zram):
+    run = tmp_path / "run"
+    flags = ("--ram-limit", "200M", "--ksm", "off", "--swap", "auto", "--workload", "hot-data", "--out", run)
+    with started("sweep", *QUICK, *flags, log=tmp_path / "log") as child:
+        until(lambda: (tmp_path / "log").read_text().rstrip().endswith("measuring"), child=child)
+        time.sleep(4)
+        pool_mib = zram_pool_mib()
+        group_mib = int(read("memory.max")) / 2**20
+        until(lambda: rows(run) and read("cgroup.procs").count("\n") == 2, child=child)
+        child.kill()
+    row = rows(run)[0]
+    print(pool_mib, group_mib, {key: row[key] for key in ("swap_mib", "charged_mib", "set_aside_mib", "fits")})
+    assert row["swap"] == "zram"
+    assert pool_mib > 10
+    assert group_mib + pool_mib == pytest.approx(200, abs=5)
+    assert row["set_aside_mib"] == pytest.approx(pool_mib, abs=10)
+    assert row["swap_reads"] == 0

@@ -14,7 +14,7 @@ import pytest
 from tests.cluster import testbed
 from tests.support import ROOT, counter, ksm_settings, ksmlab, quick_plan, rows, until
 
-pytestmark = pytest.mark.vm
+pytestmark = [pytest.mark.vm, pytest.mark.needs("mmdebstrap")]
 SCRIPT = str(ROOT / "scripts/private-kernel.sh")
 
 
