@@ -155,12 +155,10 @@ def extrapolated(table: Table, saving: Saving | None, info: RunInfo) -> Room:
 
 def measured(off: Climb, ksm: Climb, saving: Saving | None) -> Room:
     """How many VMs fitted in a density run's RAM limit, without KSM and with it."""
-    count = survivors(ksm, [off])
+    count, more_might_fit = survivors(ksm, [off])
     reserve = _reserve(saving) if saving else None
     if ksm.burst_mib:
         reserve = Reserve(ksm.burst_mib * count, count, None)
-    # A burst that stopped some of the VMs has found the bound itself.
-    was_cut = ksm.burst and count < ksm.fits
-    open_ended = {"off": off.at_least, "ksm": ksm.lacks_burst or (ksm.at_least and not was_cut)}
+    open_ended = {"off": off.at_least, "ksm": more_might_fit}
     fits = Fits(off.fits, count, None, ksm.limit_mib, 0, measured=True)
     return Room(min(off.fits, ksm.fits), fits, reserve, [name for name in open_ended if open_ended[name]])

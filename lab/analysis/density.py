@@ -18,6 +18,15 @@ from lab.results.timelines import Burst
 
 # What competes with KSM, each at the level that does nothing.
 RIVALS: dict[str, Level] = {"swap": Swap.OFF.value, "free_page_reporting": False}
+# A run from before the rule on reads from the swap disk is held to its default.
+OLD_RUNS_READS_PERCENT = 1
+
+
+def _is_in_doubt(row: Row) -> bool:
+    """Whether a row of format 3 may have read too much from swap. It has only the whole host's pages, in and out."""
+    if row.swap_reads is not None or not (row.fits and row.swap_mib):
+        return False
+    return row.swapped_pages is None or 100 * row.swapped_pages > OLD_RUNS_READS_PERCENT * (row.complete or 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +70,8 @@ class Climb:
 
     @cached_property
     def stops_at(self) -> float:
-        """The smallest count that in some repeat did not fit, or was tried without a valid result."""
-        fitted = {(row.repeat, row.vms) for row in self.judged if row.fits}
+        """The smallest count that in some repeat did not fit, is in doubt, or was tried without a valid result."""
+        fitted = {(row.repeat, row.vms) for row in self.judged if row.fits and not _is_in_doubt(row)}
         return min((row.vms for row in self.rows if (row.repeat, row.vms) not in fitted), default=math.inf)
 
     @cached_property
@@ -71,9 +80,24 @@ class Climb:
         return max((row.vms for row in self.judged if row.vms < self.stops_at), default=0)
 
     @property
-    def was_given_up(self) -> bool:
-        """Whether a count without a valid result, and not the wall, is what ends it."""
+    def stops_short(self) -> bool:
+        """Whether something else than the wall ends it."""
         return self.stops_at < (self.wall.vms if self.wall else math.inf)
+
+    @property
+    def ends_in_doubt(self) -> bool:
+        return self.stops_short and any(row.vms == self.stops_at and _is_in_doubt(row) for row in self.judged)
+
+    @property
+    def was_given_up(self) -> bool:
+        """Whether a count without a valid result is what ends it."""
+        return self.stops_short and not self.ends_in_doubt
+
+    @property
+    def burst_is_in_doubt(self) -> bool:
+        """Whether its burst used swap and is of format 3, which did not count the reads from it."""
+        burst = self.burst
+        return bool(burst and burst.swap_reads is None and any(moment.swap_mib for moment in burst.moments))
 
     @property
     def lacks_burst(self) -> bool:
@@ -81,7 +105,7 @@ class Climb:
 
     @property
     def at_least(self) -> bool:
-        """Whether one more might fit: it was not tried, or gave no valid result."""
+        """Whether one more might fit: it was not tried, is in doubt, or gave no valid result."""
         return self.wall is None or self.wall.vms > self.fits + 1
 
     @property
@@ -100,6 +124,16 @@ class Climb:
                 by_count.setdefault(row.vms, []).append(value)
         mean = statistics.geometric_mean if field == "rps" else statistics.fmean
         return {vms: mean(values) for vms, values in by_count.items()}
+
+    @property
+    def pool_mib(self) -> float | None:
+        """How much of the limit the pool of zswap or zram took, with as many VMs as fit."""
+        if self.setting["swap"] == Swap.ZSWAP:
+            return self.curve("zswap_mib").get(self.fits)
+        set_aside_mib = self.curve("set_aside_mib").get(self.fits)
+        if self.setting["swap"] != Swap.ZRAM or set_aside_mib is None:
+            return None
+        return max(0, set_aside_mib - self.curve("ksm_overhead_mib").get(self.fits, 0))
 
     def _speeds_when_full(self) -> dict[int, float]:
         return {row.repeat: row.rps for row in self.judged if row.vms == self.fits and row.rps}
@@ -136,12 +170,20 @@ def without_ksm(climb: Climb, climbs: Iterable[Climb]) -> Climb | None:
     return next((other for other in climbs if other.state is State.OFF and other.setting == climb.setting), None)
 
 
-def survivors(climb: Climb, climbs: Iterable[Climb]) -> int:
-    """How many VMs are known to fit after the planned burst. Without its result, only as many as fit unmerged."""
-    if climb.lacks_burst:
+def survivors(climb: Climb, climbs: Iterable[Climb]) -> tuple[int, bool]:
+    """How many VMs surely fit after the planned burst, and whether more might.
+
+    Without a sure result of the burst, that is only as many as fit unmerged.
+    """
+    burst = climb.burst
+    count = min(climb.fits, burst.fits) if burst else climb.fits
+    if climb.lacks_burst or climb.burst_is_in_doubt:
         unmerged = without_ksm(climb, climbs)
-        return min(climb.fits, unmerged.fits if unmerged else 0)
-    return min(climb.fits, climb.burst.fits) if climb.burst else climb.fits
+        count = min(count, unmerged.fits if unmerged else 0)
+    # A burst that stopped some of the VMs has found the bound itself.
+    if burst and count == burst.fits < burst.vms:
+        return count, False
+    return count, climb.at_least or count < climb.fits
 
 
 def with_nothing(climb: Climb, climbs: Iterable[Climb]) -> Climb | None:
@@ -156,8 +198,17 @@ def at_once(climb: Climb, climbs: Iterable[Climb]) -> int | None:
     return unmerged.fits if unmerged and "swap" not in climb.rivals else None
 
 
-def ranked(climbs: Iterable[Climb]) -> list[Climb]:
-    """Sorts by limit, and then the most VMs first. Among equals, the one that needs the fewest aids leads."""
-    return sorted(
-        climbs, key=lambda climb: (climb.limit_mib, -climb.fits, climb.state.treatment.shares, len(climb.rivals))
-    )
+def contenders(climbs: Sequence[Climb]) -> list[Climb]:
+    """The climbs that may hold most VMs. There is a winner only if this is a single one."""
+    most = max((climb.fits for climb in climbs), default=0)
+    return [climb for climb in climbs if climb.at_least or climb.fits == most]
+
+
+def ranked(climbs: Sequence[Climb]) -> list[Climb]:
+    """Sorts each limit's climbs, the most VMs first. If that would outrank a lower bound, the plan's order stays."""
+    in_order = []
+    for limit_mib in sorted({climb.limit_mib for climb in climbs}):
+        planned = [climb for climb in climbs if climb.limit_mib == limit_mib]
+        by_count = sorted(planned, key=lambda climb: -climb.fits)
+        in_order += planned if any(climb.at_least for climb in by_count[1:]) else by_count
+    return in_order

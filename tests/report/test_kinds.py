@@ -25,7 +25,7 @@ def against(*folders):
 def test_the_page_of_hosts_gives_a_density_runs_counts_and_no_verdict(tmp_path):
     entry = page.Entry("a", Study.of(Run.open(DENSITY)))
     assert FIT in entry.saved
-    assert entry.speed == "No conclusion from this kernel."
+    assert entry.speed.startswith("This run says nothing about speed")
     assert "<circle" not in page.render(tmp_path, [entry], {})
 
 

@@ -30,7 +30,7 @@ def reported(folder):
 
 
 def counts(folder, *keys):
-    return {one["label"]: tuple(one[key] for key in keys) for one in reported(folder)["density"]}
+    return {line["label"]: tuple(line[key] for key in keys) for line in reported(folder)["density"]}
 
 
 def test_each_arm_grows_until_a_guest_is_killed_which_is_a_result_and_is_not_retried(tmp_path):
@@ -179,7 +179,7 @@ def test_rivals_are_ranked_and_drawn(tmp_path):
     ]
     assert report["density"][0]["speed"]["ratio"] == pytest.approx(0.9)
     assert (run / "burst.png").exists()
-    assert "With no side channel, KSM off + zswap holds 5." in report["summary"]["Rivals"]
+    assert "Sharing no pages between VMs, KSM off + zswap holds 5." in report["summary"]["Rivals"]
     assert sum(len(f"{topic} {text}".split()) for topic, text in report["summary"].items()) <= 120
     ksmlab("plot", run, "--out", tmp_path / "slide.svg")
     assert "KSM scanning + zswap: 12 fit" in (tmp_path / "slide.svg").read_text()

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from lab.analysis.capacity import Room, measured
-from lab.analysis.density import Climb, at_once, climbs_of, ranked
+from lab.analysis.density import Climb, at_once, climbs_of, ranked, survivors
 from lab.analysis.gaps import Gap
 from lab.analysis.rates import Rate
 from lab.report.figures import curves
@@ -16,7 +16,7 @@ from lab.report.figures.view import View
 from lab.report.kinds.result import Brief, Lines, Result
 from lab.report.text import density, fields, findings
 from lab.report.text.density import Ranking
-from lab.report.text.phrases import Statement, TextTable, stated
+from lab.report.text.phrases import Statement, TextTable, joined, stated
 
 
 class Density(Result):
@@ -54,9 +54,12 @@ class Density(Result):
 
     @property
     def design(self) -> str:
-        return (
-            "The web VMs, QEMU included, shared one cgroup whose RAM was limited, less KSM's own records. VMs"
-            f" were added one at a time, each after the last was warm and, with KSM, merged. {self.ranking.key}"
+        return joined(
+            "The web VMs, QEMU included, shared one cgroup whose RAM was limited. KSM's own records and any pool of"
+            " zswap or zram counted against the limit. VMs were added one at a time, each after the last was warm and,"
+            " with KSM, merged.",
+            self.ranking.key,
+            self.ranking.doubt,
         )
 
     @property
@@ -68,7 +71,7 @@ class Density(Result):
         return "The run is unfinished." if self.study.run.info.finished is False else None
 
     def summary(self, prefix: str = "") -> list[Statement]:
-        return self.ranking.in_short + stated("Note", *self.study.caveats, *self.notes)
+        return self.ranking.in_short + stated("Note", *self.study.caveats, self.ranking.doubt, *self.notes)
 
     @property
     def shows_speeds(self) -> bool:
@@ -89,7 +92,7 @@ class Density(Result):
         memory = f"{self.title}."
         if burst := self.ranking.burst(self.ranking.ksm):
             memory += f" After a burst of writes: {burst}"
-        return Brief("", memory, self.ranking.speed or "Not measured.")
+        return Brief("", joined(memory, self.ranking.risk), self.ranking.speed or "Not measured.")
 
     def against(self, first: Self) -> str:
         return f"{self.title}. The other: {first.title}."
@@ -100,20 +103,25 @@ class Density(Result):
 
     @property
     def chart(self) -> dict[str, Lines]:
-        named = {f"{self.ranking.name_of(climb)[:60]}: {density.count(climb)} fit": climb for climb in self.climbs}
-        return {
-            "requests a second": {name: climb.curve("rps") for name, climb in named.items()},
-            "99th percentile, ms": {name: climb.curve("p99_ms") for name, climb in named.items()},
-        }
+        rams = {}
+        speeds = {}
+        for climb in self.climbs:
+            name = f"{drawing.legend(self.ranking, climb)} ({self.ranking.end_of(climb).label})"
+            rams[name] = drawing.ram_in_use(climb)
+            speeds[name] = climb.curve("rps")
+        for climb in self.climbs:
+            ends = (1, max(row.vms for row in self.study.valid))
+            rams[f"limit: {density.size(climb.limit_mib)}"] = dict.fromkeys(ends, climb.limit_mib)
+        return {"RAM in use, MiB": rams, "requests a second": speeds if self.shows_speeds else {}}
 
     @property
     def quantities(self) -> list[str]:
-        return ["throughput", "latency"]
+        return ["throughput", "memory"] if self.shows_speeds else ["memory"]
 
     def columns(self, view: View, names: Sequence[str]) -> list[curves.Column]:
-        if not set(names) <= drawing.QUANTITIES.keys():
+        if not set(names) <= {"memory", *drawing.SPEEDS}:
             return curves.columns_of(view, names)
-        return [drawing.column(self.ranking, view.labels)]
+        return [drawing.column(self.ranking, view.labels, names)]
 
     def _slide(self, view: View, names: Sequence[str], title: str | None) -> Picture:
         slide = curves.side_by_side([self.study], view.medium, names, title=title, columns_of=self.columns)
@@ -133,6 +141,10 @@ class Density(Result):
 
     def _fields(self, climb: Climb) -> dict[str, Any]:
         speed = self.ranking.cost(climb)
+        burst = None
+        if climb.burst:
+            burst = climb.burst.model_dump(exclude={"levels", "label"})
+            burst["fits"], burst["at_least"] = survivors(climb, self.climbs)
         return {
             **climb.setting.levels(["swap", "free_page_reporting", *self.study.analysis.grid]),
             "label": climb.label,
@@ -140,10 +152,11 @@ class Density(Result):
             "ram_limit_mib": climb.limit_mib,
             "fits": climb.fits,
             "at_least": climb.at_least,
+            "in_doubt": climb.ends_in_doubt,
             "failed_by": climb.wall.failed_by if climb.wall else None,
             "failed_at": climb.wall.vms if climb.wall else None,
             "fits_at_once": at_once(climb, self.climbs),
             "side_channel": climb.state.treatment.shares,
             "speed": fields.ratio(speed) if speed else None,
-            "burst": climb.burst.model_dump(exclude={"levels", "label"}) if climb.burst else None,
+            "burst": burst,
         }
