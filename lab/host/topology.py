@@ -92,7 +92,9 @@ class Placement:
         def follow(cpus: frozenset[int]) -> frozenset[int]:
             return _cpus_of(core for core in cores if core.cpus & cpus)
 
-        return Placement(follow(self.guests), follow(self.balancer), follow(self.load), self.node, self.balancer_vcpus)
+        balancer = follow(self.balancer)
+        vcpus = min(self.balancer_vcpus, len(balancer))
+        return Placement(follow(self.guests), balancer, follow(self.load), self.node, vcpus)
 
 
 def _suitable(cores: Sequence[Core]) -> list[Core]:
@@ -160,15 +162,14 @@ def place(cores: Sequence[Core], wanted: int, *, balancer_with_guests: bool = Fa
         (core for core in cores if core not in guests),
         key=lambda core: (core.node != home.node, -core.capacity, core.cache == home.cache, -min(core.cpus)),
     )
-    # The balancer gets as many vCPUs as the VMs have cores, and one more core for the thread in which QEMU carries its
-    # network. The load tool needs far less, so it is the one to do without a core of its own.
-    vcpus = min(wanted, MOST_BALANCER_VCPUS)
-    balancer = [] if balancer_with_guests else spare[: vcpus + 1]
+    # The balancer gets a vCPU for each CPU of the VMs, and one core more than they for the thread in which QEMU carries
+    # its network. The load tool needs far less, so it is the one to do without a core of its own.
+    balancer = [] if balancer_with_guests else spare[: min(wanted, MOST_BALANCER_VCPUS) + 1]
     load = spare[: len(balancer) + 1][-1:]
     return Placement(
         guests=_cpus_of(guests),
         balancer=_cpus_of(balancer or guests),
-        balancer_vcpus=min(vcpus, len(balancer)) or 1,
+        balancer_vcpus=min(len(_cpus_of(guests)), len(_cpus_of(balancer)), MOST_BALANCER_VCPUS) or 1,
         load=_cpus_of(load or guests),
         node=home.node if several_nodes else None,
     )

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterable, Iterator
 
-from lab.host import counters, packages
+from lab.host import counters, packages, sysfs
 from lab.host.record import Host, current_host
 from lab.host.topology import Placement
 from lab.plan.values import Pairing
@@ -65,7 +65,9 @@ def _remedy(row: Row, host: Host) -> str:
         elif row.tool == "siege":
             remedies.append("--tool ab")
     if row.bottleneck == "balancer":
-        remedies.append("--cores 1 if the VMs have more")
+        vm_cpus = sysfs.cpu_list(row.guest_cpus or "")
+        if len([core for core in host.online_cores if core.cpus & vm_cpus]) > 1:
+            remedies.append("fewer --cores")
     elif not row.keep_alive:
         remedies.append("--keep-alive")
     if row.bottleneck == "relay":

@@ -284,6 +284,7 @@ HOSTS = {
         family=Family.UBUNTU,
         huge_pages="always [madvise] never",
         swaps=[Swap("/swap.img", 4096, used_kib=512)],
+        programs=["sudo", "apt-get", "siege"],
         # Ubuntu's QEMU package turns KSM on at boot.
         files={"etc/default/qemu-kvm": "KSM_ENABLED=AUTO", f"{KSM}/run": 1},
     ),

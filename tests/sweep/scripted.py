@@ -25,6 +25,7 @@ from tests.sweep.machine import NETWORK_SHARE, Machine, Pace, fastest
 RAM_KIB = 100_000
 SAVED_KIB = 40_000
 BALANCER_KIB = 60_000
+QEMU_KIB = 20_000
 USUAL_HOST = "vagrant"
 FOUND_SMT = "on"
 
@@ -107,7 +108,10 @@ class ScriptedRig:
         return pool == self.pool and self.state.treatment.shares
 
     def _counters(self):
-        return Counters(1, self.shares(self.pool) * self.vms * SAVED_KIB // PAGE_KIB, 3, 0, 0, 0)
+        """The kernel's profit is the saving less 64 bytes for each page that it has scanned."""
+        merged_vms = self.shares(self.pool) * self.vms
+        profit_bytes = merged_vms * (SAVED_KIB * 1024 - 64 * RAM_KIB // PAGE_KIB)
+        return Counters(1, merged_vms * SAVED_KIB // PAGE_KIB, 3, 0, 0, profit_bytes)
 
     def enter(self, state, setting):
         assert setting.fleet_levels == self.setting.fleet_levels
@@ -133,6 +137,8 @@ class ScriptedRig:
         reading = Reading("ab", rps, requests, failed=0, non_2xx=errors, seconds=seconds, complaints=self.complaints)
         # A tenth of the requests take twice as long.
         latency_ms = 1000 * setting.concurrency / rps
+        reading.p50_ms = latency_ms
+        reading.p99_ms = 2 * latency_ms
         reading.samples.update({latency_ms: requests - requests // 10, 2 * latency_ms: requests // 10})
         scanned = 100 * (pool == self.pool and self.state.treatment.scans)
         usage = Usage(
@@ -149,7 +155,7 @@ class ScriptedRig:
         self._call("observe", pool)
         names = [Slot(number + 1, pool).name for number in range(self.vms)]
         own_kib = RAM_KIB - self.shares(pool) * SAVED_KIB
-        web = Memory(RAM_KIB, own_kib, 0, self.swap_kib, 0, own_kib, mergeable=pool == self.pool)
+        web = Memory(RAM_KIB, own_kib, 0, self.swap_kib, 0, own_kib + QEMU_KIB, mergeable=pool == self.pool)
         balancer = Memory(BALANCER_KIB, BALANCER_KIB, 0, 0, 0, BALANCER_KIB, mergeable=self.layout.merges_balancer)
         backends = {slot.name: Backend(False, 0, 0, 0) for slot in self.layout.slots_of(pool)}
         for place, name in enumerate(names):
