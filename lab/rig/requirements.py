@@ -59,7 +59,7 @@ def can_fetch(setting: PlannedSetting, host: Host) -> None:
         raise LabError(
             f"there is no image of the workload {setting.serving.image_workload.name}, and the private kernel has no"
             " network to build one",
-            f"first, outside it: sudo ./bench.py image build --guest {plan.guest} --workload {plan.workload}",
+            f"first, outside it: {host.sudo}./bench.py image build --guest {plan.guest} --workload {plan.workload}",
         )
 
 
@@ -103,8 +103,8 @@ def _lacks(plan: Plan, host: Host) -> Iterator[LabError]:
     if plan.ram_limit and host.why_no_limit:
         yield LabError(
             f"this host cannot give a RAM limit: {host.why_no_limit}",
-            "run the same command in a kernel of its own, from a checkout: sudo scripts/private-kernel.sh ./bench.py"
-            " sweep ... That kernel has no network, so run `ksmlab image build --workload NAME` here first",
+            f"run the same command in a kernel of its own, from a checkout: {host.sudo}scripts/private-kernel.sh"
+            " ./bench.py sweep ... That kernel has no network, so run `ksmlab image build --workload NAME` here first",
         )
     yield from swaps.lacks(plan.swap, plan.ram_limit or 0, host)
     if plan.accel == Accel.KVM and not host.has_kvm_device:
