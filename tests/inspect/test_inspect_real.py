@@ -135,9 +135,9 @@ def test_without_the_right_to_see_frames_the_estimate_is_refused():
     assert "not in a container" in ksmlab("inspect", "--estimate", command=command, status=1).stderr
 
 
-def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_data():
+def test_a_terminal_gets_progress_that_stays_out_of_the_data():
     screen, terminal = os.openpty()
-    with holder("hold(pattern(1, 1))"), os.fdopen(screen, "rb", 0) as shown, os.fdopen(terminal, "wb") as stderr:
+    with holder("hold(pattern(1, 32))"), os.fdopen(screen, "rb", 0) as shown, os.fdopen(terminal, "wb") as stderr:
         data = subprocess.check_output(
             [*COMMAND, "inspect", "--estimate", "--json"], stderr=stderr, env={"TERM": "xterm"}
         )
