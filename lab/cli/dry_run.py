@@ -21,7 +21,7 @@ from lab.sweep.history import History
 from lab.sweep.runner import kind_of
 from lab.words import counted, duration
 
-MOST_BLOCKS_SHOWN = 200
+MOST_BLOCKS_SHOWN = 12
 _REDONE = ("the load", "the merge", "the fleet", "the image")
 
 
@@ -40,7 +40,7 @@ def _print_blocks(experiment: Experiment, blocks: Sequence[Block]) -> None:
     header = ["block", "repeat", "fleet", "SMT", "VMs", "concurrency", *(["setting"] if experiment.plan.vary else [])]
     print_table([*header, "states in order"], map(row, blocks[:MOST_BLOCKS_SHOWN]), left=(3, len(header)))
     if len(blocks) > MOST_BLOCKS_SHOWN:
-        print(f"... and {len(blocks) - MOST_BLOCKS_SHOWN} more blocks")
+        print(f"... and {counted(len(blocks) - MOST_BLOCKS_SHOWN, 'more block')}")
     if experiment.seed_was_drawn:
         print("The orders are an example: a run draws its own seed unless --seed gives one.")
 
@@ -89,7 +89,9 @@ def show(experiment: Experiment, host: Host, stored: Run | None, out: Path) -> N
     print(f"\n{counted(count, 'measurement')} of {length} with {tools}, in {counted(len(blocks), 'block')}")
     systems: list[object] = []
     for setting in settings:
-        systems.append(setting.plan.disk or f"{setting.plan.guest}, workload {setting.workload.name}")
+        # A resumed run reads its one workload from a copy, whose file does not have the workload's name.
+        workload = stored.info.plan["workload"] if stored and "workload" not in plan.vary else setting.workload.name
+        systems.append(setting.plan.disk or f"{setting.plan.guest}, workload {workload}")
     sizes = alternatives([setting.memory_mib for setting in settings])
     cores = alternatives([setting.plan.cores for setting in settings])
     print(printable(f"VMs: {alternatives(systems)}, {sizes} MiB each, on {cores} core{'' if cores == '1' else 's'}"))

@@ -17,8 +17,8 @@ def _first_sentence(text: str) -> str:
 
 
 def _shipped(folder: Path) -> list[list[str]]:
-    """The name and the first sentence of each TOML file in the folder."""
-    files = sorted(folder.glob("*.toml"), key=lambda file: file.stem)
+    """The name and the first sentence of each TOML file in the folder. The plan to start with comes first."""
+    files = sorted(folder.glob("*.toml"), key=lambda file: (file.stem != "curve", file.stem))
     return [[file.stem, _first_sentence(tomllib.loads(file.read_text())["description"])] for file in files]
 
 
@@ -52,7 +52,7 @@ def list_() -> None:
     """List the shipped plans and workloads, and the runs under results/."""
     runs = [[folder.name, _about(folder)] for folder in (*recordings(), *own_runs())]
     for heading, rows in (
-        (["Plan", "for `sweep PLAN`"], _shipped(paths.PLANS)),
+        (["Plan", "the question that `sweep PLAN` answers"], _shipped(paths.PLANS)),
         (["Workload", "for `--workload NAME`"], _shipped(paths.IMAGES / "workloads")),
         (["Run", "for `report RUN`; `latest` is the newest of your own"], runs),
     ):

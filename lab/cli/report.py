@@ -31,7 +31,9 @@ def report(
     runs: options.Runs = None,
     full: options.Full = False,
     as_json: options.Json = False,
-    markdown: Annotated[bool, typer.Option("--markdown", help="Print the answer and its table as Markdown.")] = False,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print a recommendation to paste, and draw its slide.")
+    ] = False,
     paper: Annotated[bool, typer.Option("--paper", help="Also write PDFs, a table and a method for LaTeX.")] = False,
     out: Annotated[Path | None, text("DIR", "Where to write. Default: the run's folder; A-vs-B for several.")] = None,
 ) -> None:
@@ -42,7 +44,6 @@ def report(
     from lab.cli import answers
     from lab.report import page
     from lab.report.as_json import documents
-    from lab.report.markdown import render
     from lab.report.study import Study
 
     studies = [Study.of(run) for run in opened]
@@ -51,7 +52,11 @@ def report(
     if as_json:
         print_json(documents(studies))
     elif markdown:
-        print(render(studies), end="")
+        from lab.report.markdown import render, write_slide
+
+        slide = write_slide(studies, folder)
+        print(render(studies, slide.name), end="")
+        say(f"The slide to attach: {slide}")
     else:
         answers.show(studies, full=full)
     answers.say_where(written)

@@ -13,7 +13,7 @@ from lab.results.run import Run
 
 COLUMNS: tuple[str, ...] = (
     *("run", "vms", "label", "ksm", "repeats", "rps", "rps_low", "rps_high", "ratio", "low", "high"),
-    *("fleet_mib", "fleet_mib_low", "fleet_mib_high", "environment"),
+    *("fleet_mib", "fleet_mib_low", "fleet_mib_high", "environment", "ram_saved_mib"),
 )
 
 
@@ -24,16 +24,19 @@ class Means:
     # This is the ratio to the baseline's speed, so the baseline itself has none.
     ratio: Interval | None
     ram_mib: Interval | None
+    # This is how much less RAM the state used than the unmerged one, if its pages are merged.
+    saved_mib: float | None
 
 
 def of_state(study: Study, finding: Finding, label: str) -> list[Means]:
     table = finding.table
+    saved = study.saved_mib(finding, label) if study.analysis.states[label].treatment.shares else {}
     curve = []
     for vms in table.counts(label):
         rps = DESCRIPTIVE.mean(table.series(Measure.SPEED, label, vms).values())
         assert rps
         ram = DESCRIPTIVE.mean(table.values(study.ram_field, label, [vms]), Kind.DIFFERENCE)
-        curve.append(Means(vms, rps, finding.ratios.get(label, {}).get(vms), ram))
+        curve.append(Means(vms, rps, finding.ratios.get(label, {}).get(vms), ram, saved.get(vms)))
     return curve
 
 
@@ -43,7 +46,7 @@ def _row(study: Study, name: str, finding: Finding, label: str, means: Means) ->
     values: list[object] = [name, means.vms, label, first.ksm, means.rps.repeats]
     for interval in (means.rps, means.ratio, fleet_mib):
         values += [interval.estimate, interval.low, interval.high] if interval else [None, None, None]
-    return dict(zip(COLUMNS, [*values, first.environment], strict=True))
+    return dict(zip(COLUMNS, [*values, first.environment, means.saved_mib], strict=True))
 
 
 def rows(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:

@@ -28,6 +28,6 @@ def find_run(name: str) -> Path:
         if not own_runs():
             raise BadInput("latest: there is no run under results/", "give a run's folder, or try recorded-sweep")
         return own_runs()[-1]
-    named = [folder for folder in recordings() if folder.name == path.name]
+    named = [folder for folder in recordings() if path in (Path(folder.name), RESULTS / folder.name)]
     named += [folder for folder in own_runs() if folder.name == name]
     return named[0] if named else path

@@ -11,6 +11,7 @@ import pytest
 from lab.cli import answers, listing
 from lab.report.kinds import several
 from lab.report.study import Study
+from lab.results.finding import find_run
 from lab.results.run import Run
 from tests import made_up
 from tests.made_up import curve_rows, operator_rows, operator_run
@@ -31,7 +32,7 @@ RUNS = {
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_the_default_is_a_picture_one_table_and_at_most_120_plain_words(tmp_path, capsys, name):
+def test_the_default_is_a_picture_one_table_and_few_plain_words(tmp_path, capsys, name):
     answers.show([Study.of(RUNS[name](tmp_path))], full=False)
     picture, table, prose = capsys.readouterr().out.strip("\n").split("\n\n")
     assert "requests a second" in picture
@@ -58,6 +59,24 @@ def test_a_comparison_says_how_the_results_differ(tmp_path, speed, verdict):
     assert words["They differ in"] == "vcpus."
 
 
+def test_runs_are_compared_at_the_counts_that_both_have(tmp_path):
+    runs = [operator_run(tmp_path / "a", operator_rows(counts=[2, 4])), operator_run(tmp_path / "b")]
+    first, other = several.table([Study.of(run) for run in runs]).rows
+    assert first[1] == other[1] == "With KSM, 4 VMs and the balancer used 1,048 MiB instead of 1,560."
+    assert other[2].startswith("With 4 VMs,")
+
+
+@pytest.mark.parametrize(("name", "is_found"), [("results/recorded-sweep", True), ("/no/such/recorded-sweep", False)])
+def test_a_shipped_run_is_found_only_by_its_own_name(tmp_path, monkeypatch, name, is_found):
+    monkeypatch.chdir(tmp_path)
+    assert find_run(name).exists() == is_found
+
+
+def test_the_list_leads_with_the_curve_and_its_question(capsys):
+    listing.list_()
+    assert capsys.readouterr().out.splitlines()[2].split()[:3] == ["curve", "What", "does"]
+
+
 def test_runs_are_listed_and_latest_is_the_newest(tmp_path):
     assert "no run under results/" in ksmlab("report", "latest", cwd=tmp_path, status=2).stderr
     for age, name in enumerate(("new", "old")):
@@ -82,6 +101,7 @@ def test_the_summary_has_the_plotted_numbers_with_their_spread(tmp_path):
     rows = list(csv.DictReader(io.StringIO(ksmlab("export", tmp_path, "--summary").stdout)))
     assert len(rows) == 8
     assert rows[0]["ratio"] == ""
+    assert [row["ram_saved_mib"] for row in rows[:4]] == ["", "", "512.0", "1024.0"]
     last = rows[-1]
     assert [last[key] for key in ("memory", "label", "vms", "repeats", "fleet_mib")] == [
         "800",

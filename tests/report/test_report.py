@@ -121,8 +121,8 @@ def test_runs_are_compared_not_pooled_and_users_text_stays_text(tmp_path):
     text = without_pictures(*hostile_runs(tmp_path))
     assert "<script" not in text
     assert HOSTILE in html.unescape(text)
-    assert "% faster:" in text
-    assert "% slower:" in text
+    assert "% faster (" in text
+    assert "% slower (" in text
     assert "not verified by the lab" in text
 
 
@@ -141,6 +141,6 @@ def test_users_text_stays_text_in_a_browser_and_in_pictures(tmp_path):
 def test_a_partial_run_reports_what_it_has(tmp_path, kept):
     run = made_up.grid_run(tmp_path, made_up.grid_rows()[:kept], measurements=48)
     text = without_pictures(run) if kept else page.write([Study.of(run)], tmp_path).read_text()
-    assert "Too early to say" in text or "Not measured" in text
+    assert "too early to say" in text.lower() or "Not measured" in text
     assert f"{kept} of the 48 planned" in text
     assert document(Study.of(run))["verdict"] == "inconclusive"

@@ -5,15 +5,17 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
+from lab.analysis.intervals import DESCRIPTIVE
 from lab.report import markdown, page, paper
 from lab.report.kinds import result_of
 from lab.report.study import Study
 from lab.report.templating import latex
 from lab.report.text import provenance
+from lab.report.text.phrases import change
 from lab.results.run import Run
 from tests import made_up
 from tests.made_up import changed, curve_rows, operator_rows, operator_run
-from tests.report.said import method, summary
+from tests.report.said import answer, method, summary
 from tests.support import ROOT, ksmlab
 
 OLD = ROOT / "tests/samples/run-format-1-sweep"
@@ -27,10 +29,10 @@ def repeats_at(*ratios):
 @pytest.mark.parametrize(
     ("rows", "expected"),
     [
-        (repeats_at(0.79, 0.8, 0.81), "20.0% slower: between 17.5% and 22.5% slower."),
-        (repeats_at(1.19, 1.2, 1.21), "20.0% faster: between 17.5% and 22.5% faster."),
-        (curve_rows(noise=0.001), "The same to within 2%:"),
-        (curve_rows(lambda _: 1.2, repeats=1, noise=0), "Too early to say: 20.0% faster in 1 repeat"),
+        (repeats_at(0.79, 0.8, 0.81), "With 1 VM, merged and ksmd stopped, 20.0% slower (17.5% to 22.5%)."),
+        (repeats_at(1.19, 1.2, 1.21), "20.0% faster (17.5% to 22.5%)."),
+        (curve_rows(noise=0.001), "the same to within 2% ("),
+        (curve_rows(lambda _: 1.2, repeats=1, noise=0), "too early to say: 20.0% faster in 1 repeat"),
     ],
 )
 def test_the_speed_in_short_follows_the_verdict(tmp_path, rows, expected):
@@ -40,8 +42,31 @@ def test_the_speed_in_short_follows_the_verdict(tmp_path, rows, expected):
 def test_the_summary_shows_the_saving_fall_as_vms_diverge(tmp_path):
     rows = operator_rows(unique_mib=0) + operator_rows(unique_mib=64, shared=36)
     words = dict(summary(Study.of(operator_run(tmp_path, rows, vary={"unique_mib": [0, 64]}))))
-    assert "from 2,920 to 1,896 MiB" in words["Memory (own data 0 MiB)"]
+    assert "1,896 MiB instead of 2,920" in words["Memory (own data 0 MiB)"]
     assert words["All settings"].startswith("KSM saved 18% to 35% of the RAM.")
+
+
+def test_an_imported_run_claims_neither_a_balancer_nor_what_ksmd_did(tmp_path):
+    words = dict(summary(Study.of(made_up.run(tmp_path, operator_rows(), imported=True))))
+    assert words["Memory"].startswith("With KSM, 8 VMs used")
+    assert words["Speed"].startswith("With 8 VMs, KSM scanning against KSM off,")
+
+
+@pytest.mark.parametrize(("other_mib", "start"), [(128.2, "These VMs"), (200, "With vCPUs 1 the VMs")])
+def test_a_setting_is_named_for_its_little_data_only_if_the_others_differ(tmp_path, other_mib, start):
+    rows = operator_rows(vcpus=1, touched_mib=127.9) + operator_rows(vcpus=2, touched_mib=other_mib)
+    study = Study.of(operator_run(tmp_path, rows, plan={"memory": 256}, vary={"vcpus": [1, 2]}))
+    assert dict(answer(study))["Little RAM touched"].startswith(start)
+
+
+def test_ksmds_cpu_is_of_the_counts_that_the_speed_is_of(tmp_path):
+    rows = changed(operator_rows(counts=[6, 8]), lambda row: row.vms == 6, ksmd_cpu_percent=45)
+    cost = dict(answer(Study.of(operator_run(tmp_path, rows))))["Cost of scanning"]
+    assert cost.startswith("Under load with 6 and 8 VMs, ksmd took 35.0% of one CPU on average, and at most 45.0%.")
+
+
+def test_a_change_that_rounds_to_nothing_has_no_minus_sign():
+    assert change(DESCRIPTIVE.mean([-0.0001]), in_a_table=True) == "+0.0%"
 
 
 def test_json_and_markdown_exclude_each_other():
@@ -54,7 +79,7 @@ def test_users_text_stays_text_in_markdown(tmp_path):
     text = markdown.render([Study.of(made_up.run(tmp_path / "x\n# y", rows))])
     blocks = MarkdownIt().enable(["table", "strikethrough"]).parse(text)
     inline = [token for block in blocks for token in block.children or ()]
-    assert {token.type for token in inline} == {"text", "strong_open", "strong_close"}
+    assert {token.type for token in inline} == {"text", "strong_open", "strong_close", "image"}
     assert f"{label}, req/s" in [token.content for token in inline]
     assert sum(block.type == "heading_open" for block in blocks) == 1
 
@@ -109,7 +134,7 @@ def test_a_papers_pictures_are_column_wide_vectors_with_embedded_fonts(tmp_path)
     figures = (folder / "figures.tex").read_text()
     assert figures.count(r"\caption") == figures.count(r"\label{fig:ksm-") == 5
     assert r"\label{tab:ksm-1}" in (folder / "table.tex").read_text()
-    assert "KSM cut 8 VMs" in (folder / "result.tex").read_text()
+    assert (folder / "result.tex").read_text().startswith("With KSM, 8 VMs")
     for pdf in (file.read_bytes() for file in folder.glob("*.pdf")):
         assert b"/FontFile2" in pdf
         assert b"/Type3" not in pdf

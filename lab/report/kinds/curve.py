@@ -13,7 +13,7 @@ from lab.report.figures.view import View
 from lab.report.kinds.result import Brief, Lines, Result
 from lab.report.study import Study
 from lab.report.text import comparison, fields, findings, post_2015, tables
-from lab.report.text.phrases import Statement, TextTable, change, state_name, vms
+from lab.report.text.phrases import Statement, TextTable, state_name
 from lab.report.text.summary import summary
 
 
@@ -30,7 +30,7 @@ class Curve(Result):
         planned = self.study.run.info.measurements
         valid = len(self.study.valid)
         if planned and valid < planned:
-            return f"It has only {valid} of the {planned} planned measurements."
+            return f"The run has only {valid} of {planned} planned measurements."
         return None
 
     def summary(self, prefix: str = "") -> list[Statement]:
@@ -43,10 +43,11 @@ class Curve(Result):
     @property
     def for_a_paper(self) -> list[str | None]:
         lead = self.study.lead
-        speed = None
-        if lead and lead.effect:
-            speed = f"With {vms(lead.counts)}, throughput changed by {change(lead.effect)}. {findings.speed(lead)}"
-        return [findings.memory(self.study, lead), speed, findings.widened(self.study)]
+        _, speed = findings.title(self.study, lead)
+        confidence = (
+            f"That range is a {lead.confidence} interval." if lead and lead.effect and lead.effect.low else None
+        )
+        return [findings.memory(self.study, lead), speed, confidence]
 
     @property
     def brief(self) -> Brief:
@@ -54,9 +55,9 @@ class Curve(Result):
         if lead is None:
             return Brief("", "Not measured.", findings.speed(lead))
         saving = self.study.savings.get(lead.setting)
-        memory = f"{findings.fall_in_ram(saving)}." if saving else "Not measured."
+        memory = f"{findings.fall_in_ram(self.study, saving)}." if saving else "Not measured."
         effect = None if lead.failures.lopsided else lead.effect
-        return Brief(self.study.name_of(lead.setting), memory, findings.speed(lead), effect)
+        return Brief(self.study.name_of(lead.setting), memory, findings.speed_line(self.study, lead), effect)
 
     def against(self, first: Self) -> str:
         return comparison.difference(first.study, self.study)

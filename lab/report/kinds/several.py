@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from lab.report.figures import curves
 from lab.report.figures.canvas import Medium, Picture
+from lab.report.figures.view import at_common_counts
 from lab.report.kinds import result_of
 from lab.report.study import Study, caveats_of, labelled
 from lab.report.text import provenance
@@ -14,7 +15,7 @@ from lab.words import some_of
 
 def table(studies: Sequence[Study]) -> TextTable:
     rows = []
-    for study, name, _ in labelled(studies):
+    for study, name, _ in labelled(at_common_counts(studies)):
         brief = result_of(study).brief
         rows.append([f"{name} ({brief.setting})" if brief.setting else name, brief.memory, brief.speed])
     return TextTable("", ["Run", "Memory", "Speed"], rows, (0, 1, 2))
@@ -23,10 +24,9 @@ def table(studies: Sequence[Study]) -> TextTable:
 def summary(studies: Sequence[Study]) -> list[Statement]:
     """Say how each run differs from the first, in its result and in how it was made."""
     (first, first_name, _), *others = labelled(studies)
-    reference = result_of(first)
     statements = []
     for study, name, _ in others:
-        result = result_of(study)
+        reference, result = map(result_of, at_common_counts([first, study]))
         text = "They are different kinds of experiment, so neither's figures can be set against the other's."
         if type(result) is type(reference):
             text = result.against(reference)

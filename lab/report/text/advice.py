@@ -1,6 +1,7 @@
 """The advice in words."""
 
 from lab.analysis.advice import Advice, Reason
+from lab.analysis.capacity import Room
 from lab.analysis.intervals import MIN_REPEATS
 from lab.analysis.rates import ADVISOR, KSM_KEYS, Rate
 from lab.analysis.setting import boots_own_disk
@@ -32,7 +33,7 @@ def _share_saved(advice: Advice) -> str:
     assert advice.rate
     assert advice.rate.saving
     saving = advice.rate.saving
-    costs = {"what one more VM costs": saving.next_guest, f"the RAM of {vms([saving.vms])}": saving.used}
+    costs = {"what each further VM adds": saving.next_guest, f"the RAM of {vms([saving.vms])}": saving.used}
     shares = []
     for what, cost in costs.items():
         if cost:
@@ -54,11 +55,11 @@ def _explain(advice: Advice, reason: Reason) -> str:
     latency = _latencies(advice)
     match reason:
         case Reason.SAVES:
-            return f"It saves {_share_saved(advice)}."
+            return f"KSM saves {_share_saved(advice)}."
         case Reason.SAVES_LITTLE:
-            return f"It saves {_share_saved(advice)}, short of the {WORTH:.0%} that would be worth its risks."
+            return f"KSM saves {_share_saved(advice)}, short of the {WORTH:.0%} that would be worth its risks."
         case Reason.SAVING_UNCLEAR:
-            return f"It saves {_share_saved(advice)}, which is not clearly above or below the {WORTH:.0%} that pays."
+            return f"KSM saves {_share_saved(advice)}, which is not clearly above or below the {WORTH:.0%} that pays."
         case Reason.KEEPS_SPEED:
             return f"Throughput changes by {speed}, within the {WORTH:.0%} that it may cost."
         case Reason.SLOWS:
@@ -105,14 +106,11 @@ def next_steps(study: Study, advice: Advice) -> list[str]:
         return []
     steps = []
     if not (advice.rate and boots_own_disk(study.run.info, advice.rate.finding.setting)):
-        steps.append(
-            "These VMs cannot speak for yours: sweep with --disk FILE, or run `ksmlab inspect --estimate` where"
-            " yours run."
-        )
+        steps.append("Measure your own VMs, with --disk FILE or ksmlab inspect --estimate.")
     elif Reason.UNTOUCHED in advice.reasons:
-        steps.append("For VMs that have run for long, use `ksmlab inspect --estimate`.")
+        steps.append("For VMs that have run for long, use ksmlab inspect --estimate.")
     steps += dict.fromkeys(_REMEDIES[reason] for reason in advice.reasons if reason in _REMEDIES)
-    return steps or ["Run `ksmlab sweep operator` to its end."]
+    return steps or ["Run ksmlab sweep operator to its end."]
 
 
 def name_of(study: Study, rate: Rate) -> str:
@@ -141,27 +139,30 @@ def pace(advice: Advice) -> str | None:
     return ", ".join(f"{key} {advice.tuning[key]}" for key in ("pages_to_scan", "sleep_millisecs"))
 
 
-def _time_to_the_saving(rate: Rate) -> str:
+def _time_to_the_saving(study: Study, rate: Rate) -> str:
     if rate.ramp is None:
         return "The time to 90% of the saving was not measured at this scan speed."
     seconds = rate.ramp.seconds_to_90_percent
-    start = f"Idle and from an unmerged start, {vms([rate.ramp.vms])}"
-    if seconds is None:
-        return f"{start} had not reached 90% of the saving in {duration(rate.watched_seconds)}."
-    return f"{start} reached 90% of the saving in {duration(seconds)}."
+    outcome = f"had not reached 90% of the saving in {duration(rate.watched_seconds)}"
+    if seconds is not None:
+        outcome = f"reached 90% of the saving in {duration(seconds)}"
+    text = f"Idle and from an unmerged start, {vms([rate.ramp.vms])} {outcome}."
+    if rate.ramp.ksmd_cpu_percent is None or study.in_private_kernel:
+        return text
+    return f"{text} Meanwhile ksmd took {rate.ramp.ksmd_cpu_percent:.1f}% of one CPU."
 
 
 def _costs(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
-    sentences: list[str | None] = []
+    sentences = [findings.which_setting(study, rate.finding)]
     if study.emulated:
         sentences.append("An emulated run gives no advice on speed or latency.")
-    if speeds := _speeds(advice):
+    if Reason.RETRIES not in advice.reasons and (speeds := _speeds(advice)):
         sentences.append(f"Throughput changes by {speeds}.")
     if latencies := _latencies(advice):
         sentences.append(f"The 99th percentile of latency changes by {latencies}.")
     # User-Mode Linux counts CPU time by sampling, and misses ksmd's short turns.
     if not study.in_private_kernel:
-        sentences.append(findings.scanner_cpu(rate.ksmd_cpu_percent))
+        sentences.append(findings.scanner_cpu(rate.finding))
     if advice.tuning and advice.tuning.get("advisor_mode") == ADVISOR:
         sentences.append(
             "The advisor changes the scan speed after each pass, so a short load may not show where that settles."
@@ -169,15 +170,18 @@ def _costs(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
     return stated("What it costs", *sentences)
 
 
-def _room(advice: Advice) -> str | None:
-    fits = advice.room.fits
+def how_many_fit(room: Room) -> str | None:
+    fits = room.fits
     if fits is None:
         return None
     if fits.measured:
-        off = at_least(fits.off, "off" in advice.room.at_least)
-        ksm = at_least(fits.ksm, "ksm" in advice.room.at_least)
+        off = at_least(fits.off, "off" in room.at_least)
+        ksm = at_least(fits.ksm, "ksm" in room.at_least)
         return f"In the limit of {fits.host_mib:,} MiB, {off} such VMs fit without KSM, and {ksm} with it."
-    return f"By extrapolation about {fits.off:,} such VMs fit here without KSM, and {fits.ksm:,} with it."
+    return (
+        f"By extrapolation, a host of {fits.host_mib:,} MiB holds about {fits.off:,} such VMs without KSM, and"
+        f" {fits.ksm:,} with it."
+    )
 
 
 def _capacity(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
@@ -187,13 +191,15 @@ def _capacity(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
     statements = stated("VMs that fit", "Not known: it takes the host's RAM, and what one more VM costs.")
     if fits and fits.measured:
         burst = "That is after the burst of writes." if reserve and reserve.share_of_saving is None else None
-        statements = stated("VMs that fit", _room(advice), burst, "It was measured, and says nothing of another size.")
+        statements = stated(
+            "VMs that fit", how_many_fit(advice.room), burst, "It was measured, and says nothing of another size."
+        )
     elif fits and rate.saving:
         statements = stated(
             "VMs that fit",
-            _room(advice),
+            how_many_fit(advice.room),
             None if fits.full is None else f"If they fill their RAM with data of their own, {fits.full:,} fit.",
-            f"That extends {vms([rate.saving.vms])} to {fits.host_mib:,} MiB, less the RAM to keep free and"
+            f"That is from {vms([rate.saving.vms])}, and leaves the RAM to keep free and"
             f" {fits.host_reserve_mib:,} MiB for the host itself. It ignores CPU.",
             None if rate.saving.next_guest else "With one count, it rests on a VM's mean share of the RAM.",
             "The emulator's own memory is counted in each VM." if study.emulated else None,
@@ -243,8 +249,10 @@ def in_short(study: Study, advice: Advice | None, prefix: str, *, with_detail: b
     statements += stated("Next", *next_steps(study, advice)[:1])
     if advice.enable is Enable.YES:
         files = _file_names(study, advice, prefix)
-        room = _room(advice) if with_detail else None
+        room = how_many_fit(advice.room) if with_detail else None
         statements += stated("Then", room, f"The settings are in {files}." if files else None, RISK)
+    else:
+        statements += stated("Risk", "KSM opens a side channel between VMs.")
     return statements
 
 
@@ -256,5 +264,5 @@ def in_full(study: Study, advice: Advice | None, prefix: str) -> list[Statement]
     statements += stated("Next", *next_steps(study, advice))
     if rate := advice.rate:
         statements += _costs(study, advice, rate) + _capacity(study, advice, rate)
-        statements += stated("Time to the saving", _time_to_the_saving(rate)) + _settings(study, advice, prefix)
+        statements += stated("Time to the saving", _time_to_the_saving(study, rate)) + _settings(study, advice, prefix)
     return statements + stated("Risk", RISK)

@@ -1,4 +1,4 @@
-"""How one run's curves differ from another's."""
+"""How one run's curves differ from another's. Both must be cut to the counts that they have in common."""
 
 from lab.analysis.comparison import ratio_of_effects
 from lab.report.study import Study
@@ -6,12 +6,9 @@ from lab.report.text.phrases import change, joined, mib, vms
 
 
 def _memory(first: Study, other: Study) -> str | None:
-    if first.lead is None or other.lead is None:
-        return None
-    before = first.saved_mib(first.lead, first.analysis.merged)
-    after = other.saved_mib(other.lead, other.analysis.merged)
-    if count := max(before.keys() & after.keys(), default=0):
-        return f"With {vms([count])} KSM saved {mib(after[count])} MiB instead of {mib(before[count])}."
+    before, after = (study.savings.get(study.lead.setting) if study.lead else None for study in (first, other))
+    if before and after and before.vms == after.vms:
+        return f"With {vms([after.vms])} KSM saved {mib(after.mib)} MiB instead of {mib(before.mib)}."
     return None
 
 

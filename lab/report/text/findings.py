@@ -1,5 +1,6 @@
 """Each finding in words. The short answer, the full one and the page of many hosts take their sentences from here."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,14 +11,18 @@ from lab.analysis.findings import Finding
 from lab.analysis.intervals import MARGIN, MIN_REPEATS, Interval, Verdict
 from lab.analysis.saving import Saving
 from lab.analysis.table import Measure
-from lab.plan.factors import FACTORS
+from lab.plan.factors import FACTORS, Level
+from lab.plan.states import State
 from lab.report.study import Study
 from lab.report.text import conditions
 from lab.report.text.phrases import Statement, averaged_over, change, mib, number, state_name, stated, vms
 from lab.words import counted
 
-# KSM leaves QEMU's own memory alone, so a difference under this share is chance.
-ALIKE = 0.1
+# These pairs of a state and its baseline are plain KSM against none.
+_SCANNER: dict[tuple[str, str], str] = {
+    (State.MERGED, State.OFF): "merged and ksmd stopped",
+    (State.SCANNING, State.OFF): "merged and ksmd running",
+}
 
 
 def _size(ratio: float) -> str:
@@ -29,50 +34,61 @@ def _side(ratio: float) -> str:
     return f"{_size(ratio)} {'faster' if ratio >= 1 else 'slower'}"
 
 
-def _between(low: float, high: float) -> str:
-    """Say an interval in words. If both ends lie on one side, `slower` or `faster` is said only once."""
-    if high < 1:
-        return f"between {_size(high)} and {_side(low)}"
-    if low >= 1:
-        return f"between {_size(low)} and {_side(high)}"
-    return f"between {_side(low)} and {_side(high)}"
+def speed_change(ratio: Interval) -> str:
+    """Say what an interval shows of the speed, as in `1.8% slower (1.1% to 2.6%)`."""
+    if ratio.low is None or ratio.high is None:
+        return f"{_side(ratio.estimate)} in {counted(ratio.repeats, 'repeat')}"
+    if not ratio.direction:
+        return "no clear change in speed"
+    least, most = (ratio.low, ratio.high) if ratio.direction > 0 else (ratio.high, ratio.low)
+    return f"{_side(ratio.estimate)} ({_size(least)} to {_size(most)})"
 
 
 def speed(finding: Finding | None) -> str:
-    """Say the verdict on speed in one sentence."""
+    """Say the verdict on speed in one sentence, for a place that names the counts and the states itself."""
     if finding is None or finding.effect is None:
         return "Not measured: there is no valid pair to compare."
     effect = finding.effect
     failures = finding.failures
-    if effect.low is None or effect.high is None:
-        repeats = counted(effect.repeats, "repeat")
-        return f"Too early to say: {_side(effect.estimate)} in {repeats}, and an interval takes {MIN_REPEATS}."
     if failures.lopsided:
         return (
             f"Withheld: {state_name(finding.label)} failed {counted(failures.state, 'time')} and"
             f" {state_name(finding.baseline)} {counted(failures.baseline, 'time')},"
             " so only one side's best may have been kept."
         )
-    between = _between(effect.low, effect.high)
+    if effect.low is None or effect.high is None:
+        return f"Too early to say: {speed_change(effect)}, and a verdict needs {MIN_REPEATS} repeats."
+    between = f"({_side(effect.low)} to {_side(effect.high)})"
     if finding.verdict is Verdict.SAME:
-        return f"The same to within {MARGIN:.0%}: {between}."
+        return f"The same to within {MARGIN:.0%} {between}."
     if finding.verdict is not Verdict.INCONCLUSIVE:
-        return f"{_side(effect.estimate)}: {between}."
+        return f"{speed_change(effect)}."
     if finding.limited_by:
-        return f"Can't say, since the {finding.limited_by} was at its limit: {between}."
-    return f"Too noisy to say: {between}."
+        return f"No verdict, since the {finding.limited_by} was at its limit {between}."
+    return f"Too noisy to say {between}."
 
 
-def _speed_in_full(finding: Finding | None) -> list[str]:
-    sentences = [speed(finding)]
-    if finding is None or finding.effect is None:
+def _scope(study: Study, finding: Finding) -> str:
+    """Name the counts and the states that a speed is of. Imported rows do not say whether ksmd ran."""
+    states = _SCANNER.get((finding.label, finding.baseline))
+    if states is None or study.run.info.imported:
+        states = f"{state_name(finding.label)} against {state_name(finding.baseline)}"
+    return f"{vms(finding.counts, 'emulated VM' if study.emulated else 'VM')}, {states}"
+
+
+def speed_line(study: Study, finding: Finding | None) -> str:
+    """Say the verdict on speed so that it is true when quoted alone."""
+    verdict = speed(finding)
+    if finding is None or finding.effect is None or finding.failures.lopsided:
+        return verdict
+    return f"With {_scope(study, finding)}, {verdict[0].lower()}{verdict[1:]}"
+
+
+def _speed_in_full(study: Study, finding: Finding | None) -> list[str]:
+    sentences = [speed_line(study, finding)]
+    if finding is None or finding.effect is None or finding.failures.lopsided:
         return sentences
-    before = state_name(finding.baseline)
-    after = state_name(finding.label)
-    sentences.append(f"From {before} to {after} with {vms(finding.counts)}: {change(finding.effect)}.")
-    if repeats := finding.repeats_to_settle:
-        about = "Over" if repeats == intervals.MOST_REPEATS else "About"
-        sentences.append(f"{about} {repeats:,} repeats would be likely to settle it.")
+    sentences.append(f"The change is {change(finding.effect)}.")
     if absent := sorted(set(finding.planned_counts) - set(finding.counts)):
         sentences.append(f"The comparison was to include {vms(absent)} too, but has no valid pair there.")
     if bottleneck := finding.bottleneck:
@@ -81,43 +97,34 @@ def _speed_in_full(finding: Finding | None) -> list[str]:
             f"Something outside the VMs, mostly the {bottleneck.part}, was at its limit in {bottleneck.flagged} of"
             f" {bottleneck.compared} measurements, {weight}."
         )
+    if repeats := finding.repeats_to_settle:
+        about = "Over" if repeats == intervals.MOST_REPEATS else "About"
+        sentences.append(f"{about} {repeats:,} repeats would be likely to settle it.")
     return sentences
 
 
-def _one_more(ram: Interval, qemu: Interval | None) -> str:
-    """Say what one more VM costs. `ram` includes QEMU's own memory unless `qemu` gives that apart."""
+def _instead(ram: Interval) -> str:
     without = "as without KSM" if mib(ram.after) == mib(ram.before) else f"instead of {mib(ram.before)}"
-    text = f"One more VM takes {mib(ram.after)} MiB {without}"
-    if qemu is None:
-        return f"{text}, QEMU included."
-    if abs(qemu.estimate) <= ALIKE * qemu.before:
-        return f"{text}, plus about {mib((qemu.before + qemu.after) / 2)} for QEMU either way."
-    return f"{text}, plus {mib(qemu.after)} for QEMU instead of {mib(qemu.before)}."
+    return f"{mib(ram.after)} MiB {without}"
 
 
-def fall_in_ram(saving: Saving) -> str:
-    before = mib(saving.used.before)
-    after = mib(saving.used.after)
-    fleet = vms([saving.vms])
-    if before == after:
-        return f"KSM left {fleet} at {after} MiB"
-    return f"KSM {'cut' if saving.mib > 0 else 'raised'} {fleet} from {before} to {after} MiB"
+def fall_in_ram(study: Study, saving: Saving) -> str:
+    """Say what the fleet used. Imported rows do not say whether that includes a balancer."""
+    balancer = "" if study.run.info.imported else " and the balancer"
+    return f"With KSM, {vms([saving.vms])}{balancer} used {_instead(saving.used)}"
 
 
 def memory(study: Study, finding: Finding | None) -> str:
     """Say how much RAM the VMs used with KSM and without."""
     saving = study.savings.get(finding.setting) if finding else None
-    if finding is None or saving is None:
-        return "Not measured: it takes the RAM in use both with KSM and without."
-    text = fall_in_ram(saving)
+    if saving is None:
+        return "Not measured: the run does not have the RAM in use both with KSM and without."
+    text = fall_in_ram(study, saving)
     if not saving.with_qemu:
         return f"{text}, QEMU left out."
     if saving.next_guest:
-        return f"{text}. {_one_more(saving.next_guest_ram or saving.next_guest, saving.next_guest_qemu)}"
-    qemu = finding.table.mean("qemu_mib", saving.label, [saving.vms])
-    if qemu is None:
-        return f"{text}, QEMU included."
-    return f"{text}, of which {mib(qemu)} are QEMU's own."
+        return f"{text}. Each further VM adds {_instead(saving.next_guest)}."
+    return f"{text}."
 
 
 def _parts(saving: Saving, *, huge_pages: bool) -> list[str | None]:
@@ -156,7 +163,7 @@ def saved(study: Study) -> list[Statement]:
 
 def _saved_by_setting(study: Study) -> str | None:
     savings = [
-        f"{mib(saving.mib)} MiB ({saving.share:.0%}) with {study.name_of(setting)} at {vms([saving.vms])}"
+        f"{mib(saving.mib)} MiB ({saving.share:z.0%}) with {study.name_of(setting)} at {vms([saving.vms])}"
         for setting, saving in study.savings.items()
     ]
     return f"KSM saved {'; '.join(savings)}." if len(savings) > 1 else None
@@ -174,8 +181,13 @@ def untouched(study: Study) -> str | None:
         return None
     headline = study.analysis.headline
     setting = headline.setting if headline and headline.setting in little else little[0]
-    which = "These" if len(little) == len(study.touched) else f"With {study.name_of(setting)} the"
-    return f"{which} {little_data(study.touched[setting])}"
+    touched = study.touched[setting]
+    all_alike = all(
+        other.of_mib == touched.of_mib and math.isclose(other.mib, touched.mib, rel_tol=0.05)
+        for other in study.touched.values()
+    )
+    which = "These" if all_alike else f"With {study.name_of(setting)} the"
+    return f"{which} {little_data(touched)}"
 
 
 def _costs(study: Study, finding: Finding) -> list[Statement]:
@@ -194,7 +206,7 @@ def _costs(study: Study, finding: Finding) -> list[Statement]:
         *stated(
             "Memory used",
             went(Measure.FLEET, "the fleet, QEMU included,", "MiB"),
-            went(Measure.NEXT_GUEST, "the cost of one more VM", "MiB"),
+            went(Measure.NEXT_GUEST, "the cost of each further VM", "MiB"),
         ),
     ]
 
@@ -203,22 +215,32 @@ def _scanning(study: Study, finding: Finding) -> list[Statement]:
     labels = [label for label, state in study.analysis.states.items() if state.treatment.scans]
     statements = []
     for label in labels:
-        largest_count = finding.table.counts(label)[-1:]
-        sentences = [scanner_cpu(finding.table.mean("ksmd_cpu_percent", label, largest_count))]
         scanning = replace(finding, label=label)
-        if label != finding.baseline and scanning.effect:
+        sentences = [which_setting(study, finding), scanner_cpu(scanning)]
+        if label != finding.baseline and scanning.effect and not scanning.failures.lopsided:
             sentences.append(
                 f"Against {state_name(finding.baseline)}, throughput changed by {change(scanning.effect)}."
             )
-            if scanning.failures.lopsided:
-                sentences.append("One of the two failed far more often, so that figure may be biased.")
         topic = f"Cost of scanning ({label})" if len(labels) > 1 else "Cost of scanning"
         statements += stated(topic, *sentences)
     return statements
 
 
-def scanner_cpu(percent: float | None) -> str | None:
-    return None if percent is None else f"Under load ksmd takes {percent:.1f}% of one CPU."
+def which_setting(study: Study, finding: Finding) -> str | None:
+    name = study.name_of(finding.setting)
+    return f"This is with {name}." if name else None
+
+
+def scanner_cpu(finding: Finding) -> str | None:
+    """Say what ksmd took at the counts that the speed is of."""
+    counts = finding.counts or finding.table.counts(finding.label)
+    percents = finding.table.values("ksmd_cpu_percent", finding.label, counts)
+    if not percents:
+        return None
+    mean = sum(percents) / len(percents)
+    return (
+        f"Under load with {vms(counts)}, ksmd took {mean:.1f}% of one CPU on average, and at most {max(percents):.1f}%."
+    )
 
 
 def hyperthreading(study: Study) -> str | None:
@@ -226,21 +248,20 @@ def hyperthreading(study: Study) -> str | None:
     if effect is None:
         return None
     sides = study.analysis.smt_findings
-    unknown = "This run cannot tell whether hyperthreading changes KSM's effect"
+    unknown = "This run cannot tell whether hyperthreading changes KSM's effect on speed"
     if any(finding.failures.lopsided for finding in sides):
         return f"{unknown}, since one side failed far more often than the other."
-    verdict = intervals.verdict(effect)
     limit = sides[0].limited_by or sides[1].limited_by
     # A limit outside the VMs hides KSM's effect where it holds, so it can fake a difference as well as hide one.
     if limit:
         return f"{unknown}, since the {limit} was at its limit."
     wording = {
-        Verdict.SAME: "Hyperthreading does not change KSM's effect",
-        Verdict.FASTER: "KSM does better with hyperthreading on",
-        Verdict.SLOWER: "KSM does better with hyperthreading off",
+        Verdict.SAME: "Hyperthreading does not change KSM's effect on speed",
+        Verdict.FASTER: "Hyperthreading improves KSM's effect on speed",
+        Verdict.SLOWER: "Hyperthreading worsens KSM's effect on speed",
         Verdict.INCONCLUSIVE: unknown,
     }
-    return f"{wording[verdict]}: the ratio with SMT on differs from that with SMT off by {change(effect)}."
+    return f"{wording[intervals.verdict(effect)]}: {change(effect)}."
 
 
 def crossover(finding: Finding) -> str:
@@ -250,16 +271,18 @@ def crossover(finding: Finding) -> str:
     return f"{state_name(finding.label)} turns {cross.becomes} between {cross.before} and {cross.after} VMs."
 
 
+def _weakens(level: Level, first: Level) -> str | None:
+    return "nokaslr weakens the guests' security." if "nokaslr" in f"{level} {first}".split() else None
+
+
 def levels(study: Study) -> list[Statement]:
-    """Say what each level of each factor changes, in one state: that of the verdict, or else the first that the factor
-    can affect. The tables have the other states.
-    """
+    """Say what each level of each factor changes. The tables have the other states."""
     names = {
         Measure.SPEED: "speed",
         Measure.P99: "p99 latency",
         Measure.FLEET: "the fleet of {}",
         Measure.WEB: "the RAM of {} without the balancer",
-        Measure.NEXT_GUEST: "one more VM",
+        Measure.NEXT_GUEST: "each further VM",
     }
     statements = []
     for (key, level, first), all_effects in study.level_effects.items():
@@ -274,7 +297,7 @@ def levels(study: Study) -> list[Statement]:
             if effect.comparison.label == label
         )
         text = f"Against {factor.spell_level(first)}, with {state_name(label)}{averaged_over(effects)}: {parts}."
-        statements.append(Statement(f"Effect of {factor.spell(level)}", text))
+        statements += stated(f"Effect of {factor.spell(level)}", text, _weakens(level, first))
     return statements
 
 
@@ -296,13 +319,10 @@ def widened(study: Study) -> str | None:
 def title(study: Study, finding: Finding | None) -> tuple[str, str]:
     """A heading, and the line below it."""
     saving = study.savings.get(finding.setting) if finding else None
-    heading = fall_in_ram(saving) if saving else "Speed against the number of VMs"
+    heading = fall_in_ram(study, saving) if saving else "Speed against the number of VMs"
     if finding is None or not finding.counts:
         return heading, ""
-    state = state_name(finding.label)
-    baseline = state_name(finding.baseline)
-    what = "Speed" if (state, baseline) == ("KSM on", "KSM off") else f"Speed of {state} against {baseline}"
-    return heading, f"{what} with {vms(finding.counts)}. {speed(finding)}"
+    return heading, f"Speed with {_scope(study, finding)}. {speed(finding)}"
 
 
 def told_apart(statements: list[Statement]) -> list[Statement]:
@@ -321,7 +341,7 @@ def in_full(study: Study, of_levels: Sequence[Statement] = ()) -> list[Statement
     setting = study.name_of(headline.setting) if headline else ""
     statements = stated(
         f"Speed ({setting})" if setting else "Speed",
-        *_speed_in_full(headline),
+        *_speed_in_full(study, headline),
         "KSM's other effects, below, are from this setting too." if setting else None,
     )
     if headline:
@@ -335,5 +355,5 @@ def in_full(study: Study, of_levels: Sequence[Statement] = ()) -> list[Statement
     statements += stated("Hyperthreading", hyperthreading(study)) + list(of_levels)
     for finding in study.analysis.findings:
         if finding is not headline:
-            statements += stated(f"Speed ({study.name_of(finding.setting)})", *_speed_in_full(finding))
+            statements += stated(f"Speed ({study.name_of(finding.setting)})", *_speed_in_full(study, finding))
     return statements + conditions.in_the_answer(study) + stated("Wider interval", widened(study))

@@ -73,9 +73,9 @@ def mib(amount: float) -> str:
     return f"{round(amount):,}"
 
 
-def vms(counts: Sequence[int]) -> str:
-    """Name numbers of VMs, as in `1, 6 and 12 VMs`."""
-    return f"{listed(spell_counts(counts).split(','))} {'VM' if list(counts) == [1] else 'VMs'}"
+def vms(counts: Sequence[int], noun: str = "VM") -> str:
+    """Name numbers of VMs, as in `1, 3 and 6 to 12 VMs`."""
+    return f"{listed(spell_counts(counts).replace('-', ' to ').split(','))} {noun}{'' if list(counts) == [1] else 's'}"
 
 
 def at_least(count: int, is_open: bool) -> str:
@@ -99,9 +99,9 @@ def change(interval: Interval, *, in_a_table: bool = False) -> str:
 
     def spelt(value: float) -> str:
         if interval.kind is Kind.RATIO:
-            return f"{value - 1:+.1%}"
+            return f"{value - 1:+z.1%}"
         decimals = 1 if abs(interval.estimate) < 100 else 0
-        return f"{value:+,.{decimals}f}"
+        return f"{value:+z,.{decimals}f}"
 
     size = spelt(interval.estimate)
     if interval.kind is Kind.DIFFERENCE and not in_a_table:

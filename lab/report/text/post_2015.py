@@ -44,7 +44,7 @@ def _judged(study: Study, finding: Finding, counts: Sequence[int], expected: int
         return None
     seen = f"{change(ratio)} with {vms(counts)}"
     if finding.failures.lopsided or finding.failures_at(counts).lopsided:
-        return f"No conclusion, since one side failed far more often than the other. Measured: {seen}."
+        return "No conclusion, since one side failed far more often than the other."
     if ratio.direction == -expected and study.cache_conditions(finding).kaslr is not False:
         return f"No conclusion, since KASLR may have kept the guests' kernels from merging. Measured: {seen}."
     agreement = {expected: "Yes", -expected: "No", 0: "Too noisy to say"}[ratio.direction]
@@ -77,7 +77,6 @@ def beside_2015(study: Study) -> list[Statement]:
         return stated("This run cannot test that", obstacle)
     cache = study.cache_conditions(finding)
     counts = finding.table.counts(finding.label)
-    name = study.name_of(finding.setting)
     above = [count for count in counts if count > KNEE_2015]
     below = [count for count in counts if count < KNEE_2015]
     kaslr = {
@@ -89,7 +88,7 @@ def beside_2015(study: Study) -> list[Statement]:
     # The post expects a gain only where the cache is crowded, so only those counts are judged.
     crowded = cache.with_room(above)
     return [
-        *stated("The conditions", f"This is with {name}." if name else None, conditions.cache(study, finding), kaslr),
+        *stated("The conditions", findings.which_setting(study, finding), conditions.cache(study, finding), kaslr),
         *stated(f"Is KSM ahead above {KNEE_2015} VMs?", _judged(study, finding, crowded, 1)),
         *stated(f"Is it behind below {KNEE_2015} VMs?", _judged(study, finding, below, -1)),
         *stated(f"Do the curves cross at about {KNEE_2015} VMs?", findings.crossover(finding)),

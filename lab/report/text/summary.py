@@ -37,13 +37,14 @@ def _other_settings(study: Study, *, spelt: bool) -> list[Statement]:
     ]
     if others and not spelt:
         shares = [saving.share for saving in study.savings.values()]
-        spread = f"KSM saved {min(shares):.0%} to {max(shares):.0%} of the RAM." if shares else None
+        spread = f"KSM saved {min(shares):z.0%} to {max(shares):z.0%} of the RAM." if shares else None
         return stated("All settings", spread, "The page has each one's speed.")
     statements = []
     for finding in others:
         saving = study.savings.get(finding.setting)
-        saved = f"{findings.fall_in_ram(saving)}." if saving else None
-        statements += stated(f"With {study.name_of(finding.setting)}", saved, findings.speed(finding))
+        saved = f"KSM saved {saving.share:z.0%} of the RAM." if saving else None
+        speed = f"Speed against {state_name(finding.baseline)}: {findings.speed(finding)}"
+        statements += stated(f"With {study.name_of(finding.setting)}", saved, speed)
     return statements
 
 
@@ -59,7 +60,10 @@ def _summary(
     untouched = findings.untouched(study) if with_detail and not is_warned else None
     return [
         *stated(_topic("Memory", _states(study, analysis.merged, analysis.unmerged), setting), memory),
-        *stated(_topic("Speed", _states(study, analysis.label, analysis.baseline), setting), findings.speed(lead)),
+        *stated(
+            _topic("Speed", _states(study, analysis.label, analysis.baseline), setting),
+            findings.speed_line(study, lead),
+        ),
         *_other_settings(study, spelt=spelt),
         *stated("Note", *study.caveats, untouched, *notes, findings.widened(study)),
         *advice.in_short(study, advised, prefix, with_detail=with_detail),

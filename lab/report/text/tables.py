@@ -73,13 +73,12 @@ def _columns(study: Study, finding: Finding, label: str) -> dict[str, dict[int, 
     """One state's figures, by heading and then by count."""
     table = finding.table
     state_means = means.of_state(study, finding, label)
-    saved = study.saved_mib(finding, label) if study.analysis.states[label].treatment.shares else {}
     return {
         "repeats": {mean.vms: str(mean.rps.repeats) for mean in state_means},
         "req/s": {mean.vms: _rate(mean.rps.estimate) for mean in state_means},
         _CHANGE: {mean.vms: change(mean.ratio, in_a_table=True) for mean in state_means if mean.ratio},
         "RAM, MiB": {mean.vms: mib(mean.ram_mib.estimate) for mean in state_means if mean.ram_mib},
-        "saved, MiB": {count: mib(amount) for count, amount in saved.items()},
+        "saved, MiB": {mean.vms: mib(mean.saved_mib) for mean in state_means if mean.saved_mib is not None},
         "a VM, MiB": {
             mean.vms: mib(size) for mean in state_means if (size := table.mean("per_guest_mib", label, [mean.vms]))
         },
@@ -164,7 +163,11 @@ def rates(study: Study) -> list[TextTable]:
         if rate is study.rate:
             held += ", chosen"
         rows.append([name_of(study, rate), *(text for _, text in rate_figures(rate).values()), held])
-    return [TextTable("KSM's settings compared", ["", *rate_figures(study.rates[0]), "holds"], rows, (0, 4))]
+    return [
+        TextTable(
+            "KSM's settings compared, at the largest count", ["", *rate_figures(study.rates[0]), "holds"], rows, (0, 4)
+        )
+    ]
 
 
 def _effects(title: str, effects: Iterable[Effect]) -> TextTable:
@@ -225,5 +228,5 @@ def excluded(study: Study) -> TextTable:
         ]
         for row in invalid[:MOST_EXCLUDED_ROWS]
     ]
-    title = f"the first {len(rows)} of {len(invalid)}; `ksmlab export` has them all" if len(rows) < len(invalid) else ""
+    title = f"the first {len(rows)} of {len(invalid)}; ksmlab export has them all" if len(rows) < len(invalid) else ""
     return TextTable(title, ["repeat", "VMs", "state", "attempt", "why"], rows, (2, 4))
