@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from benchmarks import estimate, hosts, measuring, merging, pairing, sweeps
+from benchmarks import estimate, hosts, measuring, merging, pairing, single_file, sweeps
 from lab import interrupts
 from lab.control import libc
 from lab.errors import Interrupted, LabError, nearest
@@ -17,6 +17,8 @@ ROWS = {
     "twins": pairing.twins,
     "scale": sweeps.scale,
     "estimate": estimate.estimate,
+    "inspect": single_file.inspect,
+    "footprint": sweeps.footprint,
     "hosts": hosts.hosts,
 }
 

@@ -28,14 +28,14 @@ SAMPLING = (
 TIB_PAGES = (1 << 30) // memory.PAGE_KIB
 
 
-def _paused_vm(common: bytes) -> process.Child:
-    """Half of its RAM is the same in every VM and none of it is zeros, which are quicker to read."""
+def paused_vm(common: bytes) -> process.Child:
+    """Start a VM whose RAM is half `common` and half its own. None of it is zeros, which are quicker to read."""
     with tempfile.NamedTemporaryFile() as file:
         file.write(common)
         file.write(os.urandom(len(common)))
         file.flush()
         # prealloc copies each page of a private mapping, which makes it anonymous.
-        ram = f"memory-backend-file,id=ram,size={VM_MIB}M,mem-path={file.name},share=off,prealloc=on"
+        ram = f"memory-backend-file,id=ram,size={2 * len(common)},mem-path={file.name},share=off,prealloc=on"
         quiet = ["-S", "-nodefaults", "-display", "none", "-qmp", "stdio"]
         argv = ["qemu-system-x86_64", *quiet, "-object", ram, "-machine", "pc,accel=tcg,memory-backend=ram"]
         child = process.spawn(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
@@ -92,7 +92,7 @@ def estimate(rounds: int) -> None:
     with custody.take() as held, interrupts.Cleanup() as cleanup:
         common, pids = os.urandom(VM_MIB << 19), []
         for _ in range(VMS):
-            cleanup.callback(process.end, vm := _paused_vm(common))
+            cleanup.callback(process.end, vm := paused_vm(common))
             held.own(vm.pid)
             pids.append(vm.pid)
         sides = {

@@ -57,3 +57,9 @@ def judge(what: str, value: float, *, at_least: float | None = None, at_most: fl
     target = f"at most {at_most:g}" if at_least is None else f"at least {at_least:g}"
     missed.extend([] if met else [what])
     print(f"   => {what}: {value:.4g} (target {target}: {'met' if met else 'MISSED'})", flush=True)
+
+
+def judge_tenfold(what: str, usual: Figures, tenfold: Figures) -> None:
+    """Ten times the input may take at most ten times the time and the memory."""
+    for name in ("seconds", "peak MiB"):
+        judge(f"{name}, with ten times the {what}", tenfold[name] / usual[name], at_most=10)

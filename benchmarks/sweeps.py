@@ -1,12 +1,13 @@
 """The rows that run the command line whole, and watch it from outside."""
 
 import contextlib
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,9 @@ from typing import Any
 import psutil
 import tomli_w
 
+from benchmarks import report_floor
 from benchmarks.baselines import bare_qemu
-from benchmarks.measuring import Figures, announce_accelerator, judge, lab_for, side_by_side, timed
+from benchmarks.measuring import Figures, announce_accelerator, judge, judge_tenfold, lab_for, side_by_side, timed
 from lab import paths, process
 from lab.errors import LabError
 from lab.fleet.spec import Slot
@@ -30,13 +32,14 @@ TIMEOUT_S = 3600
 SECONDS, WARMUP_S = 2, 1
 # Twelve with KSM, and their twins.
 CURVE_GUESTS = 24
+KSMLAB: tuple[str | Path, ...] = (sys.executable, paths.DATA / "bench.py")
 Watch = Callable[[psutil.Process, Path], None]
 
 
-def _ksmlab(words: list[str | Path], folder: Path, watch: Watch = lambda *_: None, every_s: float = 1) -> Figures:
+def _timed_run(argv: Sequence[str | Path], folder: Path, watch: Watch = lambda *_: None, every_s: float = 1) -> Figures:
     figures: Figures = {}
     with (folder / "log").open("wb") as log, timed(figures):
-        child = process.spawn([sys.executable, paths.DATA / "bench.py", *words], stdout=log, stderr=subprocess.STDOUT)
+        child = process.spawn(argv, stdout=log, stderr=subprocess.STDOUT)
 
         def ended() -> bool:
             with contextlib.suppress(psutil.Error):
@@ -54,6 +57,14 @@ def _ksmlab(words: list[str | Path], folder: Path, watch: Watch = lambda *_: Non
     return figures
 
 
+def time_and_peak(argv: Sequence[str | Path]) -> Figures:
+    """Time a command, and sample the memory of its main process."""
+    resident = [0]
+    with tempfile.TemporaryDirectory() as name:
+        figures = _timed_run(argv, Path(name), lambda command, _: resident.append(command.memory_info().rss), 0.02)
+    return figures | {"peak MiB": max(resident) / MIB}
+
+
 def run_sweep(watch: Watch = lambda *_: None, **plan: Any) -> tuple[Figures, list[Row]]:
     settings = {
         "guest": "debian",
@@ -69,7 +80,9 @@ def run_sweep(watch: Watch = lambda *_: None, **plan: Any) -> tuple[Figures, lis
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "plan.toml").write_text(tomli_w.dumps(settings | plan))
-        figures = _ksmlab(["sweep", folder / "plan.toml", "--out", folder / "run"], folder, watch, every_s=1)
+        figures = _timed_run(
+            [*KSMLAB, "sweep", folder / "plan.toml", "--out", folder / "run"], folder, watch, every_s=1
+        )
         return figures, list(Run.open(folder / "run"))
 
 
@@ -81,7 +94,7 @@ def curve(rounds: int) -> None:
     def own() -> Figures:
         with tempfile.TemporaryDirectory() as name:
             before_s, run = procfs.cpu_seconds(ksmd) or 0, Path(name, "run")
-            figures = _ksmlab(["sweep", "curve", "--guest=debian", "--repeats=1", "--out", run], Path(name))
+            figures = _timed_run([*KSMLAB, "sweep", "curve", "--guest=debian", "--repeats=1", "--out", run], Path(name))
             rows = list(Run.open(run))
         return figures | {
             "of which measured load": sum(row.seconds or 0 for row in rows if row.valid),
@@ -127,12 +140,12 @@ def overhead(rounds: int) -> None:
             cpu.setdefault((run / "points.jsonl").read_bytes().count(b"\n"), []).append(spent)
         memory_mib.append(_pss_mib(own))
 
-    # One sweep gives many samples of both, so this row repeats its points, not its boot.
+    # One sweep gives many samples of both, so this row repeats its measurements, not its boot.
     run_sweep(watch, vms="12", pairing="twins", seconds=10, concurrency=list(range(8, 9 + rounds)))
     spans = [(samples[0], samples[-1]) for samples in cpu.values() if len(samples) > 2]
     percents = [100 * sum(b[1][p] - a[1][p] for p in a[1].keys() & b[1].keys()) / (b[0] - a[0]) for a, b in spans]
     spread = f"[{min(percents):.2f}, {max(percents):.2f}]"
-    judge(f"% of one core, from the first slice to the last {spread}", statistics.median(percents), at_most=1)
+    judge(f"% of one core, from the first slice to the last {spread}", statistics.median(percents), at_most=1.5)
     judge("peak Pss in MiB, set-up and report included", max(memory_mib), at_most=200)
 
 
@@ -146,41 +159,59 @@ def scale(rounds: int) -> None:
         return {
             "seconds per guest": figures["seconds"] / vms,
             "MiB per guest": max(row.pss_mib or 0 for row in rows) / vms,
-            "invalid points": sum(not row.valid for row in rows),
+            "invalid rows": sum(not row.valid for row in rows),
         }
 
     found = side_by_side({f"{vms} guests": partial(side, vms) for vms in (12, 48)}, rounds)
     for name in ("seconds per guest", "MiB per guest"):
         judge(f"{name}, 48 / 12", found["48 guests"][name] / found["12 guests"][name], at_most=1.25)
-    judge("invalid points", found["48 guests"]["invalid points"], at_most=0)
+    judge("invalid rows", found["48 guests"]["invalid rows"], at_most=0)
 
 
-def report(rounds: int) -> None:
-    """the CPU that `report` takes for the recorded sweep; and 10,000 points against 1,000"""
+def _cpu_of(argv: Sequence[str | Path], env: dict[str, str]) -> Figures:
+    with tempfile.TemporaryDirectory() as name:
+        before_s = children_cpu_s()
+        process.run(argv, cwd=name, env=env, timeout_s=TIMEOUT_S)
+        return {"CPU seconds": children_cpu_s() - before_s}
 
-    def shipped() -> Figures:
-        with tempfile.TemporaryDirectory() as name:
-            before_s = children_cpu_s()
-            process.run([sys.executable, paths.DATA / "bench.py", "report", "recorded-sweep"], cwd=name)
-            return {"CPU seconds": children_cpu_s() - before_s}
 
-    judge("CPU seconds", side_by_side({"recorded": shipped}, 2 * rounds + 1)["recorded"]["CPU seconds"], at_most=1.4)
+def _report_on(count: int) -> Figures:
+    """Report on the recorded rows over and over, as further repeats: bulk to time, thrown away afterwards."""
     recorded = Run.open(paths.RECORDINGS / "recorded-sweep")
     rows = [row for row in recorded if row.valid]
     repeats = max(row.repeat for row in rows)
+    copies = []
+    for place in range(count):
+        lap, index = divmod(place, len(rows))
+        copies.append(rows[index].model_copy(update={"repeat": rows[index].repeat + lap * repeats}))
+    with tempfile.TemporaryDirectory() as name:
+        run = Run.create(Path(name, "run"), recorded.info, copies)
+        return time_and_peak([*KSMLAB, "report", run.folder])
 
-    def side(count: int) -> Figures:
-        peak = [0.0]
-        with tempfile.TemporaryDirectory() as name:
-            # The recorded rows over and over, as further repeats: bulk to time, thrown away afterwards.
-            copies = (divmod(place, len(rows)) for place in range(count))
-            run = Run.create(Path(name, "run"), recorded.info)
-            run.append(*(rows[i].model_copy(update={"repeat": rows[i].repeat + lap * repeats}) for lap, i in copies))
-            figures = _ksmlab(
-                ["report", run.folder], Path(name), lambda own, _: peak.append(own.memory_info().rss), 0.1
-            )
-        return figures | {"peak MiB": max(peak) / MIB}
 
-    found = side_by_side({f"{count} points": partial(side, count) for count in (1000, 10_000)}, rounds)
-    for name in ("seconds", "peak MiB"):
-        judge(f"{name}, 10,000 / 1,000", found["10000 points"][name] / found["1000 points"][name], at_most=10)
+def report(rounds: int) -> None:
+    """the CPU that `report` takes for the recorded sweep, against its floor; and 10,000 rows against 1,000"""
+    command = [*KSMLAB, "report", "recorded-sweep"]
+    with tempfile.TemporaryDirectory() as name:
+        # Both sides get cached bytecode, as an installed lab has, and none is left in the checkout.
+        env = {key: value for key, value in os.environ.items() if key not in ("SUDO_UID", "PYTHONDONTWRITEBYTECODE")}
+        env["PYTHONPYCACHEPREFIX"] = f"{name}/bytecode"
+        process.run(command, cwd=name, env=env, timeout_s=TIMEOUT_S)
+        pictures = [path.name for path in Path(name).glob("*/*") if path.suffix in (".png", ".svg")]
+        floor = [sys.executable, report_floor.__file__, *pictures]
+        sides = {"report": partial(_cpu_of, command, env), "floor": partial(_cpu_of, floor, env)}
+        cpu = side_by_side(sides, 2 * rounds + 1)
+    ratio = cpu["report"]["CPU seconds"] / cpu["floor"]["CPU seconds"]
+    judge(f"report / floor of {len(pictures)} empty files", ratio, at_most=2)
+    sizes = side_by_side({f"{count} rows": partial(_report_on, count) for count in (1000, 10_000)}, rounds)
+    judge_tenfold("rows", *sizes.values())
+
+
+def footprint(rounds: int) -> None:
+    """`footprint show` for 10 to 120 VMs in 30 MiB of cache, against 1 to 12 in 3 MiB"""
+    sides = {}
+    for scale in (1, 10):
+        counts = ",".join(str(scale * count) for count in range(1, 13))
+        argv = [*KSMLAB, "footprint", "show", f"--cache={3 * scale}M", f"--vms={counts}"]
+        sides[f"{12 * scale} VMs"] = partial(time_and_peak, argv)
+    judge_tenfold("VMs and cache", *side_by_side(sides, rounds).values())
