@@ -12,6 +12,7 @@ from typing import Any, Self
 import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
@@ -223,6 +224,8 @@ def picture(
         warnings.filterwarnings("ignore", "constrained_layout not applied")
         warnings.filterwarnings("always", "Glyph .* missing")
         figure = Figure((medium.inches, medium.inches), dpi=medium.dpi)
+        # A canvas keeps its renderer, and with it the sizes of the texts that it has measured.
+        FigureCanvasAgg(figure)
         # The layout keeps room for one text above a figure and one below it, so the words go on nested figures.
         body = figure.add_subfigure(figure.add_gridspec()[0])
         plots = body.add_subfigure(body.add_gridspec()[0])

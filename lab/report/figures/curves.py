@@ -125,7 +125,7 @@ QUANTITIES = {
     "throughput": Quantity(
         "Throughput",
         draw_throughput,
-        f"Bands: {DESCRIPTIVE} intervals, which include the host's drift between repeats.",
+        f"Bands: {DESCRIPTIVE} intervals, which include the host's drift.",
     ),
     "memory": Quantity("Memory", draw_memory),
     "ratio": Quantity(
@@ -214,7 +214,7 @@ def _column(view: View, panel: Finding, names: Sequence[str]) -> Column:
         title = "KSM with hyperthreading on and off", verdict
     scope = ""
     if shows_speed and panel.effect and panel.effect.low:
-        scope = f"{vms(panel.counts)} ({panel.confidence} intervals)"
+        scope = f"{vms(panel.counts)}, {panel.confidence} intervals"
     draw = {name: partial(QUANTITIES[name].draw, view=view, panel=panel) for name in names}
     return Column(view.name_of(panel), title, verdict, draw, _marks(view, names), saving, scope)
 
@@ -279,8 +279,8 @@ def side_by_side(
     if title is not None:
         words = title, ""
     key = joined(_means_of(studies), *dict.fromkeys(column.key for column in columns))
-    if scopes := joined(*dict.fromkeys(column.scope for column in columns), by=" and "):
-        key += f" Speeds in the text: with {scopes}."
+    if scopes := joined(*dict.fromkeys(column.scope for column in columns), by="; "):
+        key += f" Stated speeds: {scopes}."
     around = Words(*words, key, caveats_of(studies), conditions_of(studies))
     with picture("curve", around, titles, medium, columns=across) as drawn:
         for place, name in enumerate(names):
