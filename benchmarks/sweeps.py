@@ -171,7 +171,7 @@ def scale(rounds: int) -> None:
 def _cpu_of(argv: Sequence[str | Path], env: dict[str, str]) -> Figures:
     with tempfile.TemporaryDirectory() as name:
         before_s = children_cpu_s()
-        process.run(argv, cwd=name, env=env, timeout_s=TIMEOUT_S)
+        process.run(argv, cwd=name, env=env, inherits=False, timeout_s=TIMEOUT_S)
         return {"CPU seconds": children_cpu_s() - before_s}
 
 
@@ -196,7 +196,7 @@ def report(rounds: int) -> None:
         # Both sides get cached bytecode, as an installed lab has, and none is left in the checkout.
         env = {key: value for key, value in os.environ.items() if key not in ("SUDO_UID", "PYTHONDONTWRITEBYTECODE")}
         env["PYTHONPYCACHEPREFIX"] = f"{name}/bytecode"
-        process.run(command, cwd=name, env=env, timeout_s=TIMEOUT_S)
+        process.run(command, cwd=name, env=env, inherits=False, timeout_s=TIMEOUT_S)
         pictures = [path.name for path in Path(name).glob("*/*") if path.suffix in (".png", ".svg")]
         floor = [sys.executable, report_floor.__file__, *pictures]
         sides = {"report": partial(_cpu_of, command, env), "floor": partial(_cpu_of, floor, env)}

@@ -20,5 +20,7 @@ def test_a_missed_target_fails_the_benchmarks(monkeypatch):
 
 
 def test_the_reports_floor_imports_no_library_that_the_report_does_not(tmp_path):
-    lines = ksmlab("report", "recorded-sweep", cwd=tmp_path, env=os.environ | {"PYTHONVERBOSE": "1"}).stderr.splitlines()
+    lines = ksmlab(
+        "report", "recorded-sweep", cwd=tmp_path, env=os.environ | {"PYTHONVERBOSE": "1"}
+    ).stderr.splitlines()
     assert set(report_floor.LIBRARIES) <= {line.split("'")[1] for line in lines if line.startswith("import '")}
