@@ -1,7 +1,8 @@
 """The order of a sweep. It follows from the experiment alone, and a plan with more repeats only adds to it.
 
 Whatever drifts, such as the host's speed, must not favour a state or a setting. So the seed gives each list a first
-order, and the repeats rearrange it until every item has had every place.
+order, and the repeats rearrange it until every item has had every place. `_order` arranges the states, the fleets and
+the pools, and `_independent_order` the choices within a fleet. docs/method.md has the result as a table.
 """
 
 import random
@@ -59,7 +60,7 @@ def _independent_order(items: Sequence[T], turn: int, place: int) -> tuple[T, ..
     """Like `_order`, for a second choice within a fleet, which must not always go with the states' order.
 
     Over four repeats a fleet grows, shrinks, grows and shrinks, and two states lead as A, B, B, A. Two settings
-    therefore lead as A, A, B, B, the one even pattern that is tied to neither.
+    that share a fleet therefore lead as A, A, B, B, the one even pattern that is tied to neither. So do the twins.
     """
     if len(items) == 2:
         return counterbalanced(items, place + turn // 2)

@@ -192,7 +192,8 @@ class Row(Stored):
         """All that counted against a RAM limit. Before format 4, KSM's records were all that was set aside."""
         if self.charged_mib is None:
             return None
-        return self.charged_mib + (self.set_aside_mib or self.ksm_overhead_mib or 0)
+        set_aside_mib = self.ksm_overhead_mib if self.set_aside_mib is None else self.set_aside_mib
+        return self.charged_mib + (set_aside_mib or 0)
 
     @property
     def levels(self) -> dict[str, Level]:

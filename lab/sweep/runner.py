@@ -45,6 +45,7 @@ def sweep(experiment: Experiment, rig: Rig, run: Run, progress: Progress) -> lis
         if experiment.plan.minutes:
             sitting.experiment = length.refit(repeat)
             sitting.expect(kind.blocks_left(sitting.experiment, sitting.history))
+    # This says that the planned repeats were gone through, which decides the confidence. Blocks may have been given up.
     run.amend(finished=True)
 
     for timeline in kind.timelines_left(sitting.experiment, run):

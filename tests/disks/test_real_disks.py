@@ -16,7 +16,7 @@ from tests.disks import building
 from tests.disks.building import run
 from tests.support import COMMAND, JOURNAL, guests, host_state, ksmlab, quick_plan, rows, started, until
 
-pytestmark = pytest.mark.vm
+pytestmark = [pytest.mark.vm, pytest.mark.needs("mmdebstrap")]
 PAGE = ("--port", 8080, "--path", "/index.html")
 SMALL = (*PAGE, "--memory", 160)
 OVERLAYS = paths.image_cache() / "overlays"
