@@ -154,7 +154,8 @@ def opened_to(peer: Peer, box: Sandbox, balancer: tuple[str, int], cpus: frozens
     """Open one port of the balancer to the peer for the length of the block."""
     with interrupts.Cleanup() as cleanup:
         with peer.listen() as listener:
-            port, descriptor = listener.getsockname()[1], listener.fileno()
+            port = listener.getsockname()[1]
+            descriptor = listener.fileno()
             argv = [*process.python_module("lab.load.relay"), str(descriptor), peer.address, *map(str, balancer)]
             child = process.spawn(
                 ["taskset", "--cpu-list", sysfs.spell_cpus(cpus), *box.enter(), *argv],

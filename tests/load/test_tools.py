@@ -12,6 +12,7 @@ import pytest
 from lab.load.tools import EXTRA_OUTPUT, TOOLS, LoadSpec
 
 pytestmark = pytest.mark.system
+EACH_TOOL = [pytest.param(name, marks=pytest.mark.needs(name)) for name in TOOLS]
 SIZE = 3000
 # On any host, 100 requests from two clients then last for several of the 10 ms ticks of siege's clock.
 REPLY_DELAY_S = 0.001
@@ -67,7 +68,7 @@ def load(name, url, folder, **options):
 
 
 @pytest.mark.parametrize("keep_alive", [False, True])
-@pytest.mark.parametrize("name", TOOLS)
+@pytest.mark.parametrize("name", EACH_TOOL)
 def test_right_replies_are_valid(name, keep_alive, url, tmp_path):
     reading = load(name, f"{url}/ok", tmp_path, keep_alive=keep_alive)
     assert reading.problems == []
@@ -77,7 +78,7 @@ def test_right_replies_are_valid(name, keep_alive, url, tmp_path):
 
 
 @pytest.mark.parametrize("path", ["/503", "/short", "/mixed"])
-@pytest.mark.parametrize("name", TOOLS)
+@pytest.mark.parametrize("name", EACH_TOOL)
 def test_fast_wrong_replies_are_not(name, path, url, tmp_path):
     reading = load(name, url + path, tmp_path)
     assert reading.problems

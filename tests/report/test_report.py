@@ -68,6 +68,7 @@ def without_pictures(*runs):
 
 
 @pytest.mark.system
+@pytest.mark.needs("chromium")
 @pytest.mark.parametrize("width", [360, 1280])
 def test_the_page_opens_offline_and_fits_the_screen(tmp_path, width):
     study = Study.of(Run.open(ROOT / "tests/samples/run-format-1-sweep"))
@@ -127,6 +128,7 @@ def test_runs_are_compared_not_pooled_and_users_text_stays_text(tmp_path):
 
 
 @pytest.mark.system
+@pytest.mark.needs("chromium")
 def test_users_text_stays_text_in_a_browser_and_in_pictures(tmp_path):
     studies = [Study.of(run) for run in hostile_runs(tmp_path)]
     seen = in_chromium(page.write(studies, tmp_path / "both").parent, 360)
