@@ -10,7 +10,7 @@ from lab.plan.schedule import Block, Line, density_lines
 from lab.plan.states import State
 from lab.results.run import Run
 from lab.rig.evidence import FleetFacts
-from lab.rig.protocol import Load, RunningFleet
+from lab.rig.protocol import RunningFleet
 from lab.sweep import burst, fits, ramp, wall
 from lab.sweep.blocks import Method, boot_for, measure_until_valid, record_failure
 from lab.sweep.history import History
@@ -53,12 +53,9 @@ def _measure(sitting: Sitting, fleet: RunningFleet, attempt: Attempt) -> Iterato
     warmup = warm_up(fleet, block, 0, sitting.last_rps.get(setting))
     settling = fits.Settling(setting.plan, warmup.rps)
     while True:
-        amount = Load(seconds=settling.seconds)
-        if setting.plan.requests:
-            amount = Load(requests=max(setting.plan.requests, fits.FEWEST_REQUESTS))
         before = fleet.observe(0)
         with fleet.counting(0) as events:
-            load = fleet.load(setting, 0, amount)
+            load = fleet.load(setting, 0, settling.load)
         after = fleet.observe(0, with_data=True)
         if settling.is_over(load.outcome.reading, after.swap_reads_since(before)):
             break

@@ -1,5 +1,6 @@
 """Under a RAM limit: how VMs are admitted and loaded, and the rule for whether they fit."""
 
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,14 +13,19 @@ from lab.plan.states import State
 from lab.plan.values import Swap
 from lab.results.row import FailedBy
 from lab.rig.evidence import FleetFacts, Shortage
-from lab.rig.protocol import RunningFleet
+from lab.rig.protocol import Load, RunningFleet
 from lab.sweep.measurement import Observation
 
+log = logging.getLogger(__name__)
 # One request in 100 can be told from none only among this many.
 FEWEST_REQUESTS = 300
-# Reads from swap are still falling while a load has less than this share of those in the load before it.
-FALLING = 0.8
-MOST_LOADS = 10
+# Pages come back from swap only as requests happen to touch them, so a cold start can fade very slowly. Each load is
+# therefore longer than the last, and is compared with the one that ran when the VMs had served about half as many.
+GROWTH = 1.25
+LOADS_APART = 3
+# The reads are still falling while a load has less than this share of that earlier load's, for each request.
+FALLING = 0.9
+MOST_LOADS = 16
 LONGEST_S = 600
 # Swapped out, a few pages that do not compress would all pass zswap by. So many would not.
 COMPRESSION_SHOWS_FROM_MIB = 32
@@ -50,21 +56,31 @@ class Settling:
     _percents: list[float] = field(default_factory=list)
 
     @property
+    def load(self) -> Load:
+        if self.plan.requests:
+            return Load(requests=round(max(self.plan.requests, FEWEST_REQUESTS) * GROWTH ** len(self._percents)))
+        return Load(seconds=self.seconds)
+
+    @property
     def seconds(self) -> int:
-        """The plan's, or more if that is needed for enough requests, with a fifth to spare."""
-        needed_s = math.ceil(1.2 * FEWEST_REQUESTS / self.rps) if self.rps else 1
-        return max(self.plan.seconds or 1, min(needed_s, LONGEST_S))
+        """The first load has the plan's length, or more if enough requests need that, with a fifth to spare."""
+        needed_s = 1.2 * FEWEST_REQUESTS / self.rps if self.rps else 1
+        first_s = max(self.plan.seconds or 1, needed_s)
+        return math.ceil(min(first_s * GROWTH ** len(self._percents), max(LONGEST_S, self.plan.seconds or 0)))
 
     def is_over(self, reading: Reading, swap_reads: int) -> bool:
         """Whether this load is the one to judge: it meets the rule, or its reads have stopped falling."""
         self.rps = reading.rps
         self._percents.append(reads_percent(swap_reads, reading))
+        if self._percents[-1] > self.plan.max_swap_reads_percent:
+            log.info("  %s reads from the swap disk in %s requests", swap_reads, reading.complete)
         if reading.faults or len(self._percents) >= MOST_LOADS:
             return True
         if (reading.complete or 0) < FEWEST_REQUESTS:
             return False
-        *earlier, last = self._percents
-        return last <= self.plan.max_swap_reads_percent or (bool(earlier) and last >= FALLING * earlier[-1])
+        if self._percents[-1] <= self.plan.max_swap_reads_percent:
+            return True
+        return len(self._percents) > LOADS_APART and self._percents[-1] >= FALLING * self._percents[-1 - LOADS_APART]
 
 
 def failed_by(shortage: Shortage, plan: Plan, *, booted: bool, answered: bool) -> FailedBy | None:

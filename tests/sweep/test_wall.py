@@ -97,7 +97,14 @@ def test_cold_data_in_swap_fits(tmp_path):
 
 @pytest.mark.parametrize(
     ("percents", "fits"),
-    [([1], True), ([1.1, 1.1], False), ([400, 100, 20, 5, 0.5], True), ([400, 100, 90], False)],
+    [
+        ([1], True),
+        ([1.1] * 4, False),
+        ([400, 100, 20, 5, 0.5], True),
+        # A cold start that at first fades by only a twentieth a load.
+        ([400, 380, 361, 343, 300, 200, 50, 1], True),
+        ([400, 100, 98, 99, 97], False),
+    ],
 )
 def test_reads_are_judged_once_they_have_stopped_falling(tmp_path, percents, fits):
     rig = LimitedRig()

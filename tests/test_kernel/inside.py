@@ -140,7 +140,20 @@ def test_zswap_takes_what_does_not_fit_and_a_burst_splits_merged_data(tmp_path):
 @pytest.mark.parametrize(("workload", "failed_by"), [("static", None), ("hot-data", "swapping")])
 def test_a_vm_fits_with_cold_data_in_swap_and_not_with_hot_data(tmp_path, workload, failed_by):
     """Both hold the same 224 MiB of data, more than the limit, but only hot-data's requests read it."""
-    flags = ("--ram-limit", "200M", "--memory", 384, "--vms", 1, "--ksm", "off", "--swap", "host", "--workload", workload)
+    flags = (
+        "--ram-limit",
+        "200M",
+        "--memory",
+        384,
+        "--vms",
+        1,
+        "--ksm",
+        "off",
+        "--swap",
+        "host",
+        "--workload",
+        workload,
+    )
     ksmlab("sweep", *QUICK, *flags, "--set", "common_mib=208", "--set", "unique_mib=16", "--out", tmp_path / "run")
     row = rows(tmp_path / "run")[-1]
     print({key: row[key] for key in ("swap_mib", "swap_reads", "complete", "swapped_pages", "memory_stall_percent")})
