@@ -88,11 +88,9 @@ def test_the_vms_have_the_cpus_that_placement_chose_on_the_host(bench):
 def test_a_pool_shows_its_vms_the_balancer_and_every_slot(bench):
     seen = bench.fleet.observe(TWIN)
     assert list(seen.memory) == ["balancer", "twin1", "twin2"]
-    assert {name: backend.healthy for name, backend in seen.backends.items()} == {
-        "twin1": True,
-        "twin2": True,
-        "twin3": False,
-    }
+    assert list(seen.backends) == ["twin1", "twin2", "twin3"]
+    # Health checks are requests too, so they are off whenever a pool is observed.
+    assert not any(backend.healthy for backend in seen.backends.values())
 
 
 def test_hyperthreading_is_seen_as_the_host_has_it(bench):

@@ -159,7 +159,7 @@ class ScriptedRig:
         balancer = Memory(BALANCER_KIB, BALANCER_KIB, 0, 0, 0, BALANCER_KIB, mergeable=self.layout.merges_balancer)
         backends = {slot.name: Backend(False, 0, 0, 0) for slot in self.layout.slots_of(pool)}
         for place, name in enumerate(names):
-            backends[name] = Backend(True, 0, (self.served[pool] + place) // self.vms, 0)
+            backends[name] = Backend(False, 0, (self.served[pool] + place) // self.vms, 0)
         return Snapshot(self._counters(), {BALANCER.name: balancer} | dict.fromkeys(names, web), backends)
 
     def counting(self, pool):
