@@ -223,14 +223,14 @@ def allowed_cpus(thread):
         return Path(f"/proc/{thread}/status").read_text().split("Cpus_allowed_list:")[1].split()[0]
 
 
-def cpus_of_guests_and_ksmd(child):
-    """Taken as soon as both guests run: emulated twice over, they would need many minutes to serve."""
+def cpus_of_the_web_vm_and_ksmd(child):
+    """Taken as soon as the web VM runs: emulated twice over, it would need many minutes to serve."""
 
     def running():
-        vms = guests(child).values()
-        return vms if len(vms) == 2 and all(len(qemu.threads()) > 2 for qemu in vms) else None
+        qemu = guests(child).get("web1")
+        return qemu if qemu and len(qemu.threads()) > 2 else None
 
-    threads = [thread.id for qemu in until(running, 900, child) for thread in qemu.threads()]
+    threads = [thread.id for thread in until(running, 900, child).threads()]
     ksmd = next(process.pid for process in psutil.process_iter(["name"]) if process.info["name"] == "ksmd")
     return {allowed_cpus(thread) for thread in (*threads, ksmd)} - {None}
 
@@ -260,7 +260,7 @@ class TestSmt:
         (CPU / "cpu1/online").write_text("0")
         before = host_state()
         with sweep(tmp_path, "--vms", 1, "--ksm", "merged", "--smt", "off", "--cores", 1) as child:
-            assert cpus_of_guests_and_ksmd(child) == {"2"}
+            assert cpus_of_the_web_vm_and_ksmd(child) == {"2"}
             assert smt() == ("off", "0,2")
             child.kill()
         until(lambda: not JOURNAL.exists(), 300)
@@ -278,7 +278,7 @@ class TestSmt:
         (CPU / "smt/control").write_text("off")
         before = host_state()
         with sweep(tmp_path, "--vms", 1, "--ksm", "merged", "--smt", "on", "--cores", 1) as child:
-            assert cpus_of_guests_and_ksmd(child) == {"2-3"}
+            assert cpus_of_the_web_vm_and_ksmd(child) == {"2-3"}
             assert smt() == ("on", "0-3")
             child.terminate()
             assert child.wait(300) == 130
