@@ -6,13 +6,14 @@ Each answer is a Reason, which allows yes, unsure or no, and the most cautious o
 "Enough" and "keep" both mean the share `policy.WORTH`.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from lab.analysis.capacity import Room, Touched, touched_in
 from lab.analysis.findings import Finding
-from lab.analysis.intervals import Interval
+from lab.analysis.intervals import MIN_REPEATS, Interval, repeats_to_settle
 from lab.analysis.rates import Rate, Tuning, best_of, holds, tuning_of
 from lab.analysis.saving import Saving
 from lab.analysis.table import Measure
@@ -111,6 +112,22 @@ class Advice:
         """The costs that were judged. If both are of the same counts, it is given once."""
         known = [cost for cost in (self.overall, self.largest) if cost]
         return known[:1] if self.overall == self.largest else known
+
+    @property
+    def repeats_needed(self) -> int | None:
+        """How many repeats would move every unclear interval off its bound, or None if none is unclear."""
+        if Reason.FEW_REPEATS in self.reasons:
+            return MIN_REPEATS
+        distances = []
+        if Reason.SAVING_UNCLEAR in self.reasons and self.rate and (saving := self.rate.saving):
+            for ram in filter(None, (saving.next_guest, saving.used)):
+                distances.append((ram, ram.estimate + WORTH * ram.before))
+        for cost in self.costs:
+            if Reason.SPEED_UNCLEAR in self.reasons and cost.speed:
+                distances.append((cost.speed, math.log(cost.speed.estimate / (1 - WORTH))))
+            if Reason.LATENCY_UNCLEAR in self.reasons and cost.p99:
+                distances.append((cost.p99, math.log(cost.p99.estimate / (1 + WORTH))))
+        return max((repeats_to_settle(*distance, looks=1) or 0 for distance in distances), default=None)
 
 
 def _of_memory(rate: Rate, saving: Saving, *, emulated: bool) -> Reason:

@@ -128,6 +128,15 @@ class Finding:
         is_too_noisy = intervals.verdict(self.effect) is Verdict.INCONCLUSIVE and not self.failures.lopsided
         return intervals.repeats_to_settle(self.effect) if is_too_noisy else None
 
+    @property
+    def repeats_needed(self) -> int | None:
+        """How many repeats this run would need for a verdict. It is None if it has one, or if repeats cannot help."""
+        if self.effect and self.effect.repeats < intervals.MIN_REPEATS:
+            return intervals.MIN_REPEATS
+        if self.repeats_to_settle and not self.limited_by:
+            return intervals.repeats_to_settle(self.effect, looks=1)
+        return None
+
     @cached_property
     def crossover(self) -> Crossover | None:
         is_biased = self.failures.lopsided or self.failures_at(self.table.all_counts).lopsided

@@ -139,17 +139,18 @@ def verdict(ratio: Interval | None) -> Verdict:
     return {1: Verdict.FASTER, -1: Verdict.SLOWER, 0: Verdict.INCONCLUSIVE}[ratio.direction]
 
 
-def repeats_to_settle(ratio: Interval | None) -> int | None:
-    """Estimates how many repeats would give a verdict.
+def repeats_to_settle(ratio: Interval | None, margin: float = math.log(1 + MARGIN), looks: int = 0) -> int | None:
+    """Estimates how many repeats would give a verdict, after so many more looks at the run.
 
     That takes an interval which reaches half the margin to each side: it then excludes 1 or lies within the margin.
     """
     if ratio is None or ratio.error is None:
         return None
     deviation = ratio.error * math.sqrt(ratio.repeats)
+    confidence = replace(ratio.confidence, extensions=ratio.confidence.extensions + looks)
 
     def suffice(repeats: int) -> bool:
-        return ratio.confidence.half_width(deviation / math.sqrt(repeats), repeats - 1) <= math.log(1 + MARGIN) / 2
+        return confidence.half_width(deviation / math.sqrt(repeats), repeats - 1) <= abs(margin) / 2
 
     return bisect.bisect_left(range(MOST_REPEATS), True, lo=ratio.repeats + 1, key=suffice)
 

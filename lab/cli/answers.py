@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from rich.text import Text
-
 from lab.cli.chart import chart
 from lab.cli.console import out, print_statements, print_table
 from lab.cli.output import printable, resume_command, say
 from lab.report.kinds import result_of, several
 from lab.report.kinds.result import Result
 from lab.report.study import Study, labelled
-from lab.report.text import conditions, provenance, tables
+from lab.report.text import conditions, longer, provenance, tables
 from lab.report.text.phrases import TextTable
 from lab.results.finding import recordings
 
@@ -47,10 +45,9 @@ def _print_one(result: Result) -> None:
     print_statements(result.summary())
     run = study.run
     # Advice has its own next step, and a shipped recording is not the user's to extend.
-    needs_more = run.info.finished and result.wants_more_repeats and not result.advice
-    if needs_more and run.folder.resolve() not in recordings():
-        command = printable(f"{resume_command(run.folder)} --minutes 30")
-        out.print(Text.assemble(("Run it longer: ", "bold"), command), soft_wrap=True)
+    if result.repeats_needed and not result.advice and run.folder.resolve() not in recordings():
+        step = longer.how_to_settle(study, result.repeats_needed, resume_command(run.folder))
+        out.print(printable(step), soft_wrap=True)
 
 
 def show(studies: Sequence[Study], *, full: bool) -> None:

@@ -25,7 +25,7 @@ def _recommendation(result: Result, prefix: str) -> dict[str, str | None]:
     for topic, text in result.summary(prefix):
         if topic not in (_DECISION, "Then", "Next", "Risk"):
             statements[topic] = text
-    statements.setdefault("VMs that fit", advised.get("VMs that fit"))
+    statements.setdefault("VMs that fit", advised.get("VMs that fit", result.capacity))
     for topic in ("RAM to keep free", "Settings", "Next"):
         statements[topic] = advised.get(topic)
     return statements | {"Risk": RISK}

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -39,7 +40,8 @@ def test_the_default_is_a_picture_one_table_and_few_plain_words(tmp_path, capsys
     assert "o KSM off" in picture
     assert "req/s" in table
     assert prose.startswith("Memory")
-    assert len(prose.split()) <= 115
+    # Each varied factor has a line of its own on top of this.
+    assert len(re.sub(r"(?m)^Effect of .*", "", prose).split()) <= 115
     assert not {"arm", "arms", "twin", "twins", "slice", "slices", "pool", "block"} & set(prose.lower().split())
     assert max(map(len, f"{picture}\n{table}".splitlines())) <= 80
 

@@ -115,7 +115,7 @@ def test_an_unsure_says_what_would_settle_it(study):
     assert "inspect --estimate" in step
     assert not advice(study())["next_steps"]
     assert advice(study(operator_rows(guest="disk", repeats=2)))["next_steps"] == [
-        "Run it longer, with --resume and more --repeats."
+        "Run it longer: sweep --resume --repeats 3"
     ]
 
 

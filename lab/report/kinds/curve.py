@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from lab.analysis.capacity import Room, extrapolated
-from lab.analysis.intervals import MIN_REPEATS
 from lab.analysis.rates import Rate
 from lab.report import means
 from lab.report.figures import curves, pictures, settings
@@ -12,7 +11,7 @@ from lab.report.figures.canvas import Medium, Picture
 from lab.report.figures.view import View
 from lab.report.kinds.result import Brief, Lines, Result
 from lab.report.study import Study
-from lab.report.text import comparison, fields, findings, post_2015, tables
+from lab.report.text import advice, comparison, fields, findings, post_2015, tables
 from lab.report.text.phrases import Statement, TextTable, state_name
 from lab.report.text.summary import summary
 
@@ -115,6 +114,14 @@ class Curve(Result):
         return post_2015.beside_2015(self.study)
 
     @property
-    def wants_more_repeats(self) -> bool:
-        lead = self.study.lead
-        return bool(lead and lead.effect and (lead.repeats_to_settle or lead.effect.repeats < MIN_REPEATS))
+    def repeats_needed(self) -> int | None:
+        return self.study.lead.repeats_needed if self.study.lead else None
+
+    @property
+    def capacity(self) -> str | None:
+        study = self.study
+        if study.lead is None:
+            return None
+        return advice.how_many_fit(
+            extrapolated(study.lead.table, study.savings.get(study.lead.setting), study.run.info)
+        )

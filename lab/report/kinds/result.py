@@ -163,5 +163,10 @@ class Result(ABC):
         return []
 
     @property
-    def wants_more_repeats(self) -> bool:
-        return False
+    def repeats_needed(self) -> int | None:
+        return None
+
+    @property
+    def capacity(self) -> str | None:
+        """How many VMs the host would hold, for a run whose short answer and advice do not say."""
+        return None

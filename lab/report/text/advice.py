@@ -9,7 +9,7 @@ from lab.plan.factors import spell
 from lab.policy import RISK, WORTH, Enable
 from lab.report.settings_files import settings_files
 from lab.report.study import Study
-from lab.report.text import findings
+from lab.report.text import findings, longer
 from lab.report.text.phrases import Statement, at_least, change, mib, state_name, stated, vms
 from lab.words import duration, listed
 
@@ -84,12 +84,7 @@ def reasons(advice: Advice) -> dict[Reason, str]:
     return {reason: _explain(advice, reason) for reason in ordered}
 
 
-_MORE_REPEATS = "Run it longer, with --resume and more --repeats."
 _REMEDIES = {
-    Reason.FEW_REPEATS: _MORE_REPEATS,
-    Reason.SAVING_UNCLEAR: _MORE_REPEATS,
-    Reason.SPEED_UNCLEAR: _MORE_REPEATS,
-    Reason.LATENCY_UNCLEAR: _MORE_REPEATS,
     Reason.LATENCY: "Try a lower pages_to_scan.",
     Reason.EMULATED: "Run it on a host with KVM.",
     Reason.RETRIES: "Remove the cause of the failures, which the page lists.",
@@ -110,6 +105,9 @@ def next_steps(study: Study, advice: Advice) -> list[str]:
     elif Reason.UNTOUCHED in advice.reasons:
         steps.append("For VMs that have run for long, use ksmlab inspect --estimate.")
     steps += dict.fromkeys(_REMEDIES[reason] for reason in advice.reasons if reason in _REMEDIES)
+    # This comes last, since no number of repeats helps while one of the other steps is needed.
+    if repeats := advice.repeats_needed:
+        steps.append(longer.how_to_settle(study, repeats))
     return steps or ["Run ksmlab sweep operator to its end."]
 
 
@@ -223,20 +221,25 @@ def _file_names(study: Study, advice: Advice, prefix: str) -> str:
     return " and ".join(prefix + name for name in settings_files(study, advice))
 
 
+def _choice(study: Study, advice: Advice) -> str:
+    """Say why the advice is about this scan speed."""
+    if advice.rate is None or len(study.rates) < 2:
+        return "No others were compared; --vary pages_to_scan=A,B,C would."
+    chosen = "is the cheapest that holds the saving"
+    if Reason.NOT_HELD in advice.reasons:
+        chosen = "came nearest to holding the saving"
+    elif Reason.UNTIMED in advice.reasons:
+        chosen = "is the cheapest that kept a finished merge under load"
+    return f"Of the {len(study.rates)} measured, {name_of(study, advice.rate)} {chosen}."
+
+
 def _settings(study: Study, advice: Advice, prefix: str) -> list[Statement]:
     if advice.enable is Enable.NO:
         return []
     if advice.tuning is None:
         return stated("Settings", "Not known: the run does not say how fast ksmd scanned.")
     names = _file_names(study, advice, prefix)
-    chosen = "this is the cheapest that holds the saving"
-    if Reason.NOT_HELD in advice.reasons:
-        chosen = "this came nearest to holding the saving"
-    elif Reason.UNTIMED in advice.reasons:
-        chosen = "this is the cheapest that kept a finished merge under load"
-    choice = "No others were compared; --vary pages_to_scan=A,B,C would."
-    if len(study.rates) > 1:
-        choice = f"Of the {len(study.rates)} measured, {chosen}."
+    choice = _choice(study, advice)
     values = ", ".join(f"{name} {value}" for name, value in advice.tuning.items() if name != "run")
     return stated("Settings", f"{values}.", choice, f"See {names} beside the report. The lab installs nothing.")
 
@@ -245,7 +248,8 @@ def in_short(study: Study, advice: Advice | None, prefix: str, *, with_detail: b
     if advice is None:
         return []
     deciding = [text for reason, text in reasons(advice).items() if reason.allows is advice.enable]
-    statements = stated("Turn KSM on", _decision(study, advice, deciding if with_detail else deciding[:1]))
+    statements = stated("KSM's settings", _choice(study, advice) if len(study.rates) > 1 else None)
+    statements += stated("Turn KSM on", _decision(study, advice, deciding if with_detail else deciding[:1]))
     statements += stated("Next", *next_steps(study, advice)[:1])
     if advice.enable is Enable.YES:
         files = _file_names(study, advice, prefix)

@@ -7,15 +7,17 @@ from dataclasses import replace
 
 from lab.analysis import intervals
 from lab.analysis.capacity import Touched
+from lab.analysis.effects import Effect
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import MARGIN, MIN_REPEATS, Interval, Verdict
+from lab.analysis.rates import KSM_KEYS
 from lab.analysis.saving import Saving
 from lab.analysis.table import Measure
 from lab.plan.factors import FACTORS, Level
 from lab.plan.states import State
 from lab.report.study import Study
-from lab.report.text import conditions
-from lab.report.text.phrases import Statement, averaged_over, change, mib, number, state_name, stated, vms
+from lab.report.text import conditions, longer
+from lab.report.text.phrases import Statement, averaged_over, change, joined, mib, number, state_name, stated, vms
 from lab.words import counted
 
 # These pairs of a state and its baseline are plain KSM against none.
@@ -97,9 +99,8 @@ def _speed_in_full(study: Study, finding: Finding | None) -> list[str]:
             f"Something outside the VMs, mostly the {bottleneck.part}, was at its limit in {bottleneck.flagged} of"
             f" {bottleneck.compared} measurements, {weight}."
         )
-    if repeats := finding.repeats_to_settle:
-        about = "Over" if repeats == intervals.MOST_REPEATS else "About"
-        sentences.append(f"{about} {repeats:,} repeats would be likely to settle it.")
+    if repeats := finding.repeats_needed:
+        sentences.append(longer.how_to_settle(study, repeats))
     return sentences
 
 
@@ -271,6 +272,13 @@ def crossover(finding: Finding) -> str:
     return f"{state_name(finding.label)} turns {cross.becomes} between {cross.before} and {cross.after} VMs."
 
 
+def _leading_effects(study: Study, effects: Sequence[Effect]) -> dict[Measure, Effect]:
+    """A level's effects in one state: that of the verdict, or else the first that the factor can affect."""
+    labels = [effect.comparison.label for effect in effects]
+    label = study.analysis.label if study.analysis.label in labels else labels[0]
+    return {effect.measure: effect for effect in effects if effect.leads and effect.comparison.label == label}
+
+
 def _weakens(level: Level, first: Level) -> str | None:
     return "nokaslr weakens the guests' security." if "nokaslr" in f"{level} {first}".split() else None
 
@@ -287,17 +295,47 @@ def levels(study: Study) -> list[Statement]:
     statements = []
     for (key, level, first), all_effects in study.level_effects.items():
         factor = FACTORS[key]
-        effects = [effect for effect in all_effects if effect.leads and effect.measure in names]
+        effects = [effect for measure, effect in _leading_effects(study, all_effects).items() if measure in names]
         if not effects:
             continue
-        label = min((effect.comparison.label for effect in effects), key=lambda name: name != study.analysis.label)
         parts = "; ".join(
-            f"{names[effect.measure].format(vms(effect.counts))} {change(effect.change)}"
-            for effect in effects
-            if effect.comparison.label == label
+            f"{names[effect.measure].format(vms(effect.counts))} {change(effect.change)}" for effect in effects
         )
-        text = f"Against {factor.spell_level(first)}, with {state_name(label)}{averaged_over(effects)}: {parts}."
+        state = state_name(effects[0].comparison.label)
+        text = f"Against {factor.spell(first)}, with {state}{averaged_over(effects)}: {parts}."
         statements += stated(f"Effect of {factor.spell(level)}", text, _weakens(level, first))
+    return statements
+
+
+def _ram_change(effect: Effect) -> str:
+    ram = effect.change
+    if not round(ram.estimate) or (ram.low or 0) < 0 < (ram.high or 0):
+        return "no clear change in RAM"
+    whose = "each further VM" if effect.measure is Measure.NEXT_GUEST else vms(effect.counts)
+    return f"{mib(abs(ram.estimate))} MiB {'less' if ram.estimate < 0 else 'more'} for {whose}"
+
+
+def factors_in_short(study: Study) -> list[Statement]:
+    """Say in one line for each factor what its last level did. KSM's own settings are left to the advice."""
+    is_biased = any(finding.failures.lopsided for finding in study.analysis.findings)
+    statements = []
+    for (key, level, first), all_effects in study.level_effects.items():
+        if level != study.analysis.grid[key][-1] or (study.alternatives and key in KSM_KEYS):
+            continue
+        factor = FACTORS[key]
+        name = "hyperthreading" if key == "smt" else factor.title
+        effects = _leading_effects(study, all_effects)
+        ram = effects.get(Measure.NEXT_GUEST) or effects.get(Measure.WEB) or effects.get(Measure.FLEET)
+        rps = None if is_biased else effects.get(Measure.SPEED)
+        if shown := ram or rps:
+            both = joined(_ram_change(ram) if ram else None, speed_change(rps.change) if rps else None, by="; ")
+            statements += stated(
+                f"Effect of {name}",
+                f"Set to {factor.spell_level(level)} instead of {factor.spell_level(first)},"
+                f" with {state_name(shown.comparison.label)}: {both}.",
+                _weakens(level, first),
+                hyperthreading(study) if key == "smt" else None,
+            )
     return statements
 
 

@@ -76,4 +76,5 @@ def summary(study: Study, advised: Advice | None, notes: Sequence[str | None], p
         statements = _summary(study, advised, notes, prefix, spelt=spelt, with_detail=with_detail)
         if sum(len(f"{topic} {text}".split()) for topic, text in statements) <= MOST_WORDS:
             break
-    return statements
+    # What was varied is what the run was for, so those lines are never left out. They follow memory and speed.
+    return statements[:2] + findings.factors_in_short(study) + statements[2:]
