@@ -37,15 +37,14 @@ def _parse(program: str, words: Sequence[str]) -> argparse.Namespace:
         "--only", action="append", metavar="GLOB", help="Estimate among the VMs of such a name alone. May be repeated."
     )
     parser.add_argument("--jobs", type=int, metavar="N", help="Workers that read. Default: a quarter of the CPUs.")
-    parser.add_argument("--json", action="store_true", help="Print JSON.")
-    parser.add_argument("--prometheus", action="store_true", help="Print metrics for node_exporter.")
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="Print JSON.")
+    formats.add_argument("--prometheus", action="store_true", help="Print metrics for node_exporter.")
     flags = parser.parse_args(words)
-    if flags.json and flags.prometheus:
-        raise BadInput("--json and --prometheus are two formats for the same output", "give one of them")
     if flags.jobs is not None and not 1 <= flags.jobs <= estimate.MOST_JOBS:
         raise BadInput(f"--jobs cannot be {flags.jobs}", f"give a number from 1 to {estimate.MOST_JOBS}")
     if (flags.only or flags.jobs) and not flags.estimate:
-        raise BadInput(f"{'--only' if flags.only else '--jobs'} applies to an estimate", "add --estimate")
+        raise BadInput("--only and --jobs apply to an estimate", "add --estimate")
     return flags
 
 

@@ -107,9 +107,12 @@ class Inspection:
     def same_machine(self) -> dict[str, str]:
         """Each further name of a machine, with the name that stands for it: one that saw everything, if any did."""
         first: dict[str, str] = {}
-        names = sorted(self.hosts, key=lambda name: (not self.hosts[name]["all_processes_visible"], name))
-        stands_for = {name: first.setdefault(self.machines[name], name) for name in names}
-        return {name: main_name for name, main_name in stands_for.items() if main_name != name}
+        further = {}
+        for name in sorted(self.hosts, key=lambda name: (not self.hosts[name]["all_processes_visible"], name)):
+            main_name = first.setdefault(self.machines[name], name)
+            if main_name != name:
+                further[name] = main_name
+        return further
 
     def _surveys(self) -> dict[str, _Survey]:
         return {name: _Survey.model_validate(self.hosts[name]) for name in sorted(self.hosts)}

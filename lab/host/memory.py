@@ -152,9 +152,8 @@ def meminfo_mib(field: str, proc: Path = PROC) -> int:
 
 def zfs_spare_mib(proc: Path = PROC) -> int:
     """What ZFS's cache can give back: all that it holds above its minimum."""
-    rows = [line.split() for line in sysfs.text_of(proc / "spl/kstat/zfs/arcstats").splitlines()]
     # Each counter is a line of three words: its name, its type and its value.
-    cache = {row[0]: row[2] for row in rows if len(row) == 3}
+    cache = dict(re.findall(r"\n(\w+) +\d +(\d+)", sysfs.text_of(proc / "spl/kstat/zfs/arcstats")))
     spare_bytes = int(cache.get("size", 0)) - int(cache.get("c_min", 0))
     return max(0, spare_bytes) // 2**20
 

@@ -13,6 +13,8 @@ from lab.host import qemu, sysfs
 from lab.host.sysfs import PROC
 
 _KERNEL_THREAD = 0x00200000
+# This finds the script in a command line such as `/bin/bash /usr/sbin/ksmtuned`, whose words end in NUL.
+_SCRIPT = re.compile(r"(?:[^\0]*/)?(?:sh|bash|python[\d.]*)\0(?:[^\0]*/)?([^\0]*)")
 # The states of a process that a signal or a debugger has stopped.
 STOPPED = ("T", "t")
 
@@ -44,9 +46,8 @@ def running_programs(proc: Path) -> set[str]:
     names = set()
     for pid in pids(proc):
         names.add(name_of(pid, proc))
-        program, *arguments = (word.rpartition("/")[2] for word in command_of(pid, proc)[:2])
-        if program.startswith("python") or program in ("sh", "bash"):
-            names.update(arguments)
+        if script := _SCRIPT.match(sysfs.text_of(proc / f"{pid}/cmdline")):
+            names.add(script[1])
     return names
 
 

@@ -70,12 +70,12 @@ def _keys(text: str, first: str) -> dict[str, str]:
     return keys
 
 
-def _options(words: Sequence[str], flag: str, first: str) -> dict[str, str]:
-    """Gather the keys of a flag. Where it is repeated, a key's last value wins."""
-    options: dict[str, str] = {}
-    for text in _values(words, flag):
-        options |= _keys(text, first)
-    return options
+def _name(words: Sequence[str]) -> str | None:
+    """Where -name is repeated, the last that names the VM wins."""
+    name = None
+    for text in _values(words, "name"):
+        name = _keys(text, "guest").get("guest", name)
+    return name
 
 
 def _backends(words: Sequence[str], driver: str) -> Iterator[tuple[dict[str, str], dict[str, str]]]:
@@ -103,14 +103,14 @@ def parse(words: Sequence[str]) -> CommandLine:
     elif "charmonitor" in " ".join(_values(words, "chardev")):
         launcher = Launcher.LIBVIRT
     smbios = " ".join(_values(words, "smbios"))
-    machine = _options(words, "machine", "type") | _options(words, "M", "type")
+    machine = " ".join(_values(words, "machine") + _values(words, "M"))
     return CommandLine(
-        name=_options(words, "name", "guest").get("guest") or None,
+        name=_name(words),
         launcher=launcher,
         vmid=vmid,
         platform=next((name for mark, name in _PLATFORMS.items() if mark in smbios), None),
         shmem_files=tuple(backend["mem-path"] for _, backend in _backends(words, "ivshmem") if "mem-path" in backend),
-        encrypted="confidential-guest-support" in machine or "memory-encryption" in machine,
+        encrypted="confidential-guest-support=" in machine or "memory-encryption=" in machine,
         unplugged_kib=sum(
             _kib(backend.get("size", "")) - _kib(device.get("requested-size", ""))
             for device, backend in _backends(words, "virtio-mem")

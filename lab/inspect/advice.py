@@ -43,7 +43,6 @@ class HostAdvice(Room, Settings):
 @dataclass(frozen=True)
 class Host:
     memory_mib: int
-    has_huge_pages: bool
     ksm: Mapping[str, str]
     managers: Sequence[str]
     limits: Sequence[Limit]
@@ -63,7 +62,7 @@ def _on_memory(
 ) -> tuple[Enable, str]:
     """Decide by the least and the most that KSM could save, and give the reason."""
     ram_mib = estimate["resident_mib"] + estimate["unmergeable_mib"]
-    if not ram_mib:
+    if not ram_mib + swapped_mib:
         return Enable.NO, "No VM holds any memory."
     # At least, nothing that is zeros or unseen stays merged, and QEMU counts as memory in use. At most, all of it does.
     unseen_mib = swapped_mib + freed_mib
@@ -82,8 +81,8 @@ def _on_memory(
 
 def advise(estimate: SavingEstimate, chosen: Sequence[Process], others: Sequence[Process], host: Host) -> HostAdvice:
     """`estimate` is that of the `chosen` processes."""
-    read = {part["pid"] for part in estimate["processes"]}
-    vms = [process for process in chosen if process.guest and process.pid in read]
+    parts = {part["pid"]: part for part in estimate["processes"] if part["vm"]}
+    vms = [process for process in chosen if process.pid in parts]
     outsiders: list[Outsider] = [
         {"pid": process.pid, "name": process.name, "fix": how_to_keep_out(process.guest)}
         for process in others
@@ -95,19 +94,18 @@ def advise(estimate: SavingEstimate, chosen: Sequence[Process], others: Sequence
     reached = [vm for vm in vms if vm.within_reach]
     touched_mib = sum(vm.touched_kib for vm in reached) / 1024
     untouched_mib = sum(vm.untouched_kib for vm in reached) / 1024
-    data_mib = touched_mib - sum(part["zero_mib"] for part in estimate["processes"] if part["vm"])
+    data_mib = touched_mib - sum(part["zero_mib"] for part in parts.values())
     size_mib = touched_mib + untouched_mib
-    # KSM frees the zeros of a huge page by splitting it. They then look like RAM that the guest never touched.
-    freed_mib = untouched_mib if host.uses_ksm and host.has_huge_pages else 0
+    # Some zeros that KSM has freed look like RAM that the guest never touched: those of the huge pages that it
+    # split, and on older kernels all that it merged into the kernel's zero page.
+    freed_mib = untouched_mib if host.uses_ksm else 0
 
     # Each rule overrides those before it, and puts its reason first.
     enable, reason = _on_memory(estimate, net_mib, used_mib, swapped_mib, freed_mib)
     reasons = [reason]
     if enable is not Enable.NO and holds_little(data_mib, size_mib):
         enable = Enable.UNSURE
-        reasons.insert(
-            0, f"The VMs hold data in only {data_mib:,.0f} of {size_mib:,.0f} MiB; full ones may share less."
-        )
+        reasons.insert(0, f"The VMs hold data in {data_mib:,.0f} of {size_mib:,.0f} MiB; full ones may share less.")
     if any(entry["reason"] == DENIED for entry in estimate["left_out"]):
         enable = Enable.UNSURE
         reasons.insert(0, "Some memory could not be read.")
@@ -128,7 +126,7 @@ def advise(estimate: SavingEstimate, chosen: Sequence[Process], others: Sequence
         "used_mib": round(used_mib, 1),
         "swapped_mib": round(swapped_mib, 1),
         "gain_mib": round(max(0, estimate["further_mib"] - estimate["further_zero_mib"]), 1),
-        **room(estimate, vms, host.limits),
+        **room(estimate, vms, parts.values(), host.limits),
         **settings_for(pages, host.memory_mib, host.ksm, host.managers, turn_on=enable is Enable.YES),
         "speed": SPEED,
         "outsiders": outsiders,

@@ -60,7 +60,7 @@ def _next_step(survey: Survey, full_command: str) -> str:
         step = switch.stop
     else:
         step = f"For each VM, and the alternatives: {full_command}"
-    return " ".join(filter(None, ["Next:", switch.ruler, step]))
+    return "Next: " + f"{switch.ruler} {step}".lstrip()
 
 
 def five_lines(survey: Survey, full_command: str) -> list[str]:

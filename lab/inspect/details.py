@@ -9,6 +9,9 @@ from lab.inspect.survey import Survey
 from lab.policy import RISK, Enable
 from lab.words import counted, duration
 
+_SIZES = "{pid:8}{resident_mib:14,.1f}{pss_mib:12,.1f}{saved_mib:12,.1f}"
+_SAVING = "{saving_mib:12,.1f}{zero_mib:13,.1f}"
+
 
 def _estimate(survey: Survey) -> Iterator[str]:
     estimate = survey["estimate"]
@@ -69,20 +72,16 @@ def _state(survey: Survey) -> Iterator[str]:
 
 def _table(survey: Survey) -> Iterator[str]:
     """The name comes last, so that none, however long or wide, can shift a column."""
-    header = ["pid", "resident MiB", "Pss MiB", "saved MiB"]
-    sizes = {
-        process["pid"]: [process["resident_mib"], process["pss_mib"], process["saved_mib"]]
-        for process in survey["processes"]
-    }
+    heading = "     pid  resident MiB     Pss MiB   saved MiB"
+    rows = {process["pid"]: _SIZES.format_map(process) for process in survey["processes"]}
     if "estimate" in survey:
-        header += ["could save", "of it zeros"]
+        heading += "  could save  of it zeros"
         for part in survey["estimate"]["processes"]:
-            sizes[part["pid"]] += [part["saving_mib"], part["zero_mib"]]
-    heading = "".join(f"{title:>13}" for title in header)
+            rows[part["pid"]] += _SAVING.format_map(part)
     yield f"{heading}  kind   name"
     for process in survey["processes"]:
-        figures = f"{process['pid']:>13}" + "".join(f"{mib:>13,.1f}" for mib in sizes[process["pid"]])
-        yield f"{figures:<{len(heading)}}  {'VM   ' if process['vm'] else 'other'}  {process['name']}"
+        kind = "VM   " if process["vm"] else "other"
+        yield f"{rows[process['pid']].ljust(len(heading))}  {kind}  {process['name']}"
 
 
 def _processes(survey: Survey) -> Iterator[str]:

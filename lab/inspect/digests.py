@@ -15,6 +15,7 @@ import zlib
 from array import array
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,7 +63,7 @@ class Contents:
     """What a stretch holds."""
 
     # Each NUMA node has the digests of its pages that are not zeros, and the number of those that are.
-    digests: dict[int, array[int]] = field(default_factory=lambda: defaultdict(_no_digests))
+    digests: dict[int, array[int]] = field(default_factory=lambda: defaultdict(partial(array, "q")))
     zeros: dict[int, int] = field(default_factory=lambda: defaultdict(int))
     unmerged_zeros: int = 0
     # These pages are not zeros, and the sample left them out.
@@ -71,10 +72,6 @@ class Contents:
     compressed: list[int] = field(default_factory=list)
     # A worker leaves forked pages to its parent, which alone sees every stretch and so can count them once.
     forked: list[Stretch] = field(default_factory=list)
-
-
-def _no_digests() -> array[int]:
-    return array("q")
 
 
 class Digester:

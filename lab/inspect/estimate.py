@@ -8,9 +8,9 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from typing import TypedDict
 
 from lab.errors import LabError
@@ -22,7 +22,7 @@ from lab.inspect.processes import Process
 from lab.inspect.sampling import PAGE, Sample
 from lab.inspect.tally import Shares, Tally
 
-# A reporter is called often, with the MiB that have been read and the MiB that there are.
+# A reporter is called often, with the MiB that have been read and the MiB that there were at the start.
 Reporter = Callable[[float, float], None]
 ENDED = "it ended meanwhile"
 DENIED = "the kernel refused to show its memory"
@@ -106,15 +106,15 @@ def default_jobs() -> int:
 
 def _stretches_of(process: Process) -> Iterator[Stretch]:
     forkable = process.forkable
-    for span in (mapping.span for mapping in process.within_reach):
-        for start in span[::_STRETCH_BYTES]:
-            yield Stretch(process.pid, range(start, min(span.stop, start + _STRETCH_BYTES)), forkable)
+    for mapping in process.within_reach:
+        for start in mapping.span[::_STRETCH_BYTES]:
+            yield Stretch(process.pid, range(start, min(mapping.span.stop, start + _STRETCH_BYTES)), forkable)
 
 
-def _stretches(processes: Sequence[Process]) -> Iterator[Stretch]:
+def _stretches(processes: Iterable[Process]) -> Iterator[Stretch]:
     """Take a stretch of each process in turn: workers that read the same process slow each other at its lock."""
     for turn in itertools.zip_longest(*map(_stretches_of, processes)):
-        yield from (stretch for stretch in turn if stretch is not None)
+        yield from filter(None, turn)
 
 
 def _spaced_pages(processes: Sequence[Process], step: int) -> Iterator[bytes]:
@@ -131,18 +131,12 @@ def _sample(processes: Sequence[Process], resident_pages: int) -> Sample | None:
     return sampling.choose(_spaced_pages(processes, step), step)
 
 
-@dataclass
-class _Counts:
-    """All that is kept of one process but its digests."""
-
-    data_pages: int = 0
-    unmerged_zeros: int = 0
-    compressed: list[int] = field(default_factory=list)
-
-
 class _Reading:
     def __init__(self, processes: Sequence[Process], flags_fd: int, nodes: Nodes | None) -> None:
-        self.counts = {process.pid: _Counts() for process in processes}
+        # These three are kept by PID, so that a process can still be left out at the end.
+        self.data_pages: Counter[int] = Counter()
+        self.unmerged_zeros: Counter[int] = Counter()
+        self.compressed: dict[int, list[int]] = defaultdict(list)
         # This holds the reason for each process that must be left out.
         self.left_out: dict[int, str] = {}
         self._processes = {process.pid: process for process in processes}
@@ -170,25 +164,24 @@ class _Reading:
         if isinstance(contents, str):
             self.left_out[pid] = contents
             return
-        counts = self.counts[pid]
         for node in {*contents.digests, *contents.zeros}:
             self.tally.add(pid, contents.digests[node], contents.zeros[node], node)
         self.tally.add_unsampled(pid, contents.unsampled)
         data_pages = sum(map(len, contents.digests.values())) + contents.unsampled
-        counts.data_pages += data_pages
+        self.data_pages[pid] += data_pages
         self._pages_read += data_pages + sum(contents.zeros.values())
-        counts.unmerged_zeros += contents.unmerged_zeros
-        counts.compressed += contents.compressed
+        self.unmerged_zeros[pid] += contents.unmerged_zeros
+        self.compressed[pid] += contents.compressed
         for stretch in contents.forked:
             self._count(pid, self._read(stretch, with_forked=True))
 
     def run(self, jobs: int, progress: Reporter) -> None:
-        processes = list(self._processes.values())
+        processes = self._processes.values()
         total_mib = self._pages * PAGE_KIB / 1024
         with workers.in_order(self._read, lambda: _stretches(processes), jobs) as results:
             for stretch, contents in results:
                 self._count(stretch.pid, contents)
-                progress(min(total_mib, self._pages_read * PAGE_KIB / 1024), total_mib)
+                progress(self._pages_read * PAGE_KIB / 1024, total_mib)
         progress(total_mib, total_mib)
         self.left_out.update({process.pid: ENDED for process in processes if not process.identity.alive()})
 
@@ -238,7 +231,8 @@ def predict(
         left_out = reading.left_out
         kept = [process for process in processes if process.pid not in left_out]
         cap = int(settings.get("max_page_sharing", _NO_CAP))
-        outcome = reading.tally.outcome([process.pid for process in kept], cap, settings.get("use_zero_pages") == "1")
+        pids = [process.pid for process in kept]
+        outcome = reading.tally.outcome(pids, cap, settings.get("use_zero_pages") == "1")
     if DENIED in left_out.values() and not any(process.within_reach for process in kept):
         raise LabError(
             "the kernel refuses to show other processes' memory, even to root",
@@ -246,10 +240,9 @@ def predict(
         )
     saving, zeros, resident = _figures(kept, outcome)
     further = saving - sum(process.saved_kib for process in kept)
-    counts = [reading.counts[process.pid] for process in kept]
-    unmerged_zeros = sum(count.unmerged_zeros for count in counts) * PAGE_KIB
-    data_kib = sum(count.data_pages for count in counts) * PAGE_KIB
-    sizes = list(itertools.chain.from_iterable(count.compressed for count in counts))
+    unmerged_zeros = sum(reading.unmerged_zeros[pid] for pid in pids) * PAGE_KIB
+    data_kib = sum(reading.data_pages[pid] for pid in pids) * PAGE_KIB
+    sizes = list(itertools.chain.from_iterable(reading.compressed[pid] for pid in pids))
     return {
         "saving_mib": _mib(saving),
         "zero_mib": _mib(zeros),

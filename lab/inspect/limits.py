@@ -44,9 +44,7 @@ def _groups(pid: int, root: Path) -> list[Path]:
     text = sysfs.text_of(root / f"proc/{pid}/cgroup")
     # In cgroup v1 the memory controller has a folder of its own. In v2 the line names no controller.
     line = re.search(r":(memory):/(.*)", text) or re.search(r"0:():/(.*)", text)
-    if line is None:
-        return []
-    group = Path(*line.groups())
+    group = Path(*line.groups()) if line else Path()
     return [group, *group.parents]
 
 

@@ -42,13 +42,17 @@ class Process:
         return [mapping for mapping in self.mappings if mapping.mergeable and mapping.anonymous_kib and not self.pinned]
 
     @property
+    def resident_kib(self) -> int:
+        return sum(mapping.resident_kib for mapping in self.mappings)
+
+    @property
     def swapped_kib(self) -> int:
         return sum(mapping.swap_kib for mapping in self.mappings)
 
     @property
     def touched_kib(self) -> int:
         """What it has used so far, as if none of that were merged or swapped."""
-        return sum(mapping.resident_kib for mapping in self.mappings) + self.zero_kib + self.swapped_kib
+        return self.resident_kib + self.zero_kib + self.swapped_kib
 
     @property
     def untouched_kib(self) -> int:

@@ -31,8 +31,8 @@ def _family(
         yield f"ksmlab_{name}{braces} {value:.15g}"
 
 
-def _single(name: str, meaning: str, value: float | None, kind: str = "gauge") -> Iterator[str]:
-    return _family(name, meaning, [({}, value)], kind)
+def _single(name: str, meaning: str, value: float | None) -> Iterator[str]:
+    return _family(name, meaning, [({}, value)])
 
 
 def _bytes(mib: float | None) -> int | None:
@@ -50,7 +50,7 @@ def _host(survey: Survey) -> Iterator[str]:
     yield from _single("side_channel_open", "1 if ksmd runs or pages are still merged.", survey["risk"] is not None)
     yield from _single("all_processes_visible", "0 if run without root.", survey["all_processes_visible"])
     yield from _single("ksmd_cpu_ratio", "The share of one CPU that ksmd took.", None if cpu is None else cpu / 100)
-    yield from _single("full_scans_total", "ksmd's passes.", survey["counters"]["full_scans"], "counter")
+    yield from _family("full_scans_total", "ksmd's passes.", [({}, survey["counters"]["full_scans"])], "counter")
     for name, meaning, mib in (
         ("saved", "What KSM saves now, by the page tables.", survey["saved_mib"]),
         ("unmerge_needs", "The most that unmerging would need, by KSM's counters.", survey["unmerge_needs_mib"]),

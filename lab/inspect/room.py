@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import TypedDict
 
@@ -23,8 +23,11 @@ class Room(TypedDict):
     free_mib: int
 
 
-def room(estimate: SavingEstimate, vms: Sequence[Process], limits: Sequence[Limit]) -> Room:
-    """Count under the tightest of the limits, with every VM at the size that it may grow to."""
+def room(estimate: SavingEstimate, vms: Sequence[Process], parts: Collection[Part], limits: Sequence[Limit]) -> Room:
+    """Count under the tightest of the limits, with every VM at the size that it may grow to.
+
+    `parts` are what the estimate found in each of the `vms`.
+    """
     limit = min(limits, key=lambda limit: limit.spare_mib)
     reserve_mib = limit.owed_mib + _at_risk_mib(estimate)
     without_ksm = None
@@ -32,8 +35,7 @@ def room(estimate: SavingEstimate, vms: Sequence[Process], limits: Sequence[Limi
     full_mib = 0.0
     if vms:
         # Each of these is the mean of a VM.
-        parts = [part for part in estimate["processes"] if part["vm"]]
-        at_risk_mib = sum(map(_at_risk_mib, parts)) / len(vms)
+        at_risk_mib = fmean(map(_at_risk_mib, parts))
         net_mib = (sum(part["saving_mib"] for part in parts) - estimate["bookkeeping_mib"]) / len(vms)
         kept_mib = max(0, net_mib - at_risk_mib)
         untouched_mib = fmean(vm.untouched_kib for vm in vms) / 1024

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 from lab.host import ksmtuned
@@ -89,18 +89,20 @@ def settings_for(
     return {"ruled_by": ruler, "settings": settings, "settings_file": file, "pass_seconds": pass_s}
 
 
-def how_to_apply(advice: Settings, managers: Sequence[str]) -> list[str]:
+def how_to_apply(advice: Settings, managers: Sequence[str]) -> Iterator[str]:
     """Tell the operator where the settings go, line by line."""
     settings = advice["settings"]
     if file := advice["settings_file"]:
-        return [f"In {file}, and then restart ksmtuned:", *(f"  {name}={value}" for name, value in settings.items())]
-    lines = ["In /etc/tmpfiles.d/ksm.conf, and then run `systemd-tmpfiles --create ksm.conf`:"]
-    lines += [f"  w /sys/kernel/mm/ksm/{name} - - - - {value}" for name, value in settings.items()]
+        yield f"In {file}, and then restart ksmtuned:"
+        yield from (f"  {name}={value}" for name, value in settings.items())
+        return
+    yield "In /etc/tmpfiles.d/ksm.conf, and then run `systemd-tmpfiles --create ksm.conf`:"
+    yield from (f"  w /sys/kernel/mm/ksm/{name} - - - - {value}" for name, value in settings.items())
     names = _names(managers)
     if "qemu-kvm" in names:
-        lines += [f"And in /{UBUNTU_CONFIG}, which would undo that at boot:", f"  SLEEP_MILLISECS={SLEEP_MS}"]
+        yield f"And in /{UBUNTU_CONFIG}, which would undo that at boot:"
+        yield f"  SLEEP_MILLISECS={SLEEP_MS}"
         if "run" in settings:
-            lines.append("  KSM_ENABLED=1")
+            yield "  KSM_ENABLED=1"
     if others := [name for name in names if name == "tuned" or name.startswith("/")]:
-        lines.append(f"These set KSM too, and must agree: {', '.join(others)}.")
-    return lines
+        yield f"These set KSM too, and must agree: {', '.join(others)}."

@@ -78,7 +78,7 @@ def _figures(process: processes.Process) -> ProcessFigures:
         "vm": process.guest is not None,
         "launcher": process.guest.launcher.value if process.guest else None,
         "platform": process.guest.platform if process.guest else None,
-        "resident_mib": round(sum(mapping.resident_kib for mapping in process.mappings) / 1024, 1),
+        "resident_mib": round(process.resident_kib / 1024, 1),
         "pss_mib": round(sum(mapping.pss_kib for mapping in process.mappings) / 1024, 1),
         "saved_mib": round(process.saved_kib / 1024, 1),
         "unmergeable": obstacles(process.mappings, process.guest, process.pinned),
@@ -113,12 +113,12 @@ def survey(
     """
     proc = root / "proc"
     ksm = Ksm(root / "sys")
-    require_ksm(ksm.settings())
+    settings = ksm.settings()
+    require_ksm(settings)
     if estimate:
         require_access()
     cpu_percent = _ksmd_cpu_percent(proc)
     is_root = os.geteuid() == 0
-    settings = ksm.settings()
     counters = ksm.counters()
     running = processes.find(anything_merged=counters.pages_shared > 0, proc=proc)
     chosen = _chosen(running, only)
@@ -150,8 +150,7 @@ def survey(
     if predicted:
         ram = Limit(None, result["available_mib"], running, host_reserve_mib(result["memory_mib"]))
         limits = [ram, *cgroup_limits([process for process in chosen if process.guest], running, root)]
-        has_huge_pages = memory.huge_page_mode(root / "sys") not in (None, "never")
-        host = Host(result["memory_mib"], has_huge_pages, settings, result["managers"], limits)
+        host = Host(result["memory_mib"], settings, result["managers"], limits)
         others = [process for process in running if process not in chosen]
         result["estimate"] = predicted
         result["advice"] = advise(predicted, chosen, others, host)

@@ -94,9 +94,8 @@ def _estimate(processes, kinds, changes):
 
 
 def plain_host(ram_mib=16384, available_mib=12000, *, scanning=False, files=None, **changes):
-    """A host on which nothing rules KSM, and which has no huge pages unless asked."""
+    """A host on which nothing rules KSM."""
     files = {f"{KSM}/run": int(scanning)} | (files or {})
-    changes = {"huge_pages": "always madvise [never]"} | changes
     return replace(HOSTS["nuc"], ram_mib=ram_mib, available_mib=available_mib, files=files, **changes)
 
 

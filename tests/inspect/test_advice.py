@@ -7,7 +7,7 @@ import pytest
 from lab.host.managers import managers
 from lab.inspect.estimate import DENIED
 from lab.inspect.settings import how_to_apply, settings_for
-from tests.gallery.hosts import HOSTS, KSM, Arc, tree
+from tests.gallery.hosts import HOSTS, Arc, tree
 from tests.inspect.pretend_vms import Vms, plain_host, process_files, surveyed
 
 # Each of these takes 1,016 MiB with its QEMU, and KSM saves 300 of that.
@@ -80,9 +80,8 @@ def test_the_advice_is_the_same_once_ksm_has_merged(advised):
 
 
 def test_zeros_that_ksm_has_freed_from_huge_pages_stay_in_the_answer_and_the_reserve(advised):
-    host = plain_host(20_480, 12_048, huge_pages="[always] madvise never")
-    before = advised(host, replace(UNLIKE, unique=560, zeros=400))
-    host = replace(host, available_mib=12_048 + 4 * 430, files={f"{KSM}/run": 1})
+    before = advised(ROOMY, replace(UNLIKE, unique=560, zeros=400))
+    host = plain_host(20_480, 12_048 + 4 * 430, scanning=True)
     after = advised(host, replace(UNLIKE, unique=560, merged=True))
     assert (before["enable"], after["enable"]) == ("unsure", "unsure")
     # Each of 4 + 10 VMs may want back its 400 MiB of zeros, and a quarter of the 30 that are merged.
@@ -253,7 +252,7 @@ def test_the_kernels_advisor_gets_a_time_instead_of_a_rate():
 
 def test_ubuntus_own_file_is_made_to_agree():
     names = ["qemu-kvm (sets KSM at boot)"]
-    assert how_to_apply(settings_for(1000, 20_480, {}, names, turn_on=True), names)[-1] == "  KSM_ENABLED=1"
+    assert "  KSM_ENABLED=1" in how_to_apply(settings_for(1000, 20_480, {}, names, turn_on=True), names)
 
 
 @pytest.mark.parametrize(

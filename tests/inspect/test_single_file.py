@@ -16,7 +16,7 @@ from tests.support import ROOT, ksmlab
 MODULES = {"__future__", "argparse", "array", "collections", "collections.abc", "contextlib", "dataclasses", "difflib"}
 MODULES |= {"enum", "errno", "fnmatch", "io", "itertools", "json", "logging", "math", "mmap", "multiprocessing"}
 MODULES |= {"multiprocessing.connection", "os", "pathlib", "re", "shlex", "shutil", "signal", "statistics", "struct"}
-MODULES |= {"sys", "textwrap", "time", "typing", "zlib"}
+MODULES |= {"sys", "textwrap", "time", "typing", "zlib", "functools"}
 NEWER_NAMES = {"Self", "StrEnum", "NotRequired", "Required", "TypeAlias", "Never", "assert_never", "KW_ONLY", "chdir"}
 NEWER_NAMES |= {"total", "bit_count", "walk", "sumprod", "EncodingWarning", "ExceptionGroup", "add_note"}
 NEWER_KEYWORDS = {"strict", "slots", "kw_only", "match_args", "case_sensitive"}
@@ -96,8 +96,8 @@ def test_the_single_file_has_the_flags_of_the_installed_command(single_file):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("--json --prometheus", "two formats"),
-        ("--only a", "--only applies to an estimate"),
+        ("--json --prometheus", "not allowed with argument --json"),
+        ("--only a", "apply to an estimate"),
         ("--estimate --jobs 0", "--jobs cannot be 0"),
         ("--estimate --jobs many", "'many'"),
         ("--estimat", "--estimat"),
