@@ -80,8 +80,7 @@ def _table(survey: Survey) -> Iterator[str]:
             rows[part["pid"]] += _SAVING.format_map(part)
     yield f"{heading}  kind   name"
     for process in survey["processes"]:
-        kind = "VM   " if process["vm"] else "other"
-        yield f"{rows[process['pid']].ljust(len(heading))}  {kind}  {process['name']}"
+        yield f"{rows[process['pid']].ljust(len(heading))}  {'VM   ' if process['vm'] else 'other'}  {process['name']}"
 
 
 def _processes(survey: Survey) -> Iterator[str]:

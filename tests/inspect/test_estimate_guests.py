@@ -6,12 +6,11 @@ import sys
 from contextlib import ExitStack
 from unittest.mock import ANY
 
-import psutil
 import pytest
 
 from lab.inspect import sampling, survey
 from tests.inspect.sharers import ksm_set, merge, mergeable_mib
-from tests.support import KSM, ROOT, counter, guests, ksmlab
+from tests.support import COMMAND, KSM, ROOT, counter, descendants, guests, ksmlab
 
 pytestmark = [pytest.mark.vm, pytest.mark.long]
 # `shell`, but for the choice of huge pages, which it has no flag for.
@@ -43,18 +42,21 @@ def steady(text):
     return json.loads(text, object_hook=loosened)
 
 
-def assert_same_json(single_file, pids, *, run):
-    """The VMs are held still meanwhile, so that both commands read the same memory."""
+def assert_same_json(single_file, lab, *, run):
+    """Both commands must read the same memory, so the VMs are held still, and any outside the sandbox are hidden."""
+    libvirtd, _ = descendants(lab, "libvirtd")[0]
+    inside = ["nsenter", f"--target={libvirtd.pid}", "--pid", "--mount"]
     with ExitStack() as stack:
-        for vm in map(psutil.Process, pids):
+        for vm in guests(lab).values():
             vm.suspend()
             stack.callback(vm.resume)
         if run:
             merge()
             (KSM / "run").write_text("1")
             stack.callback((KSM / "run").write_text, "0")
-        alone = json.loads(ksmlab("--estimate", "--json", command=single_file, cwd="/").stdout)
-        installed = ksmlab("inspect", "--estimate", "--json").stdout
+        alone = json.loads(ksmlab("--estimate", "--json", command=inside + single_file).stdout)
+        installed = ksmlab("inspect", "--estimate", "--json", command=inside + COMMAND).stdout
+    assert len(alone["processes"]) == 4
     assert alone["advice"]["already_on"] == run
     assert alone == steady(installed)
 
@@ -68,7 +70,9 @@ def test_the_estimate_is_within_5_percent_of_what_the_kernel_then_saves(script, 
         assert lab.stdout.readline() == "ready\n"
         pids = [vm.pid for vm in guests(lab).values()]
         with ksm_set():
-            assert_same_json(single_file, pids, run=False)
+            # khugepaged fills huge pages even in a VM that is held still.
+            if not huge:
+                assert_same_json(single_file, lab, run=False)
             huge_mib = mergeable_mib(pids, "AnonHugePages")
             estimate = json.loads(ksmlab("inspect", "--estimate", "--json").stdout)["estimate"]
             # As on a host with four times the data that can be hashed.
@@ -82,7 +86,8 @@ def test_the_estimate_is_within_5_percent_of_what_the_kernel_then_saves(script, 
                 merge(passes=2)
             freed_mib = before_mib - mergeable_mib(pids, "Pss")
             counted_mib = counter("pages_sharing") / 256
-            assert_same_json(single_file, pids, run=True)
+            if not huge:
+                assert_same_json(single_file, lab, run=True)
         lab.communicate("\n")
     print(
         f"\nestimated {estimate['saving_mib']} MiB ({estimate['zero_mib']} zeros) of {estimate['resident_mib']}"
