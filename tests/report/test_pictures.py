@@ -61,7 +61,7 @@ def test_a_slide_has_the_finding_as_its_title_and_the_baseline_shows_under_an_eq
     (figure,) = figures
     texts = " ".join(text.get_text() for text in figures[0].findobj(Text))
     assert tuple(figure.bbox.size) == (1920, 1080)
-    assert figure.get_suptitle() == "KSM cut 8 VMs from 2,920 to 1,896 MiB"
+    assert figure.get_suptitle() == "With KSM, 8 VMs and the balancer used 1,896 MiB instead of 2,920"
     assert "The same to within 2%" in texts
     assert "Bands: 95% intervals" in texts
     assert [axes.get_title("left") for axes in figure.axes] == [
