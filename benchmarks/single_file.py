@@ -32,7 +32,7 @@ def inspect(rounds: int) -> None:
             for _ in range(count - running):
                 cleanup.callback(process.end, paused_vm(common))
             running = count
-            seen = len(json.loads(process.run(argv, timeout_s=600))["vms"])
+            seen = len(json.loads(process.run(argv, timeout_s=600))["processes"])
             assert seen == count, f"inspect sees {seen} VMs and not {count}: stop the host's own"
             medians |= side_by_side({f"{count} VMs": partial(time_and_peak, argv)}, rounds)
     usual, tenfold = medians.values()
