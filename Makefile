@@ -70,4 +70,5 @@ pictures:
 	./bench.py report results/recorded-density >/dev/null
 	./bench.py plot recorded-sweep --out results/recorded-sweep/slide.png
 	./bench.py plot recorded-density --out results/recorded-density/slide.png
+	./bench.py footprint show --out results/recorded-footprint/slide.png >/dev/null
 	./bench.py lesson cache --replay --json --out results/recorded-lessons >/dev/null

@@ -154,7 +154,10 @@ def _of_memory(rate: Rate, saving: Saving, *, emulated: bool) -> Reason:
 
 
 def _of_service(finding: Finding, costs: Sequence[Cost]) -> list[Reason]:
-    """Gives the worst reason about speed among the costs, and the worst about latency if there is any."""
+    """Gives the worst reason about speed among the costs, and the worst about latency if there is any.
+
+    A speed with no interval, or one that retries may have biased, is no evidence, and so cannot give a no either.
+    """
     speeds = [cost.of_speed() for cost in costs]
     for lack in (Reason.NO_COMPARISON, Reason.FEW_REPEATS):
         if lack in speeds:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,7 +35,9 @@ def own_command() -> str:
 
 
 def resume_command(folder: Path) -> str:
-    return shlex.join(["sudo", own_command(), "sweep", "--resume", "--out", str(folder)])
+    # Proxmox has no sudo.
+    as_root = ["sudo"] if shutil.which("sudo") else []
+    return shlex.join([*as_root, own_command(), "sweep", "--resume", "--out", str(folder)])
 
 
 @contextlib.contextmanager

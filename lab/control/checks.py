@@ -16,7 +16,9 @@ from lab.words import some_of
 
 def linux() -> None:
     if sys.platform != "linux":
-        raise LabError("this needs Linux", "report, export, import and `lesson NAME --replay` work anywhere")
+        raise LabError(
+            "this needs Linux", "report, export, import, `footprint show` and `lesson NAME --replay` work anywhere"
+        )
 
 
 def root() -> None:

@@ -123,8 +123,7 @@ def _installing(packages: list[str], host: Host) -> str:
         # apt alone would want to replace Proxmox's QEMU. Set-up adds an empty package that prevents it.
         return "in a checkout of ksmlab, as root: scripts/setup.sh"
     # Proxmox comes without sudo, as does a Debian that was given a root password.
-    sudo = "sudo " if "sudo" in host.programs else ""
-    return f"{sudo}apt-get install --no-remove --no-install-recommends {chosen}"
+    return f"{host.sudo}apt-get install --no-remove --no-install-recommends {chosen}"
 
 
 def install_command(names: Iterable[str], host: Host | None = None) -> str:

@@ -10,6 +10,7 @@ from lab.importer.headings import Heading, Role
 from lab.load import pasted
 from lab.load.parse import RATE_WAS_SET
 from lab.load.reading import is_tolerable
+from lab.words import counted
 
 # Like a heading, a cell is known only as a whole.
 _WENT_WELL = re.compile(r"ok|pass(ed)?|success(ful)?|done|completed?|good|valid|nil|no (errors|failures)|[✓✔✅]")
@@ -64,12 +65,12 @@ def problems(values: Mapping[str, Any], row: Sequence[tuple[Heading, str]], mark
     reasons: list[str] = values.get("problems", [])
     if not values.get("valid", True):
         return reasons or ["marked as not valid in the source"]
-    counts = {"requests failed": values.get("failed", 0), "replies were not 2xx": values.get("non_2xx", 0)}
+    counts = {"failed": values.get("failed", 0), "got a reply that was not 2xx": values.get("non_2xx", 0)}
     errors = max(values.get("errors", 0), sum(counts.values()))
     # The lab's own rule holds for a row that states its errors as the lab does, and claims to be valid with them.
     if not ("errors" in values and "valid" in values and is_tolerable(errors, values.get("complete", 0) + errors)):
-        counts["requests had other errors"] = errors - sum(counts.values())
-        reasons += [f"{count} {fault}" for fault, count in counts.items() if count]
+        counts["had other errors"] = errors - sum(counts.values())
+        reasons += [f"{counted(count, 'request')} {fault}" for fault, count in counts.items() if count]
     reasons += _stated_by_columns(row, mark, values.get("complete"))
     if not values.get("rps"):
         reasons.append("the row has no speed")

@@ -57,11 +57,13 @@ class Reading:
     @property
     def error_counts(self) -> list[str]:
         counts = {
-            "requests failed": self.failed,
-            "replies were not 2xx": self.non_2xx,
-            "replies had the wrong length": self.wrong_length,
+            ("request failed", "requests failed"): self.failed,
+            ("reply was not 2xx", "replies were not 2xx"): self.non_2xx,
+            ("reply had the wrong length", "replies had the wrong length"): self.wrong_length,
         }
-        return [f"{count} {what}" for what, count in counts.items() if count]
+        return [
+            f"{count} {singular if count == 1 else plural}" for (singular, plural), count in counts.items() if count
+        ]
 
     @property
     def problems(self) -> list[str]:

@@ -128,7 +128,7 @@ class Plan(Strict):
         "NAME",
     )
     cores: Annotated[int, Field(ge=1, le=1024), NUMBER] | None = _key(
-        None, "Physical cores that the web VMs and ksmd share.", "K", "2, or 1 if the host has no more"
+        None, "Physical cores that the web VMs and ksmd share.", "K", "1; or 2 with six like cores, or only two CPUs"
     )
     memory: RamMib | None = _key(
         None, "RAM of each web VM, such as 512M or 1G. The balancer has 256M.", "MIB", "the workload's"

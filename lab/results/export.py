@@ -1,6 +1,7 @@
 """Runs as one tidy table, in CSV or JSON.
 
 Every field of `Row` is a column. A column that is computed instead is named in DERIVED, and gets its value in `rows`.
+`import` passes those by. Describe a new one in docs/report.md, and update the snapshots of tests/results.
 """
 
 import csv

@@ -23,18 +23,17 @@ def _how_to_swap_to_disk(host: Host, limit_mib: int) -> str:
     zram_priority = max((device.priority for device in host.swaps if device.is_zram), default=None)
     if zram_priority == TOP_PRIORITY:
         return "give zram a lower priority than a swap disk's in its own configuration, and reboot"
-    swapon = "sudo swapon" if zram_priority is None else f"sudo swapon -p {max(0, zram_priority + 1)}"
-    if host.root_filesystem in ("ext4", "xfs"):
-        file = "/ksmlab.swap"
-        steps = []
-    elif host.root_filesystem == "btrfs":
+    swapon = "swapon" if zram_priority is None else f"swapon -p {max(0, zram_priority + 1)}"
+    file = "/ksmlab.swap"
+    steps = []
+    if host.root_filesystem == "btrfs":
         # The file must not be copied on write. A subvolume of its own lets the root still take snapshots.
         file = "/ksmlab-swap/file"
-        steps = ["sudo btrfs subvolume create /ksmlab-swap", f"sudo touch {file}", f"sudo chattr +C {file}"]
-    else:
-        return f"a swap file is not safe on {host.root_filesystem}, so give a spare partition to mkswap and `{swapon}`"
-    steps += [f"sudo fallocate -l {3 * limit_mib}M {file}", f"sudo chmod 600 {file}", f"sudo mkswap {file}"]
-    return f"add a swap file: {' && '.join(steps)} && {swapon} {file}"
+        steps = ["btrfs subvolume create /ksmlab-swap", f"touch {file}", f"chattr +C {file}"]
+    elif host.root_filesystem not in ("ext4", "xfs"):
+        return f"give a spare partition to mkswap and `{swapon}`, since {host.root_filesystem} takes no swap file"
+    steps += [f"fallocate -l {3 * limit_mib}M {file}", f"chmod 600 {file}", f"mkswap {file}", f"{swapon} {file}"]
+    return f"add a swap file: {' && '.join(host.sudo + step for step in steps)}"
 
 
 def lacks(level: str, limit_mib: int, host: Host) -> Iterator[LabError]:
@@ -57,13 +56,13 @@ def lacks(level: str, limit_mib: int, host: Host) -> Iterator[LabError]:
             f"use --swap auto, which takes what the host has; or {_how_to_swap_to_disk(host, limit_mib)}",
         )
     if host.swappiness == 0:
-        yield LabError("swap: with vm.swappiness at 0, a group never swaps", "sudo sysctl vm.swappiness=60")
+        yield LabError("swap: with vm.swappiness at 0, a group never swaps", f"{host.sudo}sysctl vm.swappiness=60")
     if level == Swap.ZSWAP and not host.has_zswap:
         yield LabError("swap: this kernel has no zswap", "use --swap host")
 
 
 def left_out(experiment: Experiment, host: Host) -> list[str]:
-    """One line, if the plan left `swap` to a host that cannot swap to disk."""
+    """A warning with its fix, if the plan left `swap` to a host that cannot swap to disk."""
     if not experiment.lacks_swap_disk:
         return []
     limit_mib = max(setting.plan.ram_limit or 0 for setting in experiment.settings)
@@ -71,5 +70,5 @@ def left_out(experiment: Experiment, host: Host) -> list[str]:
     if swap.free_first_mib(host.swaps) < limit_mib:
         steps.append(_how_to_swap_to_disk(host, limit_mib))
     if host.swappiness == 0:
-        steps.append("run `sudo sysctl vm.swappiness=60`")
-    return [f"swap to disk is left out, since this host cannot give it. To compare it, {', and '.join(steps)}"]
+        steps.append(f"run `{host.sudo}sysctl vm.swappiness=60`")
+    return [f"this host cannot swap to disk, so that is left out\n  fix: {', and '.join(steps)}"]

@@ -22,7 +22,8 @@ from lab.sweep.progress import Progress
 class Tries:
     """A block, a burst and a ramp each get the plan's `attempts`, and as many again when the run is resumed.
 
-    After that it is given up: its failures stay in the run, the sweep goes on, and it ends with an error.
+    After that it is given up: its failures stay in the run, the sweep goes on, and it ends with an error. Only
+    VMs that have never booted end it at once (see `blocks.record_failure`).
     """
 
     def __init__(self, attempts: int) -> None:
@@ -60,7 +61,8 @@ class Sitting:
         self.progress = progress
         self.history = History(run)
         self.tries = Tries(experiment.plan.attempts)
-        # The attempt that is to blame if the fleet breaks now.
+        # The attempt that is to blame if the fleet breaks now. In blocks.py it begins with a boot or a retry, and ends
+        # when its rows are stored or its failure is. In between it is None.
         self.attempt: Attempt | None = None
         # The number of the fleet that runs, counted over the whole run.
         self.boot_number = self.history.last_boot

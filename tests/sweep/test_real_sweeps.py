@@ -126,7 +126,7 @@ def test_the_curve_grows_on_a_terminal_and_ctrl_c_gives_the_report_so_far(tmp_pa
         until(lambda: "status=130" in screen(), 60)
         assert "Speed: " in screen()
         assert "--resume" in screen()
-    assert "KSM cut" in (out / "report.html").read_text()
+    assert "and the balancer used" in (out / "report.html").read_text()
     assert host_state() == before
 
 

@@ -75,7 +75,7 @@ class Job:
         errors = re.split(r"^error: ", text, flags=re.MULTILINE)[1:]
         if errors and status is not None and status > 0:
             # Replace the sweep's advice on resuming, which is for somebody who is logged in at the host.
-            return re.sub(r"then: sudo \S+ sweep --resume .*", "then run the same command again", errors[-1].strip())
+            return re.sub(r"then: (sudo )?\S+ sweep --resume .*", "then run the same command again", errors[-1].strip())
         ending = "was killed, or the host restarted" if status is None or status < 0 else f"ended with status {status}"
         return f"the sweep {ending}; its log is {self.log}\n  fix: the same command resumes it"
 
