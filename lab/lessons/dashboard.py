@@ -64,10 +64,11 @@ class Frame(BaseModel):
 
 
 def _picture(frame: Frame) -> list[str]:
+    """It shows no speed, since the host's drift would pass for an effect of KSM."""
     largest = max((max(vm.resident_mib, vm.pss_mib) for vm in frame.guests), default=1) or 1
     lines = [
         f"{_STATES.get(frame.arm, frame.arm):<13} in use {frame.ram_mib:>4.0f} MiB  saved {frame.saved_mib:>4.0f} MiB"
-        f"  ksmd {frame.ksmd_cpu_percent:>3.0f}% CPU  {frame.rps:>6.0f} req/s",
+        f"  ksmd {frame.ksmd_cpu_percent:>3.0f}% CPU",
         "",
         f"{'VM':<9}{'. in use  # saved by merging':<{BAR_WIDTH + 2}}used MiB  saved MiB  requests",
     ]
@@ -123,8 +124,5 @@ def debrief(frames: Sequence[Frame]) -> Slide:
                 " must keep RAM for that."
             )
             break
-    sentences.append(
-        "The speed drifts with the host whatever KSM does, so it shows nothing here. `ksmlab sweep curve`"
-        " compares speeds fairly."
-    )
+    sentences.append("`ksmlab sweep curve` shows what KSM does to the speed.")
     return Slide(title="What you saw", text=" ".join(sentences))
