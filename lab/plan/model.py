@@ -91,37 +91,35 @@ class Plan(Strict):
     )
     ksm: Annotated[tuple[str, ...], Field(max_length=8), some(_labelled_state)] = _key(
         ("off", "merged", "scanning"),
-        "The states of KSM to compare, up to 8: off; on or merged (pages merged, then the scanner stopped); scanning"
-        " (merged, with the scanner left running); unmerged (merged, then split again)."
-        " LABEL=STATE runs one again under a label.",
+        "Up to 8 states: off, on or merged (ksmd then stops), scanning (ksmd goes on), unmerged (split again)."
+        " LABEL=STATE repeats one.",
         "STATES",
     )
     pairing: Annotated[str, one_of("auto", *Pairing)] = _key(
         "auto", "twins (two sets of VMs take the load in turn), toggle (one set), or auto: twins if it can.", "NAME"
     )
     smt: Annotated[tuple[str, ...], some(lambda word: pick(word, ("on", "off")))] | None = _key(
-        None, "Switch hyperthreading on, off, or both in turn.", "on,off", "as found"
+        None, "Hyperthreading on, off, or both in turn.", "on,off", "as found"
     )
     concurrency: Annotated[tuple[int, ...], counts(1000, 32, keep_order=True)] = _key(
-        (8,), "Simultaneous requests, up to 1000. A list, such as 1,2,4, compares them.", "COUNTS"
+        (8,), "Simultaneous requests, up to 1000. A list compares them.", "COUNTS"
     )
     seconds: Seconds | None = _key(10, "Length of a measurement, such as 30s or 2m.", "S")
     requests: Annotated[int, Field(ge=10, le=20_000_000), NUMBER] | None = _key(
-        None, "Length of a measurement in requests instead; not with wrk. It fails below 10 requests a second.", "N"
+        None, "A measurement's requests, in place of seconds. It fails with wrk, or below 10 a second.", "N"
     )
     repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS), NUMBER] = _key(
         6,
-        "How often all is measured, on freshly booted VMs. An interval needs at least 3."
-        " The default under a RAM limit is 1.",
+        "How often all is measured. An interval needs 3. Under a RAM limit the default is 1.",
         "N",
     )
     minutes: Annotated[float, Field(gt=0, le=10_080), IN_MINUTES] | None = _key(
-        None, "Make as many repeats as fit into this time instead, and at least one.", "M"
+        None, "Repeat for this long instead, and at least once.", "M"
     )
     guest: Annotated[str, one_of("auto", "fedora", "debian")] = _key(
         "auto", "fedora, debian, or auto for the host's distribution.", "NAME"
     )
-    workload: FileName = _key("static", "What the VMs serve: a shipped workload, or your own file.", "NAME|FILE")
+    workload: FileName = _key("static", "What the VMs serve: a name or a file.", "NAME|FILE")
     accel: Annotated[str, one_of("auto", *Accel)] = _key(
         "auto",
         "kvm, tcg (emulate), or auto: KVM if a VM boots with it. On bare metal with /dev/kvm, auto never emulates.",
@@ -134,30 +132,27 @@ class Plan(Strict):
         None, "RAM of each web VM, such as 512M or 1G. The balancer has 256M.", "MIB", "the workload's"
     )
     vcpus: Annotated[int, Field(ge=1, le=64), NUMBER] = _key(1, "vCPUs of each web VM.", "N")
-    disk: FileName | None = _key(None, "Boot copies of this qcow2 or raw disk, which is never written.", "FILE")
-    user_data: FileName | None = _key(None, "cloud-init's user data, for a cloud image.", "FILE")
+    disk: FileName | None = _key(None, "Boot copies of this qcow2 or raw disk.", "FILE")
+    user_data: FileName | None = _key(None, "cloud-init's user data. A script arrives unchanged.", "FILE")
     port: Port | None = _key(None, "The port of the VMs' server.", "P", "the workload's")
     path: UrlPath | None = _key(None, "What to request.", "/PATH", "the workload's")
     huge_pages: Annotated[bool | None, AUTO_IS_UNSET] = _key(
         None, "Whether the VMs get transparent huge pages.", "", "auto: if the host gives them"
     )
     ram_limit: Annotated[int, Field(ge=128, le=1 << 26), IN_MIB] | None = _key(
-        None, "Give all web VMs together this much RAM, such as 2G, and add VMs until they no longer fit.", "SIZE"
+        None, "Add web VMs until they no longer fit in this much RAM.", "SIZE"
     )
     swap: Annotated[str, one_of(*Swap, "auto")] = _key(
         "off",
-        "Under a RAM limit: off, host (the host's swap disk), zswap (compressed in RAM first), zram (the host's), or"
-        " auto: host, or else zram, or else off.",
+        "Under a RAM limit: off, host (its swap disk), zswap, zram, or auto: host, else zram, else off.",
         "NAME",
     )
-    free_page_reporting: bool = _key(False, "Have the VMs give their free pages back to the host.", "")
-    burst_mib: DataMib = _key(
-        0, "Under a RAM limit, have every VM that fits overwrite this much of its merged data.", "N"
-    )
+    free_page_reporting: bool = _key(False, "The VMs hand back their free pages.", "")
+    burst_mib: DataMib = _key(0, "Under a RAM limit, each VM overwrites this much merged data.", "N")
     tool: Annotated[str, one_of("ab", "siege", "wrk")] = _key(
         "ab", "ab, siege or wrk. ab has one thread, and saturates first. siege gives no percentiles.", "NAME"
     )
-    keep_alive: bool = _key(False, "Reuse connections, and not make one for each request.", "")
+    keep_alive: bool = _key(False, "Reuse the load tool's connections.", "")
     load_host: SshTarget | None = _key(None, "Run the load tool there, over your ssh.", "USER@HOST")
     seed: Annotated[int, Field(ge=0, lt=2**53), NUMBER] | None = _key(
         None, "Fixes the order of the measurements.", "N", "drawn"
@@ -172,21 +167,19 @@ class Plan(Strict):
     # `make_plan` reads each level as it would read the key's own value.
     vary: dict[str, tuple[Level, ...]] = _key({}, "A table: each factor with its levels.")
     attempts: Annotated[int, Field(ge=1, le=10), NUMBER] = _key(3, "Tries at a measurement.")
-    warmup_seconds: Annotated[float, Field(ge=0.1, le=600), IN_SECONDS] = _key(
-        2, "Load before each measurement, repeated until the speed no longer rises."
-    )
-    warmup_limit_seconds: Seconds = _key(20, "The longest that a warm-up may take.")
+    warmup_seconds: Annotated[float, Field(ge=0.1, le=600), IN_SECONDS] = _key(2, "Load before each measurement.")
+    warmup_limit_seconds: Seconds = _key(20, "The longest warm-up.")
     slice_seconds: Annotated[float, Field(ge=0.05, le=600), IN_SECONDS] = _key(
-        0.25, "One turn of a set of twins. At least 1 with siege, wrk or --load-host."
+        0.25, "One turn of twins. At least 1 with siege, wrk or --load-host."
     )
     stall_seconds: Annotated[float, Field(ge=1, le=3600), IN_SECONDS] = _key(
-        2, "The longest silence in a valid measurement. Raise it if one request can take that long."
+        2, "The longest silence in a valid measurement. Raise it for slow requests."
     )
     guest_warmup_requests: Annotated[int, Field(ge=10, le=1_000_000), NUMBER] = _key(
         200, "Requests to a new VM before its first merge."
     )
     min_retained: Annotated[float, Field(ge=0, le=1), NUMBER] = _key(
-        0.5, "The share of the merged pages that must outlast the load."
+        0.5, "The share of merged pages that must outlast the load."
     )
     pages_to_scan: Pages = _key(100, "Pages that ksmd scans at a time, in the state scanning.")
     sleep_millisecs: Annotated[int, Field(ge=0, le=1000), NUMBER] = _key(20, "ksmd's pause between two such scans.")
@@ -209,25 +202,25 @@ class Plan(Strict):
         600, "The longest scan that times the saving. 0 leaves it out."
     )
     max_stall_percent: Annotated[float, Field(ge=0, le=50), NUMBER] = _key(
-        5, "Under a RAM limit, VMs fit only if they wait for memory for at most this share of the load."
+        5, "VMs that wait longer for memory do not fit."
     )
     max_swap_reads_percent: Annotated[float, Field(ge=0, le=100), NUMBER] = _key(
-        1, "And only if at most this share of the requests read from the swap disk."
+        1, "Nor do they if more requests read from swap."
     )
-    burst_limit_seconds: Seconds = _key(120, "The longest wait for KSM to recover from a burst.")
+    burst_limit_seconds: Seconds = _key(120, "The longest recovery from a burst.")
     unique_mib: DataMib | None = _key(None, "Data that each VM has alone.", unset="the workload's")
     common_mib: DataMib | None = _key(None, "Data that all VMs have.", unset="the workload's")
     firmware: FirmwareName | None = _key(None, "bios or uefi, for your own disk.", unset="from its partitions")
-    interface: Interface | None = _key(None, "The name of the network card in your own disk.", unset="enp1s0")
-    settle_limit_seconds: Seconds = _key(90, "The longest wait for copies of your own disk to be at rest.")
-    fresh_fleets: bool = _key(True, "Under toggle, boot new VMs for each state. With huge pages that always happens.")
+    interface: Interface | None = _key(None, "Your disk's name for its network card.", unset="enp1s0")
+    settle_limit_seconds: Seconds = _key(90, "The longest wait for your disk's copies to rest.")
+    fresh_fleets: bool = _key(True, "Under toggle, boot anew for each state. Huge pages force this.")
     balancer_with_guests: bool = _key(
         False, "Put the balancer on the web VMs' cores, as in 2015. Under toggle it is then merged too."
     )
     perf: bool = _key(True, "Count CPU events with perf stat, where it works.")
     kernel_args: KernelArgs = _key("", "More arguments for the guests' kernel, such as nokaslr.")
     boot_timeout_seconds: Seconds = _key(180, "How long a VM may take to serve.")
-    kvm_probe_seconds: Seconds = _key(30, "How long the VM that tries KVM may take to boot.")
+    kvm_probe_seconds: Seconds = _key(30, "The longest boot that tries KVM.")
 
     @property
     def states(self) -> dict[str, State]:
