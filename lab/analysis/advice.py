@@ -198,14 +198,16 @@ def _doubts(info: RunInfo, rate: Rate, rates: Sequence[Rate], room: Room, touche
     return [reason for reason, applies in doubts.items() if applies]
 
 
-def advise(info: RunInfo, rates: Sequence[Rate], room_for: Callable[[Rate], Room], *, emulated: bool) -> Advice:
+def advise(
+    info: RunInfo, rates: Sequence[Rate], room_for: Callable[[Finding, Saving | None], Room], *, emulated: bool
+) -> Advice:
     """Collects the reasons for the best of the scan rates. `room_for` says how many VMs a host holds at a rate."""
     if not rates:
         return Advice([Reason.NO_COMPARISON, Reason.EMULATED] if emulated else [Reason.NO_COMPARISON])
     rate = best_of(rates)
     finding = rate.finding
     touched = touched_in(finding.table, finding.baseline, info)
-    room = room_for(rate)
+    room = room_for(finding, rate.saving)
 
     if rate.saving:
         reasons = [_of_memory(rate, rate.saving, emulated=emulated)]

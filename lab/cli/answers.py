@@ -25,8 +25,11 @@ def _print_in_full(study: Study, name: str, prefix: str) -> None:
     out.print(printable(" ".join([f"\nRun {name}.", *study.caveats])), style="bold")
     result = result_of(study)
     results = [tables.results(study, finding) for finding in study.analysis.findings]
+    if result.shows_speeds:
+        results += [tables.state_effects(study, finding) for finding in study.analysis.findings]
     for table in results + result.level_tables + tables.rates(study):
-        _print_table(table)
+        if table.rows:
+            _print_table(table)
     out.print(tables.results_key(study))
     print_statements([*conditions.in_detail(study), *result.answer(prefix)], spaced=True)
 

@@ -105,16 +105,22 @@ def _advice(result: Result, advice: Advice) -> dict[str, Any]:
     }
 
 
+def _guest_cpu(study: Study, finding: Finding) -> dict[str, Any] | None:
+    for effect in study.state_effects[finding.setting]:
+        if effect.leads and effect.measure is Measure.GUEST_CPU and effect.comparison.label == finding.label:
+            return fields.ratio(effect.change)
+    return None
+
+
 def _judged(study: Study, finding: Finding | None) -> dict[str, Any]:
     """The fields that the headline and each setting have alike."""
-    cpu = study.leading(finding, finding.label).get(Measure.GUEST_CPU) if finding else None
     return {
         "verdict": finding.verdict if finding else Verdict.INCONCLUSIVE,
         **fields.ratio(finding.effect if finding else None),
         "confidence": finding and finding.confidence.level,
         "repeats_to_settle": finding and finding.repeats_to_settle,
         "withheld": bool(finding and finding.failures.lopsided),
-        "guest_cpu": cpu and fields.ratio(cpu.change),
+        "guest_cpu": finding and _guest_cpu(study, finding),
         "saving": finding and _saving(study.savings.get(finding.setting)),
     }
 

@@ -20,12 +20,15 @@ _NO_ADVICE = "Not decided, since this run did not measure with ksmd running. ksm
 
 def _recommendation(result: Result, prefix: str) -> dict[str, str | None]:
     """The short answer, with the whole decision first and the side channel last. A topic may have no text."""
-    advised = dict(advice.in_full(result.study, result.advice, prefix))
+    study = result.study
+    advised = dict(advice.in_full(study, result.advice, prefix))
     statements: dict[str, str | None] = {_DECISION: advised.get("Advice", _NO_ADVICE)}
     for topic, text in result.summary(prefix):
         if topic not in (_DECISION, "Then", "Next", "Risk"):
             statements[topic] = text
-    statements.setdefault("VMs that fit", advised.get("VMs that fit", result.capacity))
+    if lead := study.lead:
+        capacity = advice.how_many_fit(result.room(lead, study.savings.get(lead.setting)))
+        statements.setdefault("VMs that fit", advised.get("VMs that fit", capacity))
     for topic in ("RAM to keep free", "Settings", "Next"):
         statements[topic] = advised.get(topic)
     return statements | {"Risk": RISK}

@@ -192,11 +192,6 @@ class Study:
     def state_effects(self) -> dict[Setting, list[Effect]]:
         return {finding.setting: effects.of_states(self.analysis, finding) for finding in self.analysis.findings}
 
-    def leading(self, finding: Finding, label: str) -> dict[Measure, Effect]:
-        """The leading effect of the state on each measure that the run has."""
-        state_effects = self.state_effects[finding.setting]
-        return {effect.measure: effect for effect in state_effects if effect.leads and effect.comparison.label == label}
-
 
 class Labelled(NamedTuple):
     study: Study

@@ -48,7 +48,9 @@ def test_the_default_is_a_picture_one_table_and_few_plain_words(tmp_path, capsys
 
 def test_full_adds_every_finding(tmp_path, capsys):
     answers.show([Study.of(made_up.grid_run(tmp_path))], full=True)
-    assert "Effect of guest RAM 192 MiB" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "guest RAM 192 MiB against 256 MiB" in printed
+    assert "against KSM off, guest RAM 192 MiB, kernel arguments nokaslr" in printed
 
 
 @pytest.mark.parametrize(("speed", "verdict"), [(0.98, "No clear difference"), (1.2, "KSM does better for speed: +22")])

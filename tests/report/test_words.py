@@ -70,7 +70,6 @@ def test_no_statement_is_lost_to_another_of_its_name(study):
         changed(rows, kernel_args="nokaslr") + changed(rows, kernel_args="") + changed(rows, kernel_args="none")
     )
     assert len(dict(answer(studied))) == len(answer(studied))
-    assert {"Cost of scanning (a)", "Cost of scanning (b)"} <= by_topic(studied).keys()
     studied = study(studied.rows, plan={"vary": {"kernel_args": ["nokaslr", "", "none"]}})
     assert sum(topic.startswith("Speed") for topic in by_topic(studied)) == 3
 

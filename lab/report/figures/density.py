@@ -18,7 +18,11 @@ from lab.report.text.phrases import joined
 
 MOST_LINES = 12
 # Each measure of speed has the field of a row that holds it, and the label of its axis.
-SPEEDS = {"throughput": ("rps", "requests a second"), "latency": ("p99_ms", "99th percentile, ms")}
+SPEEDS = {
+    "throughput": ("rps", "requests a second"),
+    "latency": ("p99_ms", "99th percentile, ms"),
+    "cpu": ("guest_cpu_ms_per_request", "CPU, ms a request"),
+}
 _SPEED_KEY = "Large mark: the most VMs that fit. Faint marks: VMs that served, but are not known to fit."
 _MEMORY_KEY = "Cross on the limit: the fewest VMs that did not fit. RAM lines are shifted sideways to keep them apart."
 
@@ -124,6 +128,8 @@ def column(ranking: Ranking, labels: Collection[str] | None, names: Sequence[str
 def bursts(ranking: Ranking, view: View) -> Picture:
     """Draw RAM, latency and the surviving VMs over the time of each burst."""
     panels = {"charged_mib": "RAM charged, MiB", "p99_ms": "99th percentile, ms", "vms": "VMs alive"}
+    if view.study.in_private_kernel:
+        del panels["p99_ms"]
     title = "Every VM overwrites merged data"
     with view.picture("burst", title, [""] * len(panels), key="The writes begin at 0.") as picture:
         for axes, (field, unit) in zip(picture.panels, panels.items(), strict=True):

@@ -4,21 +4,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from lab.analysis.capacity import Room, extrapolated
-from lab.analysis.rates import Rate
+from lab.analysis.findings import Finding
+from lab.analysis.saving import Saving
 from lab.report import means
 from lab.report.figures import curves, pictures, settings
 from lab.report.figures.canvas import Medium, Picture
 from lab.report.figures.view import View
 from lab.report.kinds.result import Brief, Lines, Result
 from lab.report.study import Study
-from lab.report.text import advice, comparison, fields, findings, post_2015, tables
+from lab.report.text import comparison, fields, findings, post_2015, tables
 from lab.report.text.phrases import Statement, TextTable, state_name
 from lab.report.text.summary import summary
 
 
 class Curve(Result):
-    def room(self, rate: Rate) -> Room:
-        return extrapolated(rate.finding.table, rate.saving, self.study.run.info)
+    def room(self, finding: Finding, saving: Saving | None) -> Room:
+        return extrapolated(finding.table, saving, self.study.run.info)
 
     @property
     def title(self) -> str:
@@ -37,7 +38,7 @@ class Curve(Result):
 
     @property
     def own_findings(self) -> list[Statement]:
-        return findings.in_full(self.study, findings.levels(self.study))
+        return findings.in_full(self.study) + findings.factors_in_short(self.study)
 
     @property
     def for_a_paper(self) -> list[str | None]:
@@ -116,12 +117,3 @@ class Curve(Result):
     @property
     def repeats_needed(self) -> int | None:
         return self.study.lead.repeats_needed if self.study.lead else None
-
-    @property
-    def capacity(self) -> str | None:
-        study = self.study
-        if study.lead is None:
-            return None
-        return advice.how_many_fit(
-            extrapolated(study.lead.table, study.savings.get(study.lead.setting), study.run.info)
-        )

@@ -7,8 +7,9 @@ from typing import Any, Self
 
 from lab.analysis.capacity import Room, measured
 from lab.analysis.density import Climb, at_once, climbs_of, ranked, survivors
+from lab.analysis.findings import Finding
 from lab.analysis.gaps import Gap
-from lab.analysis.rates import Rate
+from lab.analysis.saving import Saving
 from lab.report.figures import curves
 from lab.report.figures import density as drawing
 from lab.report.figures.canvas import Picture
@@ -28,12 +29,11 @@ class Density(Result):
     def ranking(self) -> Ranking:
         return Ranking(self.study, self.climbs)
 
-    def room(self, rate: Rate) -> Room:
-        finding = rate.finding
+    def room(self, finding: Finding, saving: Saving | None) -> Room:
         climbs = {climb.label: climb for climb in self.climbs if climb.setting == finding.setting}
         room = Room(max(finding.table.all_counts))
         if finding.baseline in climbs and finding.label in climbs:
-            room = measured(climbs[finding.baseline], climbs[finding.label], rate.saving)
+            room = measured(climbs[finding.baseline], climbs[finding.label], saving)
         return room._replace(has_gaps=any(climb.lacks_burst or climb.was_given_up for climb in self.climbs))
 
     @property
@@ -123,15 +123,16 @@ class Density(Result):
             return curves.columns_of(view, names)
         return [drawing.column(self.ranking, view.labels, names)]
 
-    def _slide(self, view: View, names: Sequence[str], title: str | None) -> Picture:
+    def _slide(self, view: View, name: str, names: Sequence[str], title: str | None = None) -> Picture:
         slide = curves.side_by_side([self.study], view.medium, names, title=title, columns_of=self.columns)
-        return replace(slide, name="density")
+        return replace(slide, name=name)
 
     def lead_pictures(self, view: View, drawn: Mapping[str, Picture]) -> list[Picture]:
-        return [self._slide(view, [name], title="") for name in self.quantities]
+        return [self._slide(view, name, [name], title="") for name in self.quantities]
 
     def own_pictures(self, view: View) -> list[Picture]:
-        pictures = [self._slide(view, self.quantities, title=None)]
+        # The second takes the place of the curve's picture of that name, which knows nothing of the limit.
+        pictures = [self._slide(view, "density", self.quantities), self._slide(view, "memory", ["memory"])]
         if self.study.bursts:
             pictures.append(drawing.bursts(self.ranking, view))
         return pictures

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self
 
 from lab.analysis.advice import Advice, advise
 from lab.analysis.capacity import Room
+from lab.analysis.findings import Finding
 from lab.analysis.gaps import Gap
 from lab.analysis.intervals import Interval
-from lab.analysis.rates import Rate
+from lab.analysis.saving import Saving
 from lab.report.figures.canvas import Medium, Picture
 from lab.report.figures.curves import Column
 from lab.report.figures.view import View
@@ -78,8 +79,8 @@ class Result(ABC):
         return settings_files(self.study, self.advice)
 
     @abstractmethod
-    def room(self, rate: Rate) -> Room:
-        """How many VMs fit with KSM scanning at that rate, and without."""
+    def room(self, finding: Finding, saving: Saving | None) -> Room:
+        """How many VMs fit in the finding's state and in its baseline."""
 
     @property
     @abstractmethod
@@ -164,9 +165,4 @@ class Result(ABC):
 
     @property
     def repeats_needed(self) -> int | None:
-        return None
-
-    @property
-    def capacity(self) -> str | None:
-        """How many VMs the host would hold, for a run whose short answer and advice do not say."""
         return None

@@ -1,7 +1,10 @@
 """The advice in words."""
 
+from statistics import fmean
+
 from lab.analysis.advice import Advice, Reason
 from lab.analysis.capacity import Room
+from lab.analysis.findings import Finding
 from lab.analysis.intervals import MIN_REPEATS
 from lab.analysis.rates import ADVISOR, KSM_KEYS, Rate
 from lab.analysis.setting import boots_own_disk
@@ -42,17 +45,9 @@ def _share_saved(advice: Advice) -> str:
     return listed(shares)
 
 
-def _speeds(advice: Advice) -> str:
-    return listed([f"{change(cost.speed)} with {vms(cost.counts)}" for cost in advice.costs if cost.speed])
-
-
-def _latencies(advice: Advice) -> str:
-    return listed([f"{change(cost.p99)} with {vms(cost.counts)}" for cost in advice.costs if cost.p99])
-
-
 def _explain(advice: Advice, reason: Reason) -> str:
-    speed = _speeds(advice)
-    latency = _latencies(advice)
+    speed = listed([f"{change(cost.speed)} with {vms(cost.counts)}" for cost in advice.costs if cost.speed])
+    latency = listed([f"{change(cost.p99)} with {vms(cost.counts)}" for cost in advice.costs if cost.p99])
     match reason:
         case Reason.SAVES:
             return f"KSM saves {_share_saved(advice)}."
@@ -150,22 +145,22 @@ def _time_to_the_saving(study: Study, rate: Rate) -> str:
     return f"{text} Meanwhile ksmd took {rate.ramp.ksmd_cpu_percent:.1f}% of one CPU."
 
 
-def _costs(study: Study, advice: Advice, rate: Rate) -> list[Statement]:
-    sentences = [findings.which_setting(study, rate.finding)]
-    if study.emulated:
-        sentences.append("An emulated run gives no advice on speed or latency.")
-    if Reason.RETRIES not in advice.reasons and (speeds := _speeds(advice)):
-        sentences.append(f"Throughput changes by {speeds}.")
-    if latencies := _latencies(advice):
-        sentences.append(f"The 99th percentile of latency changes by {latencies}.")
+def _scanner_cost(study: Study, advice: Advice, finding: Finding) -> list[Statement]:
+    """Say what ksmd took at the counts that the speed is of."""
+    sentences = [findings.which_setting(study, finding)]
+    counts = finding.counts or finding.table.counts(finding.label)
+    percents = finding.table.values("ksmd_cpu_percent", finding.label, counts)
     # User-Mode Linux counts CPU time by sampling, and misses ksmd's short turns.
-    if not study.in_private_kernel:
-        sentences.append(findings.scanner_cpu(rate.finding))
+    if percents and not study.in_private_kernel:
+        sentences.append(
+            f"Under load with {vms(counts)}, ksmd took {fmean(percents):.1f}% of one CPU on average, and at most"
+            f" {max(percents):.1f}%."
+        )
     if advice.tuning and advice.tuning.get("advisor_mode") == ADVISOR:
         sentences.append(
             "The advisor changes the scan speed after each pass, so a short load may not show where that settles."
         )
-    return stated("What it costs", *sentences)
+    return stated("Cost of scanning", *sentences)
 
 
 def how_many_fit(room: Room) -> str | None:
@@ -267,6 +262,6 @@ def in_full(study: Study, advice: Advice | None, prefix: str) -> list[Statement]
     statements = stated("Advice", _decision(study, advice, list(reasons(advice).values())))
     statements += stated("Next", *next_steps(study, advice))
     if rate := advice.rate:
-        statements += _costs(study, advice, rate) + _capacity(study, advice, rate)
+        statements += _scanner_cost(study, advice, rate.finding) + _capacity(study, advice, rate)
         statements += stated("Time to the saving", _time_to_the_saving(study, rate)) + _settings(study, advice, prefix)
     return statements + stated("Risk", RISK)

@@ -29,14 +29,12 @@ _BALANCER = {
 
 def _pairing(study: Study) -> list[Statement]:
     reason = (study.run.info.pairing_reason or "").rstrip(".")
-    if study.run.info.format == 1 and not study.run.info.imported:
-        reason = "the release that made this run had no other pairing"
-    swapped = {row.roles_swapped for row in study.valid if row.pairing is Pairing.TWINS}
+    swapped = any(row.roles_swapped for row in study.valid)
     return stated(
         "Pairing",
         PAIRINGS.get(study.pairing),
         f"It was chosen because {reason}." if reason else None,
-        "The twins swapped roles, so KSM had merged the baseline's VMs too." if True in swapped else None,
+        "The twins swapped roles, so KSM had merged the baseline's VMs too." if swapped else None,
         _BALANCER.get(frozenset(study.balancer_merged)),
     )
 

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 from lab.analysis import intervals
 from lab.analysis.capacity import Touched
@@ -13,11 +12,11 @@ from lab.analysis.intervals import MARGIN, MIN_REPEATS, Interval, Verdict
 from lab.analysis.rates import KSM_KEYS
 from lab.analysis.saving import Saving
 from lab.analysis.table import Measure
-from lab.plan.factors import FACTORS, Level
+from lab.plan.factors import FACTORS
 from lab.plan.states import State
 from lab.report.study import Study
 from lab.report.text import conditions, longer
-from lab.report.text.phrases import Statement, averaged_over, change, joined, mib, number, state_name, stated, vms
+from lab.report.text.phrases import Statement, change, joined, mib, state_name, stated, vms
 from lab.words import counted
 
 # These pairs of a state and its baseline are plain KSM against none.
@@ -25,6 +24,7 @@ _SCANNER: dict[tuple[str, str], str] = {
     (State.MERGED, State.OFF): "merged and ksmd stopped",
     (State.SCANNING, State.OFF): "merged and ksmd running",
 }
+_NO_KASLR = "nokaslr weakens the guests' security."
 
 
 def _size(ratio: float) -> str:
@@ -162,14 +162,6 @@ def saved(study: Study) -> list[Statement]:
     )
 
 
-def _saved_by_setting(study: Study) -> str | None:
-    savings = [
-        f"{mib(saving.mib)} MiB ({saving.share:z.0%}) with {study.name_of(setting)} at {vms([saving.vms])}"
-        for setting, saving in study.savings.items()
-    ]
-    return f"KSM saved {'; '.join(savings)}." if len(savings) > 1 else None
-
-
 def little_data(touched: Touched) -> str:
     """The warning about nearly empty VMs, without its first word."""
     return f"VMs hold data in only {mib(touched.mib)} of their {touched.of_mib:,} MiB. Fuller ones may share far less."
@@ -191,57 +183,9 @@ def untouched(study: Study) -> str | None:
     return f"{which} {little_data(touched)}"
 
 
-def _costs(study: Study, finding: Finding) -> list[Statement]:
-    leading = study.leading(finding, finding.label)
-
-    def went(measure: Measure, what: str, unit: str) -> str | None:
-        if measure not in leading:
-            return None
-        effect = leading[measure]
-        values = f"from {number(effect.change.before)} to {number(effect.change.after)} {unit}"
-        return f"With {vms(effect.counts)}, {what} went {values}: {change(effect.change)}."
-
-    return [
-        *stated("CPU per request", went(Measure.GUEST_CPU, "the web VMs' CPU per request", "ms")),
-        *stated("Latency", went(Measure.P99, "the 99th percentile", "ms")),
-        *stated(
-            "Memory used",
-            went(Measure.FLEET, "the fleet, QEMU included,", "MiB"),
-            went(Measure.NEXT_GUEST, "the cost of each further VM", "MiB"),
-        ),
-    ]
-
-
-def _scanning(study: Study, finding: Finding) -> list[Statement]:
-    labels = [label for label, state in study.analysis.states.items() if state.treatment.scans]
-    statements = []
-    for label in labels:
-        scanning = replace(finding, label=label)
-        sentences = [which_setting(study, finding), scanner_cpu(scanning)]
-        if label != finding.baseline and scanning.effect and not scanning.failures.lopsided:
-            sentences.append(
-                f"Against {state_name(finding.baseline)}, throughput changed by {change(scanning.effect)}."
-            )
-        topic = f"Cost of scanning ({label})" if len(labels) > 1 else "Cost of scanning"
-        statements += stated(topic, *sentences)
-    return statements
-
-
 def which_setting(study: Study, finding: Finding) -> str | None:
     name = study.name_of(finding.setting)
     return f"This is with {name}." if name else None
-
-
-def scanner_cpu(finding: Finding) -> str | None:
-    """Say what ksmd took at the counts that the speed is of."""
-    counts = finding.counts or finding.table.counts(finding.label)
-    percents = finding.table.values("ksmd_cpu_percent", finding.label, counts)
-    if not percents:
-        return None
-    mean = sum(percents) / len(percents)
-    return (
-        f"Under load with {vms(counts)}, ksmd took {mean:.1f}% of one CPU on average, and at most {max(percents):.1f}%."
-    )
 
 
 def hyperthreading(study: Study) -> str | None:
@@ -279,34 +223,6 @@ def _leading_effects(study: Study, effects: Sequence[Effect]) -> dict[Measure, E
     return {effect.measure: effect for effect in effects if effect.leads and effect.comparison.label == label}
 
 
-def _weakens(level: Level, first: Level) -> str | None:
-    return "nokaslr weakens the guests' security." if "nokaslr" in f"{level} {first}".split() else None
-
-
-def levels(study: Study) -> list[Statement]:
-    """Say what each level of each factor changes. The tables have the other states."""
-    names = {
-        Measure.SPEED: "speed",
-        Measure.P99: "p99 latency",
-        Measure.FLEET: "the fleet of {}",
-        Measure.WEB: "the RAM of {} without the balancer",
-        Measure.NEXT_GUEST: "each further VM",
-    }
-    statements = []
-    for (key, level, first), all_effects in study.level_effects.items():
-        factor = FACTORS[key]
-        effects = [effect for measure, effect in _leading_effects(study, all_effects).items() if measure in names]
-        if not effects:
-            continue
-        parts = "; ".join(
-            f"{names[effect.measure].format(vms(effect.counts))} {change(effect.change)}" for effect in effects
-        )
-        state = state_name(effects[0].comparison.label)
-        text = f"Against {factor.spell(first)}, with {state}{averaged_over(effects)}: {parts}."
-        statements += stated(f"Effect of {factor.spell(level)}", text, _weakens(level, first))
-    return statements
-
-
 def _ram_change(effect: Effect) -> str:
     ram = effect.change
     if not round(ram.estimate) or (ram.low or 0) < 0 < (ram.high or 0):
@@ -320,7 +236,8 @@ def factors_in_short(study: Study) -> list[Statement]:
     is_biased = any(finding.failures.lopsided for finding in study.analysis.findings)
     statements = []
     for (key, level, first), all_effects in study.level_effects.items():
-        if level != study.analysis.grid[key][-1] or (study.alternatives and key in KSM_KEYS):
+        levels = study.analysis.grid[key]
+        if level != levels[-1] or (study.alternatives and key in KSM_KEYS):
             continue
         factor = FACTORS[key]
         name = "hyperthreading" if key == "smt" else factor.title
@@ -333,7 +250,7 @@ def factors_in_short(study: Study) -> list[Statement]:
                 f"Effect of {name}",
                 f"Set to {factor.spell_level(level)} instead of {factor.spell_level(first)},"
                 f" with {state_name(shown.comparison.label)}: {both}.",
-                _weakens(level, first),
+                _NO_KASLR if any("nokaslr" in str(tried).split() for tried in levels) else None,
                 hyperthreading(study) if key == "smt" else None,
             )
     return statements
@@ -373,8 +290,8 @@ def told_apart(statements: list[Statement]) -> list[Statement]:
     return numbered
 
 
-def in_full(study: Study, of_levels: Sequence[Statement] = ()) -> list[Statement]:
-    """Every finding, in the order in which it is read. `of_levels` are the statements on the factors' levels."""
+def in_full(study: Study) -> list[Statement]:
+    """Every finding, in the order in which it is read. The tables have the effects of each state and level."""
     headline = study.analysis.headline
     setting = study.name_of(headline.setting) if headline else ""
     statements = stated(
@@ -382,15 +299,10 @@ def in_full(study: Study, of_levels: Sequence[Statement] = ()) -> list[Statement
         *_speed_in_full(study, headline),
         "KSM's other effects, below, are from this setting too." if setting else None,
     )
-    if headline:
-        statements += _costs(study, headline)
-    statements += saved(study) + stated("Memory saved, by setting", _saved_by_setting(study))
-    statements += stated("Little RAM touched", untouched(study))
-    if headline:
-        statements += _scanning(study, headline)
-        if headline.crossover:
-            statements += stated("Crossover", crossover(headline))
-    statements += stated("Hyperthreading", hyperthreading(study)) + list(of_levels)
+    statements += saved(study) + stated("Little RAM touched", untouched(study))
+    if headline and headline.crossover:
+        statements += stated("Crossover", crossover(headline))
+    statements += stated("Hyperthreading", hyperthreading(study))
     for finding in study.analysis.findings:
         if finding is not headline:
             statements += stated(f"Speed ({study.name_of(finding.setting)})", *_speed_in_full(study, finding))

@@ -18,63 +18,47 @@ def _topic(topic: str, *scope: str) -> str:
     return f"{topic} ({named})" if named else topic
 
 
-def _states(study: Study, label: str | None, baseline: str | None) -> str:
-    """Name the two states that are compared, unless they are plain KSM and no KSM and the run has no other."""
-    states = study.analysis.states
-    if label not in states or baseline not in states:
+def _states(study: Study) -> str:
+    """Name the two states whose RAM is compared, unless they are plain KSM and no KSM and the run has no other."""
+    label = study.analysis.merged
+    baseline = study.analysis.unmerged
+    if label is None or baseline is None:
         return ""
     if baseline == State.OFF and label in (State.MERGED, State.SCANNING):
-        return state_name(label) if len(states) > 2 else ""
+        return state_name(label) if len(study.analysis.states) > 2 else ""
     return f"{state_name(label)} against {state_name(baseline)}"
 
 
-def _other_settings(study: Study, *, spelt: bool) -> list[Statement]:
-    """Speak of the settings beside the leading one: of each if `spelt`, or else of all in one statement."""
-    others = [
-        finding
-        for finding in study.analysis.findings
-        if finding is not study.lead and finding.setting not in study.alternatives
-    ]
-    if others and not spelt:
-        shares = [saving.share for saving in study.savings.values()]
-        spread = f"KSM saved {min(shares):z.0%} to {max(shares):z.0%} of the RAM." if shares else None
-        return stated("All settings", spread, "The page has each one's speed.")
-    statements = []
-    for finding in others:
-        saving = study.savings.get(finding.setting)
-        saved = f"KSM saved {saving.share:z.0%} of the RAM." if saving else None
-        speed = f"Speed against {state_name(finding.baseline)}: {findings.speed(finding)}"
-        statements += stated(f"With {study.name_of(finding.setting)}", saved, speed)
-    return statements
+def _all_settings(study: Study) -> list[Statement]:
+    """Give the range of the savings, if there are settings beside the leading one and those that the advice weighed."""
+    if all(finding is study.lead or finding.setting in study.alternatives for finding in study.analysis.findings):
+        return []
+    shares = [saving.share for saving in study.savings.values()]
+    spread = f"KSM saved {min(shares):z.0%} to {max(shares):z.0%} of the RAM." if shares else None
+    return stated("All settings", spread, "The page has each one's speed.")
 
 
 def _summary(
-    study: Study, advised: Advice | None, notes: Sequence[str | None], prefix: str, *, spelt: bool, with_detail: bool
+    study: Study, advised: Advice | None, notes: Sequence[str | None], prefix: str, *, with_detail: bool
 ) -> list[Statement]:
-    analysis = study.analysis
     lead = study.lead
     setting = study.name_of(lead.setting) if lead else ""
-    memory = findings.memory(study, lead)
     # The warning of nearly empty VMs is left out here if the advice gives it as its reason for "unsure".
     is_warned = advised and advised.touched and advised.touched.is_little and advised.enable is Enable.UNSURE
     untouched = findings.untouched(study) if with_detail and not is_warned else None
     return [
-        *stated(_topic("Memory", _states(study, analysis.merged, analysis.unmerged), setting), memory),
-        *stated(
-            _topic("Speed", _states(study, analysis.label, analysis.baseline), setting),
-            findings.speed_line(study, lead),
-        ),
-        *_other_settings(study, spelt=spelt),
+        *stated(_topic("Memory", _states(study), setting), findings.memory(study, lead)),
+        *stated(_topic("Speed", setting), findings.speed_line(study, lead)),
+        *_all_settings(study),
         *stated("Note", *study.caveats, untouched, *notes, findings.widened(study)),
         *advice.in_short(study, advised, prefix, with_detail=with_detail),
     ]
 
 
 def summary(study: Study, advised: Advice | None, notes: Sequence[str | None], prefix: str) -> list[Statement]:
-    """Give the most detailed form of the answer that fits in MOST_WORDS. Every form has every caveat."""
-    for spelt, with_detail in ((True, True), (False, True), (False, False)):
-        statements = _summary(study, advised, notes, prefix, spelt=spelt, with_detail=with_detail)
-        if sum(len(f"{topic} {text}".split()) for topic, text in statements) <= MOST_WORDS:
-            break
+    """Give the answer in detail if that fits in MOST_WORDS. The briefer form has every caveat too."""
+    statements = _summary(study, advised, notes, prefix, with_detail=True)
+    if sum(len(f"{topic} {text}".split()) for topic, text in statements) > MOST_WORDS:
+        statements = _summary(study, advised, notes, prefix, with_detail=False)
     # What was varied is what the run was for, so those lines are never left out. They follow memory and speed.
     return statements[:2] + findings.factors_in_short(study) + statements[2:]

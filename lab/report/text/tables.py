@@ -65,17 +65,13 @@ CAUSES = {
 }
 
 
-def _rate(rps: float) -> str:
-    return f"{rps:,.0f}" if rps >= 10 else number(rps)
-
-
 def _columns(study: Study, finding: Finding, label: str) -> dict[str, dict[int, str]]:
     """One state's figures, by heading and then by count."""
     table = finding.table
     state_means = means.of_state(study, finding, label)
     return {
         "repeats": {mean.vms: str(mean.rps.repeats) for mean in state_means},
-        "req/s": {mean.vms: _rate(mean.rps.estimate) for mean in state_means},
+        "req/s": {mean.vms: number(mean.rps.estimate) for mean in state_means},
         _CHANGE: {mean.vms: change(mean.ratio, in_a_table=True) for mean in state_means if mean.ratio},
         "RAM, MiB": {mean.vms: mib(mean.ram_mib.estimate) for mean in state_means if mean.ram_mib},
         "saved, MiB": {mean.vms: mib(mean.saved_mib) for mean in state_means if mean.saved_mib is not None},
