@@ -2,7 +2,7 @@
 
 import re
 
-from lab.report.figures import curves, pictures
+from lab.report.figures import pictures
 from lab.report.figures.canvas import PAPER
 from lab.report.figures.view import View
 from lab.report.kinds.result import Result
@@ -48,8 +48,7 @@ def files_of(result: Result, prefix: str) -> dict[str, bytes]:
             if picture.is_empty:
                 continue
             name = f"{picture.name}-{part}" if part > 1 else picture.name
-            key = curves.key_for(view, picture.name) if picture.name in curves.QUANTITIES else ""
             files[f"{name}.pdf"] = picture.files["pdf"]
-            captions[prefix + name] = joined(f"{picture.title}.", key, *study.caveats)
+            captions[prefix + name] = picture.caption
     files["figures.tex"] = fill("figures.tex", captions=captions).encode()
     return {f"paper/{prefix}{name}": content for name, content in files.items()}

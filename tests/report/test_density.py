@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from lab.report.figures.canvas import SLIDE
+from lab.report.figures.canvas import SCREEN, SLIDE
+from lab.report.figures.view import View
 from lab.report.kinds import result_of, several
 from lab.report.study import Study
 from lab.results.run import Run
@@ -123,3 +124,16 @@ def test_the_private_kernels_chart_has_no_speeds():
 def test_elsewhere_the_slide_has_throughput_beside_the_limit_and_each_cause(tmp_path):
     texts = slide_texts(searched(tmp_path, varies=["swap=off,host"]))
     assert {"requests a second", "limit", "900 MiB", "5: VM killed", "5: too many swap reads"} <= texts
+
+
+def test_the_reports_memory_picture_has_the_limit_and_its_burst_no_latency_of_the_private_kernel():
+    density = result(SAMPLE)
+    drawn = density.own_pictures(View(density.study, density.study.lead_first, SCREEN.only("svg")))
+    texts = {picture.name: picture.files["svg"].decode() for picture in drawn}
+    assert ">limit<" in texts["memory"]
+    assert "VMs alive" in texts["burst"]
+    assert "percentile" not in texts["burst"]
+
+
+def test_ram_is_drawn_against_the_limit_beside_the_cpu_too():
+    assert b">limit<" in several.slide([result(SAMPLE).study], SLIDE.only("svg"), ["memory", "cpu"]).files["svg"]

@@ -61,8 +61,8 @@ def test_a_setting_is_named_for_its_little_data_only_if_the_others_differ(tmp_pa
 
 def test_ksmds_cpu_is_of_the_counts_that_the_speed_is_of(tmp_path):
     rows = changed(operator_rows(counts=[6, 8]), lambda row: row.vms == 6, ksmd_cpu_percent=45)
-    cost = dict(answer(Study.of(operator_run(tmp_path, rows))))["Cost of scanning"]
-    assert cost.startswith("Under load with 6 and 8 VMs, ksmd took 35.0% of one CPU on average, and at most 45.0%.")
+    cost = dict(answer(Study.of(operator_run(tmp_path, rows))))["What it costs"]
+    assert cost.endswith("Under load with 6 and 8 VMs, ksmd took 35.0% of one CPU on average, and at most 45.0%.")
 
 
 def test_a_change_that_rounds_to_nothing_has_no_minus_sign():

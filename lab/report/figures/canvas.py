@@ -18,6 +18,8 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
+from lab.report.text.phrases import joined
+
 # Okabe and Ito's colours, which stay apart under every common colour blindness. Shape and dash repeat the difference.
 _COLOURS = ("#8c8c8c", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^DvP*X"
@@ -103,6 +105,8 @@ class Picture:
     panels: list[Axes] = field(default_factory=list)
     # The finished picture is kept here in each format, such as "svg".
     files: dict[str, bytes] = field(default_factory=dict)
+    # A paper prints this below the picture, in place of the title, the key and the caveats.
+    caption: str = ""
     is_empty: bool = False
     # Whether some of its text is in letters that the font lacks, which come out as boxes in all but an SVG.
     lacks_letters: bool = False
@@ -261,5 +265,6 @@ def picture(
 
         description = short(" ".join([f"{words.title}.", *words.caveats]), 2000)
         drawn.files = {kind: _render(figure, kind, description) for kind in medium.formats}
+        drawn.caption = joined(f"{words.title}.", words.key, *words.caveats)
         drawn.lacks_letters = "Glyph" in str([warning.message for warning in warned])
         drawn.panels = []

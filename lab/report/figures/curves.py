@@ -152,10 +152,6 @@ def _marks(view: View, names: Sequence[str]) -> str:
     return joined(*(QUANTITIES[name].key for name in names)) if has_intervals else ""
 
 
-def key_for(view: View, name: str) -> str:
-    return joined(_means_of([view.study]), _marks(view, [name]))
-
-
 def each_setting(view: View, name: str, title: str, draw: Callable[[Axes, View, Finding], None], key: str) -> Picture:
     with view.picture(name, title, key=key) as drawn:
         for axes, finding in zip(drawn.panels, view.findings, strict=False):
@@ -166,7 +162,8 @@ def each_setting(view: View, name: str, title: str, draw: Callable[[Axes, View, 
 
 def alone(view: View, name: str) -> Picture:
     """One quantity, with a panel for each setting."""
-    return each_setting(view, name, QUANTITIES[name].title, QUANTITIES[name].draw, key_for(view, name))
+    key = joined(_means_of([view.study]), _marks(view, [name]))
+    return each_setting(view, name, QUANTITIES[name].title, QUANTITIES[name].draw, key)
 
 
 class Column(NamedTuple):

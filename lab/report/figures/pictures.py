@@ -1,7 +1,7 @@
 """The report's pictures."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 
 from matplotlib.axes import Axes
@@ -35,20 +35,11 @@ def _draw_merges(axes: Axes, view: View, finding: Finding) -> None:
     axes.set(xlabel="seconds, scanner at full speed", ylabel="MiB merged")
 
 
-def _first_known(view: View, name: str, title: str, units: Mapping[str, str]) -> Picture:
-    """Draw the first of the fields in `units` that the run has."""
-    field = next((field for field in units if view.study.has(field)), next(iter(units)))
-    return curves.each_setting(view, name, title, partial(curves.draw_means, field=field, unit=units[field]), "")
-
-
 def by_setting(view: View) -> list[Picture]:
-    latencies = {"p99_ms": "99th percentile, ms", "p90_ms": "90th percentile, ms", "p50_ms": "median, ms"}
-    costs = {"guest_cpu_ms_per_request": "VMs' CPU, ms", "llc_misses_per_request": "last-level cache misses"}
     return [
-        *(curves.alone(view, name) for name in ("throughput", "ratio", "memory")),
+        *(curves.alone(view, name) for name in ("throughput", "ratio", "memory", "latency")),
         curves.each_setting(view, "merging", "Merging over time", _draw_merges, _MERGING_KEY),
-        _first_known(view, "latency", "How long a request takes", latencies),
-        _first_known(view, "causes", "What a request costs", costs),
+        replace(curves.alone(view, "cpu"), name="causes"),
     ]
 
 

@@ -45,9 +45,13 @@ def _share_saved(advice: Advice) -> str:
     return listed(shares)
 
 
+def _latencies(advice: Advice) -> str:
+    return listed([f"{change(cost.p99)} with {vms(cost.counts)}" for cost in advice.costs if cost.p99])
+
+
 def _explain(advice: Advice, reason: Reason) -> str:
     speed = listed([f"{change(cost.speed)} with {vms(cost.counts)}" for cost in advice.costs if cost.speed])
-    latency = listed([f"{change(cost.p99)} with {vms(cost.counts)}" for cost in advice.costs if cost.p99])
+    latency = _latencies(advice)
     match reason:
         case Reason.SAVES:
             return f"KSM saves {_share_saved(advice)}."
@@ -145,9 +149,11 @@ def _time_to_the_saving(study: Study, rate: Rate) -> str:
     return f"{text} Meanwhile ksmd took {rate.ramp.ksmd_cpu_percent:.1f}% of one CPU."
 
 
-def _scanner_cost(study: Study, advice: Advice, finding: Finding) -> list[Statement]:
-    """Say what ksmd took at the counts that the speed is of."""
+def _costs(study: Study, advice: Advice, finding: Finding) -> list[Statement]:
+    """Say what scanning did to the latency, and what ksmd took. The reasons give what it did to the speed."""
     sentences = [findings.which_setting(study, finding)]
+    if latencies := _latencies(advice):
+        sentences.append(f"The 99th percentile of latency changes by {latencies}.")
     counts = finding.counts or finding.table.counts(finding.label)
     percents = finding.table.values("ksmd_cpu_percent", finding.label, counts)
     # User-Mode Linux counts CPU time by sampling, and misses ksmd's short turns.
@@ -160,7 +166,7 @@ def _scanner_cost(study: Study, advice: Advice, finding: Finding) -> list[Statem
         sentences.append(
             "The advisor changes the scan speed after each pass, so a short load may not show where that settles."
         )
-    return stated("Cost of scanning", *sentences)
+    return stated("What it costs", *sentences)
 
 
 def how_many_fit(room: Room) -> str | None:
@@ -262,6 +268,6 @@ def in_full(study: Study, advice: Advice | None, prefix: str) -> list[Statement]
     statements = stated("Advice", _decision(study, advice, list(reasons(advice).values())))
     statements += stated("Next", *next_steps(study, advice))
     if rate := advice.rate:
-        statements += _scanner_cost(study, advice, rate.finding) + _capacity(study, advice, rate)
+        statements += _costs(study, advice, rate.finding) + _capacity(study, advice, rate)
         statements += stated("Time to the saving", _time_to_the_saving(study, rate)) + _settings(study, advice, prefix)
     return statements + stated("Risk", RISK)

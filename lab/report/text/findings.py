@@ -151,15 +151,13 @@ def _parts(saving: Saving, *, huge_pages: bool) -> list[str | None]:
 
 def saved(study: Study) -> list[Statement]:
     headline = study.analysis.headline
-    saving = study.savings.get(headline.setting) if headline else None
-    if saving is None or headline is None:
-        return stated("Memory saved", memory(study, headline))
-    return stated(
-        "Memory saved",
-        memory(study, headline),
-        f"With {state_name(saving.label)} the RAM in use changed by {change(saving.used)}, read after the load.",
-        *_parts(saving, huge_pages=headline.setting["huge_pages"] is True),
-    )
+    sentences: list[str | None] = [memory(study, headline)]
+    if headline and (saving := study.savings.get(headline.setting)):
+        sentences.append(
+            f"With {state_name(saving.label)} the RAM in use changed by {change(saving.used)}, read after the load."
+        )
+        sentences += _parts(saving, huge_pages=headline.setting["huge_pages"] is True)
+    return stated("Memory saved", *sentences)
 
 
 def little_data(touched: Touched) -> str:
