@@ -6,6 +6,7 @@ from matplotlib.text import Text
 
 from lab.report.figures import canvas, curves, pictures
 from lab.report.figures.view import View
+from lab.report.kinds import several
 from lab.report.study import Study
 from lab.results.run import Run
 from tests import made_up
@@ -153,9 +154,8 @@ def short_and_long(tmp_path):
     return [Study.of(run) for run in runs]
 
 
-@pytest.mark.parametrize("draw", [curves.side_by_side, pictures.comparison])
-def test_two_runs_are_drawn_at_the_counts_that_both_have(short_and_long, figures, draw):
-    draw(short_and_long, canvas.SLIDE.only("svg"))
+def test_two_runs_are_drawn_at_the_counts_that_both_have(short_and_long, figures):
+    several.picture(short_and_long, canvas.SLIDE.only("svg"))
     lines = [line for axes in figures[0].axes for line in axes.lines if not line.get_label().startswith("_")]
     assert {tuple(line.get_xdata()) for line in lines} == {(2, 4)}
 

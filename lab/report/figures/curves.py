@@ -69,19 +69,15 @@ def draw_memory(axes: Axes, view: View, panel: Finding) -> None:
         draw_means(axes, view, panel, "saved_mib", "MiB merged")
 
 
-def mark_saving(axes: Axes, counts: Sequence[int]) -> None:
-    count_axis(axes, counts)
-    axes.set(ylabel="RAM saved, MiB", ylim=(min(0, axes.get_ylim()[0]), None))
-
-
 def draw_saving(axes: Axes, view: View, panel: Finding) -> None:
     for finding, label, legend, style in view.lines(panel):
         if view.study.analysis.states[label].treatment.shares:
             draw_line(axes, view.study.saved_mib(finding, label), legend, style)
-    mark_saving(axes, panel.table.all_counts)
+    count_axis(axes, panel.table.all_counts)
+    axes.set(ylabel="RAM saved, MiB", ylim=(min(0, axes.get_ylim()[0]), None))
 
 
-def draw_changes(axes: Axes, ratios: Mapping[int, Interval], legend: str, style: dict[str, Any]) -> None:
+def _draw_changes(axes: Axes, ratios: Mapping[int, Interval], legend: str, style: dict[str, Any]) -> None:
     """Draw changes in speed. Without intervals they are loose, hollow marks, as a line would look like a finding."""
     spans = [(vms, ratio.low - 1, ratio.high - 1) for vms, ratio in ratios.items() if ratio.low and ratio.high]
     if spans:
@@ -93,21 +89,17 @@ def draw_changes(axes: Axes, ratios: Mapping[int, Interval], legend: str, style:
     draw_line(axes, {vms: ratio.estimate - 1 for vms, ratio in ratios.items()}, legend, style)
 
 
-def mark_no_change(axes: Axes, counts: Sequence[int]) -> None:
-    """Draw the line of no change, and the stripe within which speeds count as the same."""
+def draw_ratio(axes: Axes, view: View, panel: Finding) -> None:
+    """Draw the changes in speed, the line of no change, and the stripe within which speeds count as the same."""
+    for finding, label, legend, style in view.lines(panel):
+        _draw_changes(axes, finding.ratios.get(label, {}), legend, style)
     if axes.has_data():
         axes.axhline(0, color="black", linewidth=1)
         axes.axhspan(-MARGIN, MARGIN, color="#999999", alpha=0.25, linewidth=0)
         reach = max(0.1, *map(abs, axes.get_ylim()))
         axes.set_ylim(-min(reach, 1), reach)
-    count_axis(axes, counts)
+    count_axis(axes, panel.table.all_counts)
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-
-
-def draw_ratio(axes: Axes, view: View, panel: Finding) -> None:
-    for finding, label, legend, style in view.lines(panel):
-        draw_changes(axes, finding.ratios.get(label, {}), legend, style)
-    mark_no_change(axes, panel.table.all_counts)
     axes.set_ylabel(f"speed against {short(state_name(panel.baseline), 16)}")
 
 

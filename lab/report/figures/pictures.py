@@ -1,6 +1,5 @@
 """The report's pictures."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -8,10 +7,9 @@ from matplotlib.axes import Axes
 
 from lab.analysis.findings import Finding
 from lab.report.figures import curves, settings
-from lab.report.figures.canvas import Medium, Picture, Words, pen, picture, short
-from lab.report.figures.view import MOST_PANELS, MOST_STATES, View, at_common_counts, conditions_of
-from lab.report.study import Study, caveats_of, labelled
-from lab.report.text.phrases import joined
+from lab.report.figures.canvas import Picture
+from lab.report.figures.view import MOST_PANELS, MOST_STATES, View
+from lab.report.study import Study
 from lab.words import counted
 
 # These colours go from few VMs to many, and no state has them.
@@ -52,26 +50,4 @@ def across_settings(view: View) -> list[Picture]:
         drawn.append(settings.trade(view))
     if any(rate.ramp for rate in study.rates):
         drawn.append(settings.ramps(view))
-    return drawn
-
-
-def comparison(studies: Sequence[Study], medium: Medium) -> Picture:
-    """Each run's own comparison, as one line."""
-    studies = at_common_counts(studies)
-    key = curves.QUANTITIES["ratio"].key
-    words = Words("What KSM does in each run", "", key, caveats_of(studies), conditions_of(studies))
-    with picture("comparison", words, ["Memory", "Speed"], medium) as drawn:
-        (memory, speed) = drawn.panels
-        counts = set[int]()
-        for place, (study, name, _) in enumerate(labelled(studies)):
-            if (lead := study.lead) is None:
-                continue
-            style = pen(1 + place % 7)
-            legend = joined(short(name), short(study.name_of(lead.setting)), by=", ")
-            curves.draw_line(memory, study.saved_mib(lead, study.analysis.merged), legend, style)
-            curves.draw_changes(speed, lead.ratios.get(lead.label, {}), legend, style)
-            counts.update(lead.table.all_counts)
-        curves.mark_saving(memory, sorted(counts))
-        curves.mark_no_change(speed, sorted(counts))
-        speed.set_ylabel("change in speed")
     return drawn

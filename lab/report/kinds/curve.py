@@ -7,11 +7,10 @@ from lab.analysis.capacity import Room, extrapolated
 from lab.analysis.findings import Finding
 from lab.analysis.saving import Saving
 from lab.report import means
-from lab.report.figures import curves, pictures, settings
-from lab.report.figures.canvas import Medium, Picture
+from lab.report.figures import curves, settings
+from lab.report.figures.canvas import Picture
 from lab.report.figures.view import View
 from lab.report.kinds.result import Brief, Lines, Result
-from lab.report.study import Study
 from lab.report.text import comparison, fields, findings, post_2015, tables
 from lab.report.text.phrases import Statement, TextTable, state_name
 from lab.report.text.summary import summary
@@ -102,9 +101,6 @@ class Curve(Result):
 
     def own_fields(self) -> dict[str, Any]:
         return {"effects": fields.effects(self.study, self.study.level_effects.values())}
-
-    def comparison(self, studies: Sequence[Study], medium: Medium) -> Picture:
-        return pictures.comparison(studies, medium)
 
     @property
     def level_tables(self) -> list[TextTable]:

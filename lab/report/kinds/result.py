@@ -12,7 +12,7 @@ from lab.analysis.findings import Finding
 from lab.analysis.gaps import Gap
 from lab.analysis.intervals import Interval
 from lab.analysis.saving import Saving
-from lab.report.figures.canvas import Medium, Picture
+from lab.report.figures.canvas import Picture
 from lab.report.figures.curves import Column
 from lab.report.figures.view import View
 from lab.report.settings_files import settings_files
@@ -146,10 +146,6 @@ class Result(ABC):
     @abstractmethod
     def own_fields(self) -> dict[str, Any]:
         """The fields of the JSON that only this kind fills."""
-
-    def comparison(self, studies: Sequence[Study], medium: Medium) -> Picture | None:
-        """Draw several runs of this kind in one picture. None means that their slide serves as well."""
-        return None
 
     @property
     def shows_speeds(self) -> bool:

@@ -61,8 +61,5 @@ def slide(
 
 
 def picture(studies: Sequence[Study], medium: Medium) -> Picture:
-    """Draw the runs together, for the top of the page."""
-    first, *others = map(result_of, studies)
-    alike = all(type(other) is type(first) for other in others)
-    comparison = first.comparison(studies, medium) if alike else None
-    return replace(comparison or slide(studies[: curves.MOST_COLUMNS], medium), name="comparison")
+    """Draw as many of the runs as fit in a slide, for the top of the page."""
+    return replace(slide(studies[: curves.MOST_COLUMNS], medium), name="comparison")
