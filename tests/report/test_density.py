@@ -60,7 +60,7 @@ def test_an_old_burst_that_used_swap_leaves_as_many_as_fit_unmerged():
 
 def test_doubt_is_no_gap_in_the_run():
     density = result(SAMPLE)
-    assert not density.room(density.study.rate).has_gaps
+    assert not density.advice.room.has_gaps
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,9 @@ def last_line(tmp_path, capsys, rows, minutes_a_repeat=2, finished=True):
 
 def test_a_longer_run_is_advised_with_its_repeats_and_their_time(tmp_path, capsys):
     line = last_line(tmp_path, capsys, curve_rows(noise=0.02))
-    minutes, repeats = re.fullmatch(r"Run it longer \((\d+) min more\): sudo .* --repeats (\d+)", line).groups()
+    minutes, repeats = re.fullmatch(
+        r"Run it longer \((\d+) min more\): .* sweep --resume .* --repeats (\d+)", line
+    ).groups()
     assert int(minutes) == 2 * (int(repeats) - 5)
 
 
@@ -40,7 +42,7 @@ def test_no_longer_run_is_advised_while_the_balancer_is_the_limit(tmp_path, caps
 
 
 def test_an_unfinished_run_is_to_be_finished_first(tmp_path, capsys):
-    assert last_line(tmp_path, capsys, curve_rows(noise=0.02), finished=False).startswith("Run it to its end: sudo")
+    assert last_line(tmp_path, capsys, curve_rows(noise=0.02), finished=False).startswith("Run it to its end: ")
 
 
 def test_the_repeats_that_the_advice_asks_for_settle_it(tmp_path):

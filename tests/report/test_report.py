@@ -144,5 +144,5 @@ def test_a_partial_run_reports_what_it_has(tmp_path, kept):
     run = made_up.grid_run(tmp_path, made_up.grid_rows()[:kept], measurements=48)
     text = without_pictures(run) if kept else page.write([Study.of(run)], tmp_path).read_text()
     assert "too early to say" in text.lower() or "Not measured" in text
-    assert f"{kept} of the 48 planned" in text
+    assert f"{kept} of 48 planned" in text
     assert document(Study.of(run))["verdict"] == "inconclusive"

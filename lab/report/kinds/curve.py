@@ -37,7 +37,7 @@ class Curve(Result):
 
     @property
     def own_findings(self) -> list[Statement]:
-        return findings.in_full(self.study) + findings.factors_in_short(self.study)
+        return findings.in_full(self.study)
 
     @property
     def for_a_paper(self) -> list[str | None]:

@@ -151,7 +151,7 @@ def _time_to_the_saving(study: Study, rate: Rate) -> str:
 
 def _costs(study: Study, advice: Advice, finding: Finding) -> list[Statement]:
     """Say what scanning did to the latency, and what ksmd took. The reasons give what it did to the speed."""
-    sentences = [findings.which_setting(study, finding)]
+    sentences = []
     if latencies := _latencies(advice):
         sentences.append(f"The 99th percentile of latency changes by {latencies}.")
     counts = finding.counts or finding.table.counts(finding.label)
@@ -166,7 +166,7 @@ def _costs(study: Study, advice: Advice, finding: Finding) -> list[Statement]:
         sentences.append(
             "The advisor changes the scan speed after each pass, so a short load may not show where that settles."
         )
-    return stated("What it costs", *sentences)
+    return stated("What it costs", findings.which_setting(study, finding), *sentences) if sentences else []
 
 
 def how_many_fit(room: Room) -> str | None:

@@ -29,17 +29,28 @@ def _states(study: Study) -> str:
     return f"{state_name(label)} against {state_name(baseline)}"
 
 
-def _all_settings(study: Study) -> list[Statement]:
-    """Give the range of the savings, if there are settings beside the leading one and those that the advice weighed."""
-    if all(finding is study.lead or finding.setting in study.alternatives for finding in study.analysis.findings):
-        return []
-    shares = [saving.share for saving in study.savings.values()]
-    spread = f"KSM saved {min(shares):z.0%} to {max(shares):z.0%} of the RAM." if shares else None
-    return stated("All settings", spread, "The page has each one's speed.")
+def _other_settings(study: Study, *, spelt: bool) -> list[Statement]:
+    """Speak of the settings beside the leading one: of each if `spelt`, or else of all in one statement."""
+    others = [
+        finding
+        for finding in study.analysis.findings
+        if finding is not study.lead and finding.setting not in study.alternatives
+    ]
+    if others and not spelt:
+        shares = [saving.share for saving in study.savings.values()]
+        spread = f"KSM saved {min(shares):z.0%} to {max(shares):z.0%} of the RAM." if shares else None
+        return stated("All settings", spread, "The page has each one's speed.")
+    statements = []
+    for finding in others:
+        saving = study.savings.get(finding.setting)
+        saved = f"KSM saved {saving.share:z.0%} of the RAM." if saving else None
+        speed = f"Speed against {state_name(finding.baseline)}: {findings.speed(finding)}"
+        statements += stated(f"With {study.name_of(finding.setting)}", saved, speed)
+    return statements
 
 
 def _summary(
-    study: Study, advised: Advice | None, notes: Sequence[str | None], prefix: str, *, with_detail: bool
+    study: Study, advised: Advice | None, notes: Sequence[str | None], prefix: str, *, spelt: bool, with_detail: bool
 ) -> list[Statement]:
     lead = study.lead
     setting = study.name_of(lead.setting) if lead else ""
@@ -49,16 +60,17 @@ def _summary(
     return [
         *stated(_topic("Memory", _states(study), setting), findings.memory(study, lead)),
         *stated(_topic("Speed", setting), findings.speed_line(study, lead)),
-        *_all_settings(study),
+        *_other_settings(study, spelt=spelt),
         *stated("Note", *study.caveats, untouched, *notes, findings.widened(study)),
         *advice.in_short(study, advised, prefix, with_detail=with_detail),
     ]
 
 
 def summary(study: Study, advised: Advice | None, notes: Sequence[str | None], prefix: str) -> list[Statement]:
-    """Give the answer in detail if that fits in MOST_WORDS. The briefer form has every caveat too."""
-    statements = _summary(study, advised, notes, prefix, with_detail=True)
-    if sum(len(f"{topic} {text}".split()) for topic, text in statements) > MOST_WORDS:
-        statements = _summary(study, advised, notes, prefix, with_detail=False)
+    """Give the most detailed form of the answer that fits in MOST_WORDS. Every form has every caveat."""
+    for spelt, with_detail in ((True, True), (False, True), (False, False)):
+        statements = _summary(study, advised, notes, prefix, spelt=spelt, with_detail=with_detail)
+        if sum(len(f"{topic} {text}".split()) for topic, text in statements) <= MOST_WORDS:
+            break
     # What was varied is what the run was for, so those lines are never left out. They follow memory and speed.
     return statements[:2] + findings.factors_in_short(study) + statements[2:]
