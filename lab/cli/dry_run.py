@@ -91,7 +91,8 @@ def show(experiment: Experiment, host: Host, stored: Run | None, out: Path) -> N
     for setting in settings:
         # A resumed run reads its one workload from a copy, whose file does not have the workload's name.
         workload = stored.info.plan["workload"] if stored and "workload" not in plan.vary else setting.workload.name
-        systems.append(setting.plan.disk or f"{setting.plan.guest}, workload {workload}")
+        disk = setting.serving.disk
+        systems.append(disk.path if disk else f"{setting.plan.guest}, workload {workload}")
     sizes = alternatives([setting.memory_mib for setting in settings])
     cores = alternatives([setting.plan.cores for setting in settings])
     print(printable(f"VMs: {alternatives(systems)}, {sizes} MiB each, on {cores} core{'' if cores == '1' else 's'}"))

@@ -62,7 +62,6 @@ def choose(
     return Pairing.TWINS, "two sets of VMs fit in RAM, and the plan is in seconds"
 
 
-DEFAULT_CORES = 2
 # A search for the wall ends at this many times the VMs that the limit holds at their full size.
 MOST_OVERCOMMIT = 8
 
@@ -77,7 +76,7 @@ class Host:
     accel: Accel | None = None
     huge_pages: bool = False
     # The web VMs can have this many cores, and still be what limits the speed.
-    cores: int = DEFAULT_CORES
+    cores: int = 2
     # The swap that is free at each level, in order of preference.
     swap_mib: Mapping[Swap, int] = field(default_factory=dict)
 
@@ -113,7 +112,7 @@ def _workloads(names: Sequence[Level]) -> dict[Level, WorkloadFile]:
 
 def _settings(plan: Plan, source: str) -> tuple[PlannedSetting, ...]:
     """Make a setting of each combination of the factors' levels."""
-    workloads = _workloads(plan.vary.get("workload", [plan.workload]))
+    workloads = _workloads(_asked(plan, "workload"))
     # The cache has each disk hashed only once.
     attach = functools.cache(attachments.attach)
     common = plan.model_dump(exclude={"vary", "contrast"})
@@ -127,45 +126,44 @@ def _settings(plan: Plan, source: str) -> tuple[PlannedSetting, ...]:
             shown_levels["workload"] = workloads[setting_plan.workload].name
         if "disk" in shown_levels and served.disk:
             shown_levels["disk"] = served.disk.name
-        files = {key: str(file.path) for key in attachments.KEYS if (file := getattr(served, key))}
-        settings.append(PlannedSetting(shown_levels, setting_plan.model_copy(update=files), served))
+        settings.append(PlannedSetting(shown_levels, setting_plan, served))
     if len({tuple(setting.levels.values()) for setting in settings}) < len(settings):
         raise BadInput("vary disk: two of the disks have the same content", "give each once")
     return tuple(settings)
 
 
-def _for_this_host(plan: Plan, host: Host) -> Plan:
+def _asked(plan: Plan, key: str) -> Sequence[Level]:
+    """The levels that the plan gives a key, whether it varies or not."""
+    return plan.vary.get(key, [getattr(plan, key)])
+
+
+def _best_swap(plan: Plan, host: Host) -> Swap:
+    limit_mib = max(int(limit or 0) for limit in _asked(plan, "ram_limit"))
+    return next((level for level, free_mib in host.swap_mib.items() if free_mib >= limit_mib), Swap.OFF)
+
+
+def _for_this_host(plan: Plan, host: Host, swap: Swap) -> Plan:
     """The plan with what it leaves to the host filled in, so that a run stores what was used."""
     chosen: dict[str, Level] = {
         "guest": host.guest,
         "huge_pages": host.huge_pages,
-        "cores": min(DEFAULT_CORES, host.cores),
+        "cores": host.cores,
+        "swap": swap.value,
     }
     first_levels = {}
     vary = dict(plan.vary)
     for key, auto in chosen.items():
-        levels = tuple(auto if level in (None, "auto") else level for level in vary.get(key, [getattr(plan, key)]))
-        if len(set(levels)) < len(levels):
+        asked = _asked(plan, key)
+        levels = tuple(dict.fromkeys(auto if level in (None, "auto") else level for level in asked))
+        # A plan that compares swap with none runs on a host without swap too, with one level less.
+        if len(levels) < len(asked) and key != "swap":
             spelt = FACTORS[key].spell_level(auto)
             raise BadInput(f"vary {key}: auto is {spelt} on this host, so that level is given twice", "leave out auto")
         first_levels[key] = levels[0]
-        if key in vary:
-            vary[key] = levels
+        vary[key] = levels
+        if len(levels) == 1:
+            del vary[key]
     return plan.model_copy(update=first_levels | {"vary": vary})
-
-
-def _with_swap_settled(plan: Plan, host: Host) -> tuple[Plan, bool]:
-    """The plan with `auto` replaced by the best swap that the host has, and whether that is less than a disk."""
-    asked = plan.vary.get("swap", [plan.swap])
-    if "auto" not in asked:
-        return plan, False
-    limit_mib = max(int(limit or 0) for limit in plan.vary.get("ram_limit", [plan.ram_limit]))
-    best = next((level for level, free_mib in host.swap_mib.items() if free_mib >= limit_mib), Swap.OFF)
-    levels = tuple(dict.fromkeys(best.value if level == "auto" else level for level in asked))
-    vary = plan.vary | {"swap": levels}
-    if len(levels) == 1:
-        del vary["swap"]
-    return plan.model_copy(update={"swap": levels[0], "vary": vary}), best is not Swap.HOST
 
 
 def _counts_to_search(settings: Sequence[PlannedSetting]) -> tuple[int, ...]:
@@ -185,8 +183,9 @@ def resolve(name: str | None, flags: Flags, host: Host, begun: Begun | None = No
     elif begun:
         values = begun.values
         source = begun.source
-    plan = _for_this_host(make_plan(values, source, flags), host)
-    plan, lacks_swap_disk = _with_swap_settled(plan, host)
+    given = make_plan(values, source, flags)
+    swap = _best_swap(given, host)
+    plan = _for_this_host(given, host, swap)
     settings = _settings(plan, source)
     finds_the_wall = bool(plan.ram_limit) and "vms" not in plan.model_fields_set
     if finds_the_wall:
@@ -214,5 +213,5 @@ def resolve(name: str | None, flags: Flags, host: Host, begun: Begun | None = No
         pairing=pairing,
         pairing_reason=reason,
         finds_the_wall=finds_the_wall,
-        lacks_swap_disk=lacks_swap_disk,
+        lacks_swap_disk="auto" in _asked(given, "swap") and swap is not Swap.HOST,
     )

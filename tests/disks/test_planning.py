@@ -27,7 +27,13 @@ def name_of(text):
 
 def served(setting):
     spec = setting.workload.spec
-    return setting.plan.disk, spec.port, spec.path, setting.memory_mib, spec.variable_length
+    return (
+        str(setting.serving.disk.path) if setting.serving.disk else None,
+        spec.port,
+        spec.path,
+        setting.memory_mib,
+        spec.variable_length,
+    )
 
 
 def test_a_disk_has_defaults_of_its_own_and_the_plan_overrides_its_workload(disks):

@@ -142,6 +142,6 @@ def test_vms_have_huge_pages_if_the_host_gives_them_and_the_plan_stores_that(off
         assert experiment(name, host=host, **flags).plan.huge_pages is False
 
 
-@pytest.mark.parametrize(("has", "gets"), [(1, 1), (2, 2), (64, 2)])
-def test_the_default_cores_fit_the_host(has, gets):
-    assert experiment(host=Host("debian", 1 << 30, cores=has)).plan.cores == gets
+@pytest.mark.parametrize("cores", [1, 2])
+def test_the_default_cores_fit_the_host(cores):
+    assert experiment(host=Host("debian", 1 << 30, cores=cores)).plan.cores == cores
