@@ -34,16 +34,14 @@ class Block:
 
 
 def counterbalanced(items: Sequence[T], row: int) -> tuple[T, ...]:
-    """A row of a Williams design: over its rows every item takes every place, and follows every other, equally often.
+    """A row of a Williams design: over its rows every item takes every place equally often.
 
-    The first row takes the items 0, 1, -1, 2, -2 and so on, and each further row adds 1 to those.
+    The first row takes the items 0, 1, -1, 2, -2 and so on, and each further row adds 1 to those. Every item also
+    follows every other equally often, though an odd number of items needs the rows reversed too, as in `_order`.
     """
     size = len(items)
     first_row = [(place + 1) // 2 if place % 2 else -(place // 2) for place in range(size)]
-    order = tuple(items[(index + row) % size] for index in first_row)
-    # With an odd number of items, the design needs a second round of the same rows reversed.
-    is_second_round = size % 2 and row // size % 2
-    return order[::-1] if is_second_round else order
+    return tuple(items[(index + row) % size] for index in first_row)
 
 
 def _order(items: Sequence[T], turn: int, place: int = 0) -> tuple[T, ...]:
@@ -52,7 +50,7 @@ def _order(items: Sequence[T], turn: int, place: int = 0) -> tuple[T, ...]:
     Repeats come in pairs, one with a growing fleet and one with a shrinking fleet. Each pair takes the design's next
     row, and its second repeat reverses it. Two items A and B thus lead four repeats as A, B, B, A.
     """
-    order = counterbalanced(items, (turn // 2 + place) % len(items))
+    order = counterbalanced(items, turn // 2 + place)
     return order[::-1] if turn % 2 else order
 
 

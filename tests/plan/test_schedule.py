@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lab.plan.schedule import counterbalanced, schedule
+from lab.plan.schedule import _order, schedule
 from tests.experiments import experiment
 
 EXPERIMENTS = st.builds(
@@ -41,7 +41,7 @@ def test_every_measurement_is_scheduled_once_on_a_fleet_that_suits_it(planned):
 
 @pytest.mark.parametrize("size", range(2, 7))
 def test_every_arm_takes_every_place_and_follows_every_other_equally_often(size):
-    orders = [counterbalanced(range(size), turn) for turn in range(2 * size)]
+    orders = [_order(range(size), turn) for turn in range(2 * size)]
     places = Counter(pair for order in orders for pair in enumerate(order))
     follows = Counter(pair for order in orders for pair in itertools.pairwise(order))
     assert len(places) == size * size
