@@ -8,8 +8,9 @@ from lab.host import counters, packages, sysfs
 from lab.host.record import Host, current_host
 from lab.host.topology import Placement
 from lab.plan.values import Pairing
+from lab.results.info import RunInfo
 from lab.results.row import Row
-from lab.results.run import Run, RunInfo
+from lab.results.run import Run
 from lab.sweep.cautions import RESTLESS
 
 log = logging.getLogger(__name__)

@@ -8,13 +8,15 @@ from pydantic import TypeAdapter, ValidationError
 from lab.errors import BadInput, LabError
 from lab.host.topology import Placement
 from lab.image import cache
-from lab.plan import attachments, forms
+from lab.plan import forms
 from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.files import MAX_TOML_BYTES, read_text
 from lab.plan.model import PRIVATE, Plan
 from lab.plan.resolve import Begun
 from lab.plan.values import Pairing
-from lab.results.run import FORMAT, Run, RunInfo
+from lab.results.info import FORMAT, RunInfo
+from lab.results.run import Run
+from lab.results.stored import explain
 from lab.rig.preparation import Kept, usable_cores
 from lab.sweep import record
 
@@ -49,7 +51,7 @@ def begun(run: Run) -> Begun:
         stored = Plan.model_validate(info.plan | {key: None for key, value in info.plan.items() if value == PRIVATE})
         pairing = Pairing(stored.pairing)
     except ValidationError as errors:
-        raise _damaged(run, f"run.json: plan.{'.'.join(map(str, errors.errors()[0]['loc']))} is not valid") from None
+        raise _damaged(run, f"run.json: plan: {explain(errors)}") from None
     except ValueError:
         raise _damaged(run, "run.json: plan.pairing is neither twins nor toggle") from None
 
@@ -73,13 +75,6 @@ def require_same_plan(run: Run, experiment: Experiment) -> None:
     new = forms.stored(experiment)
     if old.get("load_host") and not new["load_host"]:
         raise BadInput("--resume: the run had --load-host, whose value is not stored", "give it again")
-    for key in attachments.KEYS:
-        if old.get(key) and new[key] and old[key] != new[key]:
-            raise BadInput(
-                f"--resume: the {key.replace('_', ' ')} has changed: its digest began with {old[key]}, and now begins"
-                f" with {new[key]}",
-                "give it as it was, or choose another --out",
-            )
     # A run may get more repeats. The other keys here are checked through the image's digest and the workloads' text.
     free = ("repeats", "description", "workload", "mirror", "gpg_key")
     changes = _differences({key: value for key, value in old.items() if key not in free}, new)
@@ -89,7 +84,8 @@ def require_same_plan(run: Run, experiment: Experiment) -> None:
     if changes:
         raise BadInput(
             f"--resume: the plan has changed: {changes}",
-            "give the plan and flags as they were, or choose another --out",
+            "give the plan, the flags and the files that they name as they were (a run knows a file by its digest),"
+            " or choose another --out",
         )
 
 
