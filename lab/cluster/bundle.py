@@ -14,7 +14,7 @@ from lab.errors import BadInput
 from lab.image import user_data
 from lab.image.disk_format import require_usable
 from lab.plan import attachments, forms
-from lab.plan.files import locate, parse_toml, read_plan
+from lab.plan.files import locate, parse_toml, read_plan, sha256_of
 from lab.plan.flags import Flags, make_plan
 from lab.plan.model import PRIVATE_KEYS
 from lab.plan.resolve import Host, resolve
@@ -61,12 +61,8 @@ class PlanBundle:
 
 
 def _identity(content: Path | str) -> str:
-    if isinstance(content, str):
-        digest = hashlib.sha256(content.encode())
-    else:
-        with content.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256")
-    return f"sha256 {digest.hexdigest()[:12]}"
+    digest = sha256_of(content) if isinstance(content, Path) else hashlib.sha256(content.encode()).hexdigest()
+    return f"sha256 {digest[:12]}"
 
 
 def _check(name: str | None, flags: Flags) -> None:

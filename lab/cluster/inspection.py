@@ -18,7 +18,7 @@ class _Process(BaseModel):
     @property
     def is_blocked(self) -> bool:
         """Whether KSM cannot take a good part of a VM. Every VM has a few pages of firmware."""
-        return self.vm and sum(obstacle.get("size_mib", 0) for obstacle in self.unmergeable) >= 1
+        return sum(obstacle.get("size_mib", 0) for obstacle in self.unmergeable) >= 1
 
 
 class _Advice(BaseModel):

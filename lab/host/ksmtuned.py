@@ -5,16 +5,12 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from lab.host import procfs, sysfs
+from lab.host import sysfs
 
 CONFIG = "etc/ksmtuned.conf"
 # ksmtuned scales its sleep from a host of this size.
 _NOMINAL_KIB = 16 * 1024 * 1024
 _LEAST_SLEEP_MS = 10
-
-
-def is_running(proc: Path) -> bool:
-    return "ksmtuned" in procfs.running_programs(proc)
 
 
 def starts_at_boot(root: Path) -> bool:
@@ -27,7 +23,7 @@ def shell_value(file: Path, name: str) -> str:
     return values[-1] if values else ""
 
 
-def threshold_percent(host_mib: int, root: Path = Path("/")) -> float:
+def threshold_percent(host_mib: int, root: Path) -> float:
     """The share of the RAM that must be free, and not be QEMU's, for ksmtuned to stop KSM."""
 
     def number(name: str, default: int) -> int:

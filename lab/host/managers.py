@@ -70,7 +70,7 @@ def _ksmtuned(settings: Mapping[str, str], root: Path) -> str:
     )
 
 
-def managers(settings: Mapping[str, str], root: Path = Path("/")) -> list[str]:
+def managers(settings: Mapping[str, str], root: Path) -> list[str]:
     """Name each manager, and say in brackets what it does."""
     programs = procfs.running_programs(root / "proc")
     names = [name for daemon, name in _PLATFORM_DAEMONS.items() if daemon in programs]

@@ -25,7 +25,6 @@ class Family(StrEnum):
 
 class Program(NamedTuple):
     group: str
-    name: str
     # A family that has no package of the program is left out.
     packages: dict[Family, list[str]]
 
@@ -37,21 +36,20 @@ _INSTEAD = {
 }
 
 
-def _program(line: str) -> Program:
-    group, name, *entries = line.split()
-    packages: dict[Family, list[str]] = {}
-    for family, entry in zip(_COLUMNS, entries, strict=True):
-        if entry == "=":
-            packages[family] = packages[Family.DEBIAN]
-        elif entry != "-":
-            packages[family] = entry.split(",")
-    return Program(group, name, packages)
-
-
 def programs() -> dict[str, Program]:
-    lines = Path(__file__).with_suffix(".txt").read_text().splitlines()
-    table = [_program(line) for line in lines if not line.startswith("#")]
-    return {program.name: program for program in table}
+    table = {}
+    for line in Path(__file__).with_suffix(".txt").read_text().splitlines():
+        if line.startswith("#"):
+            continue
+        group, name, *entries = line.split()
+        packages: dict[Family, list[str]] = {}
+        for family, entry in zip(_COLUMNS, entries, strict=True):
+            if entry == "=":
+                packages[family] = packages[Family.DEBIAN]
+            elif entry != "-":
+                packages[family] = entry.split(",")
+        table[name] = Program(group, packages)
+    return table
 
 
 def in_group(*groups: str) -> list[str]:
@@ -60,7 +58,7 @@ def in_group(*groups: str) -> list[str]:
 
 def family_of(host: Host) -> Family:
     """A derivative names its ancestors too, so the most particular family is tried first."""
-    ids = {host.os_release.get("ID"), *host.os_release.get("ID_LIKE", "").split()}
+    ids = host.os_ids
     # Proxmox leaves Debian's os-release as it is.
     if "pveversion" in host.programs:
         return Family.PROXMOX
@@ -141,10 +139,9 @@ def install_command(names: Iterable[str], host: Host | None = None) -> str:
         else:
             instead = _INSTEAD.get(name, "get it from its makers")
             advice.append(f"{family} has no package of {name}, so {instead}")
-    if not advice:
-        return _installing(packages, host)
     if packages:
-        advice.append(f"For the rest: {_installing(packages, host)}")
+        lead = "For the rest: " if advice else ""
+        advice.append(lead + _installing(packages, host))
     return ". ".join(advice)
 
 

@@ -50,9 +50,13 @@ class Host:
     kvm_trial: Mapping[str, str]
 
     @property
+    def os_ids(self) -> set[str | None]:
+        """The distribution's own ID, and those of its ancestors."""
+        return {self.os_release.get("ID"), *self.os_release.get("ID_LIKE", "").split()}
+
+    @property
     def guest(self) -> str:
-        ids = (self.os_release.get("ID"), *self.os_release.get("ID_LIKE", "").split())
-        return "fedora" if "fedora" in ids else "debian"
+        return "fedora" if "fedora" in self.os_ids else "debian"
 
     @property
     def sudo(self) -> str:
@@ -156,7 +160,7 @@ def read_host(root: Path = Path("/")) -> Host:
         ksm_writable=os.geteuid() != 0 or os.access(ksm.folder / "run", os.W_OK),
         ksm_boot_files=managers.boot_files(root),
         ksmd=procfs.find_ksmd(proc),
-        ksmtuned_runs=ksmtuned.is_running(proc),
+        ksmtuned_runs="ksmtuned" in procfs.running_programs(proc),
         why_no_limit=cgroup.why_no_limit(root),
         swaps=swap.devices(proc),
         swappiness=sysfs.optional_int(proc / "sys/vm/swappiness"),

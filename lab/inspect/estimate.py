@@ -133,8 +133,7 @@ def _sample(processes: Sequence[Process], resident_pages: int) -> Sample | None:
 
 class _Reading:
     def __init__(self, processes: Sequence[Process], flags_fd: int, nodes: Nodes | None) -> None:
-        # These three are kept by PID, so that a process can still be left out at the end.
-        self.data_pages: Counter[int] = Counter()
+        # These two are kept by PID, so that a process can still be left out at the end.
         self.unmerged_zeros: Counter[int] = Counter()
         self.compressed: dict[int, list[int]] = defaultdict(list)
         # This holds the reason for each process that must be left out.
@@ -167,9 +166,7 @@ class _Reading:
         for node in {*contents.digests, *contents.zeros}:
             self.tally.add(pid, contents.digests[node], contents.zeros[node], node)
         self.tally.add_unsampled(pid, contents.unsampled)
-        data_pages = sum(map(len, contents.digests.values())) + contents.unsampled
-        self.data_pages[pid] += data_pages
-        self._pages_read += data_pages + sum(contents.zeros.values())
+        self._pages_read += sum(map(len, contents.digests.values())) + contents.unsampled + sum(contents.zeros.values())
         self.unmerged_zeros[pid] += contents.unmerged_zeros
         self.compressed[pid] += contents.compressed
         for stretch in contents.forked:
@@ -241,7 +238,7 @@ def predict(
     saving, zeros, resident = _figures(kept, outcome)
     further = saving - sum(process.saved_kib for process in kept)
     unmerged_zeros = sum(reading.unmerged_zeros[pid] for pid in pids) * PAGE_KIB
-    data_kib = sum(reading.data_pages[pid] for pid in pids) * PAGE_KIB
+    data_kib = sum(reading.tally.data_pages[pid] for pid in pids) * PAGE_KIB
     sizes = list(itertools.chain.from_iterable(reading.compressed[pid] for pid in pids))
     return {
         "saving_mib": _mib(saving),

@@ -39,9 +39,18 @@ def _bytes(mib: float | None) -> int | None:
     return None if mib is None else round(mib * MIB)
 
 
-def _labels(process: Mapping[str, Any]) -> dict[str, str]:
-    # Names need not be unique, and one repeated series would void the whole file.
-    return {"name": process["name"], "pid": str(process["pid"]), "kind": "vm" if process["vm"] else "other"}
+def _labels(owner: Mapping[str, Any]) -> dict[str, str]:
+    """Only a process has labels. Its name need not be unique, and one repeated series would void the whole file."""
+    if "pid" not in owner:
+        return {}
+    return {"name": owner["name"], "pid": str(owner["pid"]), "kind": "vm" if owner["vm"] else "other"}
+
+
+def _sizes(prefix: str, owners: Sequence[Mapping[str, Any]], **meanings: str) -> Iterator[str]:
+    """Write each owner's field NAME_mib as the metric NAME_bytes, for each NAME that is given a meaning."""
+    for name, meaning in meanings.items():
+        samples = [(_labels(owner), _bytes(owner[f"{name}_mib"])) for owner in owners]
+        yield from _family(f"{prefix}{name}_bytes", meaning, samples)
 
 
 def _host(survey: Survey) -> Iterator[str]:
@@ -51,13 +60,14 @@ def _host(survey: Survey) -> Iterator[str]:
     yield from _single("all_processes_visible", "0 if run without root.", survey["all_processes_visible"])
     yield from _single("ksmd_cpu_ratio", "The share of one CPU that ksmd took.", None if cpu is None else cpu / 100)
     yield from _family("full_scans_total", "ksmd's passes.", [({}, survey["counters"]["full_scans"])], "counter")
-    for name, meaning, mib in (
-        ("saved", "What KSM saves now, by the page tables.", survey["saved_mib"]),
-        ("unmerge_needs", "The most that unmerging would need, by KSM's counters.", survey["unmerge_needs_mib"]),
-        ("memory", "The host's MemTotal.", survey["memory_mib"]),
-        ("available", "The host's MemAvailable, and what ZFS's cache can give back.", survey["available_mib"]),
-    ):
-        yield from _single(f"{name}_bytes", meaning, _bytes(mib))
+    yield from _sizes(
+        "",
+        [survey],
+        saved="What KSM saves now, by the page tables.",
+        unmerge_needs="The most that unmerging would need, by KSM's counters.",
+        memory="The host's MemTotal.",
+        available="The host's MemAvailable, and what ZFS's cache can give back.",
+    )
     numeric = [({"setting": name}, int(value)) for name, value in survey["settings"].items() if value.isdigit()]
     yield from _family("setting", "A numeric file of /sys/kernel/mm/ksm.", numeric)
     named = [({"manager": name}, 1) for name in survey["managers"]]
@@ -65,13 +75,13 @@ def _host(survey: Survey) -> Iterator[str]:
 
 
 def _processes(processes: Sequence[Mapping[str, Any]]) -> Iterator[str]:
-    for name, meaning in (
-        ("resident", "Resident guest RAM or mergeable memory."),
-        ("pss", "The same, with shared pages divided among their users."),
-        ("saved", "The process's share of what KSM saves now."),
-    ):
-        sizes = [(_labels(process), _bytes(process[f"{name}_mib"])) for process in processes]
-        yield from _family(f"process_{name}_bytes", meaning, sizes)
+    yield from _sizes(
+        "process_",
+        processes,
+        resident="Resident guest RAM or mergeable memory.",
+        pss="The same, with shared pages divided among their users.",
+        saved="The process's share of what KSM saves now.",
+    )
     blocked = []
     for process in processes:
         for obstacle in process["unmergeable"]:
@@ -80,16 +90,16 @@ def _processes(processes: Sequence[Mapping[str, Any]]) -> Iterator[str]:
 
 
 def _estimate(estimate: SavingEstimate) -> Iterator[str]:
-    for name, meaning, mib in (
-        ("saving", "What KSM would save once level, with what it saves now.", estimate["saving_mib"]),
-        ("zero", "The part of that saving that is pages of zeros.", estimate["zero_mib"]),
-        ("resident", "The memory that KSM can take, as if none were merged.", estimate["resident_mib"]),
-        ("error", "Half the width of the saving's 95% interval, from sampling.", estimate["error_mib"]),
-    ):
-        yield from _single(f"estimate_{name}_bytes", meaning, _bytes(mib))
+    yield from _sizes(
+        "estimate_",
+        [estimate],
+        saving="What KSM would save once level, with what it saves now.",
+        zero="The part of that saving that is pages of zeros.",
+        resident="The memory that KSM can take, as if none were merged.",
+        error="Half the width of the saving's 95% interval, from sampling.",
+    )
     yield from _single("estimate_left_out", "Processes that ended or could not be read.", len(estimate["left_out"]))
-    shares = [(_labels(part), _bytes(part["saving_mib"])) for part in estimate["processes"]]
-    yield from _family("process_estimate_saving_bytes", "The process's share of what KSM would save.", shares)
+    yield from _sizes("process_estimate_", estimate["processes"], saving="The process's share of what KSM would save.")
 
 
 def exposition(survey: Survey) -> str:

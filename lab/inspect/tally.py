@@ -61,15 +61,16 @@ class Tally:
     def __init__(self, sampled: float = 1) -> None:
         self._sampled = sampled
         self._buckets = [_Bucket() for _ in range(BUCKETS)]
-        self._pages: Counter[int] = Counter()
+        # This counts each PID's pages that are not zeros, in the sample or not.
+        self.data_pages: Counter[int] = Counter()
         self._zeros: dict[int, Counter[int]] = defaultdict(Counter)
 
     def add_unsampled(self, pid: int, pages: int) -> None:
-        self._pages[pid] += pages
+        self.data_pages[pid] += pages
 
     def add(self, pid: int, digests: Sequence[int], zeros: int = 0, node: int = 0) -> None:
         """Pages merge only with those of the same `node`."""
-        self._pages[pid] += len(digests)
+        self.data_pages[pid] += len(digests)
         self._zeros[node][pid] += zeros
         buckets = self._buckets
         mask = BUCKETS - 1
@@ -116,7 +117,7 @@ class Tally:
         remainders, by_bucket = self._remainders(pids, max_page_sharing)
         shares = {}
         for pid in pids:
-            others_saved = self._pages[pid] * (1 - 1 / max_page_sharing) - remainders[pid] / sampled
-            shares[pid] = Share(self._pages[pid] + zeros[pid], zeros_saved[pid] + others_saved, zeros_saved[pid])
+            others_saved = self.data_pages[pid] * (1 - 1 / max_page_sharing) - remainders[pid] / sampled
+            shares[pid] = Share(self.data_pages[pid] + zeros[pid], zeros_saved[pid] + others_saved, zeros_saved[pid])
         variance = (1 - sampled) * BUCKETS * statistics.variance(by_bucket)
         return Shares(shares, sampled, _T_95 * math.sqrt(variance) / sampled)

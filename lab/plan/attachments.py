@@ -1,6 +1,5 @@
 """A user's disk or user data. A run knows such a file by its digest alone, and the cache remembers where it lay."""
 
-import hashlib
 import os
 import re
 import stat
@@ -11,6 +10,7 @@ from typing import NamedTuple, Self
 
 from lab import paths
 from lab.errors import BadInput
+from lab.plan.files import sha256_of
 from lab.words import flag_for
 
 # These keys of a plan or a workload name such a file.
@@ -37,8 +37,7 @@ class Attachment:
 
     @cached_property
     def sha256(self) -> str:
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return sha256_of(self.path)
 
     @property
     def name(self) -> str:

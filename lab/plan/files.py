@@ -1,5 +1,6 @@
 """Reading plans and other TOML files, with errors that name the file and the key."""
 
+import hashlib
 import os
 import re
 import reprlib
@@ -62,6 +63,11 @@ def read_text(path: Path, limit_bytes: int) -> str:
     return re.sub(r"\r+\n|\r", "\n", text.replace("\0", ""))
 
 
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _too_deep(where: str) -> BadInput:
     return BadInput(
         f"{where}: nested deeper than the limit of {MAX_TOML_DEPTH} levels", "write each key as KEY = VALUE"
@@ -115,11 +121,8 @@ def locate(name: str, shipped: Path, kind: str) -> Path:
     shipped_files = {file.stem: file for file in shipped.glob("*.toml")}
     if name in shipped_files and not Path(name).is_file():
         return shipped_files[name]
-    try:
-        if Path(name).exists():
-            return Path(name)
-    except (OSError, ValueError):
-        pass
+    if os.path.exists(name):  # noqa: PTH110 (Path's can raise)
+        return Path(name)
     raise BadInput(f"{name[:200]}: no such file or shipped {kind}", nearest(Path(name).stem[:40], shipped_files))
 
 

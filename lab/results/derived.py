@@ -13,6 +13,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from lab import interrupts
+from lab.plan.files import sha256_of
 from lab.results import files
 from lab.words import some_of
 
@@ -47,8 +48,7 @@ def _digest(folder: Path, name: str) -> str | None:
         return None
     if not path.is_file() or path.resolve() != folder.resolve() / name:
         return "not a file"
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return sha256_of(path)
 
 
 def _free_name(folder: Path, name: str, digest: str, listed: _Listing, kept: list[str]) -> str:

@@ -24,6 +24,7 @@ from lab.results.stored import explain
 FORMAT = 1
 INFO = "trace.json"
 LINES = "lines.xz"
+_MISMATCH = f"{LINES} does not match {INFO}"
 SHIPPED = paths.RECORDINGS / "recorded-footprint"
 LINES_PER_PAGE = 64
 # The guests that are traced together, and the most lines and requests of each.
@@ -93,7 +94,7 @@ def _read_guest(file: io.BufferedIOBase, size: _Size) -> TracedGuest:
     def take(count: int) -> Numbers:
         content = file.read(4 * min(count, MOST_LINES))
         if len(content) != 4 * count:
-            raise BadValue(f"{LINES} does not match {INFO}")
+            raise BadValue(_MISMATCH)
         return np.frombuffer(content, "<u4")
 
     lengths = take(size.requests)
@@ -101,7 +102,7 @@ def _read_guest(file: io.BufferedIOBase, size: _Size) -> TracedGuest:
     shared = take(size.pages)
     lines = take(int(lengths.sum()))
     if not lengths.all() or lines.max() >= size.pages * LINES_PER_PAGE or shared.max() > MOST_LINES:
-        raise BadValue(f"{LINES} does not match {INFO}")
+        raise BadValue(_MISMATCH)
     return TracedGuest(pages, shared, np.split(lines, np.cumsum(lengths[:-1])))
 
 
@@ -115,7 +116,7 @@ def _read(folder: Path) -> Trace:
         fleets = {str(args): [_read_guest(file, size) for size in sizes] for args, sizes in info.fleets.items()}
         # This also reaches the file's checksum.
         if file.read(1):
-            raise BadValue(f"{LINES} does not match {INFO}")
+            raise BadValue(_MISMATCH)
     return Trace(info.source, fleets)
 
 
