@@ -2,13 +2,18 @@
 
 import itertools
 import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import plotext
 from rich.console import Console
 from rich.text import Text
 
-from lab.report.kinds.result import Lines, Result
 from lab.words import visible
+
+if TYPE_CHECKING:
+    # Importing these loads Matplotlib, which `footprint show` can do without.
+    from lab.report.kinds.result import Lines, Result
 
 _MARKS = (
     ("o", "default"),
@@ -31,7 +36,7 @@ def _round_up(value: float) -> float:
     return float(step * max(1, math.ceil(value / step)))
 
 
-def _panel(title: str, curves: Lines, counts: list[int], width: int) -> str:
+def _panel(title: str, curves: "Lines", counts: list[int], width: int) -> str:
     top = _round_up(max(max(curve.values()) for curve in curves.values() if curve))
     plotext.clear_figure()
     plotext.theme("clear")
@@ -57,18 +62,22 @@ def _panel(title: str, curves: Lines, counts: list[int], width: int) -> str:
     return str(plotext.build())
 
 
-def chart(result: Result, console: Console) -> Text:
-    """Draw the result's panels and their key. The text is empty if there is nothing to draw yet."""
-    shown = {title: lines for title, lines in result.chart.items() if any(lines.values())}
+def chart(result: "Result", console: Console) -> Text:
+    counts = {*(row.vms for row in result.study.valid), *result.study.run.info.plan.get("vms", ())}
+    return side_by_side(result.chart, sorted(counts), console)
+
+
+def side_by_side(panels: Mapping[str, "Lines"], counts: list[int], console: Console) -> Text:
+    """Draw the panels, by their titles, and their key. The text is empty if there is nothing to draw yet."""
+    shown = {title: lines for title, lines in panels.items() if any(lines.values())}
     if not shown:
         return Text()
     names = list(next(iter(shown.values())))[: len(_MARKS)]
-    counts = sorted({*(row.vms for row in result.study.valid), *result.study.run.info.plan.get("vms", ())})
     width = max(20, min(console.width, 110) // 2 - 1)
-    panels = [
+    drawn = [
         Text.from_ansi(_panel(title, curves, counts, width).rstrip("\n")).split() for title, curves in shown.items()
     ]
-    lines = [Text(" ").join(row) for row in itertools.zip_longest(*panels, fillvalue=Text())]
+    lines = [Text(" ").join(row) for row in itertools.zip_longest(*drawn, fillvalue=Text())]
     key = [f"{mark} {visible(name)}" for name, (mark, _) in zip(names, _MARKS, strict=False)]
     if len(names) > 1:
         key.append(f"{_TOGETHER} {'both' if len(names) == 2 else 'several'}")

@@ -126,21 +126,16 @@ def _as_json(prediction: "Prediction") -> dict[str, object]:
 
 
 def _draw(prediction: "Prediction") -> None:
-    from rich.columns import Columns
-    from rich.text import Text
-
-    from lab.cli.chart import _ASCII, _panel
+    from lab.cli.chart import side_by_side
     from lab.cli.console import out
     from lab.report.text.footprint import KASLR
 
-    width = max(20, min(out.width, 110) // 2 - 1)
+    out.print("Misses a request:")
     for mib, curves in prediction.curves.items():
-        panels = []
-        for args, curve in curves.items():
-            panel = _panel(f"{mib:g} MiB, {KASLR[args]}", {"off": curve.off, "on": curve.on}, list(curve.on), width)
-            panels.append(Text.from_ansi(panel.translate(_ASCII if out.options.ascii_only else {}).rstrip("\n")))
-        out.print(Columns(panels))
-    out.print("     misses a request:   o KSM off   x KSM on   * both\n")
+        panels = {
+            f"{mib:g} MiB, {KASLR[args]}": {"KSM off": curve.off, "KSM on": curve.on} for args, curve in curves.items()
+        }
+        out.print(side_by_side(panels, list(curves[""].on), out), "\n")
 
 
 @app.command()

@@ -91,6 +91,7 @@ def _under_the_limit(conditions: Columns, columns: Columns, data: StateData, set
     cause = fits.failed_by(shortage, setting.plan, booted=True, answered=was_answered)
     held = {key: round(getattr(charge, key), 2) for key in ("swap_mib", "swap_limit_mib", "zswap_mib")}
     held["swap_reads"] = swap_reads
+    held["complete"] = data.reading.complete
     held["set_aside_mib"] = round(conditions["ram_limit"] - charge.limit_mib, 2)
     # VMs that are short of RAM may well fail to serve. That is a result, unless something else disturbed them.
     if cause and (charge.kills or not was_answered) and columns["failed_in"] is not FailedIn.SHARED:
