@@ -110,8 +110,13 @@ def kept(run: Run, experiment: Experiment) -> Kept:
     return Kept(images, placements)
 
 
+def _image_digests(info: RunInfo) -> list[str | None]:
+    images = [info.image, *(fleet.image for fleet in info.fleets)]
+    return [image.get("digest") for image in images]
+
+
 def require_same_lab(old: RunInfo, new: RunInfo) -> None:
-    if [fleet.image.get("digest") for fleet in old.fleets] != [fleet.image.get("digest") for fleet in new.fleets]:
+    if _image_digests(old) != _image_digests(new):
         raise LabError("--resume: the guest image has changed", _START_ANEW)
     before = old.host | old.versions | {"accel": old.accel}
     now = new.host | new.versions | {"accel": new.accel}
