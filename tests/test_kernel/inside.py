@@ -161,7 +161,9 @@ def test_a_vm_fits_with_cold_data_in_swap_and_not_with_hot_data(tmp_path, worklo
     assert row["complete"] >= 300
     assert row["failed_by"] == failed_by
     # The group's own count is held to the whole kernel's, which also has the pages read ahead and those written.
-    assert row["swap_reads"] <= row["swapped_pages"] + 3
+    # The group is read later, so it also has the reads of the requests that ab left unanswered: one for each client.
+    unanswered_reads = row["concurrency"] * row["swap_reads"] / row["complete"]
+    assert row["swap_reads"] <= row["swapped_pages"] + unanswered_reads + 3
 
 
 @pytest.fixture
