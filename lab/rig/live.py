@@ -82,9 +82,9 @@ class LiveFleet:
             shortage.read_ahead(self.guests.spec.image, self.guests.guests[BALANCER].qemu.pid)
         newcomers = self.guests.resize(vms)
         idle = None
-        self._warm(newcomers)
         # Older VMs have just served a load, so only new ones are checked. A retry adds none, and checks them all.
-        self.guests.check_health(newcomers if newcomers or under_load else None)
+        to_check = newcomers if newcomers or under_load else None
+        self.guests.check_health(to_check, meanwhile=partial(self._warm, newcomers))
         if not under_load and self.guests.spec.disk:
             idle = meters.settle(self.guests, self._plan.settle_limit_seconds, has_booted=bool(newcomers))
         if newcomers and self.guests.spec.free_page_reporting:
