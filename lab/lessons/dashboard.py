@@ -98,10 +98,9 @@ def slide_of(frame: Frame, title: str, *, has_keys: bool) -> Slide:
 def _one_more(before: Frame, after: Frame) -> str:
     """Say what a new VM took as a report does: by what the fleet grew, and not by a VM's mean share."""
     newest = after.web[-1]
-    return (
-        f"One more VM took {after.ram_mib - before.ram_mib:.0f} MiB instead of {newest.resident_mib:.0f}, plus about"
-        f" {newest.qemu_mib:.0f} for QEMU either way."
-    )
+    with_ksm = after.ram_mib - before.ram_mib + newest.qemu_mib
+    without_ksm = newest.resident_mib + newest.qemu_mib
+    return f"One more VM added {with_ksm:.0f} MiB instead of {without_ksm:.0f}, QEMU's {newest.qemu_mib:.0f} included."
 
 
 def debrief(frames: Sequence[Frame]) -> Slide:
