@@ -37,7 +37,7 @@ def _print_blocks(experiment: Experiment, blocks: Sequence[Block]) -> None:
             columns.append(experiment.settings.index(setting) + 1)
         return [*map(str, columns), states]
 
-    header = ["block", "repeat", "fleet", "SMT", "VMs", "concurrency", *(["setting"] if experiment.plan.vary else [])]
+    header = ["block", "repeat", "fleet", "smt", "VMs", "concurrency", *(["setting"] if experiment.plan.vary else [])]
     print_table([*header, "states in order"], map(row, blocks[:MOST_BLOCKS_SHOWN]), left=(3, len(header)))
     if len(blocks) > MOST_BLOCKS_SHOWN:
         print(f"... and {counted(len(blocks) - MOST_BLOCKS_SHOWN, 'more block')}")

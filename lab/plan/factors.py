@@ -46,7 +46,7 @@ FACTORS = {
         Factor("guest", str, Scope.IMAGE, "guest"),
         Factor("release", str, Scope.IMAGE, "release"),
         Factor("disk", str, Scope.IMAGE, "disk"),
-        Factor("smt", str, Scope.BOOT, "SMT"),
+        Factor("smt", str, Scope.BOOT, "hyperthreading"),
         Factor("memory", int, Scope.BOOT, "guest RAM", "MiB"),
         Factor("vcpus", int, Scope.BOOT, "vCPUs"),
         Factor("unique_mib", int, Scope.BOOT, "own data", "MiB"),
@@ -77,7 +77,7 @@ LISTED = ("smt", "concurrency")
 
 
 def spell(levels: Mapping[str, Level]) -> str:
-    """Name a setting for a reader, such as "SMT on, vCPUs 2". Imported rows may have keys that are not factors."""
+    """Name a setting for a reader, such as "guest debian, vCPUs 2". Imported rows may have keys of their own."""
     return ", ".join(
         FACTORS[key].spell(level) if key in FACTORS else f"{key} {level or 'unknown'}" for key, level in levels.items()
     )

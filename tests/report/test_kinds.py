@@ -40,14 +40,14 @@ def test_runs_of_different_kinds_are_not_compared():
 def test_a_plot_draws_each_run_as_its_own_kind(tmp_path):
     ksmlab("plot", CURVE, DENSITY, "--out", tmp_path / "both.svg")
     texts = {element.text for element in ET.parse(tmp_path / "both.svg").iterfind(".//{*}text")}
-    assert {"KSM on", "KSM scanning: 7 fit"} <= texts
+    assert {"KSM on", "KSM scanning: 7 fit, 6 after a burst"} <= texts
 
 
 def test_a_density_run_leads_with_each_factors_first_level(tmp_path):
     limited = {"ram_limit": 4096, "fits": True}
     rows = operator_rows(smt="off", counts=[2], **limited) + operator_rows(smt="on", **limited)
     operator_run(tmp_path, rows, plan={"ram_limit": 4096, "smt": ["off", "on"]})
-    assert reported(tmp_path)["summary"]["VMs that fit"].startswith("In 4 GiB with SMT off, at least 2 VMs")
+    assert reported(tmp_path)["summary"]["VMs that fit"].startswith("In 4 GiB with hyperthreading off, at least 2 VMs")
 
 
 def test_the_method_names_the_runs_workload_and_not_the_cached_images(tmp_path):

@@ -148,6 +148,18 @@ def test_hyperthreading_is_four_lines_with_a_colour_for_ksm_and_a_dash_for_its_l
     }
 
 
+def test_the_density_slide_has_a_colour_for_ksm_a_dash_for_swap_and_the_counts_after_a_burst(figures):
+    several.slide([Study.of(Run.open(ROOT / "results/recorded-density"))], canvas.SLIDE.only("svg"))
+    lines, legends = figures[0].axes[0].get_legend_handles_labels()
+    drawn = {legend: (line.get_color(), line.is_dashed()) for line, legend in zip(lines, legends, strict=True)}
+    assert drawn == {
+        "KSM off: 4 fit": ("#a8a8a8", False),
+        "KSM scanning: 7 fit, 6 after a burst": ("#D55E00", False),
+        "KSM off + swap: 10 fit": ("#a8a8a8", True),
+        "KSM scanning + swap: 11 fit, 6 after a burst": ("#D55E00", True),
+    }
+
+
 @pytest.fixture
 def short_and_long(tmp_path):
     runs = [operator_run(tmp_path / str(most), operator_rows(counts=(2, 4, most))) for most in (6, 12)]

@@ -46,6 +46,12 @@ def test_the_summary_shows_the_saving_fall_as_vms_diverge(tmp_path):
     assert words["All settings"].startswith("KSM saved 18% to 35% of the RAM.")
 
 
+def test_settings_that_saved_alike_give_one_share_and_no_range(tmp_path):
+    rows = operator_rows(unique_mib=0) + operator_rows(unique_mib=64)
+    words = dict(summary(Study.of(operator_run(tmp_path, rows, vary={"unique_mib": [0, 64]}))))
+    assert words["All settings"].startswith("KSM saved 35% of the RAM.")
+
+
 def test_an_imported_run_claims_neither_a_balancer_nor_what_ksmd_did(tmp_path):
     words = dict(summary(Study.of(made_up.run(tmp_path, operator_rows(), imported=True))))
     assert words["Memory"].startswith("With KSM, 8 VMs used")

@@ -251,9 +251,13 @@ class TestSmt:
         assert {(row["smt"], row["ksm"], row["guest_cpus"]) for row in rows(tmp_path / "run") if row["valid"]} == {
             (smt, state, cpus) for smt, cpus in (("on", "0-3"), ("off", "0,2")) for state in ("off", "merged")
         }
-        drawn = (tmp_path / "run/throughput.svg").read_text()
-        assert "SMT on" in drawn
-        assert "SMT off" in drawn
+        ksmlab("plot", tmp_path / "run", "--out", tmp_path / "slide.svg")
+        drawn = (tmp_path / "slide.svg").read_text()
+        # The second serial port leads to a file outside, where the slide can be looked at.
+        Path("/dev/ttyS1").write_text(drawn)
+        for state in ("off", "on"):
+            assert f"KSM {state}, hyperthreading on" in drawn
+            assert f"KSM {state}, hyperthreading off" in drawn
 
     def test_off_takes_the_siblings_offline_and_kill_9_brings_back_the_cpus_that_were_online(self, tmp_path):
         assert smt() == ("on", "0-3")

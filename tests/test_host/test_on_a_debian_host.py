@@ -112,6 +112,7 @@ def test_the_installed_product(work, machine):
         *("timeout", "3600", "qemu-system-x86_64", "-accel", "tcg", *MACHINES[machine], "-m", "4096", "-no-reboot"),
         # No network, and out of reach of this host's KSM.
         *("-machine", "pc,mem-merge=off", "-nodefaults", "-display", "none", "-serial", "stdio"),
+        *("-serial", f"file:{work}/{machine}.svg"),
         *("-kernel", kernel, "-initrd", initrd, "-append", arguments),
         *("-drive", f"file={work}/disk.img,format=raw,if=virtio,snapshot=on"),
         *("-drive", f"file={work}/swap.img,format=raw,if=virtio,snapshot=on"),

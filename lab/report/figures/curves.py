@@ -20,7 +20,7 @@ from lab.report.figures.view import View, at_common_counts, conditions_of, leadi
 from lab.report.study import Study, caveats_of, labelled
 from lab.report.text import findings
 from lab.report.text.phrases import joined, number, state_name, vms
-from lab.words import counted, listed
+from lab.words import listed
 
 log = logging.getLogger(__name__)
 MOST_COLUMNS = 4
@@ -132,10 +132,9 @@ QUANTITIES = {
 def _means_of(studies: Sequence[Study]) -> str:
     """Say how many repeats the means are of."""
     repeats = sorted({study.repeats for study in studies})
-    most = counted(repeats[-1], "repeat")
-    if len(repeats) == 1:
-        return f"Means of {most}."
-    return f"Means of {repeats[0]} to {most}."
+    if repeats == [1]:
+        return "Measured once."
+    return f"Means of {' to '.join(map(str, sorted({repeats[0], repeats[-1]})))} repeats."
 
 
 def _marks(view: View, names: Sequence[str]) -> str:

@@ -24,27 +24,26 @@ SPEEDS = {
     "cpu": ("guest_cpu_ms_per_request", "CPU, ms a request"),
 }
 _SPEED_KEY = "Large mark: the most VMs that fit. Faint marks: VMs that served, but are not known to fit."
-_MEMORY_KEY = "Cross on the limit: the fewest VMs that did not fit. RAM lines are shifted sideways to keep them apart."
+_MEMORY_KEY = "Cross on the limit: the fewest VMs that did not fit. RAM lines are nudged apart."
+_BURST_KEY = "Burst: all VMs write at once."
 
 
 def _pen(climbs: Sequence[Climb], climb: Climb) -> dict[str, Any]:
-    """Choose a climb's pen. With one setting a state keeps its usual pen; with several, each setting has a colour,
-    which is dashed without KSM.
-    """
-    settings = list(dict.fromkeys(other.setting for other in climbs))
-    if len(settings) == 1:
-        if climb.label == climb.state:
-            return pen(list(State).index(climb.state))
+    """Choose a climb's pen. Its state gives the colour and the mark, as everywhere, and its setting the dash."""
+    of_state = pen(list(State).index(climb.state))
+    if climb.label != climb.state:
         # A label of the user's own takes a pen that no state has.
-        return pen(4 + climbs.index(climb) % 4)
-    place = 1 + settings.index(climb.setting) % 7
-    if climb.state.treatment.shares:
-        return pen(place) | {"linestyle": ":" if climb.state is State.MERGED else "-"}
-    return pen(place) | {"linestyle": "--", "markerfacecolor": "white"}
+        labels = list(dict.fromkeys(other.label for other in climbs))
+        of_state = pen(4 + labels.index(climb.label) % 4)
+    settings = list(dict.fromkeys(other.setting for other in climbs))
+    return pen(1 + settings.index(climb.setting) % 7) | {key: of_state[key] for key in ("color", "marker")}
 
 
 def legend(ranking: Ranking, climb: Climb) -> str:
-    return f"{short(ranking.name_of(climb), 44)}: {count(climb)} fit"
+    text = f"{short(ranking.name_of(climb), 44)}: {count(climb)} fit"
+    if climb.burst:
+        return f"{text}, {ranking.after_burst(climb)} after a burst"
+    return text
 
 
 def _draw_speed(ranking: Ranking, shown: Sequence[Climb], field: str, unit: str, axes: Axes) -> None:
@@ -122,7 +121,8 @@ def column(ranking: Ranking, labels: Collection[str] | None, names: Sequence[str
     draw = {name: partial(_draw_speed, ranking, shown, *quantity) for name, quantity in SPEEDS.items()}
     draw["memory"] = partial(_draw_memory, ranking, shown)
     keys = dict.fromkeys(_SPEED_KEY if name in SPEEDS else _MEMORY_KEY for name in names)
-    return Column("", title, ranking.headline, draw, joined(*keys, ranking.doubt))
+    burst_key = _BURST_KEY if ranking.study.bursts else None
+    return Column("", title, ranking.headline, draw, joined(*keys, burst_key, ranking.doubt))
 
 
 def bursts(ranking: Ranking, view: View) -> Picture:
@@ -131,7 +131,8 @@ def bursts(ranking: Ranking, view: View) -> Picture:
     if view.study.in_private_kernel:
         del panels["p99_ms"]
     title = "Every VM overwrites merged data"
-    with view.picture("burst", title, [""] * len(panels), key="The writes begin at 0.") as picture:
+    key = "The writes begin at 0. VMs that stay alive may still wait too much for swap to fit."
+    with view.picture("burst", title, [""] * len(panels), key=key) as picture:
         for axes, (field, unit) in zip(picture.panels, panels.items(), strict=True):
             for climb in ranking.climbs[:MOST_LINES]:
                 moments = climb.burst.moments if climb.burst else []

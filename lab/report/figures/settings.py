@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from lab.analysis.intervals import Kind
+from lab.analysis.intervals import DESCRIPTIVE, Kind
 from lab.analysis.rates import KSM_KEYS, Rate
 from lab.analysis.table import Measure
 from lab.plan.factors import FACTORS
@@ -93,6 +93,8 @@ def trade(view: View) -> Picture:
                 )
                 axes.bar_label(bar, [text], padding=3, fontsize="small")
             _name_rows(axes, names)
+            # Each bar has its own figure, with its unit.
+            axes.set_xticks([])
             sizes = [value for value, _ in values]
             axes.set_xlim(1.35 * min(0, *sizes), 1.35 * max(1, *sizes))
     return picture
@@ -134,7 +136,8 @@ def draw(view: View) -> Picture:
     ]
     titles = [_PANELS[measure] for measure in measures]
     rows = 1 + max(1.6, 0.4 * len(labels)) * len(levels)
-    with view.picture("effects", "What each level changes", titles, rows=rows) as picture:
+    key = f"Bars: {DESCRIPTIVE} intervals." if any(effect.change.error for effect in shown) else ""
+    with view.picture("effects", "What each level changes", titles, key=key, rows=rows) as picture:
         pens = {series.label: series for series in view.series}
         for axes, measure in zip(picture.panels, measures, strict=False):
             # A ratio is drawn as a change in percent.

@@ -42,7 +42,8 @@ def _conditions(study: Study) -> str:
         for fleet in info.fleets
     ]
     return joined(
-        info.host.get("cpu"),
+        # The private kernel calls any CPU "UML".
+        "Private kernel" if study.in_private_kernel else info.host.get("cpu"),
         f"{cache_mib:g} MiB cache" if cache_mib else None,
         _ACCELERATORS.get(fixed["accel"]),
         " or ".join(dict.fromkeys(guests)),

@@ -178,6 +178,10 @@ class Ranking:
             return f"{text} KSM had not recovered after {duration(burst.moments[-1].seconds - burst.seconds_writing)}."
         return text
 
+    def after_burst(self, climb: Climb) -> str:
+        """How many of the climb's VMs fit once they have all overwritten their merged data."""
+        return at_least(*density.survivors(climb, self.climbs))
+
     @property
     def speed(self) -> str | None:
         if self.study.in_private_kernel:
@@ -242,7 +246,7 @@ class Ranking:
         after_burst = {}
         for climb in climbs:
             if climb.burst:
-                after_burst[climb] = at_least(*density.survivors(climb, climbs))
+                after_burst[climb] = self.after_burst(climb)
             elif climb.lacks_burst:
                 after_burst[climb] = "not known"
         columns = {

@@ -238,14 +238,13 @@ def factors_in_short(study: Study) -> list[Statement]:
         if level != levels[-1] or (study.alternatives and key in KSM_KEYS):
             continue
         factor = FACTORS[key]
-        name = "hyperthreading" if key == "smt" else factor.title
         effects = _leading_effects(study, all_effects)
         ram = effects.get(Measure.NEXT_GUEST) or effects.get(Measure.WEB) or effects.get(Measure.FLEET)
         rps = None if is_biased else effects.get(Measure.SPEED)
         if shown := ram or rps:
             both = joined(_ram_change(ram) if ram else None, speed_change(rps.change) if rps else None, by="; ")
             statements += stated(
-                f"Effect of {name}",
+                f"Effect of {factor.title}",
                 f"Set to {factor.spell_level(level)} instead of {factor.spell_level(first)},"
                 f" with {state_name(shown.comparison.label)}: {both}.",
                 _NO_KASLR if any("nokaslr" in str(tried).split() for tried in levels) else None,

@@ -37,8 +37,10 @@ def _other_settings(study: Study, *, spelt: bool) -> list[Statement]:
         if finding is not study.lead and finding.setting not in study.alternatives
     ]
     if others and not spelt:
-        shares = [saving.share for saving in study.savings.values()]
-        spread = f"KSM saved {min(shares):z.0%} to {max(shares):z.0%} of the RAM." if shares else None
+        shares = sorted(saving.share for saving in study.savings.values())
+        # Two ends that read alike are said once.
+        ends = dict.fromkeys(f"{share:z.0%}" for share in shares[:1] + shares[-1:])
+        spread = f"KSM saved {' to '.join(ends)} of the RAM." if ends else None
         return stated("All settings", spread, "The page has each one's speed.")
     statements = []
     for finding in others:
