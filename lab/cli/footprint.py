@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, TypeAdapter
 from lab import paths
 from lab.cli import options
 from lab.cli.options import text
-from lab.cli.output import own_command, print_json, say
+from lab.cli.output import as_root, own_command, print_json, say
 from lab.control import checks
 from lab.errors import BadInput, LabError
 from lab.plan.values import MAX_GUESTS, Accel, counts, spell_counts, words
@@ -108,8 +108,8 @@ def _testing_sweep(source: "Source", curve: "Curve") -> str | None:
     is_shipped = (paths.IMAGES / "workloads" / f"{source.workload}.toml").exists()
     workload = source.workload if is_shipped else f"{source.workload}.toml"
     return (
-        f"sudo {shlex.quote(own_command())} sweep --guest {source.guest} --workload {workload} --vms {vms} --ksm off,on"
-        " --no-huge-pages --set kernel_args=nokaslr"
+        f"{as_root()}{shlex.quote(own_command())} sweep --guest {source.guest} --workload {workload} --vms {vms}"
+        " --ksm off,on --no-huge-pages --set kernel_args=nokaslr"
     )
 
 
@@ -153,8 +153,7 @@ def show(
     from lab.report.text.footprint import LABEL, answer, traced
     from lab.results.trace import SHIPPED, load
 
-    if out and out.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise BadInput(f"--out: {out.name} does not say which kind of picture", "end it in .png, .svg or .pdf")
+    kind = options.picture_kind(out) if out else ""
     host_mib = _host_cache_mib()
     caches_mib = _values("--cache", cache, _Caches, _CACHE_LIMITS) or [CACHE_2015_MIB, host_mib or CACHE_2015_MIB]
     shown_vms = _values("--vms", vms, _Counts, _COUNT_LIMITS)
@@ -177,5 +176,5 @@ def show(
         from lab.report.figures.footprint import slide
 
         files.make_folder(out.parent)
-        files.replace(out, slide(prediction, recorded.source, out.suffix.lower().removeprefix(".")))
+        files.replace(out, slide(prediction, recorded.source, kind))
         say(f"The picture is {out}")

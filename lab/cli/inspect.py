@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from lab import __version__
-from lab.cli.output import print_bytes, print_json, reader_may_leave
+from lab.cli.output import as_root, print_bytes, print_json, reader_may_leave
 from lab.errors import BadInput, LabError
 from lab.inspect import estimate
 from lab.inspect.answer import five_lines
@@ -80,4 +80,4 @@ def run(program: str, words: Sequence[str]) -> None:
     elif flags.full:
         _print_lines(five_lines(result, "see below.") + details(result))
     else:
-        _print_lines(five_lines(result, f"sudo {program} {shlex.join(words)} --full"))
+        _print_lines(five_lines(result, f"{as_root()}{program} {shlex.join(words)} --full"))

@@ -39,7 +39,7 @@ def _require_root(name: str) -> None:
     try:
         checks.root()
     except LabError as error:
-        raise LabError(error.message, f"run it with sudo on Linux, or watch: ksmlab lesson {name} --replay") from None
+        raise LabError(error.message, f"run it as root on Linux, or watch: ksmlab lesson {name} --replay") from None
 
 
 def _teach(

@@ -13,7 +13,7 @@ from lab.cli.output import reader_may_leave, say
 from lab.control import libc
 from lab.errors import Interrupted, LabError
 
-_FIXES = {errno.ENOSPC: "free some disk space", errno.EACCES: "check the permissions, or use sudo"}
+_FIXES = {errno.ENOSPC: "free some disk space", errno.EACCES: "check the permissions, or run it as root"}
 
 
 def _run() -> None:
@@ -21,7 +21,7 @@ def _run() -> None:
     try:
         from lab.cli.app import app
     except ModuleNotFoundError as missing:
-        raise LabError(f"ksmlab is not set up: {missing}", "sudo scripts/setup.sh") from None
+        raise LabError(f"ksmlab is not set up: {missing}", "as root: scripts/setup.sh") from None
     try:
         app(prog_name="ksmlab")
     except SystemExit:

@@ -79,6 +79,13 @@ def choice(flag: str, word: str, choices: Sequence[str]) -> str:
     return word.lower()
 
 
+def picture_kind(out: Path) -> str:
+    kind = out.suffix.lower().removeprefix(".")
+    if kind not in ("png", "svg", "pdf"):
+        raise BadInput(f"--out: {out.name} does not say which kind of picture", "end it in .png, .svg or .pdf")
+    return kind
+
+
 def open_runs(names: Sequence[str] | None) -> list["Run"]:
     from lab.results.run import Run
 

@@ -34,10 +34,13 @@ def own_command() -> str:
     return str(called.absolute())
 
 
+def as_root() -> str:
+    """How a command for root begins. Proxmox has no sudo."""
+    return "sudo " if shutil.which("sudo") else ""
+
+
 def resume_command(folder: Path) -> str:
-    # Proxmox has no sudo.
-    as_root = ["sudo"] if shutil.which("sudo") else []
-    return shlex.join([*as_root, own_command(), "sweep", "--resume", "--out", str(folder)])
+    return as_root() + shlex.join([own_command(), "sweep", "--resume", "--out", str(folder)])
 
 
 @contextlib.contextmanager

@@ -51,9 +51,7 @@ def plot(
     from lab.report.study import Study
     from lab.results import files
 
-    kind = out.suffix.lower().removeprefix(".")
-    if kind not in ("png", "svg", "pdf"):
-        raise BadInput(f"--out: {out.name} does not say which kind of picture", "end it in .png, .svg or .pdf")
+    kind = options.picture_kind(out)
     medium = {"slide": SLIDE, "column": COLUMN}[options.choice("--size", size, ("slide", "column"))]
     names = []
     if show is not None:

@@ -24,7 +24,7 @@ def linux() -> None:
 def root() -> None:
     linux()
     if os.geteuid() != 0:
-        raise LabError("this needs root", "run the same command with sudo")
+        raise LabError("this needs root", "run the same command as root, as with sudo")
 
 
 def is_x86_64(host: Host) -> None:

@@ -48,7 +48,7 @@ def _request(fleet: Fleet, guest: Guest) -> None:
     if guest.fetch(fleet.spec.workload) is None:
         raise FleetError(
             guest.trouble() or f"{guest.slot.name} failed a traced request: {guest.last_answer}",
-            "check that the workload serves every request, with `sudo ksmlab shell --workload FILE`",
+            "check that the workload serves every request, as root with `ksmlab shell --workload FILE`",
         )
 
 

@@ -92,7 +92,7 @@ def _processes(survey: Survey) -> Iterator[str]:
             yield f"KSM cannot take {what}: {obstacle['cause']}."
             yield f"  fix: {obstacle['fix']}"
     if not survey["all_processes_visible"]:
-        yield "Other users' VMs are not shown: that needs sudo."
+        yield "Other users' VMs are not shown: that needs root."
     elif survey["ksmd_cpu_percent"] is None:
         # Only a namespace of processes hides ksmd.
         yield "These are the processes of this shell or container. Any VM outside it is not shown."

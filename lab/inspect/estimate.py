@@ -71,7 +71,7 @@ class SavingEstimate(TypedDict):
 
 def require_access() -> None:
     if os.geteuid() != 0:
-        raise LabError("the estimate reads the VMs' memory, which needs root", "run the same command with sudo")
+        raise LabError("the estimate reads the VMs' memory, which needs root", "run it as root, as with sudo")
     if sys.hash_info.width < 64:
         raise LabError("a 32-bit Python's hashes are too short to tell pages apart", "use a 64-bit Python")
     if not frames.numbers_visible():

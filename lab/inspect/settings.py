@@ -25,6 +25,7 @@ class Switch(NamedTuple):
 
 
 # Each is under its name as a manager. The first that the host has would overrule those after it.
+# The commands do without sudo, which Proxmox lacks.
 SWITCHES = {
     "MOM": Switch(
         "oVirt's MOM rules KSM here, and merges only while under 20% of the RAM is free.",
@@ -38,13 +39,13 @@ SWITCHES = {
     ),
     "ksmtuned": Switch(
         "ksmtuned rules KSM here.",
-        "Set KSM_THRES_COEF=100 in /etc/ksmtuned.conf, and run: sudo systemctl restart ksmtuned",
-        "To stop both: sudo systemctl disable --now ksmtuned; echo 0 | sudo tee /sys/kernel/mm/ksm/run",
+        "Set KSM_THRES_COEF=100 in /etc/ksmtuned.conf, and run as root: systemctl restart ksmtuned",
+        "To stop both, as root: systemctl disable --now ksmtuned; echo 0 > /sys/kernel/mm/ksm/run",
     ),
     None: Switch(
         "",
-        "--full has settings that outlast a reboot. To start it now: echo 1 | sudo tee /sys/kernel/mm/ksm/run",
-        "To stop it until the next boot: echo 0 | sudo tee /sys/kernel/mm/ksm/run",
+        "--full has settings that outlast a reboot. To start it now, as root: echo 1 > /sys/kernel/mm/ksm/run",
+        "To stop it until the next boot, as root: echo 0 > /sys/kernel/mm/ksm/run",
     ),
 }
 

@@ -33,5 +33,5 @@ def load(name: str, path: Path | None) -> Recording:
     except (ValueError, RecursionError) as error:
         raise BadInput(
             f"{path} is not a recording of this lesson: {explain(error)}",
-            f"make one with: sudo ksmlab lesson {name} --json > FILE",
+            f"make one as root, with: ksmlab lesson {name} --json > FILE",
         ) from None

@@ -67,7 +67,7 @@ def _readable_file(key: str, path: Path) -> Attachment:
             fix = "copy the volume into one: qemu-img convert -O qcow2 VOLUME FILE"
         raise BadInput(f"{key}: {path} is not a file", fix)
     if not os.access(path, os.R_OK):
-        raise BadInput(f"{key}: {path} may not be read", "run the same command with sudo")
+        raise BadInput(f"{key}: {path} may not be read", "run the same command as root, as with sudo")
     return Attachment(path.resolve(), Stamp.of(status))
 
 

@@ -121,7 +121,7 @@ def _read(folder: Path) -> Trace:
 
 
 def load(folder: Path) -> Trace:
-    fix = "make one with: sudo ksmlab footprint trace --out DIR"
+    fix = "make one as root, with: ksmlab footprint trace --out DIR"
     if not (folder / INFO).is_file():
         raise BadInput(f"{folder} is not a trace: it has no {INFO}", fix)
     try:

@@ -40,7 +40,7 @@ def qemu_user() -> tuple[int, int]:
         with contextlib.suppress(KeyError):
             user = pwd.getpwnam(name)
             return user.pw_uid, user.pw_gid
-    raise LabError("this host has no unprivileged account for QEMU", "sudo useradd --system qemu")
+    raise LabError("this host has no unprivileged account for QEMU", "as root: useradd --system qemu")
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ def test_a_host_with_kvm_gets_a_sweep_that_runs_past_the_parting(folder, monkeyp
     assert min(counts) < parts_at < max(counts)
     assert shown["sweep"] in run("show", folder)
     assert "kernel_args=nokaslr" in words
-    ksmlab(*words[2:], "--dry-run", status=0)
+    ksmlab(*words[words.index("sweep") :], "--dry-run", status=0)
 
 
 @pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("a.SVG", b"<?xml"), ("new/a.pdf", b"%PDF")])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from lab.cli import inspect
+from lab.cli import inspect, output
 from tests.gallery.hosts import HOSTS, Arc
 from tests.inspect.pretend_vms import Vms, plain_host, process_files, surveyed
 
@@ -42,6 +42,7 @@ def printed(tmp_path, monkeypatch, capsys):
     def run(host, *fleets, flags=(), **options):
         result = surveyed(tmp_path, host, *fleets, **options)
         monkeypatch.setattr(inspect, "survey", lambda *_: result)
+        monkeypatch.setattr(output.shutil, "which", lambda name: name in host.programs)
         inspect.run("ksmlab inspect", ["--estimate", *flags])
         return capsys.readouterr().out
 
@@ -54,6 +55,11 @@ def test_five_lines(printed, snapshot, name):
     assert text == snapshot
     assert len(text.splitlines()) == 5
     assert len(text.split()) <= 125
+
+
+@pytest.mark.parametrize("fleet", [WEB, Vms(4, common=100, unique=100, blocks=[1024])], ids=["yes", "unsure"])
+def test_the_next_step_on_proxmox_does_without_sudo(printed, fleet):
+    assert "sudo" not in printed(HOSTS["proxmox"], fleet).splitlines()[-1]
 
 
 @pytest.mark.parametrize("name", ["proxmox", "KubeVirt"])

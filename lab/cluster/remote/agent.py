@@ -7,7 +7,7 @@ from typing import Any
 
 from lab.cluster.remote import require_root
 from lab.errors import LabError
-from lab.host import sysfs
+from lab.host import procfs
 from lab.inspect.survey import survey
 
 
@@ -15,8 +15,7 @@ def _inspect(estimate: bool) -> dict[str, Any]:
     if estimate:
         require_root("--estimate")
     # The boot's id shows when two names in the inventory lead to one kernel, and so to one KSM.
-    machine = (sysfs.PROC / "sys/kernel/random/boot_id").read_text().strip()
-    return {"survey": survey(estimate), "machine": machine}
+    return {"survey": survey(estimate), "machine": procfs.boot_id()}
 
 
 def _take(params: dict[str, Any], code: bytes) -> dict[str, Any]:
