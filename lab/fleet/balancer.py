@@ -79,12 +79,9 @@ class Balancer:
     def withdraw(self, slots: Sequence[Slot]) -> None:
         self._order(slots, "set server {} state maint", "shutdown sessions server {}")
 
-    def begin_checks(self, slots: Sequence[Slot]) -> None:
-        """Take each server out of service until it passes a health check."""
+    def check(self, slots: Sequence[Slot], timeout_s: float, watch: Callable[[], None] = lambda: None) -> None:
+        """Put each server into service once it passes a health check. Then stop its checks, which are requests too."""
         self._order(slots, "set server {} state ready", "enable health {}", "set server {} health down")
-
-    def await_checks(self, slots: Sequence[Slot], timeout_s: float, watch: Callable[[], None]) -> None:
-        """Wait for each server to pass. Then stop its checks, which are requests too."""
         waiting = list(slots)
 
         def all_passed() -> bool:

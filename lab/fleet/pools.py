@@ -66,20 +66,15 @@ class Fleet:
         self._boot(missing)
         return [self.guests[slot] for slot in missing if slot != BALANCER]
 
-    def check_health(self, guests: list[Guest] | None = None, meanwhile: Callable[[], None] = lambda: None) -> None:
-        """Put web VMs, by default all, into service. Each is out of it until its check has passed.
-
-        HAProxy checks only at its next tick, so other work can be done `meanwhile`.
-        """
+    def check_health(self, guests: list[Guest] | None = None) -> None:
+        """Put web VMs, by default all, into service. Each is out of it until its check has passed."""
 
         def watch() -> None:
             if troubles := self.troubles():
                 raise FleetError(troubles[0])
 
         slots = [guest.slot for guest in (self.web() if guests is None else guests)]
-        self.balancer.begin_checks(slots)
-        meanwhile()
-        self.balancer.await_checks(slots, self.spec.boot_timeout_s, watch)
+        self.balancer.check(slots, self.spec.boot_timeout_s, watch)
 
     def troubles(self, pool: int | None = None) -> list[str]:
         """List what has gone wrong in the balancer and in one pool, or in all."""

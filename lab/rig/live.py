@@ -1,5 +1,6 @@
 """The rig with real VMs on the real kernel."""
 
+import operator
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -83,8 +84,9 @@ class LiveFleet:
         newcomers = self.guests.resize(vms)
         idle = None
         # Older VMs have just served a load, so only new ones are checked. A retry adds none, and checks them all.
-        to_check = newcomers if newcomers or under_load else None
-        self.guests.check_health(to_check, meanwhile=partial(self._warm, newcomers))
+        check = partial(self.guests.check_health, newcomers if newcomers or under_load else None)
+        # HAProxy checks only at its next tick, so the first requests are sent meanwhile.
+        process.for_each(operator.call, [partial(self._warm, newcomers), check], at_once=2)
         if not under_load and self.guests.spec.disk:
             idle = meters.settle(self.guests, self._plan.settle_limit_seconds, has_booted=bool(newcomers))
         if newcomers and self.guests.spec.free_page_reporting:
