@@ -129,7 +129,9 @@ def test_more_vms_fit_with_ksm_all_inside_the_limit_and_nothing_else_is_killed(t
 def test_zswap_takes_what_does_not_fit_and_a_burst_splits_merged_data(tmp_path):
     flags = ("--ram-limit", "420M", "--vms", 2, "--ksm", "merged", "--swap", "zswap", "--workload", "hot-data")
     ksmlab("sweep", *QUICK, *flags, "--burst-mib", 32, "--set", "max_stall_percent=50", "--out", tmp_path / "run")
-    (row,), burst = rows(tmp_path / "run"), json.loads((tmp_path / "run/bursts.jsonl").read_text())
+    assert [row["problems"] for row in rows(tmp_path / "run")] == [[]]
+    (row,) = rows(tmp_path / "run")
+    burst = json.loads((tmp_path / "run/bursts.jsonl").read_text())
     assert 0 < row["zswap_mib"] < row["swap_mib"]
     assert row["charged_mib"] <= 420
     first, last = burst["moments"][0], burst["moments"][-1]
@@ -189,12 +191,15 @@ def test_zrams_pool_counts_against_the_limit_and_a_kill_under_load_leaves_nothin
         time.sleep(4)
         pool_mib = zram_pool_mib()
         group_mib = int(read("memory.max")) / 2**20
-        until(lambda: rows(run) and read("cgroup.procs").count("\n") == 2, child=child)
+        # The pool shrinks and grows under load, so the row is held to its size as the row is stored.
+        until(lambda: rows(run), child=child)
+        last_pool_mib = zram_pool_mib()
+        until(lambda: read("cgroup.procs").count("\n") == 2, child=child)
         child.kill()
     row = rows(run)[0]
-    print(pool_mib, group_mib, {key: row[key] for key in ("swap_mib", "charged_mib", "set_aside_mib", "fits")})
+    print(pool_mib, group_mib, last_pool_mib, {key: row[key] for key in ("swap_mib", "set_aside_mib", "fits")})
     assert row["swap"] == "zram"
     assert pool_mib > 10
     assert group_mib + pool_mib == pytest.approx(200, abs=5)
-    assert row["set_aside_mib"] == pytest.approx(pool_mib, abs=10)
+    assert row["set_aside_mib"] == pytest.approx(last_pool_mib, abs=10)
     assert row["swap_reads"] == 0
