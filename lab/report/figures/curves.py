@@ -19,7 +19,7 @@ from lab.report.figures.canvas import Medium, Picture, Words, count_axis, pictur
 from lab.report.figures.view import View, at_common_counts, conditions_of, leading
 from lab.report.study import Study, caveats_of, labelled
 from lab.report.text import findings
-from lab.report.text.phrases import joined, number, state_name, vms
+from lab.report.text.phrases import joined, number, span, state_name, vms
 from lab.words import listed
 
 log = logging.getLogger(__name__)
@@ -134,7 +134,7 @@ def _means_of(studies: Sequence[Study]) -> str:
     repeats = sorted({study.repeats for study in studies})
     if repeats == [1]:
         return "Measured once."
-    return f"Means of {' to '.join(map(str, sorted({repeats[0], repeats[-1]})))} repeats."
+    return f"Means of {span(repeats[0], repeats[-1])} repeats."
 
 
 def _marks(view: View, names: Sequence[str]) -> str:

@@ -78,6 +78,11 @@ def vms(counts: Sequence[int], noun: str = "VM") -> str:
     return f"{listed(spell_counts(counts).replace('-', ' to ').split(','))} {noun}{'' if list(counts) == [1] else 's'}"
 
 
+def span(least: object, most: object) -> str:
+    """A range, as in `3 to 6`. Two ends that read alike are said once."""
+    return f"{least}" if least == most else f"{least} to {most}"
+
+
 def at_least(count: int, is_open: bool) -> str:
     return f"at least {count}" if is_open else str(count)
 

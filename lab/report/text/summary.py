@@ -7,7 +7,7 @@ from lab.plan.states import State
 from lab.policy import Enable
 from lab.report.study import Study
 from lab.report.text import advice, findings
-from lab.report.text.phrases import Statement, joined, state_name, stated
+from lab.report.text.phrases import Statement, joined, span, state_name, stated
 
 # The command line adds a line or two, and the whole must read in ten seconds.
 MOST_WORDS = 100
@@ -37,10 +37,8 @@ def _other_settings(study: Study, *, spelt: bool) -> list[Statement]:
         if finding is not study.lead and finding.setting not in study.alternatives
     ]
     if others and not spelt:
-        shares = sorted(saving.share for saving in study.savings.values())
-        # Two ends that read alike are said once.
-        ends = dict.fromkeys(f"{share:z.0%}" for share in shares[:1] + shares[-1:])
-        spread = f"KSM saved {' to '.join(ends)} of the RAM." if ends else None
+        shares = [f"{share:z.0%}" for share in sorted(saving.share for saving in study.savings.values())]
+        spread = f"KSM saved {span(shares[0], shares[-1])} of the RAM." if shares else None
         return stated("All settings", spread, "The page has each one's speed.")
     statements = []
     for finding in others:
