@@ -10,9 +10,9 @@ from lab import interrupts, process
 from lab.fleet import domain
 from lab.fleet.balancer import API_PORT, configuration
 from lab.fleet.spec import BALANCER, Layout, Slot
-from lab.host.sysfs import spell_cpus
 from lab.load.generator import Local
 from lab.load.tools import TOOLS, LoadSpec
+from lab.plan.values import spell_counts
 from lab.rig.preparation import Lab
 from lab.sandbox.namespaces import BRIDGE, IMAGE, Sandbox, sandbox
 
@@ -45,7 +45,9 @@ def _disks(slot: Slot) -> list[str]:
 
 
 def _cpus(lab: Lab, slot: Slot) -> str:
-    return spell_cpus(lab.placements[lab.setting].balancer if slot == BALANCER else lab.placements[lab.setting].guests)
+    return spell_counts(
+        lab.placements[lab.setting].balancer if slot == BALANCER else lab.placements[lab.setting].guests
+    )
 
 
 def _qemu(lab: Lab, box: Sandbox, slot: Slot) -> process.Child:

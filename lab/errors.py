@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class LabError(Exception):
@@ -31,19 +32,23 @@ class FleetError(LabError):
     """A VM, the balancer or libvirtd broke. A fresh fleet may do better."""
 
 
-class BadValue(ValueError):
-    """One value is wrong. Whoever knows where it came from turns this into BadInput."""
-
-    def __init__(self, message: str, fix: str | None = None) -> None:
-        super().__init__(message)
-        self.message = message
-        self.fix = fix
+class BadValue(BadInput, ValueError):
+    """One value is wrong. It is a ValueError for pydantic's sake. Whoever knows where the value came from says so."""
 
 
 class Interrupted(BaseException):
-    """SIGINT, SIGTERM or SIGHUP arrived. Not an Exception, so that no retry swallows it."""
+    """SIGINT, SIGTERM or SIGHUP arrived, and is its argument. Not an Exception, so that no retry swallows it."""
 
     exit_status = 130
+
+
+@contextmanager
+def located(where: object) -> Iterator[None]:
+    """Begin the message of any bad input in the block with where it came from, such as a flag or a file's line."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{where}: {error.message}", error.fix) from None
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:

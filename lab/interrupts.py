@@ -13,7 +13,8 @@ from lab.errors import Interrupted
 @dataclass
 class _State:
     shields: int = 0
-    pending: bool = False
+    # The first signal that arrived.
+    pending: int | None = None
     raised: bool = False
 
 
@@ -23,11 +24,11 @@ _state = _State()
 def _raise_if_due() -> None:
     if _state.pending and not _state.shields and not _state.raised:
         _state.raised = True
-        raise Interrupted
+        raise Interrupted(_state.pending)
 
 
-def _on_signal(_number: int, _frame: FrameType | None) -> None:
-    _state.pending = True
+def _on_signal(number: int, _frame: FrameType | None) -> None:
+    _state.pending = _state.pending or number
     _raise_if_due()
 
 

@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,7 +25,7 @@ Item = TypeVar("Item")
 Argv = Sequence[str | Path]
 Child = subprocess.Popen[bytes]
 
-PIPES: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+_PIPES: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 # Private mounts and a PID namespace: however the command ends, none of its mounts or children stay behind.
 CONTAINED = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "--")
 
@@ -78,23 +78,23 @@ def end(child: Child) -> None:
 
 @contextlib.contextmanager
 def running(argv: Argv, **options: Any) -> Iterator[Child]:
-    """A child that ends with the block."""
-    child = spawn(argv, **options)
+    """A child that ends with the block. Its streams are pipes, unless the options say otherwise."""
+    child = spawn(argv, **_PIPES | options)
     try:
         yield child
     finally:
         end(child)
 
 
-def first_line(child: Child, timeout_s: float = 120) -> bytes:
-    """What a child prints once it is ready. Empty if it ends first, or the time does."""
+def next_line(child: Child, timeout_s: float = 120) -> bytes:
+    """The line that a child prints next, as it does once it is ready. Empty if it ends first, or the time does."""
     assert child.stdout is not None
     return child.stdout.readline() if select.select([child.stdout], [], [], timeout_s)[0] else b""
 
 
 def attempt(argv: Argv, *, timeout_s: float = 60, feed: bytes = b"", **options: Any) -> tuple[int, str, str]:
     """Run a command to its end; return its exit status, stdout and stderr."""
-    with running(argv, **PIPES | options) as child:
+    with running(argv, **options) as child:
         try:
             out, err = child.communicate(feed, timeout=timeout_s)
         except subprocess.TimeoutExpired:
@@ -116,12 +116,12 @@ def tail(text: str, lines: int = 15) -> str:
     return "\n".join(f"  | {line[:300]}" for line in kept) or "  | (no output)"
 
 
-def wait_for(what: str, probe: Callable[[], T | None], *, timeout_s: float, every_s: float = 0.02) -> T:
+def wait_for(what: str, probe: Callable[[], T | None], *, timeout_s: float, every_s: float = 0.02, fix: str = "") -> T:
     """Poll until `probe` returns something true."""
     deadline = time.monotonic() + timeout_s
     while not (result := probe()):
         if time.monotonic() > deadline:
-            raise LabError(f"waited {timeout_s:g} s for {what}")
+            raise LabError(f"waited {timeout_s:g} s for {what}", fix)
         time.sleep(every_s)
     return result
 
@@ -137,10 +137,27 @@ def within(what: str, call: Callable[[], T], *, timeout_s: float) -> T:
             future.set_exception(error)
 
     threading.Thread(target=work, daemon=True).start()
+    if not wait([future], timeout_s).done:
+        raise LabError(f"waited {timeout_s:g} s for {what}")
+    return future.result()
+
+
+@contextlib.contextmanager
+def repeating(call: Callable[[], None], every_s: float) -> Iterator[None]:
+    """Make a call again and again, in a thread of its own, until the block ends."""
+    over = threading.Event()
+
+    def repeat() -> None:
+        while not over.wait(every_s):
+            call()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
     try:
-        return future.result(timeout_s)
-    except TimeoutError:
-        raise LabError(f"waited {timeout_s:g} s for {what}") from None
+        yield
+    finally:
+        over.set()
+        thread.join()
 
 
 def for_each(call: Callable[[Item], T], items: Iterable[Item], *, at_once: int) -> list[T]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 
 def counted(count: int, noun: str) -> str:
@@ -17,6 +17,12 @@ def listed(items: Sequence[str]) -> str:
 def some_of(items: Iterable[str], most: int = 10) -> str:
     distinct = list(dict.fromkeys(items))
     return ", ".join(distinct[:most]) + (f" and {len(distinct) - most} more" if len(distinct) > most else "")
+
+
+def differences(old: Mapping[str, object], new: Mapping[str, object]) -> str:
+    """Say how the values of the keys that both have differ. The text is empty if none does."""
+    changed = [key for key in old if key in new and old[key] != new[key]]
+    return "; ".join(f"{key} was {str(old[key])[:60]} and is {str(new[key])[:60]}" for key in changed)
 
 
 def duration(seconds: float) -> str:

@@ -154,10 +154,6 @@ class Analysis:
     headline: Finding | None
 
     @property
-    def verdict(self) -> Verdict:
-        return self.headline.verdict if self.headline else Verdict.INCONCLUSIVE
-
-    @property
     def label(self) -> str:
         return self.contrast.label or ""
 

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from lab.analysis.findings import Analysis, Finding
 from lab.analysis.saving import Saving, saving_in
 from lab.host.ksm import SETTINGS
-from lab.plan.factors import FACTORS, Level, Scope
+from lab.plan.factors import FACTORS, KSM_KEYS, Level
 from lab.results.run import RunInfo
 from lab.results.timelines import Ramp
 
-KSM_KEYS = tuple(key for key, factor in FACTORS.items() if factor.scope is Scope.STATE)
 # A rate holds the saving if it keeps this share of the best saving among the rates.
 HELD = 0.9
 

@@ -205,9 +205,7 @@ def tabulate(rows: Iterable[Row], info: RunInfo) -> list[Table]:
     tables: dict[Setting, Table] = {}
     for row in rows:
         setting = info.setting_of(row)
-        if setting not in tables:
-            tables[setting] = Table(setting)
-        tables[setting].add(row)
+        tables.setdefault(setting, Table(setting)).add(row)
     return list(tables.values())
 
 

@@ -175,6 +175,4 @@ def show(
     if out:
         from lab.report.figures.footprint import slide
 
-        files.make_folder(out.parent)
-        files.replace(out, slide(prediction, recorded.source, kind))
-        say(f"The picture is {out}")
+        options.write_picture(out, slide(prediction, recorded.source, kind))

@@ -1,9 +1,7 @@
 """ksmlab hosts. The controller needs neither root nor KSM."""
 
-import io
 import signal
-import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -93,7 +91,7 @@ def inspect(
 ) -> None:
     """Show KSM on every host, sorted by what is to gain. Installs nothing, changes nothing and leaves nothing."""
     from lab.cluster import inspection
-    from lab.results.export import write_csv
+    from lab.results import export
 
     if as_json and as_csv:
         raise BadInput("--json and --csv are two formats for the same output", "give one of them")
@@ -101,32 +99,12 @@ def inspect(
     if as_json:
         print_json(inspected.to_json())
     elif as_csv:
-        table = io.StringIO()
-        write_csv(iter(inspected.table()), table)
-        print_bytes(table.getvalue())
+        print_bytes(export.as_csv(iter(inspected.table())))
     elif inspected.hosts:
         print_rows(inspected.rows(), estimate=estimate)
         for note in inspected.notes():
             print(note)
     _end_with(inspected.failed, len(inspected.seen))
-
-
-def _watch_for_hangup() -> Callable[[], bool]:
-    """Return a function that says whether the terminal was lost.
-
-    A lost terminal interrupts as Ctrl-C does, but it must not stop the sweeps, which outlive a dropped connection.
-    """
-    interrupt = signal.getsignal(signal.SIGHUP)
-    hung_up = threading.Event()
-
-    def on_hangup(*details: Any) -> None:
-        hung_up.set()
-        assert callable(interrupt)
-        interrupt(*details)
-
-    if callable(interrupt):
-        signal.signal(signal.SIGHUP, on_hangup)
-    return hung_up.is_set
 
 
 def _stop(campaign: "Campaign") -> None:
@@ -193,14 +171,14 @@ def sweep(
         collection.read_ledger(out, bundle.fingerprint())
         _preview(ansible, bundle)
         return
-    hung_up = _watch_for_hangup()
     with collection.opened(out, bundle.fingerprint()) as runs:
         with latest_lines() as tell:
             campaign = Campaign(ansible, runs, tell)
             try:
                 campaign.sweep(bundle)
-            except Interrupted:
-                if not hung_up():
+            except Interrupted as interrupt:
+                # A lost terminal must not stop the sweeps, which outlive a dropped connection.
+                if signal.SIGHUP not in interrupt.args:
                     _stop(campaign)
                 raise
         _report(runs, campaign.selected, as_json=as_json)

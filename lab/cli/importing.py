@@ -9,7 +9,7 @@ import typer
 from lab.cli import options
 from lab.cli.options import text
 from lab.cli.output import say
-from lab.errors import BadInput, BadValue
+from lab.errors import located
 from lab.words import counted
 
 
@@ -39,10 +39,8 @@ def import_(
     from lab.importer.row import Labels
     from lab.importer.rows import import_files
 
-    try:
+    with located("--ksm"):
         state = None if ksm is None else state_of(ksm)
-    except BadValue as error:
-        raise BadInput(f"--ksm: {error.message}", error.fix) from None
     mark = None
     if decimal:
         mark = {"point": ".", "comma": ","}[options.choice("--decimal", decimal, ("point", "comma"))]

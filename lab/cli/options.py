@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from lab.errors import BadInput, nearest
+from lab.cli.output import say
+from lab.errors import BadInput, located
 from lab.plan.factors import FACTORS
 from lab.plan.model import help_for
+from lab.plan.values import pick
 from lab.results.finding import find_run, own_runs, recordings
 from lab.words import some_of, visible
 
@@ -74,9 +76,8 @@ def plan_flags(*keys: str) -> Callable[[Command], Command]:
 
 
 def choice(flag: str, word: str, choices: Sequence[str]) -> str:
-    if word.lower() not in choices:
-        raise BadInput(f"{flag}: '{word}' is not known", nearest(word, choices))
-    return word.lower()
+    with located(flag):
+        return pick(word, choices)
 
 
 def picture_kind(out: Path) -> str:
@@ -84,6 +85,14 @@ def picture_kind(out: Path) -> str:
     if kind not in ("png", "svg", "pdf"):
         raise BadInput(f"--out: {out.name} does not say which kind of picture", "end it in .png, .svg or .pdf")
     return kind
+
+
+def write_picture(out: Path, content: bytes) -> None:
+    from lab.results import files
+
+    files.make_folder(out.parent)
+    files.replace(out, content)
+    say(f"The picture is {out}")
 
 
 def open_runs(names: Sequence[str] | None) -> list["Run"]:

@@ -7,19 +7,11 @@ from typing import Annotated
 
 from lab.cli import options
 from lab.cli.options import text
-from lab.cli.output import say
-from lab.errors import BadInput, BadValue, nearest
+from lab.errors import BadInput, located, nearest
 from lab.plan.states import State
-from lab.plan.values import words
+from lab.plan.values import pick, words
 
 log = logging.getLogger(__name__)
-
-
-def _words(flag: str, given: str) -> list[str]:
-    try:
-        return list(dict.fromkeys(words(given)))
-    except BadValue as error:
-        raise BadInput(f"{flag}: {error.message}", "give it a value, or leave the flag out") from None
 
 
 def _label(word: str, known: list[str]) -> str:
@@ -30,7 +22,7 @@ def _label(word: str, known: list[str]) -> str:
     for label in spellings:
         if label in known:
             return label
-    raise BadInput(f"--ksm: no run has '{word[:40]}'", nearest(word[:40], known))
+    raise BadInput(f"no run has '{word[:40]}'", nearest(word[:40], known))
 
 
 def plot(
@@ -49,16 +41,15 @@ def plot(
     from lab.report.figures.view import MOST_STATES
     from lab.report.kinds import several
     from lab.report.study import Study
-    from lab.results import files
 
     kind = options.picture_kind(out)
     medium = {"slide": SLIDE, "column": COLUMN}[options.choice("--size", size, ("slide", "column"))]
-    names = []
-    if show is not None:
-        names = [options.choice("--show", word, list(curves.QUANTITIES)) for word in _words("--show", show)]
+    with located("--show"):
+        names = [] if show is None else [pick(word, curves.QUANTITIES) for word in words(show)]
     studies = [Study.of(run) for run in options.open_runs(runs)]
     known = list(dict.fromkeys(chain.from_iterable(study.analysis.states for study in studies)))
-    labels = None if ksm is None else [_label(word, known) for word in _words("--ksm", ksm)]
+    with located("--ksm"):
+        labels = None if ksm is None else {_label(word, known) for word in words(ksm)}
     picture = several.slide(studies, medium.only(kind), list(dict.fromkeys(names)), title=title, labels=labels)
     if picture.is_empty:
         raise BadInput("there is nothing of that kind to draw", "`report --full` shows what a run has")
@@ -69,6 +60,4 @@ def plot(
             "the picture's font lacks some of its letters, which are drawn as boxes\n"
             "fix: end --out in .svg, whose text is drawn in the fonts of the program that shows it"
         )
-    files.make_folder(out.parent)
-    files.replace(out, picture.files[kind])
-    say(f"The picture is {out}")
+    options.write_picture(out, picture.files[kind])

@@ -1,6 +1,5 @@
 """ksmlab report and export. They need neither root nor libvirt nor Linux."""
 
-import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -85,9 +84,4 @@ def export(
         rows = export.rows(*opened)
         columns = export.COLUMNS
     # The table is printed only once it is whole, so that a damaged line cannot leave half of it on stdout.
-    whole = io.StringIO()
-    if is_json:
-        export.write_json(rows, whole)
-    else:
-        export.write_csv(rows, whole, columns)
-    print_bytes(whole.getvalue())
+    print_bytes(export.as_json(rows) if is_json else export.as_csv(rows, columns))

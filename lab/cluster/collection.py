@@ -1,6 +1,5 @@
 """The folder of --out: a run for each host, and a ledger by which the same command finds its sweeps again."""
 
-import fcntl
 import os
 import secrets
 import shutil
@@ -15,10 +14,12 @@ from pydantic import BaseModel, Field, ValidationError
 
 from lab import interrupts
 from lab.cluster.names import folder_name
+from lab.control.locks import try_lock
 from lab.errors import BadInput, LabError
 from lab.results import files
 from lab.results.derived import LIST
 from lab.results.run import Run
+from lab.words import differences
 
 MAX_BYTES = 16 << 30
 MAX_FILES = 1_000_000
@@ -74,7 +75,7 @@ class Collection:
         self.ledger = ledger
 
     def save(self) -> None:
-        files.replace(self.folder / LEDGER, self.ledger.model_dump_json(indent=2).encode() + b"\n")
+        files.save(self.folder / LEDGER, self.ledger)
 
     def record(self, host: str, reason: str | None) -> None:
         self.ledger.hosts[host] = reason
@@ -127,14 +128,10 @@ def read_ledger(folder: Path, plan: dict[str, str]) -> Ledger:
         ledger = Ledger.model_validate_json((folder / LEDGER).read_bytes())
     except ValidationError:
         raise BadInput(f"{folder / LEDGER} is damaged", "restore it from a copy, or choose another --out") from None
-    changes = [
-        f"{key} was {ledger.plan.get(key, 'not given')[:60]} and is {plan.get(key, 'not given')[:60]}"
-        for key in ledger.plan | plan
-        if ledger.plan.get(key) != plan.get(key)
-    ]
-    if changes:
+    absent = dict.fromkeys(ledger.plan | plan, "not given")
+    if changes := differences(absent | ledger.plan, absent | plan):
         raise BadInput(
-            f"{folder} was begun with another plan: {'; '.join(changes)}",
+            f"{folder} was begun with another plan: {changes}",
             "give the plan and flags as they were, or choose another --out",
         )
     return ledger
@@ -150,10 +147,8 @@ def opened(folder: Path, plan: dict[str, str]) -> Iterator[Collection]:
     with interrupts.Cleanup() as cleanup:
         held = os.open(folder, os.O_RDONLY)
         cleanup.callback(os.close, held)
-        try:
-            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise LabError(f"another `hosts sweep` is using {folder}", "wait for it, or choose another --out") from None
+        if not try_lock(held):
+            raise LabError(f"another `hosts sweep` is using {folder}", "wait for it, or choose another --out")
         collection = Collection(folder, read_ledger(folder, plan))
         # Save before any host hears of the job, so that its name is not lost if this process is killed.
         collection.save()

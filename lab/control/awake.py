@@ -19,5 +19,5 @@ def kept_awake() -> Iterator[None]:
         yield
         return
     # The lock lasts as long as its command, and `cat` runs until its input closes.
-    with process.running([*_INHIBIT, "cat"], **process.PIPES):
+    with process.running([*_INHIBIT, "cat"]):
         yield

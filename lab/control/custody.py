@@ -4,7 +4,6 @@ A Custody's own methods save the journal before their first change. Its `ksm` do
 after one of them.
 """
 
-import fcntl
 import logging
 import os
 import time
@@ -15,6 +14,7 @@ from typing import TextIO
 from lab import interrupts, paths, process
 from lab.control import checks, journal
 from lab.control.journal import Journal
+from lab.control.locks import try_lock
 from lab.errors import LabError
 from lab.host import memory, procfs, swap, sysfs
 from lab.host.ksm import SCAN, STOP, UNMERGE, Ksm
@@ -36,16 +36,13 @@ def lock() -> Iterator[TextIO]:
         holder = file.read().strip()
 
         def take() -> bool:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if holder.isdigit() and Identity.of(int(holder)).alive():
-                    raise LabError(
-                        f"another ksmlab is running (pid {holder}), and KSM's settings are host-wide",
-                        "wait for it to end, or stop it with Ctrl-C",
-                    ) from None
-                return False
-            return True
+            is_taken = try_lock(file)
+            if not is_taken and holder.isdigit() and Identity.of(int(holder)).alive():
+                raise LabError(
+                    f"another ksmlab is running (pid {holder}), and KSM's settings are host-wide",
+                    "wait for it to end, or stop it with Ctrl-C",
+                )
+            return is_taken
 
         process.wait_for("a killed ksmlab's guardian to restore the host", take, timeout_s=150)
         file.truncate(0)
@@ -151,10 +148,8 @@ def take() -> Iterator[Custody]:
         ksmd = checks.for_custody(host)
         record = Journal(procfs.boot_id(), Ksm().settings(), sorted(procfs.allowed_cpus(sysfs.PROC / str(ksmd))))
         argv = process.python_module("lab.control.guardian")
-        guardian = cleanup.enter_context(
-            process.running(argv, outlives=True, pass_fds=[lock_file.fileno()], cwd="/", **process.PIPES)
-        )
-        if not process.first_line(guardian):
+        guardian = cleanup.enter_context(process.running(argv, outlives=True, pass_fds=[lock_file.fileno()], cwd="/"))
+        if not process.next_line(guardian):
             raise LabError("the guardian, which restores the host after a kill, did not start", "reinstall ksmlab")
         cleanup.callback(journal.restore)
         yield Custody(record, host, ksmd)

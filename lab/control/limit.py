@@ -42,8 +42,8 @@ def _delegated_scope() -> Iterator[Path]:
     # would change how the VMs are scheduled.
     scope = ["systemd-run", "--scope", "--quiet", "--collect", "--slice=-.slice", "--property=Delegate=memory"]
     argv = [*scope, "--description=ksmlab's RAM limit", "sh", "-c", "echo; read _"]
-    with process.running(argv, **process.PIPES) as waiter:
-        if not process.first_line(waiter):
+    with process.running(argv) as waiter:
+        if not process.next_line(waiter):
             waiter.kill()
             complaint = process.tail(waiter.communicate()[1].decode(errors="replace"))
             raise LabError(f"systemd gave no scope for the RAM limit\n{complaint}", "see `journalctl -e`")

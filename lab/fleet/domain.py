@@ -7,10 +7,9 @@ from lab import process
 from lab.errors import LabError
 from lab.fleet.clones import BASE, OVERLAYS
 from lab.fleet.spec import BALANCER, GuestSpec, OwnDisk, Slot
-from lab.host.sysfs import spell_cpus
 from lab.host.topology import Placement
 from lab.plan.costs import BALANCER_MIB
-from lab.plan.values import Accel, Firmware
+from lab.plan.values import Accel, Firmware, spell_counts
 from lab.sandbox.namespaces import BRIDGE, IMAGE, LAB, LIMITED_QEMU, Sandbox, SandboxFailed
 
 BALANCER_CONFIG = f"{LAB}/haproxy.cfg"
@@ -184,7 +183,7 @@ def xml_for(template: ET.Element, slot: Slot, spec: GuestSpec, placement: Placem
     _at(domain, "name").text = slot.name
     for tag in ("memory", "currentMemory"):
         _at(domain, tag).text = str(spec.memory_mib * 1024)
-    _at(domain, "vcpu").set("cpuset", spell_cpus(placement.balancer if is_balancer else placement.guests))
+    _at(domain, "vcpu").set("cpuset", spell_counts(placement.balancer if is_balancer else placement.guests))
     _at(domain, "vcpu").text = str(spec.vcpus)
     if spec.disk:
         _boot_the_disk(domain, slot, spec, spec.disk)

@@ -11,9 +11,10 @@ from lab.fleet.balancer import POOL_PORTS, Balancer, configuration
 from lab.fleet.clones import Clones
 from lab.fleet.guest import Guest, boot_failure
 from lab.fleet.spec import BALANCER, GuestSpec, Layout, Slot
-from lab.host import procfs, sysfs
+from lab.host import procfs
 from lab.host.procfs import Identity
 from lab.host.topology import Placement
+from lab.plan.values import spell_counts
 from lab.sandbox.hypervisor import Hypervisor
 from lab.sandbox.namespaces import sandbox
 
@@ -194,8 +195,7 @@ class Fleet:
         wanted = self.placement.balancer if guest.slot == BALANCER else self.placement.guests
         for allowed in procfs.affinities(guest.qemu.pid) - {wanted}:
             raise LabError(
-                f"{guest.slot.name} can run on CPUs {sysfs.spell_cpus(allowed)}, not on {sysfs.spell_cpus(wanted)} as"
-                " planned",
+                f"{guest.slot.name} can run on CPUs {spell_counts(allowed)}, not on {spell_counts(wanted)} as planned",
                 "start the lab outside any cpuset that narrows its CPUs",
             )
 

@@ -3,6 +3,7 @@
 import re
 
 from lab import paths, process
+from lab.host import sysfs
 
 _VERSION_COMMANDS = {
     "qemu": ["qemu-system-x86_64", "--version"],
@@ -26,9 +27,8 @@ def tool_versions() -> dict[str, str | None]:
 def commit() -> str | None:
     """With "+changes" if the checkout's files differ from it. A copy that was sent to a host has it in a file."""
     checkout = paths.PACKAGE.parent
-    note = paths.PACKAGE / "COMMIT"
     if not ((checkout / ".git").exists() and process.which("git")):
-        return note.read_text().strip() if note.exists() else None
+        return sysfs.optional(paths.PACKAGE / "COMMIT")
     # Under sudo, an index that git refreshed would belong to root.
     git = ["git", "--no-optional-locks", "-C", str(checkout)]
     status, head, _ = process.attempt([*git, "rev-parse", "HEAD"])

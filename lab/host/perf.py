@@ -68,8 +68,8 @@ def counting(events: Sequence[str], pids: Sequence[int]) -> Iterator[Counts]:
     argv = ["perf", "stat", "-x,", "-e", _spell(events), "-p", ",".join(map(str, pids)), "--"]
     # One descriptor per event and thread soon passes the usual soft limit.
     raised = ["sh", "-c", 'ulimit -n "$(ulimit -Hn)"; exec "$@"', "sh"]
-    with process.running([*raised, *argv, "sh", "-c", "echo; exec cat"], **process.PIPES) as child:
-        process.first_line(child, timeout_s=30)
+    with process.running([*raised, *argv, "sh", "-c", "echo; exec cat"]) as child:
+        process.next_line(child, timeout_s=30)
         yield counts
         with suppress(subprocess.TimeoutExpired):
             parsed = parse(child.communicate(timeout=30)[1].decode(errors="replace"))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable
 from pathlib import Path
 
 from lab.errors import LabError
@@ -69,7 +68,3 @@ def cpu_list(text: str) -> frozenset[int]:
         first, _, last = span.partition("-")
         cpus.update(range(int(first), int(last or first) + 1))
     return frozenset(cpus)
-
-
-def spell_cpus(cpus: Iterable[int]) -> str:
-    return ",".join(map(str, sorted(cpus)))

@@ -1,6 +1,5 @@
 """The image cache. A build gets its final name only after it has booted, so nothing half done looks finished."""
 
-import fcntl
 import hashlib
 import json
 import logging
@@ -13,10 +12,12 @@ from pydantic import BaseModel, Field
 
 from lab import interrupts, paths, process
 from lab.control import checks
+from lab.control.locks import try_lock
 from lab.errors import LabError
 from lab.image.assemble import assemble
 from lab.image.installers import install
 from lab.image.recipe import Recipe
+from lab.plan.files import sha256_of
 
 log = logging.getLogger(__name__)
 FILES = ("kernel", "initrd", "root.img")
@@ -61,8 +62,7 @@ class Image(BaseModel):
 def digest_of(folder: Path) -> str:
     digest = hashlib.sha256()
     for name in FILES:
-        with (folder / name).open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+        digest.update(bytes.fromhex(sha256_of(folder / name)))
     return f"sha256:{digest.hexdigest()}"
 
 
@@ -91,10 +91,8 @@ def _cache_lock() -> Iterator[Path]:
     cache = paths.image_cache()
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise LabError(f"another ksmlab is building or pruning in {cache}", "wait for it to end") from None
+        if not try_lock(lock):
+            raise LabError(f"another ksmlab is building or pruning in {cache}", "wait for it to end")
         for leftover in cache.glob(f"{_UNFINISHED}*"):
             _remove(leftover)
         yield cache

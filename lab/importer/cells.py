@@ -56,7 +56,7 @@ def reading(text: str, mark: str) -> float | None:
     return float(text.replace(group, "").replace(mark, "."))
 
 
-def decimal_mark(figures: Iterable[tuple[int, str]], name: str, *, commas_separate: bool) -> str:
+def decimal_mark(figures: Iterable[tuple[int, str]], *, commas_separate: bool) -> str:
     """The mark that the file's numbers show. Each figure comes with its line."""
     examples: dict[str, str] = {}
     ambiguous = None
@@ -71,12 +71,12 @@ def decimal_mark(figures: Iterable[tuple[int, str]], name: str, *, commas_separa
             ambiguous = f"line {line}: {text}"
     if len(examples) == 2:
         raise BadInput(
-            f"{name}: {', but '.join(examples.values())}: two decimal marks in one file",
+            f"{', but '.join(examples.values())}: two decimal marks in one file",
             "write every number with the same mark",
         )
     if ambiguous and not examples:
         raise BadInput(
-            f"{name}: {ambiguous} is ambiguous: its mark may start the decimals or separate thousands",
+            f"{ambiguous} is ambiguous: its mark may start the decimals or separate thousands",
             "say which with --decimal point or --decimal comma",
         )
     return next(iter(examples), ".")

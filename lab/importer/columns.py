@@ -81,7 +81,7 @@ def _doubt(sheet: Sheet, heading: Heading, texts: Sequence[str]) -> tuple[str, s
     return None
 
 
-def settle(sheet: Sheet, name: str) -> None:
+def settle(sheet: Sheet) -> None:
     """Checks each heading against its cells. Raises BadInput for an unknown column that might change the result."""
     columns = list(zip(*(record.cells for record in sheet.records), strict=True))
     for place, heading in enumerate(sheet.header):
@@ -91,6 +91,6 @@ def settle(sheet: Sheet, name: str) -> None:
         if not heading.is_settled and (doubt := _doubt(sheet, heading, texts)):
             cause, fix = doubt
             raise BadInput(
-                f"{name}: line {sheet.line}: the column '{heading.text}' {cause}",
+                f"line {sheet.line}: the column '{heading.text}' {cause}",
                 f"{fix}; to leave the column out, give {column_flag(heading.text)}",
             )

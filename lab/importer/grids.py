@@ -37,10 +37,8 @@ class Grid(NamedTuple):
 
 
 class TooLarge(BadInput):
-    def __init__(self, name: str, limit: int = MAX_ROWS, of: str = "rows") -> None:
-        super().__init__(
-            f"{name}: more than the limit of {limit:,} {of}", "split the file, or leave out what is not needed"
-        )
+    def __init__(self, limit: int = MAX_ROWS, of: str = "rows") -> None:
+        super().__init__(f"more than the limit of {limit:,} {of}", "split the file, or leave out what is not needed")
 
 
 def _unmarked(text: str) -> str:
@@ -52,7 +50,7 @@ def _unmarked(text: str) -> str:
     return "".join(part.content for part in parts if part.type != "html_inline").strip()
 
 
-def delimited(text: str, delimiter: str, name: str, first_line: int = 1) -> Iterator[Line]:
+def delimited(text: str, delimiter: str, first_line: int = 1) -> Iterator[Line]:
     """Yields the lines, but for empty ones and rules. It is lazy, so that a huge file is refused at its limit."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
@@ -61,7 +59,7 @@ def delimited(text: str, delimiter: str, name: str, first_line: int = 1) -> Iter
                 yield Line(first_line - 1 + reader.line_num, list(map(str.strip, cells)))
     except csv.Error as error:
         line = first_line - 1 + reader.line_num
-        raise BadInput(f"{name}: line {line}: {error}", "look for an unclosed quote") from None
+        raise BadInput(f"line {line}: {error}", "look for an unclosed quote") from None
 
 
 def _lines_of_records(text: str) -> Iterator[int]:
@@ -76,7 +74,7 @@ def _lines_of_records(text: str) -> Iterator[int]:
         yield line
 
 
-def of_json(text: str, name: str) -> list[Grid]:
+def of_json(text: str) -> list[Grid]:
     """Reads a JSON list of objects as one grid, whose header is their keys. Any other text gives no grid."""
     # A list that was copied from a page may stand in a fence. The lines keep their numbers.
     text = re.sub(r"(?m)^```\w*$", "", text)
@@ -84,13 +82,11 @@ def of_json(text: str, name: str) -> list[Grid]:
         return []
     # This is checked before parsing, which takes memory for each object. A row of an export has three.
     if text.count("{") > 4 * MAX_ROWS:
-        raise TooLarge(name)
+        raise TooLarge
     try:
         records = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise BadInput(
-            f"{name}: not valid JSON: {str(error)[:100]}", "save it again, whole and without comments"
-        ) from None
+        raise BadInput(f"not valid JSON: {str(error)[:100]}", "save it again, whole and without comments") from None
     if not all(isinstance(record, dict) for record in records):
         return []
     keys = list(dict.fromkeys(itertools.chain.from_iterable(records)))
@@ -164,12 +160,12 @@ def _of_html(text: str) -> Iterator[Grid]:
             heading = next(tag.stripped_strings, "")
 
 
-def of_document(text: str, name: str) -> list[Grid]:
+def of_document(text: str) -> list[Grid]:
     """Finds the tables in Markdown or HTML."""
     is_markdown = _UNDER_A_HEADER.search(text)
     is_html = "<table" in text.lower()
     if (is_markdown or is_html) and len(text.encode(errors="replace")) > MAX_DOCUMENT_MIB << 20:
-        raise TooLarge(name, MAX_DOCUMENT_MIB, "MiB of Markdown or HTML")
+        raise TooLarge(MAX_DOCUMENT_MIB, "MiB of Markdown or HTML")
     tables = _of_markdown(text) if is_markdown else []
     if is_html:
         tables += _of_html(text)

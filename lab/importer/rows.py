@@ -7,7 +7,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from lab import interrupts
-from lab.errors import BadInput
+from lab.errors import BadInput, located
 from lab.importer import loads, sheet, tables
 from lab.importer.grids import MAX_ROWS, TooLarge
 from lab.importer.row import Entry, Labels, Note, joined_grid, require_one_contrast
@@ -53,13 +53,13 @@ def _entries(path: Path, labels: Labels, note: Note) -> list[Entry]:
     """Reads a file as tables or as a load tool's saved output, whichever it holds."""
     name = str(path)
     text = COLOUR.sub("", read_text(path, MAX_FILE_BYTES))
-    if text.count("\n") > MAX_LINES:
-        raise TooLarge(name, MAX_LINES, "lines")
-    # Notes round a tool's output can hold a table of their own, so a labelled file's whole runs come first.
-    runs = saved_runs(text) if labels.vms and labels.ksm else []
-    if any(run.reading.rps and run.reading.complete for run in runs):
-        return _output_entries(runs, name, labels)
-    contents = sheet.find(text, name, labels)
+    with located(name):
+        if text.count("\n") > MAX_LINES:
+            raise TooLarge(MAX_LINES, "lines")
+        # Notes round a tool's output can hold a table of their own, so a labelled file's whole runs come first.
+        runs = saved_runs(text) if labels.vms and labels.ksm else []
+        has_whole_runs = any(run.reading.rps and run.reading.complete for run in runs)
+        contents = sheet.Contents() if has_whole_runs else sheet.find(text, labels)
     if contents.sheets:
         return tables.entries_of(contents, name, labels, note)
     runs = runs or saved_runs(text)
@@ -69,13 +69,6 @@ def _entries(path: Path, labels: Labels, note: Note) -> list[Entry]:
     if path.suffix.lower() in _WORKBOOKS:
         fix = "save the sheet as CSV"
     raise BadInput(f"{name}: holds neither a table nor a run of ab, siege or wrk", fix)
-
-
-def _read(path: Path, labels: Labels, note: Note) -> list[Entry]:
-    entries = _entries(path, labels, note)
-    for entry in entries:
-        entry.values.setdefault("source", path.name.encode(errors="replace").decode())
-    return entries
 
 
 def _as_row(entry: Entry) -> Row:
@@ -154,7 +147,9 @@ def import_files(
         raise BadInput(f"{twice[0]} is given twice, so its rows would count twice", "give it once")
     entries: list[Entry] = []
     for path in paths:
-        entries += _read(path, labels, note)
+        for entry in _entries(path, labels, note):
+            entry.values.setdefault("source", path.name.encode(errors="replace").decode())
+            entries.append(entry)
     asked = {entry.question.contrast: entry.where for entry in entries if entry.question.contrast}
     grid = joined_grid(entry.question for entry in entries)
     # The repeats are numbered from the rows that are there, so nobody may add any meanwhile.
@@ -162,7 +157,8 @@ def import_files(
         run = _stored(out, append=append)
         earlier = list(run or ())
         if len(earlier) + len(entries) > MAX_ROWS:
-            raise TooLarge(str(out))
+            with located(out):
+                raise TooLarge
         loads.tell_apart(entries, earlier, note)
         rows = _numbered_rows(entries, earlier)
         if run:

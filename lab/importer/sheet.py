@@ -78,7 +78,7 @@ def _likeness(line: str, delimiter: str, labels: Labels) -> int:
     return len(keys)
 
 
-def _delimited(text: str, name: str, labels: Labels) -> list[Grid]:
+def _delimited(text: str, labels: Labels) -> list[Grid]:
     """The text from the line that looks most like a header, cut at the delimiter that makes it so."""
     lines = text[:MOST_TITLE_CHARS].split("\n")[:MOST_TITLE_LINES]
     likeness = {
@@ -91,15 +91,15 @@ def _delimited(text: str, name: str, labels: Labels) -> list[Grid]:
     if likeness[place, delimiter] >= min(2, len(labels.required)):
         title = "\n".join(lines[:place]).strip(",; \t\n").rpartition("\n")[2]
         table = text.split("\n", place)[-1]
-        return [Grid(grids.delimited(table, delimiter, name, place + 1), title, delimiter)]
+        return [Grid(grids.delimited(table, delimiter, place + 1), title, delimiter)]
     # siege writes its log's header once, so the end of a log has none.
     if row := _SIEGE_ROW.search(text, 0, MOST_TITLE_CHARS):
         table = f"{_SIEGE_HEADER}\n{text[row.start() :]}"
-        return [Grid(grids.delimited(table, ",", name, text.count("\n", 0, row.start())), delimiter=",")]
+        return [Grid(grids.delimited(table, ",", text.count("\n", 0, row.start())), delimiter=",")]
     return []
 
 
-def _sheet(line: Line, delimiter: str, name: str, labels: Labels) -> Sheet:
+def _sheet(line: Line, delimiter: str, labels: Labels) -> Sheet:
     """Starts a sheet from its header line, and refuses two columns that mean the same."""
     is_export = "contrast" in line.cells and ("vary" in line.cells or "verified" in line.cells)
     header = []
@@ -113,7 +113,7 @@ def _sheet(line: Line, delimiter: str, name: str, labels: Labels) -> Sheet:
             heading = Heading(heading.text, Role.RUN_NUMBER)
         if heading.key in owners and heading.key in OWN:
             raise BadInput(
-                f"{name}: line {line.number}: two columns mean '{heading.key}': '{owners[heading.key]}' and '{text}'",
+                f"line {line.number}: two columns mean '{heading.key}': '{owners[heading.key]}' and '{text}'",
                 f"remove one, or leave it out, as with {column_flag(heading.text)}",
             )
         owners[heading.key] = text
@@ -131,7 +131,7 @@ def _has_data(line: Line, sheet: Sheet) -> bool:
     )
 
 
-def _record(line: Line, sheet: Sheet, title: str, name: str) -> Record:
+def _record(line: Line, sheet: Sheet, title: str) -> Record:
     """Pads the line to the header's width, and refuses it if its cells cannot be matched to the columns."""
     width = len(sheet.header)
     named = max(place for place, text in enumerate(sheet.names, 1) if text)
@@ -142,11 +142,11 @@ def _record(line: Line, sheet: Sheet, title: str, name: str) -> Record:
         fix = "give each row one cell for each column"
         if sheet.delimiter == ",":
             fix = "put quotes round numbers with a decimal comma, or separate the cells with semicolons"
-        raise BadInput(f"{name}: line {line.number} has {filled} cells, and the header {named}", fix)
+        raise BadInput(f"line {line.number} has {filled} cells, and the header {named}", fix)
     return Record(line.number, (line.cells + [""] * width)[:width], title)
 
 
-def _read(file_grids: Sequence[Grid], name: str, labels: Labels) -> Contents:
+def _read(file_grids: Sequence[Grid], labels: Labels) -> Contents:
     """Sorts each line of the grids into a header, a row under the latest header, or a remark."""
     contents = Contents()
     for grid in file_grids:
@@ -154,18 +154,18 @@ def _read(file_grids: Sequence[Grid], name: str, labels: Labels) -> Contents:
         title = grid.title
         for place, line in enumerate(grid.lines):
             if place > MAX_ROWS:
-                raise TooLarge(name)
+                raise TooLarge
             if len(line.cells) > MAX_COLUMNS:
-                raise TooLarge(name, MAX_COLUMNS, "columns")
+                raise TooLarge(MAX_COLUMNS, "columns")
             # The header comes again where files were joined end to end. "#1" is no comment, but a row's number.
             if sheet and (line.cells == sheet.names or _is_comment(line, sheet)):
                 continue
             if sheet and _has_data(line, sheet):
-                sheet.records.append(_record(line, sheet, title, name))
+                sheet.records.append(_record(line, sheet, title))
                 continue
             keys = _keys_in(line.cells, labels)
             if keys >= labels.required:
-                sheet = _sheet(line, grid.delimiter, name, labels)
+                sheet = _sheet(line, grid.delimiter, labels)
                 contents.sheets.append(sheet)
             elif place == 0 or len(keys) > 1:
                 sheet = None
@@ -181,22 +181,22 @@ def _is_comment(line: Line, sheet: Sheet) -> bool:
     return line.cells[0].startswith(("#", "```")) and not is_number
 
 
-def _lacking(header: Line, name: str, labels: Labels) -> BadInput:
+def _lacking(header: Line, labels: Labels) -> BadInput:
     missing = min(labels.required - _keys_in(header.cells, labels))
     other_way = "with rpm for a rate per minute" if missing == "rps" else f"or give --{missing}"
     return BadInput(
-        f"{name}: line {header.number}: the header has no column '{missing}'",
+        f"line {header.number}: the header has no column '{missing}'",
         f"add it, or name the column that holds it, as in --column 'HEADING={missing}', {other_way}",
     )
 
 
-def find(text: str, name: str, labels: Labels) -> Contents:
+def find(text: str, labels: Labels) -> Contents:
     """Finds the text's tables. The result has no sheets if nothing in the text looks like a header."""
-    contents = _read(grids.of_json(text, name) or grids.of_document(text, name), name, labels)
+    contents = _read(grids.of_json(text) or grids.of_document(text), labels)
     headers = contents.others
     if not contents.sheets:
-        contents = _read(_delimited(text, name, labels), name, labels)
+        contents = _read(_delimited(text, labels), labels)
     headers = [line for line in contents.others + headers if _keys_in(line.cells, labels)]
     if headers and not contents.sheets:
-        raise _lacking(headers[0], name, labels)
+        raise _lacking(headers[0], labels)
     return contents

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from lab.errors import BadInput, BadValue
+from lab.errors import BadInput, located
 from lab.importer import cells, columns, failures, loads, summaries
 from lab.importer.headings import Heading, Role
 from lab.importer.row import Entry, Labels, Note, Question
@@ -47,12 +47,10 @@ def _entries(sheet: Sheet, name: str, labels: Labels, mark: str) -> Iterator[Ent
         where = f"{name}: line {record.line}"
         row = list(zip(sheet.header, record.cells, strict=True))
         texts = {heading.key: text for heading, text in row}
-        try:
+        with located(where):
             question = Question.read(texts.get("contrast", ""), texts.get("vary", ""))
             values = cells.values_of(row, mark, question.grid)
             values["problems"] = failures.problems(values, row, mark)
-        except BadValue as error:
-            raise BadInput(f"{where}: {error.message}", error.fix) from None
         if "fits" in values:
             raise BadInput(
                 f"{where}: it says whether VMs fit in a RAM limit. A table lacks that run's burst of writes,"
@@ -106,9 +104,10 @@ def entries_of(contents: Contents, name: str, labels: Labels, note: Note) -> lis
     sheets = [sheet for sheet in contents.sheets if sheet.records]
     if not sheets:
         raise BadInput(f"{name}: the table has a header but no rows of measurements", "add them")
-    for sheet in sheets:
-        columns.settle(sheet, name)
-    mark = labels.decimal_mark or cells.decimal_mark(_figures(sheets), name, commas_separate=sheets[0].delimiter == ",")
+    with located(name):
+        for sheet in sheets:
+            columns.settle(sheet)
+        mark = labels.decimal_mark or cells.decimal_mark(_figures(sheets), commas_separate=sheets[0].delimiter == ",")
     entries: list[Entry] = []
     for sheet in sheets:
         entries += _entries(sheet, name, labels, mark)

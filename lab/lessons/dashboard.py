@@ -7,10 +7,10 @@ from pydantic import BaseModel
 
 from lab.lessons.slides import Slide
 from lab.plan.states import State
+from lab.report.text.phrases import state_name
 
 KEYS = "keys:  + add a VM  - remove one  o off  m merge  s scan  w write  q quit"
 CHANGING = "changing"
-_STATES: dict[str, str] = {State.OFF: "KSM off", State.MERGED: "KSM on", State.SCANNING: "KSM scanning"}
 _MERGING = "How much of each VM's RAM will turn out to be the same as another's?"
 _ADDING = "How much RAM will one more VM take once it has merged?"
 _WRITING = "What happens to the saving when every VM overwrites its data?"
@@ -67,7 +67,7 @@ def _picture(frame: Frame) -> list[str]:
     """It shows no speed, since the host's drift would pass for an effect of KSM."""
     largest = max((max(vm.resident_mib, vm.pss_mib) for vm in frame.guests), default=1) or 1
     lines = [
-        f"{_STATES.get(frame.arm, frame.arm):<13} in use {frame.ram_mib:>4.0f} MiB  saved {frame.saved_mib:>4.0f} MiB"
+        f"{state_name(frame.arm):<13} in use {frame.ram_mib:>4.0f} MiB  saved {frame.saved_mib:>4.0f} MiB"
         f"  ksmd {frame.ksmd_cpu_percent:>3.0f}% CPU",
         "",
         f"{'VM':<9}{'. in use  # saved by merging':<{BAR_WIDTH + 2}}used MiB  saved MiB  requests",

@@ -9,6 +9,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent import futures
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -69,7 +70,6 @@ class Classroom:
     writes: int = 0
     frames: list[Frame] = field(default_factory=list)
     over: threading.Event = field(default_factory=threading.Event)
-    failures: list[Exception] = field(default_factory=list)
 
     def keep_loading(self) -> None:
         local = Local(self.fleet.guests.box, self.fleet.guests.placement.load)
@@ -122,20 +122,6 @@ class Classroom:
             self.frames.append(frame)
             self.show(slide_of(frame, self.title, has_keys=self.has_keys))
             before = now
-
-    def in_background(self, work: Callable[[], None]) -> threading.Thread:
-        """Start `work` in a thread. If it fails, the main thread finds the error in `failures`."""
-
-        def guarded() -> None:
-            try:
-                work()
-            except Exception as error:
-                if not self.over.is_set():
-                    self.failures.append(error)
-
-        thread = threading.Thread(target=guarded, daemon=True)
-        thread.start()
-        return thread
 
     def _write(self) -> None:
         data_mib = self.lab.setting.workload.spec.common_mib
@@ -213,8 +199,9 @@ def teach(lab: Lab, show: Show, keys: ReadKey | None) -> Result:
     with one_pool(lab, MOST_VMS) as fleet, interrupts.Cleanup() as cleanup:
         fleet.resize(lab.setting.plan.vms[0])
         room = Classroom(lab, fleet, show, f"The fleet{label}", has_keys=keys is not None)
-        for work in (room.keep_loading, room.keep_drawing):
-            cleanup.callback(room.in_background(work).join, 10)
+        threads = futures.ThreadPoolExecutor(2)
+        background = [threads.submit(room.keep_loading), threads.submit(room.keep_drawing)]
+        cleanup.callback(futures.wait, background, timeout=10)
         cleanup.callback(room.over.set)
         watch = lab.custody.newcomer_watch()
         deadline = time.monotonic() + MOST_SECONDS
@@ -225,8 +212,10 @@ def teach(lab: Lab, show: Show, keys: ReadKey | None) -> Result:
             watch()
             if troubles := fleet.troubles():
                 raise LabError(troubles[0], "start the lesson again")
-            if room.failures:
-                raise room.failures[0]
+            for work in background:
+                if work.done():
+                    # It ends before the lesson does only by an error, which this raises.
+                    work.result()
             if key:
                 room.press(key)
     show(debrief(room.frames))

@@ -1,8 +1,6 @@
 """The processes that hold a lesson's pages, and merging those to the exact count that the lesson predicts."""
 
 import json
-import select
-import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,8 +11,6 @@ from lab.control.custody import Custody
 from lab.errors import LabError
 from lab.host.ksm import Ksm
 
-TIMEOUT_S = 120
-
 
 @dataclass(frozen=True)
 class Worker:
@@ -23,13 +19,10 @@ class Worker:
     def call(self, name: str, **arguments: Any) -> Any:
         """Have the worker run a method of `worker_process.Pages`, and return its result."""
         requests = self.child.stdin
-        answers = self.child.stdout
         assert requests is not None
-        assert answers is not None
         requests.write(json.dumps({"call": name, **arguments}).encode() + b"\n")
         requests.flush()
-        readable, _, _ = select.select([answers], [], [], TIMEOUT_S)
-        answer = answers.readline() if readable else b""
+        answer = process.next_line(self.child)
         if not answer:
             raise LabError(f"the lesson's worker process gave no answer to {name}", "check that the host has free RAM")
         return json.loads(answer)
@@ -37,11 +30,9 @@ class Worker:
 
 @contextmanager
 def start_worker(custody: Custody) -> Iterator[Worker]:
+    argv = process.python_module("lab.lessons.worker_process")
     with interrupts.Cleanup() as cleanup:
-        child = process.spawn(
-            process.python_module("lab.lessons.worker_process"), stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
-        cleanup.callback(process.end, child)
+        child = cleanup.enter_context(process.running(argv, stderr=None))
         custody.own(child.pid)
         yield Worker(child)
 

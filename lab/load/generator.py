@@ -4,7 +4,7 @@ import resource
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -14,6 +14,7 @@ from lab.host import sysfs
 from lab.host.facts import version_in
 from lab.load.reading import Reading
 from lab.load.tools import EXTRA_OUTPUT, SAMPLES, LoadSpec, Tool
+from lab.plan.values import spell_counts
 from lab.sandbox.namespaces import LAB, Sandbox
 
 TICK_S = 0.25
@@ -65,29 +66,41 @@ def children_cpu_s() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def run_here(
+    tool: Tool, job: LoadSpec, tick: Tick = lambda: None, prefix: Sequence[str] = (), parent: Path | None = None
+) -> ToolRun:
+    """Run the tool on this host, after the `prefix` of its command, in a new folder under `parent`."""
+    command = tool.command(job)
+    with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
+        for name, text in command.files.items():
+            Path(folder, name).write_text(text)
+        cpu_before_s = children_cpu_s()
+        child = process.spawn(
+            [*prefix, *command.argv],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            cwd=folder,
+            # No proxy of the user's may come between the tool and the lab, and siege writes to its home.
+            env={"HOME": "."},
+            inherits=False,
+        )
+        status, output = collect(child, job.timeout_s, tick)
+        cpu_s = children_cpu_s() - cpu_before_s
+        output += f"\n{sysfs.text_of(Path(folder, EXTRA_OUTPUT))}\n"
+        samples = sysfs.text_of(Path(folder, SAMPLES))
+    return ToolRun(tool.read(job, status, output, samples), output, cpu_s, tool.threads(job))
+
+
 @dataclass
 class Local:
+    """A generator on the lab's network, which keeps to its own CPUs."""
+
     box: Sandbox
     cpus: frozenset[int]
 
+    @property
+    def prefix(self) -> list[str]:
+        return ["taskset", "--cpu-list", spell_counts(self.cpus), *self.box.enter()]
+
     def run(self, tool: Tool, job: LoadSpec, tick: Tick = lambda: None) -> ToolRun:
-        job = replace(job, cpus=len(self.cpus))
-        command = tool.command(job)
-        with tempfile.TemporaryDirectory(dir=self.box.path(f"{LAB}/load"), ignore_cleanup_errors=True) as folder:
-            for name, text in command.files.items():
-                Path(folder, name).write_text(text)
-            cpu_before_s = children_cpu_s()
-            child = process.spawn(
-                ["taskset", "--cpu-list", sysfs.spell_cpus(self.cpus), *self.box.enter(), *command.argv],
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                cwd=folder,
-                # No proxy of the user's may come between the tool and the lab, and siege writes to its home.
-                env={"HOME": "."},
-                inherits=False,
-            )
-            status, output = collect(child, job.timeout_s, tick)
-            cpu_s = children_cpu_s() - cpu_before_s
-            output += f"\n{sysfs.optional(Path(folder, EXTRA_OUTPUT)) or ''}\n"
-            samples = sysfs.optional(Path(folder, SAMPLES)) or ""
-        return ToolRun(tool.read(job, status, output, samples), output, cpu_s, tool.threads(job))
+        return run_here(tool, replace(job, cpus=len(self.cpus)), tick, self.prefix, self.box.path(f"{LAB}/load"))

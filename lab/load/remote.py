@@ -13,17 +13,15 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-import jinja2
-
 from lab import interrupts, process
 from lab.errors import LabError
-from lab.host import procfs, sysfs
+from lab.host import procfs
 from lab.host.facts import version_in
-from lab.load.generator import Tick, ToolRun, collect
+from lab.load.generator import Local, Tick, ToolRun, collect
 from lab.load.reading import Reading
 from lab.load.tools import EXTRA_OUTPUT, SAMPLES, LoadSpec, Tool
 from lab.results.files import scrub
-from lab.sandbox.namespaces import Sandbox
+from lab.sandbox.templates import render
 
 SILENCE_S = 10
 _SSH_OPTIONS = (
@@ -101,11 +99,14 @@ class Remote:
 
     def _script(self, tool: Tool, job: LoadSpec) -> str:
         command = tool.command(job)
-        templates = jinja2.Environment(trim_blocks=True)
-        templates.filters["quote"] = shlex.quote
-        template = templates.from_string(Path(__file__).with_name("remote.sh.j2").read_text())
-        return template.render(
-            argv=command.argv, files=command.files, extra_output=EXTRA_OUTPUT, samples=SAMPLES, silence_s=SILENCE_S
+        return render(
+            Path(__file__).with_name("remote.sh.j2"),
+            command=shlex.join(command.argv),
+            files=command.files,
+            quote=shlex.quote,
+            extra_output=EXTRA_OUTPUT,
+            samples=SAMPLES,
+            silence_s=SILENCE_S,
         )
 
     def run(self, tool: Tool, job: LoadSpec, tick: Tick = lambda: None) -> ToolRun:
@@ -150,15 +151,15 @@ class Remote:
 
 
 @contextlib.contextmanager
-def opened_to(peer: Peer, box: Sandbox, balancer: tuple[str, int], cpus: frozenset[int]) -> Iterator[Remote]:
-    """Open one port of the balancer to the peer for the length of the block."""
+def opened_to(peer: Peer, balancer: tuple[str, int], beside: Local) -> Iterator[Remote]:
+    """Open one port of the balancer to the peer for the length of the block. The relay runs where `beside` would."""
     with interrupts.Cleanup() as cleanup:
         with peer.listen() as listener:
             port = listener.getsockname()[1]
             descriptor = listener.fileno()
             argv = [*process.python_module("lab.load.relay"), str(descriptor), peer.address, *map(str, balancer)]
             child = process.spawn(
-                ["taskset", "--cpu-list", sysfs.spell_cpus(cpus), *box.enter(), *argv],
+                [*beside.prefix, *argv],
                 pass_fds=[descriptor],
                 stdout=subprocess.DEVNULL,
             )

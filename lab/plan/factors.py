@@ -72,6 +72,8 @@ FACTORS = {
         Factor("keep_alive", bool, Scope.LOAD, "keep-alive"),
     )
 }
+# These factors are KSM's own settings.
+KSM_KEYS = tuple(key for key, factor in FACTORS.items() if factor.scope is Scope.STATE)
 # These plan keys hold lists themselves, so their levels stand there and not under [vary].
 LISTED = ("smt", "concurrency")
 

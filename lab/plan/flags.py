@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from lab.errors import BadInput, BadValue, nearest
+from lab.errors import BadInput, located, nearest
 from lab.plan.factors import FACTORS, LISTED, Level
 from lab.plan.files import validate
 from lab.plan.model import Plan
@@ -92,10 +92,8 @@ def _levels(key: str, value: Any, where: str) -> tuple[Level, ...]:
             raise BadInput(f"{where}: unknown key", nearest(key[:60], FACTORS))
         why, fix = _WHY_FIXED.get(key, (_NOT_A_FACTOR, f"{how_to_set}; these can vary: {', '.join(FACTORS)}"))
         raise BadInput(f"{where}: {key} cannot vary: {why}", fix)
-    try:
+    with located(where):
         given = levels_in(value)
-    except BadValue as error:
-        raise BadInput(f"{where}: {error.message}", error.fix) from None
     default = Plan.model_fields[key].default
     if default != "" and len(given) > 2 and given[-1] == "":
         given.pop()  # a trailing comma

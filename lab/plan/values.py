@@ -71,7 +71,7 @@ def words(value: Any) -> list[str]:
     text = re.sub(r" ?([-=]) ?", r"\1", " ".join(text.split()))
     item_words = [word.strip("'\"") for word in re.split(r"[,\s]+", text.strip("[] ")) if word]
     if not item_words:
-        raise BadValue("the list is empty")
+        raise BadValue("the list is empty", "give it a value, or leave it out")
     return item_words
 
 

@@ -9,10 +9,11 @@ from lab.analysis.advice import Advice, Cost
 from lab.analysis.capacity import Fits, Touched
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import Verdict
-from lab.analysis.rates import KSM_KEYS, Rate, holds
+from lab.analysis.rates import Rate, holds
 from lab.analysis.retries import retries_in
 from lab.analysis.saving import Saving
 from lab.analysis.table import Measure
+from lab.plan.factors import KSM_KEYS
 from lab.policy import RISK
 from lab.report.kinds import result_of, several
 from lab.report.kinds.result import Result

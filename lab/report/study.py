@@ -15,7 +15,7 @@ from lab.analysis.post_2015 import CacheConditions, cache_conditions
 from lab.analysis.rates import Rate, best_of, rates_of
 from lab.analysis.saving import Saving, saving_in, used
 from lab.analysis.table import Measure
-from lab.errors import BadInput
+from lab.errors import located
 from lab.plan.factors import Level, spell
 from lab.plan.values import Accel, Pairing
 from lab.results.export import labels_of
@@ -41,10 +41,8 @@ class Study:
         rows = list(run)
         # VMs that did not serve in their RAM limit have no speed, and are no failed measurement either.
         measured = [row for row in rows if row.rps is not None or not row.failed_by]
-        try:
+        with located(run.folder):
             analysis = analyse(measured, run.info)
-        except BadInput as error:
-            raise BadInput(f"{run.folder}: {error.message}", error.fix) from None
         return cls(run, rows, analysis, Ramp.read(run.folder), Burst.read(run.folder), GivenUp.read(run.folder))
 
     @property

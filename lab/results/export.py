@@ -5,11 +5,12 @@ Every field of `Row` is a column. A column that is computed instead is named in 
 """
 
 import csv
+import io
 import itertools
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, TextIO
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -97,12 +98,14 @@ def cell_text(value: Any) -> str:
     return f"'{value}" if value.startswith(FORMULA_STARTS) or value.lstrip().startswith(FORMULA_STARTS) else value
 
 
-def write_csv(table: Iterator[dict[str, Any]], out: TextIO, columns_if_empty: Sequence[str] = COLUMNS) -> None:
+def as_csv(table: Iterator[dict[str, Any]], columns_if_empty: Sequence[str] = COLUMNS) -> str:
+    out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
     first = list(itertools.islice(table, 1))
     writer.writerow(map(cell_text, first[0] if first else columns_if_empty))
     writer.writerows(map(cell_text, row.values()) for row in itertools.chain(first, table))
+    return out.getvalue()
 
 
-def write_json(table: Iterator[dict[str, Any]], out: TextIO) -> None:
-    out.write("[" + ",".join("\n" + json.dumps(row) for row in table) + "\n]\n")
+def as_json(table: Iterator[dict[str, Any]]) -> str:
+    return "[" + ",".join("\n" + json.dumps(row) for row in table) + "\n]\n"

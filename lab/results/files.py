@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from lab.errors import LabError
 from lab.plan.model import PRIVATE
 
@@ -110,6 +112,10 @@ def replace(path: Path, data: bytes) -> None:
     finally:
         with suppress(OSError):
             draft.unlink(missing_ok=True)
+
+
+def save(path: Path, model: BaseModel) -> None:
+    replace(path, f"{model.model_dump_json(indent=2)}\n".encode())
 
 
 def scrub(text: str, *also: str) -> str:

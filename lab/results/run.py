@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import tomllib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Self
 from pydantic import ValidationError
 
 from lab.errors import BadInput, BadValue, LabError
+from lab.plan.workload import Workload
 from lab.results import files
 from lab.results.info import FORMAT as FORMAT
 from lab.results.info import RunInfo as RunInfo
@@ -78,7 +80,7 @@ class Run:
         info = info.with_levels(rows)
         try:
             files.append(folder / "points.jsonl", _batches(rows))
-            files.replace(folder / "run.json", info.model_dump_json(indent=2).encode() + b"\n")
+            files.save(folder / "run.json", info)
         except BaseException:
             with suppress(OSError):
                 (folder / "points.jsonl").unlink()
@@ -98,7 +100,7 @@ class Run:
         except (ValueError, RecursionError) as error:
             raise BadInput(f"{path} is damaged: {explain(error)}", "mend it, or restore it from a copy") from None
         if run.info.format < FORMAT:
-            run.info, run._upgraded = upgrade(run.info, list(run), folder)
+            run.info, run._upgraded = upgrade(run.info, list(run), run.workload())
         return run
 
     def __iter__(self) -> Iterator[Row]:
@@ -122,6 +124,18 @@ class Run:
                             "mend or remove that line",
                         ) from None
 
+    def workload_copy(self, name: str) -> Path:
+        """Where the run keeps a workload's file. The name counts only in a run that varies the workload."""
+        if "workload" in self.info.plan.get("vary", {}):
+            return self.folder / "workloads" / f"{Path(name).name}.toml"
+        return self.folder / "workload.toml"
+
+    def workload(self, name: str = "") -> Workload | None:
+        """The run's own copy of a workload, or None if that is missing or damaged. A report can do without it."""
+        with suppress(OSError, ValueError, RecursionError):
+            return Workload.model_validate(tomllib.loads(self.workload_copy(name).read_text(encoding="utf-8")))
+        return None
+
     def _require_in_place(self) -> None:
         """Writing on would leave a folder with rows but no run.json, which nothing can read."""
         if not (self.folder / "run.json").exists():
@@ -133,7 +147,7 @@ class Run:
     def amend(self, **changes: object) -> None:
         self._require_in_place()
         self.info = self.info.model_copy(update=changes)
-        files.replace(self.folder / "run.json", self.info.model_dump_json(indent=2).encode() + b"\n")
+        files.save(self.folder / "run.json", self.info)
 
     def append(self, *rows: Row) -> None:
         self._require_in_place()

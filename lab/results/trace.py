@@ -87,7 +87,7 @@ def save(trace: Trace, folder: Path) -> None:
     # Requests repeat each other, so even xz's quick search for repeats finds most of them.
     files.replace(folder / LINES, lzma.compress(np.concatenate(parts).astype("<u4").tobytes(), preset=3))
     info = _Info.model_validate({"format": FORMAT, "source": trace.source, "fleets": sizes})
-    files.replace(folder / INFO, info.model_dump_json(indent=2).encode() + b"\n")
+    files.save(folder / INFO, info)
 
 
 def _read_guest(file: io.BufferedIOBase, size: _Size) -> TracedGuest:

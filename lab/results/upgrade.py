@@ -1,15 +1,12 @@
 """Bring a run of an older format up to today's as it is loaded, so that no reader needs to know the formats."""
 
-import tomllib
-from pathlib import Path
-
 from lab.plan.values import Pairing
 from lab.plan.workload import Workload
 from lab.results.info import RunInfo
 from lab.results.row import FailedIn, Row, smt_problem
 
 
-def upgrade(info: RunInfo, rows: list[Row], folder: Path) -> tuple[RunInfo, list[Row]]:
+def upgrade(info: RunInfo, rows: list[Row], workload: Workload | None) -> tuple[RunInfo, list[Row]]:
     """Returns the run as today's format has it. `info.format` stays, since it tells by which method it was measured."""
     if info.imported:
         return info.with_levels(rows), rows
@@ -36,8 +33,8 @@ def upgrade(info: RunInfo, rows: list[Row], folder: Path) -> tuple[RunInfo, list
 
     info = info.with_levels(rows)
     # Format 1 did not describe its fleets.
-    if not info.fleets:
-        info.fixed.setdefault("memory", _workload_memory_mib(folder))
+    if workload and not info.fleets:
+        info.fixed.setdefault("memory", workload.memory)
     return info, rows
 
 
@@ -50,11 +47,3 @@ def _held_to(row: Row, planned_smt: str | None) -> Row:
         changes |= {"valid": False, "problems": [smt_problem(row.smt, planned_smt)], "failed_in": FailedIn.SHARED}
         changes |= {"fits": None, "failed_by": None}
     return row.model_copy(update=changes)
-
-
-def _workload_memory_mib(folder: Path) -> int | None:
-    try:
-        workload = tomllib.loads((folder / "workload.toml").read_text(encoding="utf-8"))
-        return int(workload.get("memory", Workload.model_fields["memory"].default))
-    except (OSError, ValueError, TypeError, OverflowError, RecursionError):
-        return None

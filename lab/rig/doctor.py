@@ -1,7 +1,6 @@
 """Each requirement of a sweep, met or not, with what mends it. If all are met, a sweep starts."""
 
 import os
-import subprocess
 import tempfile
 import threading
 import xml.etree.ElementTree as ET
@@ -24,6 +23,7 @@ from lab.host.topology import Placement
 from lab.image.cache import Image
 from lab.image.installers import rehearse
 from lab.image.recipe import make_recipe
+from lab.load.generator import run_here
 from lab.load.tools import TOOLS, LoadSpec, Tool
 from lab.plan.experiment import Experiment, PlannedSetting
 from lab.plan.values import Accel
@@ -86,19 +86,14 @@ class _Server(ThreadingHTTPServer):
 def load_a_page(tool: Tool) -> None:
     """Run the tool for a second on loopback, and read its output as a sweep would."""
     packages.require([tool.name])
-    with _Server(("127.0.0.1", 0), _Page) as server, tempfile.TemporaryDirectory() as folder:
+    with _Server(("127.0.0.1", 0), _Page) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         job = LoadSpec(f"http://127.0.0.1:{server.server_port}/", concurrency=1, seconds=1, reply_bytes=len(_REPLY))
-        command = tool.command(job)
-        for name, text in command.files.items():
-            Path(folder, name).write_text(text)
         try:
-            status, output, _ = process.attempt(
-                command.argv, timeout_s=job.timeout_s, cwd=folder, env={"HOME": "."}, stderr=subprocess.STDOUT
-            )
+            problems = run_here(tool, job).reading.problems
         finally:
             server.shutdown()
-    if problems := tool.read(job, status, output).problems:
+    if problems:
         raise LabError(f"{tool.name} does not work: {problems[0]}", packages.install_command([tool.name]))
 
 

@@ -2,21 +2,17 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from lab.control.custody import Custody
 from lab.control.merging import FLAT_OUT, merge_until_level
 from lab.fleet.pools import Fleet
 from lab.host.ksm import SCAN, STOP
-from lab.plan.factors import FACTORS, Scope
+from lab.plan.factors import FACTORS, KSM_KEYS
 from lab.plan.model import Plan
 from lab.plan.states import State
 from lab.rig.evidence import StateStart
 
 CHECK_EVERY_S = 0.4
-# The factors that are KSM's own settings.
-KSM_KEYS = [key for key, factor in FACTORS.items() if factor.scope is Scope.STATE]
 
 
 def settings_for(plan: Plan, custody: Custody, *, scanning: bool) -> dict[str, str]:
@@ -121,19 +117,3 @@ class Heartbeat:
             longest_s = self._longest_s
             self._longest_s = 0.0
         return longest_s
-
-
-@contextmanager
-def beating() -> Iterator[Heartbeat]:
-    heartbeat = Heartbeat()
-    over = threading.Event()
-
-    def keep_beating() -> None:
-        while not over.wait(BEAT_S):
-            heartbeat.beat()
-
-    threading.Thread(target=keep_beating, daemon=True).start()
-    try:
-        yield heartbeat
-    finally:
-        over.set()

@@ -23,7 +23,6 @@ from lab.plan.experiment import PlannedSetting
 from lab.plan.states import State
 from lab.plan.values import Swap
 from lab.rig import entering, meters, shortage
-from lab.rig.entering import beating
 from lab.rig.evidence import (
     FleetFacts,
     LoadRun,
@@ -53,7 +52,7 @@ class LiveFleet:
         self,
         lab: Lab,
         guests: Fleet,
-        generators: Sequence[Generator],
+        peer: Peer | None,
         events: list[str],
         limit: Limit | None,
         running: ExitStack,
@@ -61,13 +60,19 @@ class LiveFleet:
         self.guests = guests
         self._plan = lab.experiment.plan
         self._custody = lab.custody
-        self._generators = generators
         self._events = events
         self._limit = limit
-        self._heartbeat = running.enter_context(beating())
+        self._heartbeat = entering.Heartbeat()
+        running.enter_context(process.repeating(self._heartbeat.beat, entering.BEAT_S))
         self._writers = Writers(running)
-        self._shortage = running.enter_context(shortage.watching(limit)) if limit else None
+        self._shortage = shortage.Watch(limit) if limit else None
+        if self._shortage:
+            running.enter_context(process.repeating(self._shortage.look, shortage.EVERY_S))
         self._local = Local(guests.box, guests.placement.load)
+        self._generators: list[Generator] = [
+            running.enter_context(opened_to(peer, (BALANCER.address, port), self._local)) if peer else self._local
+            for port in POOL_PORTS[: guests.layout.pools]
+        ]
         self._guard = entering.Guard(State.OFF, lab.custody)
         self._consoles_given: set[int] = set()
         self._watched = time.monotonic()
@@ -294,14 +299,7 @@ class LiveRig:
                 )
                 spec = replace(spec, group=limit.group)
             guests = running.enter_context(fleet(spec, layout, placement, custody.own))
-            generators: list[Generator] = []
-            for port in POOL_PORTS[: layout.pools]:
-                if self._peer:
-                    tunnel = opened_to(self._peer, guests.box, (BALANCER.address, port), placement.load)
-                    generators.append(running.enter_context(tunnel))
-                else:
-                    generators.append(Local(guests.box, placement.load))
-            live = LiveFleet(lab, guests, generators, self._events, limit, running)
+            live = LiveFleet(lab, guests, self._peer, self._events, limit, running)
             try:
                 yield live
             except FleetError as error:

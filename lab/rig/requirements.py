@@ -15,10 +15,10 @@ from lab.host.topology import Placement, place, require_second_threads
 from lab.image import cache
 from lab.plan.costs import ram_needed_mib
 from lab.plan.experiment import Experiment, PlannedSetting
+from lab.plan.factors import KSM_KEYS
 from lab.plan.model import Plan
 from lab.plan.values import Accel
 from lab.rig import disks, swaps
-from lab.rig.entering import KSM_KEYS
 from lab.sandbox.hypervisor import bindings
 
 PROGRAMS = "programs"

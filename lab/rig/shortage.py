@@ -3,9 +3,7 @@
 import contextlib
 import os
 import signal
-import threading
 from collections import deque
-from collections.abc import Iterator
 from pathlib import Path
 
 from lab.control.limit import Limit
@@ -50,24 +48,6 @@ class Watch:
             for pid in cgroup.members(self.group):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
-
-
-@contextlib.contextmanager
-def watching(limit: Limit) -> Iterator[Watch]:
-    watch = Watch(limit)
-    over = threading.Event()
-
-    def keep_looking() -> None:
-        while not over.wait(EVERY_S):
-            watch.look()
-
-    thread = threading.Thread(target=keep_looking, daemon=True)
-    thread.start()
-    try:
-        yield watch
-    finally:
-        over.set()
-        thread.join()
 
 
 def read_ahead(image: Path, qemu_pid: int) -> None:

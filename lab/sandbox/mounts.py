@@ -17,8 +17,8 @@ from lab.sandbox.namespaces import Sandbox, qemu_user
 @contextmanager
 def _owned_by_qemu(file: os.stat_result) -> Iterator[int]:
     """A user namespace that maps the file's owner to QEMU's user."""
-    with process.running(["unshare", "--user", "sh", "-c", "echo; read _"], **process.PIPES) as holder:
-        if not process.first_line(holder):
+    with process.running(["unshare", "--user", "sh", "-c", "echo; read _"]) as holder:
+        if not process.next_line(holder):
             raise PermissionError(0, "user namespaces are turned off")
         for name, owner, qemu in zip(("uid", "gid"), (file.st_uid, file.st_gid), qemu_user(), strict=True):
             (PROC / f"{holder.pid}/{name}_map").write_text(f"{owner} {qemu} 1")

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import select
 import socket
 import subprocess
 from collections.abc import Iterator
@@ -73,16 +72,9 @@ class Sandbox:
             # A socket stays in the namespace where it was made, so a throw-away thread enters that and makes it.
             with (PROC / f"{self.pid}/ns/net").open("rb") as namespace:
                 libc.enter_network(namespace.fileno())
-            return socket.socket()
+            return socket.create_connection((address, port), timeout_s)
 
-        connection = process.within("a socket on the lab's network", make, timeout_s=60)
-        try:
-            connection.settimeout(timeout_s)
-            connection.connect((address, port))
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+        return process.within("a socket on the lab's network", make, timeout_s=60 + timeout_s)
 
     def host_pid(self, inner_pid: int) -> int:
         """The host's number for a process of the sandbox, such as a QEMU whose PID libvirt gave."""
@@ -147,17 +139,16 @@ def sandbox(image: Path, accel: str, *, huge_pages: bool, group: Path | None = N
         # The lab collects its own orphans, because in many containers PID 1 does not.
         libc.adopt_orphans()
         with interrupts.shielded():
+            # The output is not buffered, so that no line can wait in a buffer while the pipe looks empty.
             child = process.spawn(
-                argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, cwd="/"
+                argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, cwd="/", bufsize=0
             )
             cleanup.callback(_stop, child)
-        assert child.stdout is not None
         output = b""
         while not output.endswith(b"ready\n"):
-            readable, _, _ = select.select([child.stdout], [], [], 120)
-            chunk = os.read(child.stdout.fileno(), 4096) if readable else b""
-            if not chunk:
+            line = process.next_line(child)
+            if not line:
                 last_lines = process.tail(output.decode(errors="replace"))
                 raise SandboxFailed(f"the sandbox did not start\n{last_lines}", "run `ksmlab doctor`")
-            output += chunk
+            output += line
         yield Sandbox(psutil.Process(child.pid).children()[0].pid)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from lab.host import counters, packages, sysfs
 from lab.host.record import Host, current_host
@@ -48,13 +48,11 @@ def of_the_host(info: RunInfo, busy: float) -> Iterator[str]:
         )
 
 
-def announce(run: Run, hazards: Iterable[str]) -> None:
+def announce(run: Run, hazards: Sequence[str]) -> None:
     """Warn of each, and keep it in the run for the report. Those of an earlier sitting stay."""
-    warnings = list(run.info.warnings)
     for hazard in hazards:
         log.warning(hazard)
-        warnings.append(hazard)
-    run.amend(warnings=list(dict.fromkeys(warnings)))
+    run.amend(warnings=list(dict.fromkeys([*run.info.warnings, *hazards])))
 
 
 def _remedy(row: Row, host: Host) -> str:

@@ -48,7 +48,7 @@ def sweep(experiment: Experiment, out: Path, stored: Run | None, progress: Progr
                 run = stored
             else:
                 run = Run.create(out, info)
-                record.keep_workloads(experiment, out)
+                record.keep_workloads(experiment, run)
             for image in lab.images.values():
                 image.keep_for(out)
         log.info(_PAIRINGS[experiment.pairing].format(experiment.pairing_reason))

@@ -16,12 +16,8 @@ from lab.plan.experiment import Experiment, PlannedSetting
 from lab.results import files
 from lab.results.files import scrub
 from lab.results.info import FleetInfo, RunInfo
+from lab.results.run import Run
 from lab.rig.preparation import Lab
-
-
-def workload_copy(folder: Path, name: str | None) -> Path:
-    """`name` is for a run that varies the workload."""
-    return folder / ("workload.toml" if name is None else f"workloads/{name}.toml")
 
 
 def _without_paths(setting: PlannedSetting) -> str:
@@ -31,16 +27,14 @@ def _without_paths(setting: PlannedSetting) -> str:
     return tomli_w.dumps(values | digests) if digests else setting.workload.text
 
 
-def workload_texts(experiment: Experiment, folder: Path) -> dict[Path, str]:
-    varies = "workload" in experiment.plan.vary
+def workload_texts(experiment: Experiment, run: Run) -> dict[Path, str]:
     return {
-        workload_copy(folder, setting.workload.name if varies else None): _without_paths(setting)
-        for setting in reversed(experiment.settings)
+        run.workload_copy(setting.workload.name): _without_paths(setting) for setting in reversed(experiment.settings)
     }
 
 
-def keep_workloads(experiment: Experiment, folder: Path) -> None:
-    for path, text in workload_texts(experiment, folder).items():
+def keep_workloads(experiment: Experiment, run: Run) -> None:
+    for path, text in workload_texts(experiment, run).items():
         files.make_folder(path.parent)
         files.replace(path, text.encode())
 

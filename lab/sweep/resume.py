@@ -1,7 +1,6 @@
 """Whether, and with what, a stored run may be continued."""
 
 import math
-from collections.abc import Mapping
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -19,6 +18,7 @@ from lab.results.run import Run
 from lab.results.stored import explain
 from lab.rig.preparation import Kept, usable_cores
 from lab.sweep import record
+from lab.words import differences
 
 _START_ANEW = "start a new run with another --out; `report` compares the two"
 # By the format of a run.
@@ -56,18 +56,13 @@ def begun(run: Run) -> Begun:
         raise _damaged(run, "run.json: plan.pairing is neither twins nor toggle") from None
 
     def own_copy(name: str) -> str:
-        copy = record.workload_copy(run.folder, name if "workload" in stored.vary else None)
+        copy = run.workload_copy(name)
         if not copy.is_file():
             raise _damaged(run, f"{copy.relative_to(run.folder)} is missing")
         return str(copy)
 
     forms.rename(values, "workload", own_copy)
     return Begun(str(run.folder / "run.json"), values, info.seed, pairing)
-
-
-def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> str:
-    changed = [key for key in old if key in new and old[key] != new[key]]
-    return "; ".join(f"{key} was {str(old[key])[:60]} and is {str(new[key])[:60]}" for key in changed)
 
 
 def require_same_plan(run: Run, experiment: Experiment) -> None:
@@ -77,8 +72,8 @@ def require_same_plan(run: Run, experiment: Experiment) -> None:
         raise BadInput("--resume: the run had --load-host, whose value is not stored", "give it again")
     # A run may get more repeats. The other keys here are checked through the image's digest and the workloads' text.
     free = ("repeats", "description", "workload", "mirror", "gpg_key")
-    changes = _differences({key: value for key, value in old.items() if key not in free}, new)
-    texts = record.workload_texts(experiment, run.folder)
+    changes = differences({key: value for key, value in old.items() if key not in free}, new)
+    texts = record.workload_texts(experiment, run)
     if not changes and any(read_text(path, MAX_TOML_BYTES) != text for path, text in texts.items()):
         changes = "the workload is another"
     if changes:
@@ -123,5 +118,5 @@ def require_same_lab(old: RunInfo, new: RunInfo) -> None:
     # The RAM that the kernel reports differs a little from boot to boot.
     if math.isclose(new.host["memory_mib"], old.host["memory_mib"], rel_tol=0.01):
         del now["memory_mib"]
-    if changes := _differences(before, now):
+    if changes := differences(before, now):
         raise LabError(f"--resume: the host has changed: {changes}", _START_ANEW)

@@ -26,13 +26,13 @@ def test_the_interval_is_students_t_on_the_log_scale():
 )
 def test_verdicts(effect, noise, verdict):
     analysis = analysed(curve_rows(lambda _: effect, noise=noise))
-    assert analysis.verdict == verdict
+    assert analysis.headline.verdict == verdict
     assert bool(analysis.headline.repeats_to_settle) == (verdict == "inconclusive")
 
 
 def test_two_repeats_give_no_interval_and_no_finding():
     analysis = analysed(curve_rows(lambda _: 2, repeats=2))
-    assert analysis.verdict == "inconclusive"
+    assert analysis.headline.verdict == "inconclusive"
     assert analysis.headline.ratios["merged"][6].low is None
 
 
@@ -40,14 +40,14 @@ def test_the_default_contrast_is_above_four_vms_or_else_everything():
     def effect(vms):
         return 1.2 if vms > 4 else 0.5
 
-    assert analysed(curve_rows(effect)).verdict == "faster"
-    assert analysed(curve_rows(effect, counts=(1, 4))).verdict == "slower"
-    assert analysed(curve_rows(effect), vms="1,2").verdict == "slower"
+    assert analysed(curve_rows(effect)).headline.verdict == "faster"
+    assert analysed(curve_rows(effect, counts=(1, 4))).headline.verdict == "slower"
+    assert analysed(curve_rows(effect), vms="1,2").headline.verdict == "slower"
 
 
 def test_a_bottleneck_turns_same_into_inconclusive_but_leaves_a_difference():
-    assert analysed(curve_rows(noise=0.001, bottleneck="balancer")).verdict == "inconclusive"
-    assert analysed(curve_rows(lambda _: 1.2, bottleneck="balancer")).verdict == "faster"
+    assert analysed(curve_rows(noise=0.001, bottleneck="balancer")).headline.verdict == "inconclusive"
+    assert analysed(curve_rows(lambda _: 1.2, bottleneck="balancer")).headline.verdict == "faster"
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_invalid_rows_count_for_nothing_and_break_their_repeat():
 
 def test_each_smt_state_has_its_own_verdict_and_the_plan_names_the_headline():
     rows = curve_rows(lambda _: 1.2, smt="on") + curve_rows(lambda _: 0.8, smt="off", seed=1)
-    assert (analysed(rows).verdict, analysed(rows, smt="off").verdict) == ("faster", "slower")
+    assert (analysed(rows).headline.verdict, analysed(rows, smt="off").headline.verdict) == ("faster", "slower")
     assert analysed(rows).smt_effect.low < 1.5 < analysed(rows).smt_effect.high
 
 
@@ -122,8 +122,8 @@ def test_another_setting_never_stands_in_for_a_headline_without_data():
 
 def test_a_level_that_is_not_set_is_a_level():
     rows = curve_rows(max_page_sharing=None) + curve_rows(lambda _: 1.2, max_page_sharing=512)
-    assert analysed(rows, {"max_page_sharing": [512, None]}).verdict == "faster"
-    assert analysed(rows, {"max_page_sharing": [None, 512]}).verdict != "faster"
+    assert analysed(rows, {"max_page_sharing": [512, None]}).headline.verdict == "faster"
+    assert analysed(rows, {"max_page_sharing": [None, 512]}).headline.verdict != "faster"
 
 
 def twins():

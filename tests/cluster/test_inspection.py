@@ -1,5 +1,4 @@
 import csv
-import io
 import sys
 
 import pytest
@@ -9,7 +8,7 @@ from lab.cluster import ansible
 from lab.cluster.ansible import Event, EventKind
 from lab.cluster.inspection import Figures, Inspection, totals
 from lab.errors import LabError
-from lab.results.export import write_csv
+from lab.results.export import as_csv
 
 
 def inspected(**hosts):
@@ -48,11 +47,10 @@ def test_what_a_host_could_not_see_is_unknown_in_the_total_too(capsys):
 
 def test_csv_has_every_host_and_names_stay_text():
     inspection = inspected(**{"=1+1": (1, 900, 0, 500)})
-    text = io.StringIO()
     inspection.hosts["=1+1"]["processes"][0]["unmergeable"] = [{"size_mib": 512}]
     inspection.failed["-dead,one"] = "unreachable"
-    write_csv(iter(inspection.table()), text)
-    first, second = csv.DictReader(text.getvalue().splitlines())
+    text = as_csv(iter(inspection.table()))
+    first, second = csv.DictReader(text.splitlines())
     assert (first["host"], first["enable"], first["gain_mib"], first["blocked_vms"]) == ("'=1+1", "yes", "500.0", "1")
     assert (second["host"], second["failed"], second["vms"]) == ("'-dead,one", "unreachable", "")
 

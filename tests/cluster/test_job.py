@@ -1,6 +1,7 @@
 import pytest
 
-from lab.cluster.remote.job import Job, try_lock
+from lab.cluster.remote.job import Job
+from lab.control.locks import try_lock
 
 
 def test_a_job_runs_for_as_long_as_its_lock_is_held_whatever_its_files_say(tmp_path):
@@ -8,9 +9,10 @@ def test_a_job_runs_for_as_long_as_its_lock_is_held_whatever_its_files_say(tmp_p
     assert job.state() == "new"
     job.log.write_text("[1/4] repeat 1\n")
     job.exit_status.write_text("0")
-    with try_lock(job.lock):
+    with job.lock.open("ab") as first, job.lock.open("ab") as second:
+        assert try_lock(first)
         assert job.state() == "running"
-        assert try_lock(job.lock) is None
+        assert not try_lock(second)
     assert job.state() == "done"
 
 

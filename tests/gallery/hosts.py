@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from lab.host import packages, sysfs
+from lab.host import packages
 from lab.host.packages import Family
 from lab.host.record import read_host
+from lab.plan.values import spell_counts
 
 CPU = "sys/devices/system/cpu"
 KSM = "sys/kernel/mm/ksm"
@@ -130,8 +131,8 @@ class PretendHost:
         """Show the CPUs as the kernel does while just these are online. An offline one has no topology or cache."""
         has_siblings = any(len(online.intersection(core)) > 1 for core in self.cores)
         summary = {
-            "online": sysfs.spell_cpus(online),
-            "present": sysfs.spell_cpus(self.cpus),
+            "online": spell_counts(online),
+            "present": spell_counts(self.cpus),
             "smt/control": smt_control,
             "smt/active": int(has_siblings),
         }
@@ -146,16 +147,16 @@ class PretendHost:
                     tree(root, self._cpu_files(cache, siblings, sharers), f"{CPU}/cpu{cpu}")
         if self.e_cores:
             kinds = {"cpu_atom": online.intersection(self.e_cores), "cpu_core": online.difference(self.e_cores)}
-            tree(root, {f"{kind}/cpus": sysfs.spell_cpus(cpus) for kind, cpus in kinds.items()}, "sys/devices")
+            tree(root, {f"{kind}/cpus": spell_counts(cpus) for kind, cpus in kinds.items()}, "sys/devices")
 
     def _cpu_files(self, cache, siblings, sharers):
         files = {
-            "topology/thread_siblings_list": sysfs.spell_cpus(siblings),
-            f"node{cache.node}/cpulist": sysfs.spell_cpus(sharers),
+            "topology/thread_siblings_list": spell_counts(siblings),
+            f"node{cache.node}/cpulist": spell_counts(sharers),
             "cache/index3/level": 3,
             "cache/index3/type": "Unified",
             "cache/index3/size": f"{cache.mib * 1024}K",
-            "cache/index3/shared_cpu_list": sysfs.spell_cpus(sharers),
+            "cache/index3/shared_cpu_list": spell_counts(sharers),
         }
         if self.cpufreq:
             files["cpufreq/scaling_driver"], files["cpufreq/scaling_governor"] = self.cpufreq
@@ -178,7 +179,7 @@ class PretendHost:
             "proc/cpuinfo": f"model name\t: {self.cpu}\nflags\t\t: {flags}",
             "proc/mounts": mounts,
             "proc/self/mounts": mounts,
-            "proc/self/status": f"Cpus_allowed_list:\t{sysfs.spell_cpus(self.cpus)}",
+            "proc/self/status": f"Cpus_allowed_list:\t{spell_counts(self.cpus)}",
             "proc/sys/kernel/arch": "x86_64",
             "proc/sys/kernel/osrelease": self.kernel,
             "proc/sys/kernel/random/boot_id": "this-boot",

@@ -77,7 +77,7 @@ def test_the_run_keeps_the_warnings_of_every_sitting(tmp_path):
     sweep(tmp_path, experiment(**CURVE), ScriptedRig())
     for busy in (0.5, 0, 0.75):
         run = Run.open(tmp_path)
-        hazards.announce(run, hazards.of_the_host(run.info, busy))
+        hazards.announce(run, list(hazards.of_the_host(run.info, busy)))
     assert [warning[:22] for warning in Run.open(tmp_path).info.warnings] == [
         "other programs use 50%",
         "other programs use 75%",

@@ -1,7 +1,8 @@
 """One plain pretend host, whose files a test changes one at a time. tests/gallery has whole hosts of many kinds."""
 
-from lab.host import packages, sysfs
+from lab.host import packages
 from lab.host.record import read_host
+from lab.plan.values import spell_counts
 from tests.gallery.hosts import SWAPS_HEADING, tree
 
 CPU = "devices/system/cpu"
@@ -46,12 +47,12 @@ FOUR_CORES = [[[0, 4], [1, 5], [2, 6], [3, 7]]]
 def write_cpus(sys, sockets, efficient=""):
     """`sockets` is a list of sockets, each a list of cores, each a list of CPUs. Return all the CPUs."""
     everything = [cpu for socket in sockets for core in socket for cpu in core]
-    tree(sys, {f"{CPU}/online": sysfs.spell_cpus(everything), "devices/cpu_atom/cpus": efficient})
+    tree(sys, {f"{CPU}/online": spell_counts(everything), "devices/cpu_atom/cpus": efficient})
     for node, socket in enumerate(sockets):
-        shared = sysfs.spell_cpus(cpu for core in socket for cpu in core)
+        shared = spell_counts(cpu for core in socket for cpu in core)
         cache = {"level": 3, "size": "8192K", "type": "Unified", "shared_cpu_list": shared}
         for core in socket:
-            place = {"topology/thread_siblings_list": sysfs.spell_cpus(core), f"node{node}/cpulist": shared}
+            place = {"topology/thread_siblings_list": spell_counts(core), f"node{node}/cpulist": shared}
             for cpu in core:
                 tree(sys, cache, f"{CPU}/cpu{cpu}/cache/index3")
                 tree(sys, place, f"{CPU}/cpu{cpu}")
@@ -61,7 +62,7 @@ def write_cpus(sys, sockets, efficient=""):
 def pretend_host(root, changes=None, sockets=FOUR_CORES, efficient=""):
     """The desktop, with `changes` to its files."""
     cpus = write_cpus(root / "sys", sockets, efficient)
-    tree(root, {"proc/self/status": f"Cpus_allowed_list:\t{sysfs.spell_cpus(cpus)}"} | DESKTOP | (changes or {}))
+    tree(root, {"proc/self/status": f"Cpus_allowed_list:\t{spell_counts(cpus)}"} | DESKTOP | (changes or {}))
     for program in root.glob("usr/*bin/*"):
         program.chmod(0o755)
     return read_host(root)

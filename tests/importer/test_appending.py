@@ -1,5 +1,4 @@
 import errno
-import io
 import json
 import os
 import shlex
@@ -58,14 +57,8 @@ def test_a_full_disk_leaves_nothing_that_blocks_the_next_try(tmp_path, monkeypat
 @pytest.mark.parametrize("first", [Contrast(label="merged", baseline="off"), Contrast()])
 def test_rows_that_ask_another_question_are_not_appended(tmp_path, first):
     def table(vms, contrast):
-        text = io.StringIO()
-        export.write_csv(
-            export.rows(
-                made_up.run(tmp_path / str(vms), made_up.curve_rows(counts=[vms], repeats=1), contrast=contrast)
-            ),
-            text,
-        )
-        return text.getvalue()
+        run = made_up.run(tmp_path / str(vms), made_up.curve_rows(counts=[vms], repeats=1), contrast=contrast)
+        return export.as_csv(export.rows(run))
 
     imported(tmp_path, table(1, first))
     with pytest.raises(BadInput, match="ask different questions"):

@@ -1,4 +1,3 @@
-import io
 import json
 
 import pytest
@@ -82,7 +81,7 @@ def test_saved_output_builds_a_run_file_by_file(tmp_path):
     imported(tmp_path, (text_of("ab", 10000, 5, 0) * 3).encode("utf-16"), vms=2, ksm="off")
     run = imported(tmp_path, text_of("ab", 12000, 5, 0) * 3, vms=2, ksm="merged", append=True)
     assert [row.repeat for row in run] == [1, 2, 3] * 2
-    assert Study.of(run).analysis.verdict == "faster"
+    assert Study.of(run).analysis.headline.verdict == "faster"
 
 
 def test_a_table_in_the_notes_does_not_hide_the_runs(tmp_path):
@@ -122,12 +121,10 @@ SOURCES = {
 
 
 def exported(write, *runs):
-    text = io.StringIO()
-    write(export.rows(*runs), text)
-    return text.getvalue()
+    return write(export.rows(*runs))
 
 
-@pytest.mark.parametrize("write", [export.write_csv, export.write_json])
+@pytest.mark.parametrize("write", [export.as_csv, export.as_json])
 @pytest.mark.parametrize("source", SOURCES)
 def test_export_then_import_gives_the_same_rows_and_analysis(tmp_path, write, source):
     before = Study.of(SOURCES[source](tmp_path / "run"))
@@ -143,7 +140,7 @@ def test_the_runs_of_one_table_are_never_pooled_or_paired(tmp_path):
         made_up.run(tmp_path / name, made_up.curve_rows(lambda _, effect=effect: effect), plan={"cores": cores})
         for name, effect, cores in (("a", 1.2, 2), ("b", 0.8, 2), ("c", 0.8, 4))
     ]
-    answer = document(Study.of(imported(tmp_path, exported(export.write_csv, *runs))))
+    answer = document(Study.of(imported(tmp_path, exported(export.as_csv, *runs))))
     assert [(finding["run"], finding["verdict"]) for finding in answer["verdicts"]] == [
         ("a", "faster"),
         ("b", "slower"),

@@ -89,7 +89,7 @@ def test_states_pair_only_under_one_load_and_any_doubt_is_said(tmp_path, off, me
     notes = []
     imported(tmp_path, off, **OFF)
     run = imported(tmp_path, merged, append=True, notes=notes, **MERGED)
-    assert Study.of(run).analysis.verdict == verdict
+    assert Study.of(run).analysis.headline.verdict == verdict
     assert notes == snapshot
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from lab.errors import BadInput
-from lab.importer import grids, rows, sheet
+from lab.importer import rows, sheet
 from tests.importer.helpers import OFF, imported, seen
 
 TABLE = "| VMs | KSM | Req/s |\n|-:|:-|:-:|\n| 4 | off | 1200.5 |\n| 4 | on | 1300 |\n"
@@ -184,7 +184,7 @@ def test_sieges_log_is_parted_by_its_concurrency_and_its_marks(tmp_path):
 def test_too_many_rows_are_refused_without_reading_the_rest(tmp_path, monkeypatch):
     monkeypatch.setattr(sheet, "MAX_ROWS", 3)
     table = "vms,ksm,rps\n" + "4,off,1\n" * 3
-    with pytest.raises(grids.TooLarge):
+    with pytest.raises(BadInput, match=r"\w: more than the limit of [\d,]+ rows"):
         imported(tmp_path, table + "4,off,1\n" + "4,off,1,a row that would be refused\n", **OFF)
     assert len(list(imported(tmp_path, table))) == 3
 
@@ -192,7 +192,7 @@ def test_too_many_rows_are_refused_without_reading_the_rest(tmp_path, monkeypatc
 def test_the_limit_holds_for_the_whole_run(tmp_path, monkeypatch):
     monkeypatch.setattr(rows, "MAX_ROWS", 3)
     imported(tmp_path, TABLE)
-    with pytest.raises(grids.TooLarge):
+    with pytest.raises(BadInput, match=r"\w: more than the limit of [\d,]+ rows"):
         imported(tmp_path, TABLE, append=True)
 
 

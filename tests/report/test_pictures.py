@@ -5,7 +5,8 @@ from matplotlib.legend import Legend
 from matplotlib.text import Text
 
 from lab.report.figures import canvas, curves, pictures
-from lab.report.figures.view import View
+from lab.report.figures.canvas import pen
+from lab.report.figures.view import View, pens_of
 from lab.report.kinds import several
 from lab.report.study import Study
 from lab.results.run import Run
@@ -213,3 +214,8 @@ def test_plot_says_which_states_and_letters_it_cannot_draw(tmp_path):
     warnings = ksmlab("plot", tmp_path, "--out", tmp_path / "a.png", "--title", "メモリ").stderr
     assert "choose them with --ksm" in warnings
     assert "end --out in .svg" in warnings
+
+
+def test_a_state_keeps_its_pen_and_own_labels_take_those_that_are_left():
+    pens = pens_of(["off", "again", "scanning", "more"])
+    assert pens == {"off": pen(0), "again": pen(1), "scanning": pen(2), "more": pen(3)}

@@ -123,7 +123,7 @@ def test_the_repeat_command_gives_the_same_experiment(tmp_path, monkeypatch, giv
     (tmp_path / "static.toml").write_text((OLD / "workload.toml").read_text() + "# edited")
     first = experiment(**given)
     run = made_up.run(tmp_path / "my run", [], plan=forms.stored(first))
-    keep_workloads(first, run.folder)
+    keep_workloads(first, run)
     (tmp_path / "static.toml").unlink()
     again = experiment_of(shlex.split(provenance.repetition(Study.of(run)).command)[3:])
     assert forms.stored(again) == forms.stored(first) | {"mirror": None, "load_host": None}

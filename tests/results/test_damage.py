@@ -1,4 +1,3 @@
-import io
 import json
 import os
 import shutil
@@ -102,9 +101,7 @@ def test_a_row_with_any_one_value_out_of_bounds_is_refused_or_can_be_analysed(tm
 def test_a_plans_unknown_keys_and_other_limits_are_no_damage(tmp_path):
     for key, value in (("plan.later", {"a": [1]}), ("plan.vms", [5, 8, 999]), ("plan.tool", "hey")):
         run = Run.open(damaged(tmp_path / "run", "run.json", key, value))
-        text = io.StringIO()
-        export.write_json(export.rows(run), text)
-        assert len(json.loads(text.getvalue())) == 2
+        assert len(json.loads(export.as_json(export.rows(run)))) == 2
 
 
 def test_export_ends_quietly_when_its_reader_has_left(monkeypatch):

@@ -10,9 +10,7 @@ OLD = ROOT / "tests/samples/run-format-1-sweep"
 
 
 def table(*runs):
-    text = io.StringIO()
-    export.write_csv(export.rows(*runs), text)
-    return list(csv.DictReader(io.StringIO(text.getvalue())))
+    return list(csv.DictReader(io.StringIO(export.as_csv(export.rows(*runs)))))
 
 
 def small(folder, plan=None, **fields):

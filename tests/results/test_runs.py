@@ -119,9 +119,8 @@ except LabError as error:
 
 def test_csv_has_no_formulas_and_no_zeros_for_unknowns(tmp_path):
     rows = made_up.curve_rows(counts=[1], repeats=1, guest="=1+1", problems=["@SUM(A1)"])
-    text = io.StringIO()
-    export.write_csv(export.rows(made_up.run(tmp_path, rows)), text)
-    row = next(csv.DictReader(io.StringIO(text.getvalue())))
+    text = export.as_csv(export.rows(made_up.run(tmp_path, rows)))
+    row = next(csv.DictReader(io.StringIO(text)))
     assert (row["guest"], row["problems"], row["saved_mib"], row["valid"]) == ("'=1+1", "'@SUM(A1)", "", "true")
 
 

@@ -1,6 +1,5 @@
 """What the lab prints for a stored run of each format. Review a change before `pytest --snapshot-update` takes it."""
 
-import io
 import json
 
 import pytest
@@ -33,9 +32,7 @@ def rounded(data):
 
 
 def as_csv(rows):
-    text = io.StringIO()
-    export.write_csv(iter(rows), text)
-    return text.getvalue()
+    return export.as_csv(iter(rows))
 
 
 @each_sample

@@ -210,7 +210,7 @@ def begin(folder, experiment):
         finished=False,
     )
     run = Run.create(folder, info)
-    record.keep_workloads(experiment, folder)
+    record.keep_workloads(experiment, run)
     return run
 
 

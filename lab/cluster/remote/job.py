@@ -13,19 +13,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lab import paths, process
+from lab.control.locks import try_lock
 from lab.errors import Interrupted, LabError
+from lab.host import sysfs
 from lab.host.procfs import Identity
-
-
-def try_lock(path: Path) -> BinaryIO | None:
-    """Lock the file until every copy of the returned handle is closed. Return None if it is locked already."""
-    file = path.open("ab")
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        file.close()
-        return None
-    return file
 
 
 class Job:
@@ -47,14 +38,10 @@ class Job:
         if not self.lock.exists():
             return False
         with self.lock.open("rb") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-        return False
+            return not try_lock(file, fcntl.LOCK_SH)
 
     def status(self) -> int | None:
-        text = self.exit_status.read_text() if self.exit_status.exists() else ""
+        text = sysfs.text_of(self.exit_status)
         return int(text) if text else None
 
     def state(self) -> str:
@@ -71,7 +58,7 @@ class Job:
         status = self.status()
         if status == Interrupted.exit_status:
             return "the sweep was stopped\n  fix: the same command resumes it"
-        text = self.log.read_text(errors="replace")[-8000:] if self.log.exists() else ""
+        text = sysfs.text_of(self.log)[-8000:]
         errors = re.split(r"^error: ", text, flags=re.MULTILINE)[1:]
         if errors and status is not None and status > 0:
             # Replace the sweep's advice on resuming, which is for somebody who is logged in at the host.
@@ -114,9 +101,8 @@ def _set_up(version: Path, log: Path) -> None:
 def _remove_others(version: Path) -> None:
     """Remove the other installed versions that no daemon is using."""
     for other in set(version.parent.iterdir()) - {version}:
-        unused = try_lock(other / _IN_USE)
-        if unused:
-            with unused:
+        with (other / _IN_USE).open("ab") as in_use:
+            if try_lock(in_use):
                 shutil.rmtree(other)
 
 

@@ -6,14 +6,14 @@ import signal
 import subprocess
 import sys
 import tarfile
-import time
 from pathlib import Path
 from typing import Any
 
 from lab import process
 from lab.cluster.remote import require_root
-from lab.cluster.remote.job import Job, try_lock
+from lab.cluster.remote.job import Job
 from lab.control import checks
+from lab.control.locks import try_lock
 from lab.errors import LabError
 from lab.host import cgroup
 from lab.host.procfs import Identity
@@ -57,8 +57,9 @@ def prepare(job: Job, python: str, files: list[str]) -> Result:
 
 def start(job: Job, code: bytes, python: str, plan: str) -> Result:
     """Start the daemon in a session of its own, and hand it the job's lock."""
-    held = try_lock(job.lock)
-    if held is None:
+    held = job.lock.open("ab")
+    if not try_lock(held):
+        held.close()
         return {"state": "running"}
     job.exit_status.unlink(missing_ok=True)
     job.code.write_bytes(code)
@@ -115,14 +116,12 @@ def stop(job: Job) -> Result:
         pid, started = map(int, job.sweep_process.read_text().split())
         if Identity(pid, started).alive():
             os.kill(pid, signal.SIGTERM)
-    deadline = time.monotonic() + STOP_LIMIT_S
-    while job.is_running():
-        if time.monotonic() > deadline:
-            raise LabError(
-                f"told to stop, but still installing or restoring after {STOP_LIMIT_S} s",
-                f"it will measure no more; {job.log} on the host shows how far it is",
-            )
-        time.sleep(0.1)
+    process.wait_for(
+        "the sweep to stop, but it is still installing or restoring",
+        lambda: not job.is_running(),
+        timeout_s=STOP_LIMIT_S,
+        fix=f"it will measure no more; {job.log} on the host shows how far it is",
+    )
     if job.state() == "failed":
         raise LabError(job.why_unfinished())
     return {"state": job.state(), "changed": True}

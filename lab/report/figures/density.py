@@ -9,10 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from lab.analysis.density import Climb
-from lab.plan.states import State
 from lab.report.figures.canvas import Picture, pen, short
 from lab.report.figures.curves import Column, draw_line, from_zero
-from lab.report.figures.view import View
+from lab.report.figures.view import View, pens_of
 from lab.report.text.density import Ranking, count, size
 from lab.report.text.phrases import joined
 
@@ -30,11 +29,7 @@ _BURST_KEY = "Burst: all VMs write at once."
 
 def _pen(climbs: Sequence[Climb], climb: Climb) -> dict[str, Any]:
     """Choose a climb's pen. Its state gives the colour and the mark, as everywhere, and its setting the dash."""
-    of_state = pen(list(State).index(climb.state))
-    if climb.label != climb.state:
-        # A label of the user's own takes a pen that no state has.
-        labels = list(dict.fromkeys(other.label for other in climbs))
-        of_state = pen(4 + labels.index(climb.label) % 4)
+    of_state = pens_of(dict.fromkeys(other.label for other in climbs))[climb.label]
     settings = list(dict.fromkeys(other.setting for other in climbs))
     return pen(1 + settings.index(climb.setting) % 7) | {key: of_state[key] for key in ("color", "marker")}
 

@@ -8,19 +8,26 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from lab.analysis.intervals import DESCRIPTIVE, Kind
-from lab.analysis.rates import KSM_KEYS, Rate
+from lab.analysis.rates import Rate
 from lab.analysis.table import Measure
-from lab.plan.factors import FACTORS
+from lab.plan.factors import FACTORS, KSM_KEYS
 from lab.report.figures.canvas import Picture, pen, short
 from lab.report.figures.curves import draw_line
 from lab.report.figures.view import MOST_PANELS, View
 from lab.report.study import Study
 from lab.report.text.advice import name_of
-from lab.report.text.phrases import joined, mib, vms
+from lab.report.text.phrases import joined, mib, state_name, vms
 from lab.report.text.tables import rate_figures
 
 _STRONG = "#0072B2"
 _FAINT = "#c8c8c8"
+
+
+def _label_rows(axes: Axes, labels: Sequence[str]) -> None:
+    """Label the rows of a panel, from the top down."""
+    axes.set_yticks(range(len(labels)), labels, fontsize="small")
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.grid(visible=False, axis="y")
 
 
 def _name_rows(axes: Axes, names: Sequence[str]) -> None:
@@ -29,9 +36,7 @@ def _name_rows(axes: Axes, names: Sequence[str]) -> None:
     for name in names:
         levels = name.split(", ")[:3]
         lines.append("\n".join(textwrap.fill(short(level, 48), 24) for level in levels))
-    axes.set_yticks(range(len(names)), lines, fontsize="small")
-    axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.grid(visible=False, axis="y")
+    _label_rows(axes, lines)
 
 
 def _height(names: Sequence[str]) -> float:
@@ -125,7 +130,7 @@ _PANELS = {
 def draw(view: View) -> Picture:
     """Draw what each level changes, with a panel for each measure and a row for each level."""
     study = view.study
-    labels = [series.label for series in view.series]
+    labels = list(view.pens)
     levels = list(study.level_effects)[:MOST_LEVELS]
     effects = chain.from_iterable(study.level_effects[level] for level in levels)
     shown = [effect for effect in effects if effect.leads and effect.comparison.label in labels]
@@ -138,7 +143,6 @@ def draw(view: View) -> Picture:
     rows = 1 + max(1.6, 0.4 * len(labels)) * len(levels)
     key = f"Bars: {DESCRIPTIVE} intervals." if any(effect.change.error for effect in shown) else ""
     with view.picture("effects", "What each level changes", titles, key=key, rows=rows) as picture:
-        pens = {series.label: series for series in view.series}
         for axes, measure in zip(picture.panels, measures, strict=False):
             # A ratio is drawn as a change in percent.
             origin, scale = (1, 100) if measure.kind is Kind.RATIO else (0, 1)
@@ -148,12 +152,11 @@ def draw(view: View) -> Picture:
                 # The states are spread out within their level's row, so that their marks do not overlap.
                 offset = 0.7 * ((labels.index(label) + 0.5) / len(labels) - 0.5)
                 row = levels.index(effect.comparison[:3]) + offset
-                style: dict[str, Any] = {**pens[label].pen, "linestyle": ""}
-                axes.plot([(change.estimate - origin) * scale], [row], label=pens[label].legend, **style)
+                style: dict[str, Any] = {**view.pens[label], "linestyle": ""}
+                axes.plot([(change.estimate - origin) * scale], [row], label=short(state_name(label)), **style)
                 if change.low is not None and change.high is not None:
                     axes.hlines(row, (change.low - origin) * scale, (change.high - origin) * scale, style["color"])
             axes.axvline(0, color="black", linewidth=1)
-            axes.set_yticks(range(len(levels)), names, fontsize="small")
-            axes.set(ylim=(len(levels) - 0.5, -0.5), xlabel="change in %" if origin else "change in MiB")
-            axes.grid(visible=False, axis="y")
+            _label_rows(axes, names)
+            axes.set_xlabel("change in %" if origin else "change in MiB")
     return picture

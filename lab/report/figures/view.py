@@ -1,9 +1,10 @@
 """Which of a run's settings and states a picture shows, and under which conditions they were measured."""
 
+import itertools
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from lab.analysis.findings import Finding, analyse
 from lab.analysis.post_2015 import cache_conditions
@@ -25,10 +26,11 @@ _SMT_PENS: dict[object, dict[str, Any]] = {
 }
 
 
-class Series(NamedTuple):
-    label: str
-    legend: str
-    pen: dict[str, Any]
+def pens_of(labels: Collection[str]) -> dict[str, dict[str, Any]]:
+    """Each state has the same pen in every picture, and the user's own labels take those that are left."""
+    indexes: dict[str, int] = {state: index for index, state in enumerate(State) if state in labels}
+    free = itertools.cycle(index for index in range(MOST_STATES) if index not in indexes.values())
+    return {label: pen(indexes[label] if label in indexes else next(free)) for label in labels}
 
 
 def _conditions(study: Study) -> str:
@@ -85,23 +87,17 @@ class View:
         return [other for other in self.study.analysis.findings if other.setting.at("smt", None) == rest]
 
     @property
-    def series(self) -> list[Series]:
-        """The states to draw. Each has the same pen in every picture, and the user's own labels take those left."""
-        pens: dict[str, int] = {state: index for index, state in enumerate(State)}
+    def pens(self) -> dict[str, dict[str, Any]]:
+        """The labels of the states to draw, each with its pen."""
         labels = [label for label in self.study.analysis.states if self.labels is None or label in self.labels]
-        taken = {pens.get(label) for label in labels[:MOST_STATES]}
-        free = (index for index in range(MOST_STATES) if index not in taken)
-        series = []
-        for label in labels[:MOST_STATES]:
-            index = pens[label] if label in pens else next(free)
-            series.append(Series(label, short(state_name(label)), pen(index)))
-        return series
+        return pens_of(labels[:MOST_STATES])
 
     def lines(self, panel: Finding) -> Iterator[tuple[Finding, str, str, dict[str, Any]]]:
         """The lines in a finding's panel: the finding, the state's label, the legend and the pen of each."""
         for finding in self.in_panel_of(panel):
             smt = finding.setting["smt"]
-            for label, legend, style in self.series:
+            for label, style in self.pens.items():
+                legend = short(state_name(label))
                 if self.joins_smt:
                     yield finding, label, f"{legend}, hyperthreading {smt}", style | _SMT_PENS.get(smt, {})
                 else:

@@ -6,9 +6,10 @@ from lab.analysis.advice import Advice, Reason
 from lab.analysis.capacity import Room
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import MIN_REPEATS
-from lab.analysis.rates import ADVISOR, KSM_KEYS, Rate
+from lab.analysis.rates import ADVISOR, Rate
+from lab.analysis.saving import Saving
 from lab.analysis.setting import boots_own_disk
-from lab.plan.factors import spell
+from lab.plan.factors import KSM_KEYS, spell
 from lab.policy import RISK, WORTH, Enable
 from lab.report.settings_files import settings_files
 from lab.report.study import Study
@@ -16,8 +17,18 @@ from lab.report.text import findings, longer
 from lab.report.text.phrases import Statement, at_least, change, mib, state_name, stated, vms
 from lab.words import duration, listed
 
-# These reasons quote no figure of the run.
-_PLAIN_REASONS = {
+# `_explain` fills in the run's figures.
+_REASONS = {
+    Reason.SAVES: "KSM saves {saved}.",
+    Reason.SAVES_LITTLE: "KSM saves {saved}, short of the {worth:.0%} that would be worth its risks.",
+    Reason.SAVING_UNCLEAR: "KSM saves {saved}, which is not clearly above or below the {worth:.0%} that pays.",
+    Reason.KEEPS_SPEED: "Throughput changes by {speed}, within the {worth:.0%} that it may cost.",
+    Reason.SLOWS: "Throughput changes by {speed}, beyond the {worth:.0%} that it may cost.",
+    Reason.SPEED_UNCLEAR: "Throughput changes by {speed}, so it may lose more than {worth:.0%}.",
+    Reason.LATENCY: "The 99th percentile of latency changes by {latency}.",
+    Reason.LATENCY_UNCLEAR: "The 99th percentile of latency changes by {latency}, so it may rise more than"
+    " {worth:.0%}.",
+    Reason.UNTOUCHED: "These {little_data}",
     Reason.NO_COMPARISON: "The run has no valid pair of KSM scanning and KSM off to compare.",
     Reason.NO_MEMORY: "The run does not have the RAM in use both with KSM and without.",
     Reason.FEW_REPEATS: f"Fewer than {MIN_REPEATS} repeats give no interval.",
@@ -32,10 +43,7 @@ _PLAIN_REASONS = {
 }
 
 
-def _share_saved(advice: Advice) -> str:
-    assert advice.rate
-    assert advice.rate.saving
-    saving = advice.rate.saving
+def _share_saved(saving: Saving) -> str:
     costs = {"what each further VM adds": saving.next_guest, f"the RAM of {vms([saving.vms])}": saving.used}
     shares = []
     for what, cost in costs.items():
@@ -50,31 +58,16 @@ def _latencies(advice: Advice) -> str:
 
 
 def _explain(advice: Advice, reason: Reason) -> str:
-    speed = listed([f"{change(cost.speed)} with {vms(cost.counts)}" for cost in advice.costs if cost.speed])
     latency = _latencies(advice)
-    match reason:
-        case Reason.SAVES:
-            return f"KSM saves {_share_saved(advice)}."
-        case Reason.SAVES_LITTLE:
-            return f"KSM saves {_share_saved(advice)}, short of the {WORTH:.0%} that would be worth its risks."
-        case Reason.SAVING_UNCLEAR:
-            return f"KSM saves {_share_saved(advice)}, which is not clearly above or below the {WORTH:.0%} that pays."
-        case Reason.KEEPS_SPEED:
-            return f"Throughput changes by {speed}, within the {WORTH:.0%} that it may cost."
-        case Reason.SLOWS:
-            return f"Throughput changes by {speed}, beyond the {WORTH:.0%} that it may cost."
-        case Reason.SPEED_UNCLEAR:
-            return f"Throughput changes by {speed}, so it may lose more than {WORTH:.0%}."
-        case Reason.LATENCY:
-            return f"The 99th percentile of latency changes by {latency}."
-        case Reason.LATENCY_UNCLEAR:
-            if not latency:
-                return "The run has no 99th percentile of latency."
-            return f"The 99th percentile of latency changes by {latency}, so it may rise more than {WORTH:.0%}."
-        case Reason.UNTOUCHED:
-            assert advice.touched
-            return f"These {findings.little_data(advice.touched)}"
-    return _PLAIN_REASONS[reason]
+    if reason is Reason.LATENCY_UNCLEAR and not latency:
+        return "The run has no 99th percentile of latency."
+    return _REASONS[reason].format(
+        saved=advice.rate and advice.rate.saving and _share_saved(advice.rate.saving),
+        speed=listed([f"{change(cost.speed)} with {vms(cost.counts)}" for cost in advice.costs if cost.speed]),
+        latency=latency,
+        little_data=advice.touched and findings.little_data(advice.touched),
+        worth=WORTH,
+    )
 
 
 def reasons(advice: Advice) -> dict[Reason, str]:

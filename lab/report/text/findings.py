@@ -9,10 +9,9 @@ from lab.analysis.capacity import Touched
 from lab.analysis.effects import Effect
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import MARGIN, MIN_REPEATS, Interval, Verdict
-from lab.analysis.rates import KSM_KEYS
 from lab.analysis.saving import Saving
 from lab.analysis.table import Measure
-from lab.plan.factors import FACTORS
+from lab.plan.factors import FACTORS, KSM_KEYS
 from lab.plan.states import State
 from lab.report.study import Study
 from lab.report.text import conditions, longer

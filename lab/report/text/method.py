@@ -1,9 +1,5 @@
 """How a run was made, as the paragraph that a paper needs. It says only what the run records."""
 
-import tomllib
-from contextlib import suppress
-from pathlib import Path
-
 from lab.analysis.advice import Advice
 from lab.analysis.findings import Finding
 from lab.analysis.intervals import DESCRIPTIVE, MIN_REPEATS
@@ -34,11 +30,8 @@ def _host(study: Study) -> str | None:
 
 def _server(study: Study, name: str) -> str:
     """The description in the run's own copy of the workload, in brackets, or nothing if it has none."""
-    for copy in (study.run.folder / "workloads" / f"{Path(name).name}.toml", study.run.folder / "workload.toml"):
-        with suppress(OSError, ValueError, KeyError, RecursionError):
-            description = str(tomllib.loads(copy.read_text(encoding="utf-8"))["description"])
-            return f" ({description[:200]})"
-    return ""
+    workload = study.run.workload(name)
+    return f" ({workload.description[:200]})" if workload and workload.description else ""
 
 
 def _guest_system(study: Study, setting: Setting) -> str:

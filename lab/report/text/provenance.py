@@ -2,7 +2,6 @@
 
 import hashlib
 import shlex
-import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -70,9 +69,8 @@ def _settled_plan(run: Run) -> dict[str, Any]:
         return plan
     used: dict[str, Any] = dict(info.ksm_found)
     # The workload supplies defaults. A run that varies the workload has no single copy to read them from.
-    with suppress(OSError, ValueError, RecursionError):
-        text = "" if plan.get("workload") == DISK else (run.folder / "workload.toml").read_text(encoding="utf-8")
-        used |= Workload.model_validate(tomllib.loads(text)).model_dump()
+    if workload := Workload() if plan.get("workload") == DISK else run.workload():
+        used |= workload.model_dump()
     if not any(fleet.disk for fleet in info.fleets):
         used["interface"] = None
     # The release and the firmware are known only where all fleets agree.
@@ -141,10 +139,10 @@ class Repetition(NamedTuple):
 
 def _workload(run: Run, name: str) -> str:
     """The shipped workload's name if that is what ran, or else the run's own copy."""
-    copy = f"workloads/{name}.toml" if "workload" in run.info.plan.get("vary", {}) else "workload.toml"
-    text = _read(run.folder / copy)
+    copy = run.workload_copy(name)
+    text = _read(copy)
     is_shipped = text is None or text == _read(paths.IMAGES / "workloads" / f"{name}.toml")
-    return name if is_shipped else f"./{run.name}/{copy}"
+    return name if is_shipped else f"./{run.name}/{copy.relative_to(run.folder).as_posix()}"
 
 
 def repetition(study: Study) -> Repetition:
