@@ -7,6 +7,7 @@ from typing import Any
 
 from scipy import special
 
+from benchmarks.drift import Drift
 from benchmarks.measuring import announce_accelerator, judge
 from benchmarks.sweeps import run_sweep
 from lab.analysis.table import tabulate
@@ -28,14 +29,14 @@ def _log_ratios(rows: list[Row]) -> list[float]:
 
 
 def twins(rounds: int) -> None:
-    """the variance of an A/A repeat times its time, with twins against toggle"""
+    """the variance of an A/A repeat times its time, with twins against toggle, under a planted drift"""
     announce_accelerator()
     logs: dict[Pairing, list[float]] = {pairing: [] for pairing in Pairing}
     seconds: dict[Pairing, list[float]] = {pairing: [] for pairing in Pairing}
     for turn in range(rounds):
         for pairing in counterbalanced(list(Pairing), turn):
             print(f"   round {turn + 1} of {rounds}: {pairing}", file=sys.stderr, flush=True)
-            figures, rows = run_sweep(**PLAN, pairing=pairing.value)
+            figures, rows = run_sweep(Drift(seed=turn).slow_down, every_s=0, **PLAN, pairing=pairing.value)
             logs[pairing] += _log_ratios(rows)
             seconds[pairing].append(figures["seconds"] / PLAN["repeats"])
     cost = {}

@@ -65,7 +65,7 @@ def time_and_peak(argv: Sequence[str | Path]) -> Figures:
     return figures | {"peak MiB": max(resident) / MIB}
 
 
-def run_sweep(watch: Watch = lambda *_: None, **plan: Any) -> tuple[Figures, list[Row]]:
+def run_sweep(watch: Watch = lambda *_: None, every_s: float = 1, **plan: Any) -> tuple[Figures, list[Row]]:
     settings = {
         "guest": "debian",
         "pairing": "toggle",
@@ -80,9 +80,7 @@ def run_sweep(watch: Watch = lambda *_: None, **plan: Any) -> tuple[Figures, lis
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "plan.toml").write_text(tomli_w.dumps(settings | plan))
-        figures = _timed_run(
-            [*KSMLAB, "sweep", folder / "plan.toml", "--out", folder / "run"], folder, watch, every_s=1
-        )
+        figures = _timed_run([*KSMLAB, "sweep", folder / "plan.toml", "--out", folder / "run"], folder, watch, every_s)
         return figures, list(Run.open(folder / "run"))
 
 
