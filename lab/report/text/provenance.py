@@ -69,7 +69,8 @@ def _settled_plan(run: Run) -> dict[str, Any]:
         return plan
     used: dict[str, Any] = dict(info.ksm_found)
     # The workload supplies defaults. A run that varies the workload has no single copy to read them from.
-    if workload := Workload() if plan.get("workload") == DISK else run.workload():
+    workload = Workload() if plan.get("workload") == DISK else run.workload()
+    if workload:
         used |= workload.model_dump()
     if not any(fleet.disk for fleet in info.fleets):
         used["interface"] = None
