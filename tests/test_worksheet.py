@@ -78,9 +78,10 @@ def test_a_vms_share_of_the_ram(shown):
     assert ANSWERS["6"].startswith(f"{used[0]} MiB, then {used[1]}.")
 
 
-def test_each_further_vm(table):
+def test_each_further_vm(table, shown):
     without, with_ksm = ((table[12][column] - table[1][column]) / 11 for column in (2, 3))
     assert ANSWERS["7"].startswith(f"{without:.0f} MiB without KSM and {with_ksm:.0f} with it.")
+    assert f"Each further VM adds {with_ksm:.0f} MiB instead of {without:.0f}." in shown("report recorded-sweep")
 
 
 def test_the_table_shows_twelve_intervals(table):
