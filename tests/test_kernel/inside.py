@@ -10,6 +10,7 @@ import pytest
 
 from lab.control.limit import Limit
 from lab.host import cgroup
+from lab.process import repeating
 from lab.rig import shortage
 from tests.support import COMMAND, JOURNAL, KSM, guests, host_state, ksmlab, rows, started, until
 
@@ -80,7 +81,8 @@ def test_a_process_that_thrashes_is_ended_within_seconds(monkeypatch):
             "while True:\n for at in range(0, len(m), 4096): m[at] = 1"
         )
         argv = ["sh", "-c", f'echo $$ >{GROUP}/cgroup.procs; exec "$@"', "sh", COMMAND[0], "-c", reader]
-        with shortage.watching(Limit(GROUP, 48)) as watch, subprocess.Popen(argv) as child:
+        watch = shortage.Watch(Limit(GROUP, 48))
+        with repeating(watch.look, shortage.EVERY_S), subprocess.Popen(argv) as child:
             try:
                 assert child.wait(60) == -9
             finally:
